@@ -1,0 +1,210 @@
+//! Converts ticks to boot time by straight lines between readings of both clocks.
+//!
+//! The drain adds a reading after it has seen how far each ring is filled, so the ticks that it
+//! then converts lie between two readings. Nothing is predicted, no error builds up, and a tick
+//! converts the same way each time for as long as the map remembers it.
+
+use std::collections::VecDeque;
+
+/// Over a minute of idle passes. Only a thread held up in mid-record brings older ticks.
+const SEGMENTS_KEPT: usize = 4096;
+/// Shorter stretches say too little about the rate to find fault with it.
+const TRUSTED_NANOS: u64 = 1_000_000;
+const FRACTION_BITS: u32 = 40;
+
+/// One moment on both clocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Reading {
+    pub ticks: u64,
+    pub nanos: u64,
+}
+
+/// One straight piece of the map.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Segment {
+    start: Reading,
+    ticks: u64,
+    /// Nanoseconds per tick, in fixed point.
+    rate: u64,
+}
+
+impl Segment {
+    /// The boot time of `ticks`, if this segment covers it.
+    #[inline(always)]
+    pub fn nanos(&self, ticks: u64) -> Option<u64> {
+        let offset = ticks.wrapping_sub(self.start.ticks);
+        (offset < self.ticks).then(|| self.start.nanos.wrapping_add(scale(offset, self.rate)))
+    }
+}
+
+#[inline(always)]
+fn scale(ticks: u64, rate: u64) -> u64 {
+    ((u128::from(ticks) * u128::from(rate)) >> FRACTION_BITS) as u64
+}
+
+fn rate_between(from: Reading, to: Reading) -> u64 {
+    let nanos = u128::from(to.nanos.saturating_sub(from.nanos)) << FRACTION_BITS;
+    (nanos / u128::from(to.ticks.saturating_sub(from.ticks).max(1))) as u64
+}
+
+#[derive(Clone)]
+pub(crate) struct ClockMap {
+    /// Oldest first.
+    segments: VecDeque<Segment>,
+    /// The last reading before which the clocks did not run together.
+    steady_since: Reading,
+    latest: Reading,
+    rate: u64,
+    /// How long a stretch `rate` was measured over.
+    rate_nanos: u64,
+}
+
+impl ClockMap {
+    pub fn new(first: Reading) -> Self {
+        let (segments, rate) = (VecDeque::new(), 1 << FRACTION_BITS);
+        Self { segments, steady_since: first, latest: first, rate, rate_nanos: 0 }
+    }
+
+    pub fn latest(&self) -> Reading {
+        self.latest
+    }
+
+    pub fn add(&mut self, reading: Reading) {
+        let last = self.latest;
+        if reading.ticks == last.ticks || reading.nanos == last.nanos {
+            return;
+        }
+        let ticks = reading.ticks.saturating_sub(last.ticks);
+        let expected = scale(ticks, self.rate);
+        let elapsed = reading.nanos.saturating_sub(last.nanos);
+        let jumped = self.rate_nanos >= TRUSTED_NANOS
+            && elapsed > expected.saturating_add(expected / 8 + TRUSTED_NANOS);
+        if ticks == 0 {
+            self.restart_counter(reading, elapsed);
+        } else if jumped || elapsed == 0 {
+            // The machine slept, or its clock stepped back. Slices keep their durations.
+            self.push(Segment { start: last, ticks, rate: self.rate });
+            let nanos = reading.nanos.max(last.nanos.saturating_add(expected));
+            self.latest = Reading { nanos, ..reading };
+            self.steady_since = self.latest;
+        } else {
+            self.push(Segment { start: last, ticks, rate: rate_between(last, reading) });
+            self.latest = reading;
+            let steady_nanos = reading.nanos - self.steady_since.nanos;
+            if steady_nanos >= self.rate_nanos.min(TRUSTED_NANOS) {
+                self.rate = rate_between(self.steady_since, reading);
+                self.rate_nanos = steady_nanos;
+            }
+        }
+    }
+
+    /// The counter stepped back, as some do after a suspend. Ticks from just before the step
+    /// run on from the old reading, and ticks from after it run back from the new one.
+    fn restart_counter(&mut self, reading: Reading, elapsed: u64) {
+        let rate = self.rate.max(1);
+        let reach = ((u128::from(elapsed) << FRACTION_BITS) / u128::from(rate)) as u64;
+        self.push(Segment { start: self.latest, ticks: reach, rate });
+        let (ticks, nanos) = (reach.min(reading.ticks), reading.nanos.max(self.latest.nanos));
+        let start = Reading { ticks: reading.ticks - ticks, nanos: nanos - scale(ticks, rate) };
+        self.push(Segment { start, ticks, rate });
+        self.latest = Reading { nanos, ..reading };
+        self.steady_since = self.latest;
+    }
+
+    fn push(&mut self, segment: Segment) {
+        if self.segments.len() == SEGMENTS_KEPT {
+            self.segments.pop_front();
+        }
+        self.segments.push_back(segment);
+    }
+
+    /// A segment that covers `ticks`. Outside the readings it follows the average rate.
+    pub fn segment(&self, ticks: u64) -> Segment {
+        let newest_first = self.segments.iter().rev();
+        if let Some(found) = newest_first.into_iter().find(|it| it.nanos(ticks).is_some()) {
+            return *found;
+        }
+        let oldest = self.segments.front().map_or(self.latest, |segment| segment.start);
+        let nanos = match ticks.checked_sub(self.latest.ticks) {
+            Some(after) => self.latest.nanos.saturating_add(scale(after, self.rate)),
+            None => oldest.nanos.saturating_sub(self.duration(oldest.ticks.saturating_sub(ticks))),
+        };
+        let reach = if ticks >= self.latest.ticks { u64::MAX - ticks } else { 0 };
+        Segment { start: Reading { ticks, nanos }, ticks: reach.max(1), rate: self.rate }
+    }
+
+    #[cfg(test)]
+    pub fn nanos(&self, ticks: u64) -> u64 {
+        self.segment(ticks).nanos(ticks).unwrap_or_default()
+    }
+
+    /// How many nanoseconds `ticks` ticks last.
+    pub fn duration(&self, ticks: u64) -> u64 {
+        scale(ticks, self.rate)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    /// A counter of 4 GHz that reads 4,000 ms at boot time 100 ms.
+    fn steady_until(millis: u64) -> ClockMap {
+        let at = |ms| Reading { ticks: (4000 + 4 * ms) * MS, nanos: (100 + ms) * MS };
+        let mut map = ClockMap::new(at(0));
+        (1..=millis / 10).for_each(|step| map.add(at(step * 10)));
+        map
+    }
+
+    #[test]
+    fn converts_before_between_and_after_readings() {
+        let map = steady_until(30);
+        assert_eq!(map.nanos(3960 * MS), 90 * MS);
+        assert_eq!(map.nanos(4060 * MS), 115 * MS);
+        assert_eq!(map.nanos(4200 * MS), 150 * MS);
+    }
+
+    #[test]
+    fn follows_a_changed_rate_and_keeps_old_answers() {
+        let mut map = steady_until(30);
+        map.add(Reading { ticks: 4160 * MS, nanos: 140 * MS + 5000 });
+        assert!(map.nanos(4140 * MS).abs_diff(135 * MS + 2500) <= 1);
+        assert_eq!(map.nanos(4060 * MS), 115 * MS);
+    }
+
+    #[test]
+    fn a_suspend_is_a_gap_and_stretches_no_slice() {
+        let mut map = steady_until(30);
+        map.add(Reading { ticks: 4160 * MS, nanos: 60_000 * MS });
+        map.add(Reading { ticks: 4200 * MS, nanos: 60_010 * MS });
+        assert_eq!(map.nanos(4140 * MS), 135 * MS);
+        assert_eq!(map.nanos(4180 * MS), 60_005 * MS);
+        assert_eq!(map.duration(4 * MS), MS);
+    }
+
+    #[test]
+    fn a_counter_that_restarts_places_ticks_from_both_sides() {
+        let mut map = steady_until(30);
+        map.add(Reading { ticks: 40 * MS, nanos: 60_000 * MS });
+        assert_eq!(map.nanos(4124 * MS), 131 * MS);
+        assert_eq!(map.nanos(36 * MS), 59_999 * MS);
+    }
+
+    #[test]
+    fn a_clock_that_steps_back_does_not_turn_time_back() {
+        let mut map = steady_until(30);
+        map.add(Reading { ticks: 4160 * MS, nanos: 50 * MS });
+        map.add(Reading { ticks: 4200 * MS, nanos: 60 * MS });
+        assert_eq!(map.nanos(4140 * MS), 135 * MS);
+        assert_eq!(map.nanos(4180 * MS), 145 * MS);
+    }
+
+    #[test]
+    fn memory_is_bounded_and_forgotten_ticks_still_convert() {
+        let map = steady_until(100_000);
+        assert_eq!(map.segments.len(), SEGMENTS_KEPT);
+        assert_eq!(map.nanos(4060 * MS), 115 * MS);
+    }
+}

@@ -1,0 +1,55 @@
+//! Ticks, the cheapest trustworthy reading of time, and their conversion to boot time.
+
+mod counter;
+mod map;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub(crate) use crate::os::boot_nanos;
+pub(crate) use map::{ClockMap, Reading, Segment};
+
+/// Enough ticks to be sure of a later nanosecond, on counters of up to 8 GHz or 2 GHz.
+pub(crate) const TICKS_APART: u64 = if cfg!(target_arch = "x86_64") { 8 } else { 2 };
+
+static USE_COUNTER: AtomicBool = AtomicBool::new(false);
+
+/// Picks the source of ticks. Only the first call decides, since guards outlive sessions.
+pub(crate) fn choose(allow_counter: bool) {
+    static CHOICE: OnceLock<bool> = OnceLock::new();
+    let usable = || allow_counter && counter::EXISTS && crate::os::trusts_cycle_counter();
+    USE_COUNTER.store(*CHOICE.get_or_init(usable), Relaxed);
+}
+
+#[inline(always)]
+pub(crate) fn uses_counter() -> bool {
+    USE_COUNTER.load(Relaxed)
+}
+
+#[inline(always)]
+pub(crate) fn ticks() -> u64 {
+    if uses_counter() { counter::read() } else { os_ticks() }
+}
+
+#[cold]
+#[inline(never)]
+fn os_ticks() -> u64 {
+    boot_nanos()
+}
+
+/// Reads both clocks at as nearly one moment as a few tries allow.
+pub(crate) fn read_both() -> Reading {
+    if !uses_counter() {
+        let nanos = boot_nanos();
+        return Reading { ticks: nanos, nanos };
+    }
+    let mut best = (u64::MAX, Reading::default());
+    for _ in 0..4 {
+        let (before, nanos, after) = (counter::read(), boot_nanos(), counter::read());
+        let width = after.wrapping_sub(before);
+        if width <= best.0 {
+            best = (width, Reading { ticks: before.wrapping_add(width / 2), nanos });
+        }
+    }
+    best.1
+}

@@ -1,0 +1,117 @@
+//! Writes a record's arguments and flows into a TrackEvent.
+
+use super::catalog::Interned;
+use super::wire::Packets;
+use super::wire::field::{annotation, event};
+use crate::clock::ClockMap;
+use crate::record::layout::Tag;
+use crate::record::reader::{CUT_MARK, Field, FieldReader};
+
+/// Lists nest only as deep as a Rust type does, but a damaged buffer could claim more.
+const MAX_LIST_DEPTH: usize = 32;
+
+/// `keys` name the values that have no `Key` field before them.
+#[inline]
+pub(super) fn write(
+    out: &mut Packets,
+    mut fields: FieldReader<'_>,
+    keys: &[Interned],
+    clock: &ClockMap,
+) {
+    let (mut keys, mut own_key) = (keys.iter(), None);
+    while let Some(field) = fields.next() {
+        match field.tag {
+            Tag::Key => own_key = Some(field),
+            Tag::Flow => out.fixed64(event::FLOW_ID, field.number()),
+            Tag::FlowEnd => out.fixed64(event::TERMINATING_FLOW_ID, field.number()),
+            Tag::Task => out.message(event::ANNOTATION, |out| {
+                out.bytes(annotation::NAME, "task_id");
+                out.uint(annotation::UINT, field.number());
+            }),
+            Tag::Name | Tag::Track | Tag::Unit | Tag::Place => {}
+            _ => out.message(event::ANNOTATION, |out| {
+                if let Some(key) = own_key.take() {
+                    write_text(out, annotation::NAME, &key);
+                } else if let Some(key) = keys.next() {
+                    out.uint(annotation::NAME_IID, key.iid);
+                } else {
+                    out.bytes(annotation::NAME, "value");
+                }
+                write_value(out, field, &mut fields, clock, 0);
+            }),
+        }
+    }
+}
+
+/// Writes an argument of solco's own.
+pub(super) fn write_note(out: &mut Packets, key: &str, text: &str) {
+    out.message(event::ANNOTATION, |out| {
+        out.bytes(annotation::NAME, key);
+        out.bytes(annotation::STRING, text);
+    });
+}
+
+#[inline(always)]
+fn write_text(out: &mut Packets, number: u32, field: &Field<'_>) {
+    match field.plain_ascii() {
+        Some(bytes) => out.bytes(number, bytes),
+        None => out.bytes(number, field.text().as_bytes()),
+    }
+}
+
+#[inline]
+fn write_value(
+    out: &mut Packets,
+    field: Field<'_>,
+    rest: &mut FieldReader<'_>,
+    clock: &ClockMap,
+    depth: usize,
+) {
+    match field.tag {
+        Tag::Unsigned => write_unsigned(out, field.number().into()),
+        Tag::Signed => out.uint(annotation::INT, field.number()),
+        Tag::Float => out.fixed64(annotation::DOUBLE, field.number()),
+        Tag::Bool => out.uint(annotation::BOOL, field.label.extra().into()),
+        Tag::Text => write_text(out, annotation::STRING, &field),
+        Tag::Ticks => out.uint(annotation::UINT, clock.duration(field.number())),
+        Tag::Wide => {
+            let bits = u128::from(field.word(1)) << 64 | u128::from(field.word(0));
+            match (field.label.extra() == 1, i64::try_from(bits as i128)) {
+                (false, _) => write_unsigned(out, bits),
+                (true, Ok(narrow)) => out.uint(annotation::INT, narrow as u64),
+                (true, Err(_)) => out.bytes(annotation::STRING, (bits as i128).to_string()),
+            }
+        }
+        Tag::List if depth < MAX_LIST_DEPTH => write_list(out, field, rest, clock, depth),
+        _ => out.bytes(annotation::STRING, "None"),
+    }
+}
+
+/// The viewer would show a number from 2^63 on as negative, so such a one becomes text.
+#[inline(always)]
+fn write_unsigned(out: &mut Packets, value: u128) {
+    match i64::try_from(value) {
+        Ok(narrow) => out.uint(annotation::UINT, narrow as u64),
+        Err(_) => out.bytes(annotation::STRING, value.to_string()),
+    }
+}
+
+#[inline(never)]
+fn write_list(
+    out: &mut Packets,
+    list: Field<'_>,
+    rest: &mut FieldReader<'_>,
+    clock: &ClockMap,
+    depth: usize,
+) {
+    for _ in 0..list.label.extra() {
+        let Some(item) = rest.next() else { break };
+        out.message(annotation::ITEM, |out| write_value(out, item, rest, clock, depth + 1));
+    }
+    if list.label.is_cut() {
+        out.message(annotation::ITEM, |out| out.bytes(annotation::STRING, CUT_MARK));
+    } else if list.label.extra() == 0 {
+        // The viewer would drop the key of a list without items.
+        out.bytes(annotation::STRING, "[]");
+    }
+}

@@ -1,0 +1,74 @@
+//! The callsite table, parsed, with the interning ids that every sequence uses for it.
+
+use std::collections::HashMap;
+
+use super::tracks::hash;
+use crate::record::reader::Record;
+use crate::record::table::Table;
+
+/// Text with its interning id.
+pub(crate) struct Interned {
+    pub iid: u64,
+    pub text: String,
+}
+
+/// A callsite. Its id is also the interning id of its name and of its location.
+pub(crate) struct Site {
+    pub id: u32,
+    pub category: Interned,
+    /// Empty if each event brings its own.
+    pub name: String,
+    pub keys: Vec<Interned>,
+    pub file: String,
+    pub line: u32,
+    pub module: String,
+    pub(super) title_hash: u64,
+}
+
+impl Site {
+    /// What to call the callsite, or an event of it that has no name.
+    pub fn title(&self) -> &str {
+        if self.name.is_empty() { &self.category.text } else { &self.name }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    sites: Vec<Site>,
+    words_read: usize,
+    categories: HashMap<String, u64>,
+    keys: HashMap<String, u64>,
+}
+
+fn intern(known: &mut HashMap<String, u64>, text: String) -> Interned {
+    let next = known.len() as u64 + 1;
+    Interned { iid: *known.entry(text.clone()).or_insert(next), text }
+}
+
+impl Catalog {
+    /// Reads the entries added since the last call.
+    pub fn refresh(&mut self, table: &Table) {
+        for record in Record::all(&table.entries_after(self.words_read)) {
+            self.words_read += record.header.words();
+            let mut texts = record.fields.map(|field| field.text().into_owned());
+            let [category, name, file, module] = [(); 4].map(|()| texts.next().unwrap_or_default());
+            let mut site = Site {
+                id: self.sites.len() as u32 + 1,
+                category: intern(&mut self.categories, category),
+                keys: texts.map(|key| intern(&mut self.keys, key)).collect(),
+                line: record.time as u32,
+                name,
+                file,
+                module,
+                title_hash: 0,
+            };
+            site.title_hash = hash(0, site.title().as_bytes());
+            self.sites.push(site);
+        }
+    }
+
+    #[inline]
+    pub fn site(&self, id: u32) -> Option<&Site> {
+        self.sites.get((id as usize).wrapping_sub(1))
+    }
+}

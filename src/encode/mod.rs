@@ -1,0 +1,204 @@
+//! Turns records into TracePackets. It does no I/O and knows no threads, so it runs the same in
+//! the drain and on the rings of a dead process.
+//!
+//! Each ring has one packet sequence. `templates` takes the runs of plain scopes, which are most
+//! records, and `events` takes everything else.
+
+mod annotations;
+mod catalog;
+mod events;
+mod interning;
+mod sequence;
+mod templates;
+#[cfg(test)]
+mod tests;
+mod thread;
+mod tracks;
+mod wire;
+
+/// The types generated from `protos/`.
+#[allow(dead_code, clippy::all)]
+pub(crate) mod proto {
+    include!(concat!(env!("OUT_DIR"), "/perfetto.protos.rs"));
+}
+
+use std::collections::{BTreeMap, HashMap};
+
+pub(crate) use catalog::Catalog;
+use sequence::{Sequence, Time};
+use templates::Template;
+use thread::Thread;
+pub(crate) use wire::Packets;
+
+use crate::clock::{ClockMap, Segment};
+use crate::record::layout::{Word, flag};
+use crate::record::reader::Record;
+use crate::record::registry::Filter;
+
+/// What a destination needs of its packets.
+#[derive(Clone)]
+pub(crate) struct Options {
+    /// The id of ring 0's sequence, or `None` if the destination assigns them. Small ids make
+    /// small packets.
+    pub first_sequence_id: Option<u32>,
+    /// Whether packets can be overwritten or dropped once they are written.
+    pub may_lose_packets: bool,
+    pub source_locations: bool,
+    /// The categories to keep, if not all that were recorded.
+    pub filter: Option<Filter>,
+}
+
+/// The process and session that the records come from.
+#[derive(Clone, Debug)]
+pub(crate) struct Process {
+    pub pid: u32,
+    pub name: String,
+    /// The uuid of its track, and the salt of all other uuids.
+    pub uuid: u64,
+    /// When the session started, on the boot clock and on the wall clock.
+    pub start_nanos: u64,
+    pub start_unix_nanos: u64,
+}
+
+/// What gives the ids and ticks in records their meaning.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub catalog: &'a Catalog,
+    pub clock: &'a ClockMap,
+}
+
+/// Words from one ring. They start with a record, and may end inside one.
+#[derive(Clone, Copy)]
+pub(crate) struct Batch<'a> {
+    pub ring: usize,
+    pub position: u64,
+    pub words: &'a [Word],
+}
+
+/// What the encoder has seen. A slice counts as one event.
+#[derive(Clone, Default)]
+pub(crate) struct Tally {
+    pub written: u64,
+    /// Events that the viewer could not show, or whose callsite is not in the table.
+    pub lost: u64,
+    pub lost_arguments: u64,
+    pub waits: u64,
+    /// How often each callsite's scope ended out of order.
+    pub misnested: BTreeMap<u32, u64>,
+}
+
+/// The encoder's state for one ring.
+struct Stream {
+    sequence: Sequence,
+    /// `None` for the common ring, and between owners.
+    thread: Option<Thread>,
+}
+
+pub(crate) struct Encoder {
+    pub out: Packets,
+    pub tally: Tally,
+    options: Options,
+    process: Process,
+    streams: Vec<Stream>,
+    /// By callsite id.
+    templates: Vec<Template>,
+    run_time_names: HashMap<Box<[u8]>, u32>,
+}
+
+/// The encoder, at work on one ring.
+struct Pen<'a> {
+    out: &'a mut Packets,
+    tally: &'a mut Tally,
+    options: &'a Options,
+    process: &'a Process,
+    sequence: &'a mut Sequence,
+    thread: &'a mut Option<Thread>,
+    templates: &'a mut Vec<Template>,
+    run_time_names: &'a mut HashMap<Box<[u8]>, u32>,
+    context: Context<'a>,
+    /// The piece of the clock map that the last record fell in.
+    segment: Segment,
+}
+
+impl Encoder {
+    pub fn new(options: Options, process: Process) -> Self {
+        Self {
+            out: Packets::default(),
+            tally: Tally::default(),
+            options,
+            process,
+            streams: Vec::new(),
+            templates: Vec::new(),
+            run_time_names: HashMap::new(),
+        }
+    }
+
+    fn pen<'a>(&'a mut self, ring: usize, context: Context<'a>) -> Pen<'a> {
+        while self.streams.len() <= ring {
+            let sequence = Sequence::new(self.streams.len(), &self.options, &self.process);
+            self.streams.push(Stream { sequence, thread: None });
+        }
+        let Stream { sequence, thread } = &mut self.streams[ring];
+        Pen {
+            out: &mut self.out,
+            tally: &mut self.tally,
+            options: &self.options,
+            process: &self.process,
+            sequence,
+            thread,
+            templates: &mut self.templates,
+            run_time_names: &mut self.run_time_names,
+            context,
+            segment: Segment::default(),
+        }
+    }
+
+    /// Encodes the whole records of `batch`, and returns how many words they were.
+    pub fn encode(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
+        let mut pen = self.pen(batch.ring, context);
+        let mut done = 0;
+        loop {
+            done +=
+                pen.plain_scopes(&batch.words[done..], batch.position.wrapping_add(done as u64));
+            let Some(record) = Record::first(&batch.words[done..]) else { return done };
+            pen.record(record, batch.position.wrapping_add(done as u64));
+            done += record.header.words();
+        }
+    }
+
+    /// Describes the process, so that even a trace without events loads and has a start.
+    pub fn introduce(&mut self, context: Context<'_>) {
+        self.pen(0, context).open_sequence(Time::Absolute(0));
+    }
+
+    /// Shows in the trace that `total` events have been lost so far.
+    pub fn show_losses(&mut self, total: u64, context: Context<'_>) {
+        self.pen(0, context).losses(total);
+    }
+}
+
+impl Pen<'_> {
+    #[inline]
+    fn nanos(&mut self, ticks: u64) -> u64 {
+        self.segment.nanos(ticks).unwrap_or_else(|| {
+            self.segment = self.context.clock.segment(ticks);
+            self.segment.nanos(ticks).unwrap_or_default()
+        })
+    }
+
+    #[inline]
+    fn time_of(&mut self, record: &Record<'_>) -> Time {
+        if record.header.has(flag::BOOT_TIME) {
+            Time::Absolute(record.time)
+        } else {
+            Time::Running(self.nanos(record.time))
+        }
+    }
+
+    #[inline]
+    fn open_sequence(&mut self, time: Time) {
+        if !self.sequence.is_open {
+            self.sequence.open(self.out, self.process, self.thread.as_ref(), time);
+        }
+    }
+}

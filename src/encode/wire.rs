@@ -1,0 +1,179 @@
+//! Appends protobuf straight to a buffer, with no message tree in between.
+
+use bytes::BytesMut;
+use prost::Message;
+
+use super::proto::TracePacket;
+
+/// The numbers of the fields that are written by hand. The round-trip test checks them, by
+/// decoding with the types generated from `protos/`.
+pub(crate) mod field {
+    pub const PACKET: u32 = 1;
+
+    pub mod packet {
+        pub const TIMESTAMP: u32 = 8;
+        pub const SEQUENCE_ID: u32 = 10;
+        pub const TRACK_EVENT: u32 = 11;
+        pub const SEQUENCE_FLAGS: u32 = 13;
+        pub const CLOCK_ID: u32 = 58;
+        pub const TRACK_DESCRIPTOR: u32 = 60;
+    }
+
+    pub mod event {
+        pub const CATEGORY_IID: u32 = 3;
+        pub const ANNOTATION: u32 = 4;
+        pub const TYPE: u32 = 9;
+        pub const NAME_IID: u32 = 10;
+        pub const TRACK_UUID: u32 = 11;
+        pub const CATEGORY: u32 = 22;
+        pub const NAME: u32 = 23;
+        pub const COUNTER_VALUE: u32 = 30;
+        pub const LOCATION_IID: u32 = 34;
+        pub const DOUBLE_COUNTER_VALUE: u32 = 44;
+        pub const FLOW_ID: u32 = 47;
+        pub const TERMINATING_FLOW_ID: u32 = 48;
+    }
+
+    pub mod annotation {
+        pub const NAME_IID: u32 = 1;
+        pub const BOOL: u32 = 2;
+        pub const UINT: u32 = 3;
+        pub const INT: u32 = 4;
+        pub const DOUBLE: u32 = 5;
+        pub const STRING: u32 = 6;
+        pub const NAME: u32 = 10;
+        pub const ITEM: u32 = 12;
+    }
+
+    pub mod descriptor {
+        pub const UUID: u32 = 1;
+        pub const NAME: u32 = 2;
+        pub const PARENT_UUID: u32 = 5;
+        pub const ORDER: u32 = 12;
+        pub const MERGE_BEHAVIOR: u32 = 15;
+        pub const MERGE_KEY: u32 = 16;
+    }
+}
+
+/// Whole packets, framed as a trace file frames them.
+#[derive(Default)]
+pub(crate) struct Packets {
+    /// Longer than `len`, so that writes can be of a fixed size and overshoot.
+    buffer: BytesMut,
+    len: usize,
+}
+
+impl Packets {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// At least `bytes` bytes after the end, to be followed by `advance`.
+    #[inline(always)]
+    pub fn room(&mut self, bytes: usize) -> &mut [u8] {
+        if self.buffer.len() < self.len + bytes {
+            self.grow(bytes);
+        }
+        &mut self.buffer[self.len..]
+    }
+
+    #[cold]
+    fn grow(&mut self, bytes: usize) {
+        self.buffer.resize((self.len + bytes).next_power_of_two(), 0);
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self, bytes: usize) {
+        self.len += bytes;
+    }
+
+    #[inline(always)]
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.room(bytes.len())[..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
+    #[inline(always)]
+    fn varint(&mut self, mut value: u64) {
+        let (room, mut last) = (&mut self.room(10)[..10], 0);
+        while value >= 0x80 && last < 9 {
+            room[last] = value as u8 | 0x80;
+            value >>= 7;
+            last += 1;
+        }
+        room[last] = value as u8;
+        self.len += last + 1;
+    }
+
+    #[inline(always)]
+    fn key(&mut self, field: u32, wire_type: u32) {
+        self.varint((field << 3 | wire_type).into());
+    }
+
+    #[inline(always)]
+    pub fn uint(&mut self, field: u32, value: u64) {
+        self.key(field, 0);
+        self.varint(value);
+    }
+
+    #[inline(always)]
+    pub fn fixed64(&mut self, field: u32, value: u64) {
+        self.key(field, 1);
+        self.raw(&value.to_le_bytes());
+    }
+
+    #[inline(always)]
+    pub fn bytes(&mut self, field: u32, bytes: impl AsRef<[u8]>) {
+        self.key(field, 2);
+        self.varint(bytes.as_ref().len() as u64);
+        self.raw(bytes.as_ref());
+    }
+
+    /// Writes a nested message. Its length gets one byte, and the body moves if that is too few.
+    #[inline(always)]
+    pub fn message(&mut self, field: u32, body: impl FnOnce(&mut Self)) {
+        self.key(field, 2);
+        self.raw(&[0]);
+        let start = self.len;
+        body(self);
+        match self.len - start {
+            length @ ..0x80 => self.buffer[start - 1] = length as u8,
+            _ => self.widen_length(start),
+        }
+    }
+
+    #[cold]
+    fn widen_length(&mut self, start: usize) {
+        let (end, length) = (self.len, self.len - start);
+        let extra = prost::length_delimiter_len(length) - 1;
+        // `varint` may look at ten bytes, but changes only its own.
+        self.room(10);
+        self.buffer.copy_within(start..end, start + extra);
+        self.len = start - 1;
+        self.varint(length as u64);
+        self.len = end + extra;
+    }
+
+    /// Writes a packet that is too rare to be worth writing by hand.
+    pub fn packet(&mut self, packet: &TracePacket) {
+        let length = packet.encoded_len();
+        self.key(field::PACKET, 2);
+        self.varint(length as u64);
+        if packet.encode(&mut self.room(length)).is_ok() {
+            self.len += length;
+        }
+    }
+}

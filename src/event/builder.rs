@@ -1,0 +1,278 @@
+//! What a macro builds once its category is on: the event's fields, gathered in its type.
+//!
+//! Options are methods, so one that is misspelt or does not suit the macro is a compile error
+//! at the user's own token. All of the user's code has run by the time of `finish`.
+
+use std::fmt::{Debug, Display};
+
+use super::flow::FlowFields;
+use super::{CounterValue, Flows, Name, Scope, Span, Task, Track, Unit, Value};
+use crate::record::field::{Fields, Number, Text};
+use crate::record::layout::{Kind, Tag, flag};
+use crate::record::scratch::Formatted;
+use crate::record::{Callsite, Ticket, clock, writer};
+
+/// One type per macro, with what that macro gives while its category is off.
+pub mod form {
+    #![allow(missing_docs, clippy::new_without_default)]
+
+    use crate::record::Callsite;
+
+    macro_rules! plain_forms {
+        ($($form:ident -> $result:ty = $off:expr;)*) => {$(
+            pub struct $form;
+
+            impl $form {
+                #[inline(always)]
+                pub fn new() -> Self {
+                    Self
+                }
+
+                #[inline(always)]
+                pub fn off(_: &'static Callsite) -> $result {
+                    $off
+                }
+            }
+        )*};
+    }
+
+    plain_forms! {
+        Scope -> crate::Scope = crate::Scope::none();
+        Span -> crate::Span = crate::Span::none();
+        Instant -> () = ();
+        Counter -> () = ();
+        Frame -> () = ();
+    }
+
+    pub struct Task {
+        pub(crate) polls: bool,
+        pub(crate) wakes: bool,
+    }
+
+    impl Task {
+        #[inline(always)]
+        pub fn new() -> Self {
+            Self { polls: true, wakes: false }
+        }
+
+        #[inline(always)]
+        pub fn off(callsite: &'static Callsite) -> crate::Task {
+            crate::Task::unseen(callsite)
+        }
+    }
+
+    #[diagnostic::on_unimplemented(
+        message = "this macro has no `track` option",
+        note = "a scope is drawn on its thread; `trace_span!` takes a track"
+    )]
+    pub trait OnTrack {}
+    impl OnTrack for Span {}
+    impl OnTrack for Task {}
+    impl OnTrack for Instant {}
+    impl OnTrack for Counter {}
+
+    #[diagnostic::on_unimplemented(message = "a counter cannot have a flow")]
+    pub trait HasFlows {}
+    impl HasFlows for Scope {}
+    impl HasFlows for Span {}
+    impl HasFlows for Task {}
+    impl HasFlows for Instant {}
+    impl HasFlows for Frame {}
+}
+
+/// An event of form `M`. The name `N` and track `T` are kept apart from the other fields `F`,
+/// because a task repeats them.
+pub struct Event<M, N = (), T = (), F = ()> {
+    form: M,
+    callsite: &'static Callsite,
+    ticket: Ticket,
+    name: N,
+    track: T,
+    fields: F,
+}
+
+#[allow(missing_docs)]
+impl<M> Event<M> {
+    #[inline(always)]
+    pub fn new(form: M, callsite: &'static Callsite, ticket: Ticket) -> Self {
+        Self { form, callsite, ticket, name: (), track: (), fields: () }
+    }
+
+    #[inline(always)]
+    pub fn name<S: Name + ?Sized>(self, name: &S) -> Event<M, S::Captured<'_>> {
+        let Self { form, callsite, ticket, .. } = self;
+        Event { form, callsite, ticket, name: name.capture(), track: (), fields: () }
+    }
+}
+
+#[allow(missing_docs)]
+impl<M, N, F> Event<M, N, (), F> {
+    #[inline(always)]
+    pub fn track(self, track: &Track) -> Event<M, N, &Track, F>
+    where
+        M: form::OnTrack,
+    {
+        let Self { form, callsite, ticket, name, fields, .. } = self;
+        Event { form, callsite, ticket, name, track, fields }
+    }
+}
+
+#[allow(missing_docs)]
+impl<M, N, T, F> Event<M, N, T, F> {
+    #[inline(always)]
+    fn with<G>(self, more: G) -> Event<M, N, T, (F, G)> {
+        let Self { form, callsite, ticket, name, track, fields } = self;
+        Event { form, callsite, ticket, name, track, fields: (fields, more) }
+    }
+
+    #[inline(always)]
+    pub fn argument<V: Value + ?Sized>(self, value: &V) -> Event<M, N, T, (F, V::Captured<'_>)> {
+        self.with(value.capture())
+    }
+
+    #[inline(always)]
+    pub fn debug<V: Debug + ?Sized>(self, value: &V) -> Event<M, N, T, (F, Formatted)> {
+        self.with(Formatted::new(Tag::Text, format_args!("{value:?}")))
+    }
+
+    #[inline(always)]
+    pub fn display<V: Display + ?Sized>(self, value: &V) -> Event<M, N, T, (F, Formatted)> {
+        self.with(Formatted::new(Tag::Text, format_args!("{value}")))
+    }
+
+    #[inline(always)]
+    pub fn flow<L: Flows + ?Sized>(self, flows: &L) -> Event<M, N, T, (F, FlowFields<'_>)>
+    where
+        M: form::HasFlows,
+    {
+        self.with(FlowFields(Tag::Flow, flows.as_flows()))
+    }
+
+    #[inline(always)]
+    pub fn flow_end<L: Flows + ?Sized>(self, flows: &L) -> Event<M, N, T, (F, FlowFields<'_>)>
+    where
+        M: form::HasFlows,
+    {
+        self.with(FlowFields(Tag::FlowEnd, flows.as_flows()))
+    }
+}
+
+#[allow(missing_docs)]
+impl<N, T, F> Event<form::Counter, N, T, F> {
+    #[inline(always)]
+    pub fn sample(self, value: &impl CounterValue) -> Event<form::Counter, N, T, (F, Number)> {
+        self.with(value.sample())
+    }
+
+    #[inline(always)]
+    pub fn unit(self, unit: &Unit) -> Event<form::Counter, N, T, (F, Text<'static>)> {
+        self.with(unit.field())
+    }
+}
+
+#[allow(missing_docs)]
+impl<N, T, F> Event<form::Task, N, T, F> {
+    #[inline(always)]
+    pub fn polls(mut self, on: &bool) -> Self {
+        self.form.polls = *on;
+        self
+    }
+
+    #[inline(always)]
+    pub fn wakes(mut self, on: &bool) -> Self {
+        self.form.wakes = *on;
+        self
+    }
+}
+
+/// The type of [`Event`]'s track: `()` or `&Track`.
+pub trait MaybeTrack: Copy {
+    /// The track, if one was given.
+    fn get(&self) -> Option<&Track>;
+}
+
+impl MaybeTrack for () {
+    #[inline(always)]
+    fn get(&self) -> Option<&Track> {
+        None
+    }
+}
+
+impl MaybeTrack for &Track {
+    #[inline(always)]
+    fn get(&self) -> Option<&Track> {
+        Some(self)
+    }
+}
+
+/// Records an [`Event`].
+pub trait Finish {
+    /// What the macro gives.
+    type Result;
+    /// Writes the record.
+    fn finish(self) -> Self::Result;
+}
+
+impl<N: Fields, F: Fields> Finish for Event<form::Scope, N, (), F> {
+    type Result = Scope;
+
+    #[inline(always)]
+    fn finish(self) -> Scope {
+        Scope::begin(self.ticket, (self.name, self.fields))
+    }
+}
+
+impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Span, N, T, F> {
+    type Result = Span;
+
+    #[inline(always)]
+    fn finish(self) -> Span {
+        Span::begin(self.ticket, self.track, (self.name, self.fields))
+    }
+}
+
+impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Task, N, T, F> {
+    type Result = Task;
+
+    #[inline(always)]
+    fn finish(self) -> Task {
+        Task::new(self.callsite, self.ticket, self.form, self.name, self.track.get(), self.fields)
+    }
+}
+
+impl<M, N: Fields, T: MaybeTrack, F: Fields> Event<M, N, T, F> {
+    #[inline(always)]
+    fn record(&self, kind: Kind, flags: u16) -> bool {
+        let fields = ((&self.name, self.track.get().map(Track::path)), &self.fields);
+        writer::event(self.ticket, kind, flags, clock::ticks, fields).is_some()
+    }
+}
+
+impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Instant, N, T, F> {
+    type Result = ();
+
+    #[inline]
+    fn finish(self) {
+        self.record(Kind::Instant, 0);
+    }
+}
+
+impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Counter, N, T, F> {
+    type Result = ();
+
+    #[inline]
+    fn finish(self) {
+        self.record(Kind::Counter, 0);
+    }
+}
+
+impl<N: Fields, F: Fields> Finish for Event<form::Frame, N, (), F> {
+    type Result = ();
+
+    #[inline]
+    fn finish(self) {
+        self.callsite.mark_frame(self.ticket, |after_gap| {
+            self.record(Kind::Frame, if after_gap { flag::AFTER_GAP } else { 0 })
+        });
+    }
+}

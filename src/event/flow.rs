@@ -1,0 +1,111 @@
+//! Arrows between events.
+
+use crate::record::field::{Fields, Out, number};
+use crate::record::ids;
+use crate::record::layout::Tag;
+
+/// A chain of arrows through the events that name it, in order of time.
+///
+/// `flow = ..` starts or continues the chain, and `flow_end = ..` ends it. Since it is a chain,
+/// fanning out takes one `Flow` for each arrow. An arrow joins the starts of two slices, so put
+/// the receiving end on an instant, or on a slice that starts after the send.
+///
+/// ```
+/// use solco::{Flow, trace_event};
+///
+/// let flow = Flow::new();
+/// {
+///     trace_event!("jobs", "enqueue"; flow = flow);
+/// }
+/// let worker = std::thread::spawn(move || {
+///     trace_event!("jobs", "run"; flow_end = flow);
+/// });
+/// # worker.join().unwrap();
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Flow(u64);
+
+impl Flow {
+    /// A flow that no other event of any process has. Without the `record` feature its id is 0.
+    #[inline]
+    #[must_use]
+    pub fn new() -> Self {
+        Self(ids::salt().wrapping_add(ids::next()))
+    }
+
+    /// The flow with exactly this id, which may come from another process or tracer.
+    #[inline]
+    #[must_use]
+    pub const fn from_id(id: u64) -> Self {
+        Self(id)
+    }
+
+    /// The id as the trace holds it.
+    #[inline]
+    #[must_use]
+    pub const fn id(self) -> u64 {
+        self.0
+    }
+}
+
+impl Default for Flow {
+    /// The same as [`Flow::new`].
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// What `flow =` and `flow_end =` take: a [`Flow`], or an `Option`, array, slice or `Vec` of
+/// them. Both options may also be repeated.
+///
+/// The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a flow",
+    note = "`Flow::from_id` makes one from a number"
+)]
+pub trait Flows: sealed::AsFlows {}
+
+pub(super) mod sealed {
+    pub trait AsFlows {
+        fn as_flows(&self) -> &[super::Flow];
+    }
+}
+
+macro_rules! flows {
+    ($([$($generics:tt)*] $type:ty => $as_flows:expr;)*) => {$(
+        impl<$($generics)*> Flows for $type {}
+
+        impl<$($generics)*> sealed::AsFlows for $type {
+            #[inline(always)]
+            fn as_flows(&self) -> &[Flow] {
+                $as_flows(self)
+            }
+        }
+    )*};
+}
+
+flows! {
+    [] Flow => std::slice::from_ref;
+    [] Option<Flow> => Option::as_slice;
+    [] [Flow] => std::convert::identity;
+    [] Vec<Flow> => Vec::as_slice;
+    [const N: usize] [Flow; N] => <[Flow; N]>::as_slice;
+    [T: Flows + ?Sized] &T => T::as_flows;
+}
+
+/// Flows that start, continue or end at an event. A list's limit holds for them too.
+pub struct FlowFields<'a>(pub(crate) Tag, pub(crate) &'a [Flow]);
+
+impl Fields for FlowFields<'_> {
+    #[inline(always)]
+    fn words(&self, limit: usize) -> usize {
+        2 * self.1.len().min(limit / 16)
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut impl Out, limit: usize) {
+        for flow in self.1.iter().take(limit / 16) {
+            number(self.0, flow.0).put(out, limit);
+        }
+    }
+}

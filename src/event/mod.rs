@@ -1,0 +1,22 @@
+//! What instrumented code touches. It is the same with and without the `record` feature.
+
+pub(crate) mod builder;
+mod counter;
+mod flow;
+mod grammar;
+mod macros;
+mod scope;
+mod span;
+mod task;
+mod timestamp;
+mod track;
+pub(crate) mod value;
+
+pub use counter::{CounterValue, Unit};
+pub use flow::{Flow, Flows};
+pub use scope::Scope;
+pub use span::Span;
+pub use task::{Task, Traced};
+pub use timestamp::Timestamp;
+pub use track::Track;
+pub use value::{Name, Value};

@@ -1,0 +1,89 @@
+//! A slice on the thread's own track.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+use super::Value;
+use crate::record::field::{Fields, text};
+use crate::record::layout::{OpenScope, Tag};
+use crate::record::{COMPILED_IN, Ticket, clock, writer};
+
+/// Makes a guard `!Send`, under a name that the compiler's error shows.
+#[allow(non_camel_case_types)]
+trait use_trace_span_to_cross_await_or_threads: Unpin + UnwindSafe + RefUnwindSafe {}
+
+/// The guard of [`trace_scope!`](crate::trace_scope): ends its slice when it is dropped.
+///
+/// Scopes belong to their thread and end in the reverse order of their starts. One that is
+/// still open when the scope around it ends is cut there, continues on a track of its own, and
+/// is named in the [`Report`](crate::Report). A [`Span`](crate::Span) has no such rules.
+#[must_use = "the slice ends when this is dropped; `trace_event!` keeps it to the end of the scope"]
+pub struct Scope {
+    open: OpenScope,
+    thread_bound: PhantomData<dyn use_trace_span_to_cross_await_or_threads>,
+}
+
+impl Scope {
+    /// A guard that records nothing.
+    #[inline(always)]
+    pub const fn none() -> Self {
+        Self::from_open(OpenScope::NONE)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn from_open(open: OpenScope) -> Self {
+        Self { open, thread_bound: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(crate) fn begin<F: Fields>(ticket: Ticket, fields: F) -> Self {
+        // Out of line, so that a callsite is only a test and a call.
+        #[inline(never)]
+        fn with_fields(ticket: Ticket, fields: impl Fields) -> OpenScope {
+            writer::begin_scope(ticket, 0, fields).0
+        }
+        #[inline(never)]
+        fn bare(ticket: Ticket) -> OpenScope {
+            writer::begin_scope(ticket, 0, ()).0
+        }
+        Self::from_open(if size_of::<F>() == 0 {
+            bare(ticket)
+        } else {
+            with_fields(ticket, fields)
+        })
+    }
+
+    /// Adds an argument that was learned after the start. It replaces one with the same key.
+    #[inline]
+    pub fn arg(&self, key: &str, value: impl Value) {
+        if self.is_recording() {
+            writer::scope_arguments(self.open, (text(Tag::Key, key), value.capture()));
+        }
+    }
+
+    /// Whether the slice's start was recorded.
+    #[inline(always)]
+    pub fn is_recording(&self) -> bool {
+        COMPILED_IN && self.open.is_recorded()
+    }
+}
+
+impl Drop for Scope {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn end(open: OpenScope) {
+            writer::end_scope(open, clock::ticks());
+        }
+        if self.is_recording() {
+            end(self.open);
+        }
+    }
+}
+
+impl fmt::Debug for Scope {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Scope").field("recording", &self.is_recording()).finish()
+    }
+}

@@ -1,0 +1,112 @@
+//! A slice with a track uuid of its own, so that no other slice's end can close it.
+
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+
+use super::builder::MaybeTrack;
+use super::{Track, Value, task};
+use crate::record::field::{Fields, Fixed, Number, number, text};
+use crate::record::layout::{Group, Kind, Tag};
+use crate::record::scratch::Held;
+use crate::record::{COMPILED_IN, Ticket, clock, ids, writer};
+
+/// The guard of [`trace_span!`](crate::trace_span): ends its slice when it is dropped, wherever
+/// and whenever that is.
+#[must_use = "the slice ends when this is dropped; write `let _span = ..` to keep it"]
+pub struct Span {
+    ticket: Option<Ticket>,
+    id: u64,
+    start: u64,
+    /// Written with the end, because another thread's ring may be drained in any order.
+    late_arguments: Mutex<Held>,
+}
+
+/// The field that says which track uuid a slice is on, and with which others it is drawn.
+#[inline(always)]
+pub(crate) fn place(id: u64, group: Group) -> Number {
+    Fixed { tag: Tag::Place, extra: group.0, body: [id] }
+}
+
+/// The ticks now, but sure to convert to a later nanosecond than `earlier`. The viewer drops
+/// an end that ties with its begin and comes first in the file.
+#[inline(always)]
+pub(crate) fn ticks_after(earlier: u64) -> u64 {
+    clock::ticks().max(earlier.wrapping_add(clock::TICKS_APART))
+}
+
+impl Span {
+    /// A guard that records nothing.
+    #[inline(always)]
+    pub const fn none() -> Self {
+        Self::new(None, 0, 0)
+    }
+
+    #[inline(always)]
+    const fn new(ticket: Option<Ticket>, id: u64, start: u64) -> Self {
+        Self { ticket, id, start, late_arguments: Mutex::new(Held::new()) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn begin(ticket: Ticket, track: impl MaybeTrack, fields: impl Fields) -> Self {
+        let (id, start) = Self::write_begin(ticket, track, fields);
+        Self::new((id != 0).then_some(ticket), id, start)
+    }
+
+    /// Returns the id, or 0 if the begin was lost, and the ticks.
+    #[inline(never)]
+    fn write_begin(ticket: Ticket, track: impl MaybeTrack, fields: impl Fields) -> (u64, u64) {
+        let (id, own_group) = (ids::next(), Group::new(ticket.callsite(), Group::SHARED_LANE));
+        let start = task::with_current(ticket, |task| {
+            let group = task.map_or(own_group, |task| task.group);
+            let track = track.get().or(task.and_then(|task| task.track.as_ref()));
+            let in_task = task.map(|task| number(Tag::Task, task.id));
+            let fields = ((place(id, group), in_task), (track.map(Track::path), &fields));
+            writer::event(ticket, Kind::SpanBegin, 0, clock::ticks, fields)
+        });
+        start.map_or((0, 0), |start| (id, start))
+    }
+
+    /// Adds an argument that was learned after the start. It replaces one with the same key.
+    #[inline]
+    pub fn arg(&self, key: &str, value: impl Value) {
+        if self.is_recording() {
+            self.add_fields((text(Tag::Key, key), value.capture()));
+        }
+    }
+
+    pub(crate) fn add_fields(&self, fields: impl Fields) {
+        self.late_arguments.lock().unwrap_or_else(PoisonError::into_inner).push(fields);
+    }
+
+    /// Whether the slice's start was recorded.
+    #[inline(always)]
+    pub fn is_recording(&self) -> bool {
+        COMPILED_IN && self.ticket.is_some()
+    }
+
+    #[inline(never)]
+    fn end(&mut self, ticket: Ticket) {
+        let (time, place) = (ticks_after(self.start), place(self.id, Group(0)));
+        let late = self.late_arguments.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if late.is_empty() {
+            writer::end_span(ticket, 0, time, place);
+        } else {
+            writer::end_span(ticket, 0, time, (place, &*late));
+        }
+    }
+}
+
+impl Drop for Span {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if COMPILED_IN && let Some(ticket) = self.ticket {
+            self.end(ticket);
+        }
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Span").field("recording", &self.is_recording()).finish()
+    }
+}

@@ -1,0 +1,67 @@
+//! The wrapper future: pinning, and the order of drops.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomPinned;
+use std::mem::ManuallyDrop;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::Task;
+use super::state::{Entered, Outcome};
+use crate::record::COMPILED_IN;
+
+/// A future that is traced as a task. See [`trace_task!`](crate::trace_task).
+#[must_use = "futures do nothing unless they are awaited or spawned"]
+#[derive(Debug)]
+pub struct Traced<F> {
+    /// Pinned whenever `self` is.
+    future: ManuallyDrop<F>,
+    task: Task,
+    /// A task nests in its parent's bar because it is stored inside the parent, and so must end
+    /// first. That holds only if it cannot be moved out.
+    _pinned: PhantomPinned,
+}
+
+impl<F> Traced<F> {
+    #[inline]
+    pub(super) fn new(task: Task, future: F) -> Self {
+        Self { future: ManuallyDrop::new(future), task, _pinned: PhantomPinned }
+    }
+}
+
+impl<F: Future> Future for Traced<F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let address = std::ptr::from_ref(&*self).addr();
+        // SAFETY: `future` is never moved: it is only reached through this pin, and dropped in
+        // place. `task` is not pinned.
+        let (future, task) = unsafe {
+            let this = self.get_unchecked_mut();
+            (Pin::new_unchecked(&mut *this.future), &mut this.task)
+        };
+        if !task.is_watched() {
+            return future.poll(context);
+        }
+        let storage = address..address + size_of::<Self>();
+        let (mut entered, waker) = Entered::poll(&mut task.state, storage, context.waker());
+        let poll = match &waker {
+            Some(waker) => future.poll(&mut Context::from_waker(waker)),
+            None => future.poll(context),
+        };
+        entered.outcome = poll.is_ready().then_some(Outcome::Completed);
+        poll
+    }
+}
+
+impl<F> Drop for Traced<F> {
+    #[inline]
+    fn drop(&mut self) {
+        // The future goes first, inside the task, so that its children end before it does.
+        let is_watched = COMPILED_IN && self.task.state.is_some();
+        let _entered = is_watched.then(|| Entered::last_time(&mut self.task.state));
+        // SAFETY: this is the only drop of `future`, and nothing uses it afterwards.
+        unsafe { ManuallyDrop::drop(&mut self.future) };
+    }
+}

@@ -1,0 +1,75 @@
+//! Traced futures.
+
+mod future;
+mod state;
+mod waker;
+
+use std::fmt;
+
+pub use future::Traced;
+use state::State;
+pub(super) use state::with_current;
+
+use super::Track;
+use super::builder::form;
+use crate::record::field::Fields;
+use crate::record::{COMPILED_IN, Callsite, Ticket};
+
+/// What [`trace_task!`](crate::trace_task) gives: a task that waits for its future.
+#[must_use = "a task records nothing until it wraps a future"]
+pub struct Task {
+    /// `None` without the recorder, so that the callsite's text is not linked in.
+    callsite: Option<&'static Callsite>,
+    /// `None` until the category is seen to be on, and lent to the thread during a poll.
+    state: Option<Box<State>>,
+}
+
+impl Task {
+    /// A task made while its category was off.
+    #[inline(always)]
+    pub(super) fn unseen(callsite: &'static Callsite) -> Self {
+        Self { callsite: COMPILED_IN.then_some(callsite), state: None }
+    }
+
+    pub(super) fn new(
+        callsite: &'static Callsite,
+        ticket: Ticket,
+        options: form::Task,
+        name: impl Fields,
+        track: Option<&Track>,
+        arguments: impl Fields,
+    ) -> Self {
+        let mut state = State::new(callsite, options);
+        state.name.push(name);
+        state.arguments.push(arguments);
+        state.track = track.cloned();
+        state.announce(ticket);
+        Self { callsite: Some(callsite), state: Some(state) }
+    }
+
+    /// Traces `future` as this task.
+    #[inline]
+    pub fn wrap<F: IntoFuture>(self, future: F) -> Traced<F::IntoFuture> {
+        Traced::new(self, future.into_future())
+    }
+
+    /// Whether there is anything to record. A task from before its category was on gets a state
+    /// here, for its polls alone: its start and arguments are not known.
+    #[inline(always)]
+    fn is_watched(&mut self) -> bool {
+        #[cold]
+        fn late(callsite: &'static Callsite) -> Box<State> {
+            State::new(callsite, form::Task::new())
+        }
+        if COMPILED_IN && self.state.is_none() {
+            self.state = self.callsite.filter(|callsite| callsite.enabled().is_some()).map(late);
+        }
+        COMPILED_IN && self.state.is_some()
+    }
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Task").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,291 @@
+//! A task's bar and polls, and the thread's current task.
+//!
+//! A task outside any other takes a lane of its callsite, which the viewer draws as one track.
+//! Whatever starts inside the task is drawn in that lane. A child task also shares its parent's
+//! track uuid, and so truly nests, if it is stored inside the parent and no sibling is there.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::waker::TracedWaker;
+use crate::event::builder::form;
+use crate::event::span::{place, ticks_after};
+use crate::event::{Flow, Track};
+use crate::record::field::{Fields, Number, number, text};
+use crate::record::layout::{Group, Kind, OpenScope, Tag, flag};
+use crate::record::scratch::Held;
+use crate::record::{Callsite, Ticket, clock, ids, writer};
+
+// Without a destructor: the box is only on loan, for the length of a poll.
+thread_local!(static CURRENT: Cell<Option<ManuallyDrop<Box<State>>>> = const { Cell::new(None) });
+
+#[inline(always)]
+fn swap_current(task: Option<Box<State>>) -> Option<Box<State>> {
+    CURRENT.replace(task.map(ManuallyDrop::new)).map(ManuallyDrop::into_inner)
+}
+
+/// Calls `work` with the task that this thread is polling, if its bar is in `ticket`'s session.
+#[inline(always)]
+pub(in crate::event) fn with_current<R>(
+    ticket: Ticket,
+    work: impl FnOnce(Option<&State>) -> R,
+) -> R {
+    let task = CURRENT.take();
+    let result = work(task.as_ref().map(|task| &***task).filter(|task| task.is_drawn_in(ticket)));
+    CURRENT.set(task);
+    result
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Outcome {
+    Completed,
+    Cancelled,
+    Panicked,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Bar {
+    /// Starts at the first poll.
+    Due,
+    Open(Ticket),
+    /// Ended, lost, or from before the session.
+    None,
+}
+
+pub(in crate::event) struct State {
+    callsite: &'static Callsite,
+    options: form::Task,
+    pub id: u64,
+    pub group: Group,
+    pub track: Option<Track>,
+    pub(super) name: Held,
+    pub(super) arguments: Held,
+    bar: Bar,
+    /// The id of the track uuid that the bar is on: its own, or an ancestor's.
+    place: u64,
+    /// The task whose bar this one's nests in.
+    nested_in: Option<u64>,
+    has_nested_child: bool,
+    lane: Option<u8>,
+    /// Where the wrapper future lies in memory.
+    storage: Range<usize>,
+    /// The time of the last record on the bar's uuid. Those come from several rings, so they
+    /// must not tie.
+    last_ticks: u64,
+    /// The arrow from where the task was made, until it has arrived.
+    arrow: Option<Flow>,
+    waker: Option<Arc<TracedWaker>>,
+    polls: u64,
+    busy_ticks: u64,
+    outcome: Option<Outcome>,
+}
+
+impl State {
+    pub(super) fn new(callsite: &'static Callsite, options: form::Task) -> Box<Self> {
+        let id = ids::next();
+        Box::new(Self {
+            callsite,
+            options,
+            id,
+            group: Group(0),
+            track: None,
+            name: Held::new(),
+            arguments: Held::new(),
+            bar: Bar::None,
+            place: id,
+            nested_in: None,
+            has_nested_child: false,
+            lane: None,
+            storage: 0..0,
+            last_ticks: 0,
+            arrow: None,
+            waker: None,
+            polls: 0,
+            busy_ticks: 0,
+            outcome: None,
+        })
+    }
+
+    #[inline(always)]
+    fn is_drawn_in(&self, ticket: Ticket) -> bool {
+        matches!(self.bar, Bar::Open(own) if own.generation() == ticket.generation())
+    }
+
+    #[inline(always)]
+    fn identity(&self) -> impl Fields {
+        (number(Tag::Task, self.id), &self.name)
+    }
+
+    /// Records where the task was made.
+    pub(super) fn announce(&mut self, ticket: Ticket) {
+        let arrow = Flow::new();
+        let fields = (self.identity(), number(Tag::Flow, arrow.id()));
+        if let Some(ticks) = writer::event(ticket, Kind::Instant, flag::SPAWN, clock::ticks, fields)
+        {
+            (self.arrow, self.last_ticks) = (Some(arrow), ticks);
+        }
+        self.bar = Bar::Due;
+    }
+
+    #[cold]
+    fn begin_bar(&mut self, parent: Option<&mut Self>, storage: Range<usize>) {
+        (self.bar, self.storage) = (Bar::None, storage);
+        let Some(ticket) = self.callsite.enabled() else { return };
+        let mut parent = parent.filter(|parent| self.track.is_none() && parent.is_drawn_in(ticket));
+        if let Some(parent) = &parent {
+            (self.group, self.track) = (parent.group, parent.track.clone());
+        } else {
+            self.lane = self.track.is_none().then(|| self.callsite.take_lane());
+            self.group = Group::new(ticket.callsite(), self.lane.unwrap_or(Group::SHARED_LANE));
+        }
+        parent.take_if(|it| it.has_nested_child || !it.storage.contains(&self.storage.start));
+        if let Some(parent) = &parent {
+            (self.place, self.nested_in) = (parent.place, Some(parent.id));
+            self.last_ticks = self.last_ticks.max(parent.last_ticks);
+        }
+
+        let arguments = std::mem::replace(&mut self.arguments, Held::new());
+        let arrow = self.arrow.take_if(|_| !self.options.polls).map(arrive);
+        let position = (place(self.place, self.group), self.track.as_ref().map(Track::path));
+        let fields = ((position, self.identity()), (arrow, arguments));
+        let time = || ticks_after(self.last_ticks);
+        if let Some(ticks) = writer::event(ticket, Kind::SpanBegin, 0, time, fields) {
+            (self.bar, self.last_ticks) = (Bar::Open(ticket), ticks);
+            if let Some(parent) = parent {
+                parent.has_nested_child = true;
+            }
+        }
+    }
+
+    #[cold]
+    fn end_bar(&mut self, parent: Option<&mut Self>, outcome: Outcome) {
+        if let Bar::Open(ticket) = std::mem::replace(&mut self.bar, Bar::None) {
+            let outcome = match outcome {
+                Outcome::Completed => "completed",
+                Outcome::Cancelled => "cancelled",
+                Outcome::Panicked => "panicked",
+            };
+            let outcome = (text(Tag::Key, "outcome"), text(Tag::Text, outcome));
+            let polls = (text(Tag::Key, "polls"), number(Tag::Unsigned, self.polls));
+            let busy = (text(Tag::Key, "busy_ns"), number(Tag::Ticks, self.busy_ticks));
+            let place = (place(self.place, self.group), number(Tag::Task, self.id));
+            let ticks = ticks_after(self.last_ticks);
+            writer::end_span(ticket, 0, ticks, (place, (outcome, (polls, busy))));
+            if let Some(parent) = parent.filter(|parent| Some(parent.id) == self.nested_in) {
+                (parent.has_nested_child, parent.last_ticks) = (false, ticks);
+            }
+        }
+        if let Some(lane) = self.lane.take() {
+            self.callsite.free_lane(lane);
+        }
+    }
+
+    /// Begins the poll's slice if polls are shown, and reads the clock either way.
+    #[inline(always)]
+    fn begin_poll(&mut self) -> (OpenScope, u64) {
+        self.polls += 1;
+        if let Some(ticket) = self.callsite.enabled().filter(|_| self.options.polls) {
+            let (scope, ticks) =
+                if self.arrow.is_none() && self.waker.is_none() && self.name.is_empty() {
+                    writer::begin_scope(ticket, flag::POLL, number(Tag::Task, self.id))
+                } else {
+                    self.begin_poll_in_full(ticket)
+                };
+            if scope.is_recorded() {
+                return (scope, ticks);
+            }
+        }
+        (OpenScope::NONE, clock::ticks())
+    }
+
+    #[inline(never)]
+    fn begin_poll_in_full(&mut self, ticket: Ticket) -> (OpenScope, u64) {
+        let woken = self.waker.as_ref().and_then(|waker| waker.take_arrow());
+        let arrows = (self.arrow.take().map(arrive), woken.map(arrive));
+        writer::begin_scope(ticket, flag::POLL, (self.identity(), arrows))
+    }
+
+    #[cold]
+    fn traced_waker(&mut self, inner: &Waker) -> Waker {
+        let make = || TracedWaker::new(self.callsite, self.id, &self.name, inner);
+        self.waker.get_or_insert_with(make).forwarding_to(inner)
+    }
+}
+
+fn arrive(arrow: Flow) -> Number {
+    number(Tag::FlowEnd, arrow.id())
+}
+
+/// A task's turn as this thread's current one.
+pub(super) struct Entered<'a> {
+    home: &'a mut Option<Box<State>>,
+    parent: Option<Box<State>>,
+    /// The poll's slice and start. `None` if the future is being dropped.
+    poll: Option<(OpenScope, u64)>,
+    /// How the task ends, if it ends with this turn. A poll that unwinds leaves it `Panicked`.
+    pub outcome: Option<Outcome>,
+}
+
+impl<'a> Entered<'a> {
+    /// Enters a poll. Also gives the waker to poll with, if wake-ups are traced.
+    #[inline(never)]
+    pub fn poll(
+        home: &'a mut Option<Box<State>>,
+        storage: Range<usize>,
+        waker: &Waker,
+    ) -> (Self, Option<Waker>) {
+        let (mut poll, mut traced_waker) = (None, None);
+        if let Some(state) = home {
+            // First, because cloning a waker runs the executor's code.
+            if state.options.wakes && state.options.polls {
+                traced_waker = Some(state.traced_waker(waker));
+            }
+            if state.bar == Bar::Due {
+                let mut parent = swap_current(None);
+                state.begin_bar(parent.as_deref_mut(), storage);
+                swap_current(parent);
+            }
+            poll = Some(state.begin_poll());
+        }
+        let parent = swap_current(home.take());
+        (Self { home, parent, poll, outcome: Some(Outcome::Panicked) }, traced_waker)
+    }
+
+    /// Enters the task to drop its future.
+    #[inline(never)]
+    pub fn last_time(home: &'a mut Option<Box<State>>) -> Self {
+        let mut parent = swap_current(None);
+        // A task that never ran still shows, as cancelled.
+        if let Some(state) = home.as_mut().filter(|state| state.bar == Bar::Due) {
+            state.options.polls = false;
+            state.begin_bar(parent.as_deref_mut(), 0..0);
+        }
+        swap_current(home.take());
+        Self { home, parent, poll: None, outcome: Some(Outcome::Cancelled) }
+    }
+}
+
+impl Drop for Entered<'_> {
+    #[inline(never)]
+    fn drop(&mut self) {
+        let ticks = clock::ticks();
+        *self.home = swap_current(self.parent.take());
+        let Some(state) = self.home else { return };
+        if let Some((scope, start)) = self.poll {
+            writer::end_scope(scope, ticks);
+            state.busy_ticks += ticks.saturating_sub(start);
+        }
+        if let Some(outcome) = self.outcome {
+            let outcome = *state.outcome.get_or_insert(outcome);
+            // A combinator can finish while it still holds a child. The bar then waits for the drop.
+            if self.poll.is_none() || !state.has_nested_child {
+                let mut parent = swap_current(None);
+                state.end_bar(parent.as_deref_mut(), outcome);
+                swap_current(parent);
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A moment on the trace's clock.
+
+use std::ops::{Add, Sub};
+use std::time::{Duration, Instant};
+
+use crate::record::{COMPILED_IN, clock};
+
+/// A moment on the trace's clock: `CLOCK_BOOTTIME` on Linux and Android, `mach_absolute_time` on
+/// macOS and the performance counter on Windows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(u64);
+
+impl Timestamp {
+    /// This moment. Without the `record` feature it is always 0.
+    #[inline]
+    #[must_use]
+    pub fn now() -> Self {
+        Self(clock::boot_nanos())
+    }
+
+    /// The moment at which the trace's clock read `nanos`.
+    #[must_use]
+    pub const fn from_boot_nanos(nanos: u64) -> Self {
+        Self(nanos)
+    }
+
+    /// The value that the viewer's `ts` column shows.
+    #[must_use]
+    pub const fn as_boot_nanos(self) -> u64 {
+        self.0
+    }
+}
+
+impl From<Instant> for Timestamp {
+    /// `Instant` stands still while Linux is suspended, so one from before a suspend comes out
+    /// late by its length.
+    #[inline]
+    fn from(instant: Instant) -> Self {
+        if !COMPILED_IN {
+            return Self(0);
+        }
+        // The tightest of a few tries, since the thread can be preempted between the clocks.
+        let read_both = |_| (Self::now(), Instant::now(), Self::now());
+        let tightest =
+            (0..3).map(read_both).min_by_key(|(before, _, after)| after.0.abs_diff(before.0));
+        let Some((before, now, after)) = tightest else { return Self(0) };
+        Self(before.0.midpoint(after.0)) + instant.saturating_duration_since(now)
+            - now.saturating_duration_since(instant)
+    }
+}
+
+fn nanos(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+/// Saturates.
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(nanos(duration)))
+    }
+}
+
+/// Saturates.
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(nanos(duration)))
+    }
+}

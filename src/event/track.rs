@@ -1,0 +1,124 @@
+//! Named tracks. A record carries its track's whole path, so tracks need no registry, have no
+//! limit, and work in any session.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::span::place;
+use super::{Name, Timestamp};
+use crate::record::field::{Fields, Out, Text, text};
+use crate::record::layout::{Group, Kind, Tag, flag};
+use crate::record::{COMPILED_IN, Callsite, Metadata, Ticket, ids, registry, writer};
+
+/// A named row of the timeline, for spans, tasks, instants and counters.
+///
+/// Tracks with the same name and parent are the same track. Slices that overlap on one are
+/// stacked, and each keeps its own start and end.
+///
+/// ```
+/// use solco::{Timestamp, Track, trace_span};
+///
+/// let disk = Track::new("disk 0");
+/// let reads = Track::new("reads").parent(&disk).order(1);
+/// let span = trace_span!("io", "read", block = 7; track = &reads);
+/// drop(span);
+///
+/// let (start, end) = (Timestamp::now(), Timestamp::now());
+/// disk.slice_at("io", "dma", start, end);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Track(Option<Arc<[Level]>>);
+
+#[derive(Clone, Debug)]
+struct Level {
+    name: Arc<str>,
+    order: i32,
+}
+
+impl Track {
+    /// A track directly under the process.
+    #[inline]
+    #[must_use]
+    pub fn new(name: impl AsRef<str>) -> Self {
+        Self(COMPILED_IN.then(|| [Level { name: name.as_ref().into(), order: 0 }].into()))
+    }
+
+    /// This track, under `parent`.
+    #[inline]
+    #[must_use]
+    pub fn parent(self, parent: &Self) -> Self {
+        let path = parent.levels().iter().chain(self.levels().last());
+        Self(COMPILED_IN.then(|| path.cloned().collect()))
+    }
+
+    /// Sets its place among its parent's children: lowest first, and 0 by default. The viewer
+    /// sorts tracks without a parent by name.
+    #[inline]
+    #[must_use]
+    pub fn order(mut self, order: i32) -> Self {
+        if let Some(level) = self.0.as_mut().and_then(|path| Arc::make_mut(path).last_mut()) {
+            level.order = order;
+        }
+        self
+    }
+
+    /// Records a slice whose times were measured elsewhere. It lasts at least a nanosecond. One
+    /// that ends before it starts, or lies over 146 years from boot, is counted as lost.
+    #[inline]
+    #[track_caller]
+    pub fn slice_at(
+        &self,
+        category: &'static str,
+        name: impl Name,
+        start: impl Into<Timestamp>,
+        end: impl Into<Timestamp>,
+    ) {
+        let caller = Location::caller();
+        let (file, line) = (caller.file(), caller.line());
+        let metadata = Metadata { category, name: "", keys: &[], file, line, module: "" };
+        if let Some(ticket) = registry::callsite_for(metadata).and_then(Callsite::enabled) {
+            let (start, end) = (start.into().as_boot_nanos(), end.into().as_boot_nanos());
+            self.write_slice(ticket, name.capture(), start, end);
+        }
+    }
+
+    fn write_slice(&self, ticket: Ticket, name: impl Fields, start: u64, end: u64) {
+        if end < start || end >= 1 << 62 {
+            return writer::count_lost_event(ticket);
+        }
+        let place = place(ids::next(), Group::new(ticket.callsite(), Group::SHARED_LANE));
+        let fields = (place, (self.path(), name));
+        if writer::event(ticket, Kind::SpanBegin, flag::BOOT_TIME, || start, fields).is_some() {
+            writer::end_span(ticket, flag::BOOT_TIME, end.max(start + 1), place);
+        }
+    }
+
+    #[inline]
+    fn levels(&self) -> &[Level] {
+        self.0.as_deref().unwrap_or_default()
+    }
+
+    #[inline]
+    pub(crate) fn path(&self) -> impl Fields {
+        Path(self.levels())
+    }
+}
+
+struct Path<'a>(&'a [Level]);
+
+impl Path<'_> {
+    fn fields(&self) -> impl Iterator<Item = Text<'_>> {
+        self.0.iter().map(|it| Text { extra: it.order as u32, ..text(Tag::Track, &it.name) })
+    }
+}
+
+/// Ignores the limit of a crowded record: a name cut shorter would be another track.
+impl Fields for Path<'_> {
+    fn words(&self, _: usize) -> usize {
+        self.fields().map(|level| level.words(usize::MAX)).sum()
+    }
+
+    fn put(&self, out: &mut impl Out, _: usize) {
+        self.fields().for_each(|level| level.put(out, usize::MAX));
+    }
+}

@@ -1,0 +1,249 @@
+//! The types that an argument or a name can have.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::num::NonZero;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::record::field::{Fields, Fixed, Number, Out, Text, number, text};
+use crate::record::layout::{Label, Tag};
+use crate::record::scratch::Formatted;
+
+/// A type that can be an argument as it is. For any other, write `key = ?value` or
+/// `key = %value`.
+///
+/// | Type | In the trace |
+/// |---|---|
+/// | integers, floats, `bool` | themselves; an integer outside `i64` as decimal text |
+/// | `str`, `String`, `char`, `format_args!(..)` | text, cut at 64 KiB and marked `…[cut]` |
+/// | `Duration` | nanoseconds |
+/// | `Option` | its value, or the text `None` |
+/// | slices, arrays, `Vec` | a list, cut at 64 KiB (4,096 numbers) and marked |
+/// | `&`, `&mut`, `Box`, `Rc`, `Arc` | what they point to |
+///
+/// The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a trace argument as it is",
+    note = "write `key = ?value` to use its `Debug`, or `key = %value` to use its `Display`"
+)]
+pub trait Value {
+    #[doc(hidden)]
+    type Captured<'a>: Fields
+    where
+        Self: 'a;
+
+    #[doc(hidden)]
+    fn capture(&self) -> Self::Captured<'_>;
+}
+
+/// A value whose `capture` runs none of the user's code, so that it can wait until the ring is
+/// borrowed, as a list's items do.
+pub trait Plain: Value {}
+
+macro_rules! plain_values {
+    ($($($type:ty),+ => $captured:ty, |$value:ident| $capture:expr;)*) => {$($(
+        impl Value for $type {
+            type Captured<'a> = $captured where Self: 'a;
+
+            #[inline(always)]
+            #[allow(clippy::unnecessary_cast, clippy::useless_conversion)]
+            fn capture(&self) -> Self::Captured<'_> {
+                let $value = self;
+                $capture
+            }
+        }
+
+        impl Plain for $type {}
+    )+)*};
+}
+
+plain_values! {
+    u8, u16, u32, u64, usize => Number, |value| number(Tag::Unsigned, *value as u64);
+    i8, i16, i32, i64, isize => Number, |value| number(Tag::Signed, *value as i64 as u64);
+    NonZero<u8>, NonZero<u16>, NonZero<u32>, NonZero<u64>, NonZero<usize>
+        => Number, |value| number(Tag::Unsigned, value.get() as u64);
+    NonZero<i8>, NonZero<i16>, NonZero<i32>, NonZero<i64>, NonZero<isize>
+        => Number, |value| number(Tag::Signed, value.get() as i64 as u64);
+    f32, f64 => Number, |value| number(Tag::Float, f64::from(*value).to_bits());
+    u128 => Fixed<2>, |value| wide(*value, false);
+    i128 => Fixed<2>, |value| wide(*value as u128, true);
+    Duration => Fixed<2>, |value| wide(value.as_nanos(), false);
+    bool => Fixed<0>, |value| Fixed { tag: Tag::Bool, extra: u32::from(*value), body: [] };
+    char => Character, |value| Character(*value);
+    str, String, Cow<'_, str> => Text<'a>, |value| text(Tag::Text, value);
+}
+
+#[inline(always)]
+fn wide(bits: u128, signed: bool) -> Fixed<2> {
+    Fixed { tag: Tag::Wide, extra: signed.into(), body: [bits as u64, (bits >> 64) as u64] }
+}
+
+/// A captured `char`.
+pub struct Character(char);
+
+impl Fields for Character {
+    #[inline]
+    fn words(&self, _: usize) -> usize {
+        2
+    }
+
+    #[inline]
+    fn put(&self, out: &mut impl Out, limit: usize) {
+        text(Tag::Text, self.0.encode_utf8(&mut [0; 4])).put(out, limit);
+    }
+}
+
+impl Value for fmt::Arguments<'_> {
+    type Captured<'a>
+        = Formatted
+    where
+        Self: 'a;
+
+    #[inline]
+    fn capture(&self) -> Formatted {
+        Formatted::new(Tag::Text, *self)
+    }
+}
+
+/// A captured `Option`.
+pub struct Optional<F>(Option<F>);
+
+impl<T: Value> Value for Option<T> {
+    type Captured<'a>
+        = Optional<T::Captured<'a>>
+    where
+        T: 'a;
+
+    #[inline(always)]
+    fn capture(&self) -> Self::Captured<'_> {
+        Optional(self.as_ref().map(T::capture))
+    }
+}
+
+impl<T: Plain> Plain for Option<T> {}
+
+impl<F: Fields> Fields for Optional<F> {
+    #[inline(always)]
+    fn words(&self, limit: usize) -> usize {
+        self.0.as_ref().map_or(1, |value| value.words(limit))
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut impl Out, limit: usize) {
+        match &self.0 {
+            Some(value) => value.put(out, limit),
+            None => out.word(Label::new(Tag::None, false, 0, 0).0),
+        }
+    }
+}
+
+/// A captured slice.
+pub struct List<'a, T>(&'a [T]);
+
+impl<T: Plain> List<'_, T> {
+    /// How many items are kept, and their words. The last may run over the limit.
+    fn kept(&self, limit: usize) -> (usize, usize) {
+        let (mut count, mut words) = (0, 0);
+        while let Some(item) = self.0.get(count).filter(|_| words * 8 < limit) {
+            count += 1;
+            words += item.capture().words(limit);
+        }
+        (count, words)
+    }
+}
+
+impl<T: Plain> Fields for List<'_, T> {
+    fn words(&self, limit: usize) -> usize {
+        1 + self.kept(limit).1
+    }
+
+    fn put(&self, out: &mut impl Out, limit: usize) {
+        let (count, _) = self.kept(limit);
+        out.word(Label::new(Tag::List, count < self.0.len(), 0, count as u32).0);
+        self.0.iter().take(count).for_each(|item| item.capture().put(out, limit));
+    }
+}
+
+macro_rules! list_values {
+    ($([$($generics:tt)*] $type:ty),*) => {$(
+        impl<T: Plain, $($generics)*> Value for $type {
+            type Captured<'a> = List<'a, T> where T: 'a;
+
+            #[inline(always)]
+            fn capture(&self) -> List<'_, T> {
+                List(self)
+            }
+        }
+
+        impl<T: Plain, $($generics)*> Plain for $type {}
+    )*};
+}
+
+list_values!([] [T], [] Vec<T>, [const N: usize] [T; N]);
+
+/// A type that can be an event's name: `str`, `String`, `Cow<str>`, `format_args!(..)`, or a
+/// reference or smart pointer to one. A name is cut at 1 KiB.
+///
+/// The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the name of a trace event",
+    note = "use a string, or `format_args!(\"{{}}\", value)`"
+)]
+pub trait Name {
+    #[doc(hidden)]
+    type Captured<'a>: Fields
+    where
+        Self: 'a;
+
+    #[doc(hidden)]
+    fn capture(&self) -> Self::Captured<'_>;
+}
+
+macro_rules! text_names {
+    ($($type:ty),*) => {$(
+        impl Name for $type {
+            type Captured<'a> = Text<'a> where Self: 'a;
+
+            #[inline(always)]
+            fn capture(&self) -> Text<'_> {
+                text(Tag::Name, self)
+            }
+        }
+    )*};
+}
+
+text_names!(str, String, Cow<'_, str>);
+
+impl Name for fmt::Arguments<'_> {
+    type Captured<'a>
+        = Formatted
+    where
+        Self: 'a;
+
+    #[inline]
+    fn capture(&self) -> Formatted {
+        Formatted::new(Tag::Name, *self)
+    }
+}
+
+macro_rules! through_pointers {
+    ($($pointer:ty),*) => {$(
+        through_pointers!(@ Value, $pointer);
+        through_pointers!(@ Name, $pointer);
+        impl<T: Plain + ?Sized> Plain for $pointer {}
+    )*};
+    (@ $trait:ident, $pointer:ty) => {
+        impl<T: $trait + ?Sized> $trait for $pointer {
+            type Captured<'a> = T::Captured<'a> where Self: 'a;
+
+            #[inline(always)]
+            fn capture(&self) -> Self::Captured<'_> {
+                T::capture(self)
+            }
+        }
+    };
+}
+
+through_pointers!(&T, &mut T, Box<T>, Rc<T>, Arc<T>);

@@ -1,0 +1,71 @@
+//! Writes [Perfetto](https://perfetto.dev) traces of threads, async tasks and GPU passes.
+//!
+//! A library marks what it does, with no set-up:
+//!
+//! ```
+//! fn decode(block: &[u8]) {
+//!     solco::trace_event!("codec", "decode", bytes = block.len());
+//!     // The slice lasts until the end of this scope.
+//! }
+//! ```
+//!
+//! An application starts a [`Session`], and opens the file at <https://ui.perfetto.dev>:
+//!
+//! ```
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # std::env::set_current_dir(&folder)?;
+//! let session = solco::Session::builder().file("app.perfetto-trace").start()?;
+//! solco::trace_instant!("app", "started");
+//! let report = session.finish()?;
+//! assert_eq!(report.events_lost, 0);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To record | Use |
+//! |---|---|
+//! | a scope on this thread | [`trace_event!`], or [`trace_scope!`] to hold the guard |
+//! | a slice that crosses `.await` or threads | [`trace_span!`] |
+//! | a future, with its polls | [`trace_task!`] |
+//! | a moment, a value, a frame | [`trace_instant!`], [`trace_counter!`], [`trace_frame!`] |
+//!
+//! With `default-features = false` the crate has the same API and no dependencies, and the
+//! macros optimise away until an application turns the `record` feature on.
+
+#[cfg(feature = "record")]
+mod clock;
+#[cfg(feature = "record")]
+mod encode;
+mod error;
+mod event;
+#[cfg(feature = "record")]
+mod os;
+mod record;
+mod session;
+#[cfg(feature = "record")]
+mod sink;
+
+pub use error::{Error, ErrorKind};
+pub use event::{
+    CounterValue, Flow, Flows, Name, Scope, Span, Task, Timestamp, Traced, Track, Unit, Value,
+};
+pub use record::WhenFull;
+pub use session::{Handle, MisnestedScope, Report, Session, SessionBuilder};
+#[cfg(feature = "attributes")]
+pub use solco_macros::trace;
+
+/// The names that instrumented code and applications use most.
+pub mod prelude {
+    pub use crate::{
+        Flow, Scope, Session, Span, Timestamp, Track, Unit, WhenFull, trace_counter, trace_enabled,
+        trace_event, trace_frame, trace_instant, trace_scope, trace_span, trace_task,
+    };
+}
+
+/// What the macros expand to. Not part of the API: it changes without notice.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::event::builder::{Event, Finish, form};
+    pub use crate::record::{Callsite, Metadata};
+}

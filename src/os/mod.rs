@@ -1,0 +1,17 @@
+//! Every call into the platform.
+#![allow(unsafe_code)]
+
+mod region;
+#[cfg(unix)]
+mod unix;
+
+pub(crate) use region::Region;
+#[cfg(unix)]
+pub(crate) use unix::*;
+
+/// The program's file name, for the process's track.
+pub(crate) fn process_name() -> String {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let name = std::path::Path::new(&program).file_name();
+    name.unwrap_or_default().to_string_lossy().into_owned()
+}

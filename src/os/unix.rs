@@ -1,0 +1,129 @@
+//! Linux, Android and macOS.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+#[cfg(target_vendor = "apple")]
+pub(crate) use apple::*;
+#[cfg(not(target_vendor = "apple"))]
+pub(crate) use linux::*;
+
+/// Nanoseconds on the clock that Perfetto calls BOOTTIME on this platform.
+pub(crate) fn boot_nanos() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    unsafe { libc::clock_gettime(BOOT_CLOCK, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// Runs `hook` when the process exits through `exit`, as a return from `main` does.
+pub(crate) fn on_process_exit(hook: extern "C" fn()) {
+    // SAFETY: `hook` is a function, so it lives as long as the program.
+    unsafe { libc::atexit(hook) };
+}
+
+/// Runs the hooks around every `fork`, on the thread that forks.
+pub(crate) fn on_fork(before: extern "C" fn(), parent: extern "C" fn(), child: extern "C" fn()) {
+    // SAFETY: the hooks are functions, so they live as long as the program.
+    unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
+}
+
+/// Leaves signals to the host's own threads, and turns SIGPIPE and SIGXFSZ into write errors.
+pub(crate) fn block_signals() {
+    let mut signals = MaybeUninit::<libc::sigset_t>::uninit();
+    // SAFETY: `sigfillset` initialises the set before the other calls read it.
+    unsafe {
+        libc::sigfillset(signals.as_mut_ptr());
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+            libc::sigdelset(signals.as_mut_ptr(), fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), ptr::null_mut());
+    }
+}
+
+#[cfg(not(target_vendor = "apple"))]
+mod linux {
+    use std::ffi::{CStr, c_void};
+    use std::sync::OnceLock;
+
+    pub(super) const BOOT_CLOCK: libc::clockid_t = libc::CLOCK_BOOTTIME;
+
+    pub(crate) fn thread_id() -> u64 {
+        // SAFETY: `gettid` takes no arguments and cannot fail.
+        unsafe { libc::syscall(libc::SYS_gettid) as u64 }
+    }
+
+    pub(crate) fn thread_name() -> String {
+        if thread_id() == u64::from(std::process::id()) {
+            return "main".to_owned();
+        }
+        let mut buffer = [0_u8; 16];
+        // SAFETY: `PR_GET_NAME` writes at most 16 bytes.
+        unsafe { libc::prctl(libc::PR_GET_NAME, buffer.as_mut_ptr()) };
+        let kernel_name = CStr::from_bytes_until_nul(&buffer).unwrap_or_default();
+        // The kernel keeps 15 bytes. Ask std only then: it panics late in a thread's exit.
+        let may_be_cut = kernel_name.count_bytes() == 15;
+        let full_name = may_be_cut.then(|| std::thread::current().name().map(str::to_owned));
+        full_name.flatten().unwrap_or_else(|| kernel_name.to_string_lossy().into_owned())
+    }
+
+    /// Runs `hook` as this thread exits, after its `thread_local!` destructors, which may trace.
+    /// Returns false if that cannot be arranged.
+    pub(crate) fn on_thread_exit(hook: fn()) -> bool {
+        unsafe extern "C" fn run(hook: *mut c_void) {
+            // SAFETY: the key only ever holds the `fn()` that is stored below.
+            unsafe { std::mem::transmute::<*mut c_void, fn()>(hook)() }
+        }
+        static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+        let key = KEY.get_or_init(|| {
+            let mut key = 0;
+            // SAFETY: `key` is valid for the write.
+            (unsafe { libc::pthread_key_create(&mut key, Some(run)) } == 0).then_some(key)
+        });
+        // SAFETY: the key was created above and is never deleted.
+        key.is_some_and(|key| unsafe { libc::pthread_setspecific(key, hook as *const c_void) } == 0)
+    }
+
+    /// The kernel checks that the counter is steady and equal on all cores before it uses it.
+    pub(crate) fn trusts_cycle_counter() -> bool {
+        let path = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+        let source = std::fs::read_to_string(path).unwrap_or_default();
+        matches!(source.trim(), "tsc" | "arch_sys_counter")
+    }
+}
+
+#[cfg(target_vendor = "apple")]
+mod apple {
+    use std::cell::Cell;
+
+    /// The same clock as `mach_absolute_time`, which Perfetto's own producers read.
+    pub(super) const BOOT_CLOCK: libc::clockid_t = libc::CLOCK_UPTIME_RAW;
+
+    pub(crate) fn thread_id() -> u64 {
+        let mut id = 0;
+        // SAFETY: thread 0 means the caller, and `id` is valid for the write.
+        unsafe { libc::pthread_threadid_np(0, &mut id) };
+        id
+    }
+
+    pub(crate) fn thread_name() -> String {
+        std::thread::current().name().unwrap_or_default().to_owned()
+    }
+
+    /// Runs `hook` among this thread's `thread_local!` destructors. Returns false if it is too
+    /// late for that.
+    pub(crate) fn on_thread_exit(hook: fn()) -> bool {
+        struct Hook(Cell<fn()>);
+        impl Drop for Hook {
+            fn drop(&mut self) {
+                self.0.get()();
+            }
+        }
+        thread_local!(static HOOK: Hook = const { Hook(Cell::new(|| ())) });
+        HOOK.try_with(|slot| slot.0.set(hook)).is_ok()
+    }
+
+    pub(crate) fn trusts_cycle_counter() -> bool {
+        cfg!(target_arch = "aarch64")
+    }
+}

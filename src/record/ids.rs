@@ -1,0 +1,51 @@
+//! Ids for threads, tasks, spans and flows, with no shared counter on the hot path.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+const BLOCK: u64 = 1024;
+
+static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
+/// 0 until it is drawn.
+static SALT: AtomicU64 = AtomicU64::new(0);
+
+thread_local!(static NEXT: Cell<u64> = const { Cell::new(0) });
+
+/// A small number that is not 0, and that this process gives out once.
+#[inline]
+pub(crate) fn next() -> u64 {
+    let mut id = NEXT.get();
+    if id.is_multiple_of(BLOCK) {
+        id = start_block();
+    }
+    NEXT.set(id + 1);
+    id
+}
+
+#[cold]
+fn start_block() -> u64 {
+    NEXT_BLOCK.fetch_add(BLOCK, Relaxed) + 1
+}
+
+/// A random number for this process. Added to an id, it makes one that no other process uses.
+#[inline]
+pub(crate) fn salt() -> u64 {
+    match SALT.load(Relaxed) {
+        0 => draw_salt(),
+        salt => salt,
+    }
+}
+
+#[cold]
+fn draw_salt() -> u64 {
+    super::registry::guard_against_fork();
+    let entropy = (std::process::id(), crate::os::boot_nanos());
+    let salt = RandomState::new().hash_one(entropy) | 1;
+    SALT.compare_exchange(0, salt, Relaxed, Relaxed).err().unwrap_or(salt)
+}
+
+/// Makes a forked child draw a salt of its own.
+pub(super) fn reset() {
+    SALT.store(0, Relaxed);
+}

@@ -1,0 +1,70 @@
+//! Stands in for the recorder when it is not compiled in. No callsite ever gives a ticket then,
+//! so only the clock and the ids can be reached.
+
+pub(crate) mod clock {
+    pub const TICKS_APART: u64 = 1;
+
+    pub fn ticks() -> u64 {
+        0
+    }
+
+    #[inline]
+    pub fn boot_nanos() -> u64 {
+        0
+    }
+}
+
+pub(crate) mod ids {
+    #[inline]
+    pub fn next() -> u64 {
+        0
+    }
+
+    #[inline]
+    pub fn salt() -> u64 {
+        0
+    }
+}
+
+pub(crate) mod registry {
+    use crate::record::{Callsite, Metadata, Ticket};
+
+    pub fn register(_: &'static Callsite) -> Option<Ticket> {
+        None
+    }
+
+    #[inline]
+    pub fn callsite_for(_: Metadata) -> Option<&'static Callsite> {
+        None
+    }
+}
+
+pub(crate) mod writer {
+    use crate::record::Ticket;
+    use crate::record::field::Fields;
+    use crate::record::layout::{Kind, OpenScope};
+
+    pub fn event(
+        _: Ticket,
+        _: Kind,
+        _: u16,
+        _: impl FnOnce() -> u64,
+        _: impl Fields,
+    ) -> Option<u64> {
+        None
+    }
+
+    pub fn begin_scope(_: Ticket, _: u16, _: impl Fields) -> (OpenScope, u64) {
+        (OpenScope::NONE, 0)
+    }
+
+    pub fn end_scope(_: OpenScope, _: u64) {}
+
+    pub fn scope_arguments(_: OpenScope, _: impl Fields) {}
+
+    pub fn end_span(_: Ticket, _: u16, _: u64, _: impl Fields) {}
+
+    pub fn count_lost_event(_: Ticket) {}
+
+    pub fn count_lost_argument() {}
+}

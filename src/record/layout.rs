@@ -1,0 +1,230 @@
+//! The layout of records, in 64-bit words. Shared-memory buffers store it, so numbers that are in
+//! use keep their meaning.
+//!
+//! ```text
+//! record  header, time, field...
+//! header  bits 0..8 kind | 8..24 length in words | 24..48 callsite id | 48..64 flags
+//!         (a scope's end or late argument has its begin's ring position in bits 24..64)
+//! field   label, body padded to whole words
+//! label   bits 0..7 tag | 7 cut short | 8..32 body length in bytes | 32..64 extra
+//! ```
+//!
+//! Records hold ids and copies, never pointers, so another process can read them.
+
+/// A word in memory order.
+pub(crate) type Word = [u8; 8];
+
+/// The length of a record without fields.
+pub(crate) const BARE_WORDS: usize = 2;
+pub(crate) const MAX_RECORD_WORDS: usize = u16::MAX as usize;
+pub(crate) const MAX_CALLSITE_ID: u32 = (1 << 24) - 1;
+
+/// Defines a byte-sized enum and its conversion from a stored byte.
+macro_rules! stored_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $number:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u8)]
+        pub enum $name { $($(#[$about])* $variant = $number,)* }
+
+        impl $name {
+            #[inline]
+            pub(crate) fn from_byte(byte: u8) -> Option<Self> {
+                match byte { $($number => Some(Self::$variant),)* _ => None }
+            }
+        }
+    };
+}
+
+stored_enum! {
+    /// What a record says.
+    Kind {
+        /// The ring has a new owner: its unique id, its tid and its name.
+        ThreadStart = 1,
+        ThreadEnd = 2,
+        ScopeBegin = 3,
+        ScopeEnd = 4,
+        /// Arguments for a scope that is open.
+        ScopeArgs = 5,
+        Instant = 6,
+        Counter = 7,
+        Frame = 8,
+        /// A slice that is not tied to the thread. Its end may be in any ring.
+        SpanBegin = 9,
+        SpanEnd = 10,
+        /// The thread waited for room, from the record's time until the ticks in its field.
+        Wait = 11,
+        /// An entry of the callsite table.
+        Callsite = 12,
+    }
+}
+
+stored_enum! {
+    /// What a field holds. A value belongs to the `Key` before it, or else to the callsite's
+    /// next key.
+    Tag {
+        Unsigned = 1,
+        Signed = 2,
+        Float = 3,
+        /// The value is `extra`.
+        Bool = 4,
+        None = 5,
+        Text = 6,
+        /// The next `extra` values are its items.
+        List = 7,
+        /// A duration in ticks.
+        Ticks = 8,
+        /// A 128-bit integer, signed if `extra` is 1.
+        Wide = 9,
+        Key = 16,
+        /// The event's name, where it is not the callsite's.
+        Name = 17,
+        Flow = 18,
+        FlowEnd = 19,
+        /// One level of a track's path, from the root down. `extra` is its order.
+        Track = 20,
+        /// A counter's unit: Perfetto's number in `extra`, or else a name.
+        Unit = 21,
+        /// The id of the track that a span has to itself. `extra` is its [`Group`].
+        Place = 22,
+        /// The id of the task that the event is part of.
+        Task = 23,
+    }
+}
+
+/// Bits of [`Header::flags`].
+pub(crate) mod flag {
+    /// The time is in boot nanoseconds, not ticks.
+    pub const BOOT_TIME: u16 = 1;
+    /// A frame mark before this one was not recorded.
+    pub const AFTER_GAP: u16 = 2;
+    /// The event is a poll, the creation or a wake-up of its callsite's task.
+    pub const POLL: u16 = 4;
+    pub const SPAWN: u16 = 8;
+    pub const WAKE: u16 = 16;
+}
+
+/// The first word of a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Header(pub u64);
+
+impl Header {
+    /// A header whose length is still to be set.
+    #[inline(always)]
+    pub const fn new(kind: Kind, callsite: u32, flags: u16) -> Self {
+        Self(kind as u64 | (callsite as u64) << 24 | (flags as u64) << 48)
+    }
+
+    /// The header of a record about the scope that began at `position`.
+    #[inline(always)]
+    pub const fn for_scope(kind: Kind, position: u64) -> Self {
+        Self(kind as u64 | position << 24)
+    }
+
+    #[inline(always)]
+    pub const fn with_words(self, words: usize) -> Self {
+        Self(self.0 | (words as u64) << 8)
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> Option<Kind> {
+        Kind::from_byte(self.0 as u8)
+    }
+
+    #[inline(always)]
+    pub const fn words(self) -> usize {
+        (self.0 >> 8) as u16 as usize
+    }
+
+    #[inline(always)]
+    pub const fn callsite(self) -> u32 {
+        (self.0 >> 24) as u32 & MAX_CALLSITE_ID
+    }
+
+    #[inline(always)]
+    pub const fn flags(self) -> u16 {
+        (self.0 >> 48) as u16
+    }
+
+    #[inline(always)]
+    pub const fn has(self, flag: u16) -> bool {
+        self.flags() & flag != 0
+    }
+
+    /// The bare end of the scope that began at `position`. It serves as that scope's identity.
+    #[inline(always)]
+    pub const fn scope_end(position: u64) -> Self {
+        Self::for_scope(Kind::ScopeEnd, position).with_words(BARE_WORDS)
+    }
+
+    /// The identity of the scope that this end or late argument belongs to.
+    #[inline(always)]
+    pub const fn scope(self) -> Self {
+        Self::scope_end(self.0 >> 24)
+    }
+}
+
+/// The first word of a field.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Label(pub u64);
+
+impl Label {
+    #[inline(always)]
+    pub const fn new(tag: Tag, cut: bool, bytes: usize, extra: u32) -> Self {
+        Self(tag as u64 | (cut as u64) << 7 | (bytes as u64) << 8 | (extra as u64) << 32)
+    }
+
+    pub fn tag(self) -> Option<Tag> {
+        Tag::from_byte(self.0 as u8 & 0x7f)
+    }
+
+    pub const fn is_cut(self) -> bool {
+        self.0 & 0x80 != 0
+    }
+
+    pub const fn bytes(self) -> usize {
+        (self.0 as u32 >> 8) as usize
+    }
+
+    pub const fn extra(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
+/// Which spans the viewer draws as one track: those of a callsite, or of one lane of its tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Group(pub u32);
+
+impl Group {
+    /// The lane of spans outside any task, and of tasks for which no other was free.
+    pub const SHARED_LANE: u8 = 64;
+
+    #[inline(always)]
+    pub const fn new(callsite: u32, lane: u8) -> Self {
+        Self(callsite << 8 | lane as u32)
+    }
+
+    pub const fn callsite(self) -> u32 {
+        self.0 >> 8
+    }
+
+    pub const fn lane(self) -> u8 {
+        self.0 as u8
+    }
+}
+
+/// What ends an open scope. All zero stands for a scope that is not being recorded.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OpenScope {
+    pub generation: u32,
+    pub end: Header,
+}
+
+impl OpenScope {
+    pub const NONE: Self = Self { generation: 0, end: Header(0) };
+
+    #[inline(always)]
+    pub const fn is_recorded(self) -> bool {
+        self.generation != 0
+    }
+}

@@ -1,0 +1,49 @@
+//! The calling thread's half of the work: records, and the rings that carry them to the drain.
+//!
+//! Without the `record` feature, `inert` stands in for the parts that need a recorder.
+
+mod callsite;
+#[cfg_attr(not(feature = "record"), allow(dead_code))]
+pub(crate) mod field;
+#[cfg_attr(not(feature = "record"), allow(dead_code))]
+pub(crate) mod layout;
+pub(crate) mod scratch;
+
+#[cfg(feature = "record")]
+pub(crate) mod ids;
+#[cfg(feature = "record")]
+pub(crate) mod reader;
+#[cfg(feature = "record")]
+pub(crate) mod recorder;
+#[cfg(feature = "record")]
+pub(crate) mod registry;
+#[cfg(feature = "record")]
+pub(crate) mod ring;
+#[cfg(feature = "record")]
+pub(crate) mod table;
+#[cfg(feature = "record")]
+pub(crate) mod writer;
+
+#[cfg(not(feature = "record"))]
+mod inert;
+#[cfg(not(feature = "record"))]
+pub(crate) use inert::{clock, ids, registry, writer};
+
+#[cfg(feature = "record")]
+pub(crate) use crate::clock;
+pub use callsite::{Callsite, Metadata, Ticket};
+
+/// Whether the recorder is compiled in.
+pub(crate) const COMPILED_IN: bool = cfg!(feature = "record");
+
+/// What a thread does when it records faster than the drain writes, and its ring fills up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// Wait for room, and show the pause as a slice. If the drain makes no progress for a
+    /// second, events are dropped and counted until it moves again.
+    #[default]
+    Wait,
+    /// Never wait: drop the event, or the whole slice, and count it.
+    Drop,
+}

@@ -1,0 +1,104 @@
+//! Reads records back. The words may come from a damaged file, so nothing here trusts them.
+
+use std::borrow::Cow;
+
+use super::layout::{BARE_WORDS, Header, Label, Tag, Word};
+
+/// Ends a string or list that was cut short.
+pub(crate) const CUT_MARK: &str = "…[cut]";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Record<'a> {
+    pub header: Header,
+    pub time: u64,
+    pub fields: FieldReader<'a>,
+}
+
+impl<'a> Record<'a> {
+    /// The record at the start of `words`, if all of it is there.
+    #[inline]
+    pub fn first(words: &'a [Word]) -> Option<Self> {
+        let [header, time] = words.first_chunk()?.map(u64::from_ne_bytes);
+        let header = Header(header);
+        Some(Self { header, time, fields: FieldReader(words.get(BARE_WORDS..header.words())?) })
+    }
+
+    /// The whole records at the start of `words`.
+    pub fn all(mut words: &'a [Word]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let record = Self::first(words)?;
+            words = &words[record.header.words()..];
+            Some(record)
+        })
+    }
+
+    /// The first field with `tag`.
+    #[inline]
+    pub fn field(&self, tag: Tag) -> Option<Field<'a>> {
+        self.fields.into_iter().find(|field| field.tag == tag)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct FieldReader<'a>(pub &'a [Word]);
+
+impl<'a> Iterator for FieldReader<'a> {
+    type Item = Field<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Field<'a>> {
+        let (label, rest) = self.0.split_first()?;
+        let label = Label(u64::from_ne_bytes(*label));
+        let (body, rest) = rest.split_at_checked(label.bytes().div_ceil(8))?;
+        self.0 = rest;
+        Some(Field { tag: label.tag()?, label, body })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Field<'a> {
+    pub tag: Tag,
+    pub label: Label,
+    body: &'a [Word],
+}
+
+impl<'a> Field<'a> {
+    /// Word `index` of the body.
+    #[inline]
+    pub fn word(&self, index: usize) -> u64 {
+        self.body.get(index).copied().map_or(0, u64::from_ne_bytes)
+    }
+
+    #[inline]
+    pub fn number(&self) -> u64 {
+        self.word(0)
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &'a [u8] {
+        &self.body.as_flattened()[..self.label.bytes()]
+    }
+
+    /// The bytes, if a quick look shows that they are the same as `text`.
+    #[inline]
+    pub fn plain_ascii(&self) -> Option<&'a [u8]> {
+        let is_plain = self.bytes().iter().fold(true, |plain, byte| plain & (*byte as i8 > 0));
+        (is_plain && !self.label.is_cut()).then(|| self.bytes())
+    }
+
+    /// The text as it is shown: marked if it was cut, and with NUL as `␀`, because the viewer's
+    /// SQL would end the string there.
+    pub fn text(&self) -> Cow<'a, str> {
+        let mut text = match str::from_utf8(self.bytes()) {
+            Ok(text) => Cow::Borrowed(text),
+            Err(_) => String::from_utf8_lossy(self.bytes()),
+        };
+        if text.contains('\0') {
+            text = text.replace('\0', "␀").into();
+        }
+        if self.label.is_cut() {
+            text.to_mut().push_str(CUT_MARK);
+        }
+        text
+    }
+}

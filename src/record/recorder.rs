@@ -1,0 +1,250 @@
+//! What the recording threads of one session share with its drain.
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::WhenFull;
+use super::field::{Fields, Out, limit_to_fit};
+use super::layout::{BARE_WORDS, Header};
+use super::ring::{Producer, Ring};
+use super::table::Table;
+use crate::os::Region;
+
+/// How long a thread waits on a drain that makes no progress.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// A new thread takes over a ring that is still half full only if this many are idle.
+const ENOUGH_IDLE_RINGS: usize = 8;
+
+/// The memory that a session records into.
+pub(crate) struct Storage {
+    /// [`Storage::LOSS_WORDS`] long.
+    pub losses: Region,
+    pub table: Region,
+    /// For records that belong to no thread, and for ends that find their thread's ring full.
+    pub common_ring: Ring,
+    /// Gives a new ring, or `None` at the limit.
+    pub next_ring: Box<dyn FnMut() -> Option<Ring> + Send>,
+}
+
+impl Storage {
+    pub const LOSS_WORDS: usize = 2;
+
+    /// Memory that only this process sees. None of it is resident until it is used.
+    pub fn private(ring_words: usize) -> io::Result<Self> {
+        let ring = |words| {
+            let region = Region::anonymous(Ring::region_words(words))?;
+            Ring::new(region).ok_or(io::Error::from(io::ErrorKind::InvalidInput))
+        };
+        // Made now, so that a size that cannot be mapped is an error at the start.
+        let mut first = Some(ring(ring_words)?);
+        Ok(Self {
+            losses: Region::anonymous(Self::LOSS_WORDS)?,
+            table: Region::anonymous(8 << 20)?,
+            common_ring: ring(512 << 10)?,
+            next_ring: Box::new(move || first.take().or_else(|| ring(ring_words).ok())),
+        })
+    }
+}
+
+/// What never reached a ring.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Losses {
+    pub events: u64,
+    pub arguments: u64,
+}
+
+impl Losses {
+    pub fn read<'a>(counts: &Region, rings: impl IntoIterator<Item = &'a Ring>) -> Self {
+        let in_rings = rings.into_iter().map(Ring::lost).fold(0, u64::saturating_add);
+        let events = counts[0].load(Relaxed).saturating_add(in_rings);
+        Self { events, arguments: counts[1].load(Relaxed) }
+    }
+}
+
+struct Rings {
+    /// A ring's index here is its identity. The common ring is the first.
+    all: Vec<Ring>,
+    /// Those whose thread has exited, oldest first.
+    idle: VecDeque<Ring>,
+    next: Box<dyn FnMut() -> Option<Ring> + Send>,
+}
+
+pub(crate) struct Recorder {
+    pub generation: u32,
+    pub table: Table,
+    pub losses: Region,
+    when_full: WhenFull,
+    /// `None` once the session has ended, so that a parked thread pins only its own ring.
+    rings: Mutex<Option<Rings>>,
+    common: Mutex<Producer>,
+    common_ring: Ring,
+    drain: OnceLock<Thread>,
+    progress: AtomicU64,
+    /// The value of `progress` at which a thread last ran out of patience.
+    stalled_at: AtomicU64,
+    closed: AtomicBool,
+}
+
+impl Recorder {
+    pub fn new(storage: Storage, when_full: WhenFull) -> Self {
+        static GENERATIONS: AtomicU32 = AtomicU32::new(1);
+        let common = Producer::new();
+        common.attach(storage.common_ring.clone());
+        let all = vec![storage.common_ring.clone()];
+        Self {
+            generation: GENERATIONS.fetch_add(1, Relaxed),
+            table: Table(storage.table),
+            losses: storage.losses,
+            when_full,
+            rings: Mutex::new(Some(Rings { all, idle: VecDeque::new(), next: storage.next_ring })),
+            common: Mutex::new(common),
+            common_ring: storage.common_ring,
+            drain: OnceLock::new(),
+            progress: AtomicU64::new(1),
+            stalled_at: AtomicU64::new(0),
+            closed: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn lend_ring(&self) -> Option<Ring> {
+        let mut rings = self.rings.lock();
+        let rings = rings.as_mut()?;
+        let has_room = |ring: &Ring| ring.backlog() <= ring.capacity() / 2;
+        let reuse =
+            rings.idle.front().is_some_and(has_room) || rings.idle.len() >= ENOUGH_IDLE_RINGS;
+        if !reuse && let Some(ring) = (rings.next)() {
+            rings.all.push(ring.clone());
+            return Some(ring);
+        }
+        rings.idle.pop_front()
+    }
+
+    pub(super) fn return_ring(&self, ring: Ring) {
+        if let Some(rings) = self.rings.lock().as_mut() {
+            rings.idle.push_back(ring);
+        }
+    }
+
+    /// Extends `known` with the rings made since the last call.
+    pub fn discover_rings(&self, known: &mut Vec<Ring>) {
+        if let Some(rings) = self.rings.lock().as_ref() {
+            known.extend_from_slice(&rings.all[known.len()..]);
+        }
+    }
+
+    pub fn count_lost_events(&self, events: u64) {
+        self.losses[0].fetch_add(events, Relaxed);
+    }
+
+    pub(super) fn count_lost_argument(&self) {
+        self.losses[1].fetch_add(1, Relaxed);
+    }
+
+    /// Writes to the common ring, or counts the record as lost.
+    pub fn write_common(&self, header: Header, time: u64, fields: &impl Fields) {
+        let room = self.common_ring.max_record() - BARE_WORDS;
+        let Some(limit) = limit_to_fit(&|limit| fields.words(limit), room) else {
+            return self.count_lost_events(1);
+        };
+        let words = BARE_WORDS + fields.words(limit);
+        let common = self.common.lock();
+        if common.refill(words) && common.take(words) {
+            // SAFETY: `common` is attached from `new` until `drop`.
+            unsafe {
+                common.write(|out| {
+                    out.word(header.with_words(words).0);
+                    out.word(time);
+                    fields.put(out, limit);
+                });
+            }
+        } else {
+            self.count_lost_events(1);
+        }
+        self.wake_drain_for(&self.common_ring);
+    }
+
+    pub fn set_drain(&self, thread: Thread) {
+        self.drain.get_or_init(|| thread);
+    }
+
+    pub fn wake_drain(&self) {
+        if let Some(drain) = self.drain.get() {
+            drain.unpark();
+        }
+    }
+
+    /// Wakes the drain if `ring` holds enough to be worth it.
+    pub(super) fn wake_drain_for(&self, ring: &Ring) {
+        if ring.backlog() >= ring.max_record() {
+            self.wake_drain();
+        }
+    }
+
+    /// Called by the drain to show that it is not stuck.
+    pub fn note_progress(&self) {
+        self.progress.fetch_add(1, Relaxed);
+    }
+
+    /// Calls `done`, which may block briefly, until it succeeds or the drain has made no
+    /// progress for `patience`.
+    pub fn wait_on_drain<T>(
+        &self,
+        patience: Duration,
+        mut done: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        let (mut progress, mut stuck) = (self.progress.load(Relaxed), Duration::ZERO);
+        while stuck < patience {
+            self.wake_drain();
+            let start = Instant::now();
+            if let Some(result) = done() {
+                return Some(result);
+            }
+            // Capped, so that time for which the whole process was stopped does not count.
+            stuck += start.elapsed().min(Duration::from_millis(100));
+            let latest = self.progress.load(Relaxed);
+            if latest != progress {
+                (progress, stuck) = (latest, Duration::ZERO);
+            }
+        }
+        None
+    }
+
+    pub(super) fn may_wait(&self) -> bool {
+        self.when_full == WhenFull::Wait
+            && !self.closed.load(Relaxed)
+            && self.stalled_at.load(Relaxed) != self.progress.load(Relaxed)
+    }
+
+    /// Sleeps until `has_room`, the end of the session, or a stall, which is then latched.
+    pub(super) fn wait_for_room(&self, has_room: impl Fn() -> bool) {
+        let mut nap = Duration::from_micros(20);
+        let waited = self.wait_on_drain(PATIENCE, || {
+            std::thread::sleep(nap);
+            nap = (nap + nap / 4).min(Duration::from_millis(10));
+            (has_room() || !self.may_wait()).then_some(())
+        });
+        if waited.is_none() {
+            self.stalled_at.store(self.progress.load(Relaxed), Relaxed);
+        }
+    }
+
+    /// Called once the drain will read no more.
+    pub fn close(&self) {
+        self.closed.store(true, Relaxed);
+        let _rings = self.rings.lock().take();
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.common.get_mut().detach();
+    }
+}

@@ -1,0 +1,282 @@
+//! A ring of words with one producer, the traced thread, and one consumer, the drain.
+//!
+//! ```text
+//! word 0   written: how many words the producer has published, ever
+//! word 1   how many events the producer has lost
+//! word 16  released: how many words the consumer is done with, ever
+//! word 32  the data, a power of two long; position p is at p modulo that length
+//! ```
+//!
+//! Positions in `released..written` belong to the consumer and the rest to the producer. Each
+//! side hands words over with a `Release` store of its own count, which the other loads with
+//! `Acquire`. Every access is atomic, so a reader in another process sees at worst stale words.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::field::Out;
+use super::layout::{MAX_RECORD_WORDS, Word};
+use crate::os::Region;
+
+const WRITTEN: usize = 0;
+const LOST: usize = 1;
+/// Two cache lines on, since processors fetch lines in pairs.
+const RELEASED: usize = 16;
+const DATA: usize = 32;
+
+/// The memory of a ring. Clones share it.
+#[derive(Clone)]
+pub(crate) struct Ring(Region);
+
+impl Ring {
+    /// How long a region a ring of `capacity` words needs.
+    pub const fn region_words(capacity: usize) -> usize {
+        DATA + capacity
+    }
+
+    /// Gives `None` unless the region is as long as `region_words` of a power of two.
+    pub fn new(region: Region) -> Option<Self> {
+        region.len().checked_sub(DATA)?.is_power_of_two().then_some(Self(region))
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.0.len() - DATA
+    }
+
+    /// The length of the longest record that it takes.
+    pub fn max_record(&self) -> usize {
+        (self.capacity() / 4).min(MAX_RECORD_WORDS)
+    }
+
+    pub fn written(&self) -> u64 {
+        self.0[WRITTEN].load(Acquire)
+    }
+
+    pub fn released(&self) -> u64 {
+        self.0[RELEASED].load(Acquire)
+    }
+
+    /// How many words wait for the consumer.
+    pub fn backlog(&self) -> usize {
+        let released = self.released();
+        self.written().saturating_sub(released) as usize
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.0[LOST].load(Relaxed)
+    }
+
+    /// For the producer alone, which spares it a locked instruction.
+    pub fn count_lost(&self) {
+        self.0[LOST].store(self.lost() + 1, Relaxed);
+    }
+
+    /// Fills `copy` with the words from `position` on.
+    pub fn copy(&self, position: u64, copy: &mut [Word]) {
+        let (wrapped, first) = self.0[DATA..].split_at(position as usize & (self.capacity() - 1));
+        let (head, tail) = copy.split_at_mut(first.len().min(copy.len()));
+        for (to, from) in [(head, first), (tail, wrapped)] {
+            for (to, from) in to.iter_mut().zip(from) {
+                *to = from.load(Relaxed).to_ne_bytes();
+            }
+        }
+    }
+
+    /// Lets the producer overwrite everything before `position`.
+    pub fn release(&self, position: u64) {
+        self.0[RELEASED].store(position, Release);
+    }
+}
+
+/// The writing end of a ring, or of none. It has no destructor, so that it can be a `const`
+/// thread-local, and keeps its ring alive until `detach`.
+///
+/// Room is taken in two steps. `refill` turns free words into credit, an instalment at a time,
+/// and `take` spends credit without touching shared memory. Words may be taken long before they
+/// are written, which is how a scope keeps room for its end.
+pub(crate) struct Producer {
+    /// The start of the ring's region. Null if there is no ring.
+    region: Cell<*const AtomicU64>,
+    mask: Cell<usize>,
+    position: Cell<u64>,
+    credit: Cell<usize>,
+    /// The position up to which credit has been given.
+    granted: Cell<u64>,
+    ring: Cell<Option<ManuallyDrop<Ring>>>,
+}
+
+// SAFETY: the pointer is into `ring`, which is `Send` and moves with it.
+unsafe impl Send for Producer {}
+
+impl Producer {
+    pub const fn new() -> Self {
+        Self {
+            region: Cell::new(ptr::null()),
+            mask: Cell::new(0),
+            position: Cell::new(0),
+            credit: Cell::new(0),
+            granted: Cell::new(0),
+            ring: Cell::new(None),
+        }
+    }
+
+    /// Carries on where the ring's last producer stopped.
+    pub fn attach(&self, ring: Ring) {
+        drop(self.detach());
+        self.region.set(ring.0.as_ptr());
+        self.mask.set(ring.capacity() - 1);
+        self.position.set(ring.written());
+        self.granted.set(ring.written());
+        self.ring.set(Some(ManuallyDrop::new(ring)));
+    }
+
+    pub fn detach(&self) -> Option<Ring> {
+        self.region.set(ptr::null());
+        self.credit.set(0);
+        self.ring.take().map(ManuallyDrop::into_inner)
+    }
+
+    /// How many words were taken and are not yet written.
+    pub fn reserved(&self) -> usize {
+        (self.granted.get() - self.position.get()) as usize - self.credit.get()
+    }
+
+    /// Takes `words` words if there is credit for them.
+    #[inline(always)]
+    pub fn take(&self, words: usize) -> bool {
+        let (left, short) = self.credit.get().overflowing_sub(words);
+        if !short {
+            self.credit.set(left);
+        }
+        !short
+    }
+
+    /// Gets credit for at least `words` words, if the ring has them free.
+    pub fn refill(&self, words: usize) -> bool {
+        let Some(ring) = self.ring.take() else { return false };
+        let free = (ring.released() + ring.capacity() as u64).saturating_sub(self.granted.get());
+        // Small instalments bring the thread back here in time to wake the drain. They also keep
+        // a record that passes `take` within `max_record`.
+        let instalment = words.max(ring.max_record() / 2);
+        let more = instalment.saturating_sub(self.credit.get()).min(free as usize);
+        self.ring.set(Some(ring));
+        self.granted.set(self.granted.get() + more as u64);
+        self.credit.set(self.credit.get() + more);
+        self.credit.get() >= words
+    }
+
+    /// Where the next record will start.
+    #[inline(always)]
+    pub fn position(&self) -> u64 {
+        self.position.get()
+    }
+
+    /// Publishes what `fill` writes, which must be no more than was taken for it.
+    ///
+    /// # Safety
+    ///
+    /// A ring must be attached, and must stay so while `fill` runs.
+    #[inline(always)]
+    pub unsafe fn write(&self, fill: impl FnOnce(&mut Cursor)) {
+        let (region, mask) = (self.region.get(), self.mask.get());
+        let mut cursor = Cursor { region, mask, position: self.position.get() };
+        fill(&mut cursor);
+        self.position.set(cursor.position);
+        // SAFETY: the caller vouches for the ring, whose region starts with this word.
+        unsafe { &*region.add(WRITTEN) }.store(cursor.position, Release);
+    }
+}
+
+/// Appends to the record that a [`Producer`] is writing.
+pub(crate) struct Cursor {
+    region: *const AtomicU64,
+    mask: usize,
+    position: u64,
+}
+
+impl Out for Cursor {
+    #[inline(always)]
+    fn word(&mut self, word: u64) {
+        // SAFETY: a cursor exists only inside `Producer::write`, which keeps the ring attached,
+        // and the mask keeps the index inside the ring's data.
+        let slot = unsafe { &*self.region.add(DATA + (self.position as usize & self.mask)) };
+        slot.store(word, Relaxed);
+        self.position += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const CAPACITY: usize = 64;
+
+    #[derive(Clone, Debug)]
+    enum Step {
+        Write { words: usize, reserve: usize },
+        WriteReserved,
+        Consume(usize),
+        ChangeOwner,
+    }
+
+    fn step() -> impl Strategy<Value = Step> {
+        prop_oneof![
+            6 => (1..=14_usize, 0..=2_usize).prop_map(|(words, reserve)| Step::Write { words, reserve }),
+            4 => Just(Step::WriteReserved),
+            3 => (0..CAPACITY).prop_map(Step::Consume),
+            1 => Just(Step::ChangeOwner),
+        ]
+    }
+
+    proptest! {
+        #[test]
+        fn behaves_like_a_bounded_queue(steps in prop::collection::vec(step(), 0..300)) {
+            let ring = Ring::new(Region::anonymous(Ring::region_words(CAPACITY)).unwrap()).unwrap();
+            let producer = Producer::new();
+            producer.attach(ring.clone());
+            let (mut queue, mut reserved, mut numbers) = (VecDeque::new(), 0, 1_u64..);
+            let mut write = |queue: &mut VecDeque<u64>, words| {
+                let values: Vec<_> = numbers.by_ref().take(words).collect();
+                // SAFETY: the ring is attached between steps.
+                unsafe { producer.write(|out| values.iter().for_each(|value| out.word(*value))) };
+                queue.extend(values);
+            };
+            for step in steps {
+                match step {
+                    Step::Write { words, reserve } => {
+                        let need = words + reserve;
+                        let taken = producer.take(need) || producer.refill(need) && producer.take(need);
+                        prop_assert_eq!(taken, queue.len() + reserved + need <= CAPACITY);
+                        if taken {
+                            write(&mut queue, words);
+                            reserved += reserve;
+                        }
+                    }
+                    Step::WriteReserved => write(&mut queue, std::mem::take(&mut reserved)),
+                    Step::Consume(most) => {
+                        let mut copy = vec![[0; 8]; most.min(ring.backlog())];
+                        ring.copy(ring.released(), &mut copy);
+                        ring.release(ring.released() + copy.len() as u64);
+                        for word in copy {
+                            prop_assert_eq!(Some(u64::from_ne_bytes(word)), queue.pop_front());
+                        }
+                    }
+                    Step::ChangeOwner => {
+                        producer.attach(producer.detach().unwrap());
+                        reserved = 0;
+                    }
+                }
+                prop_assert_eq!((ring.backlog(), producer.reserved()), (queue.len(), reserved));
+            }
+            producer.detach();
+        }
+    }
+}

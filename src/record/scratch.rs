@@ -1,0 +1,163 @@
+//! Buffers for what cannot go straight into the ring. Each thread reuses a few, so that
+//! recording does not allocate once it is warm.
+
+use std::cell::RefCell;
+use std::fmt::{self, Write};
+
+use super::field::{Fields, MAX_VALUE_BYTES, Out, Text, limit_to_fit};
+use super::layout::{Label, Tag};
+use super::writer;
+
+const BUFFERS_KEPT: usize = 16;
+/// The most words that a guard holds for later: one string of full length, and as much again.
+const MAX_HELD_WORDS: usize = 2 * MAX_VALUE_BYTES / 8;
+
+thread_local!(static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) });
+
+/// Skips `work` at thread exit, and when an allocator that traces re-enters it.
+fn with_spare<R>(work: impl FnOnce(&mut Vec<Vec<u8>>) -> R) -> Option<R> {
+    SPARE.try_with(|spare| Some(work(&mut *spare.try_borrow_mut().ok()?))).ok()?
+}
+
+struct Buffer(Vec<u8>);
+
+impl Buffer {
+    fn take() -> Self {
+        Self(with_spare(Vec::pop).flatten().unwrap_or_default())
+    }
+
+    #[inline(never)]
+    fn give_back(&mut self) {
+        self.0.clear();
+        with_spare(|spare| {
+            if spare.len() < BUFFERS_KEPT {
+                spare.push(std::mem::take(&mut self.0));
+            }
+        });
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        if super::COMPILED_IN && self.0.capacity() != 0 {
+            self.give_back();
+        }
+    }
+}
+
+impl Write for Buffer {
+    /// Keeps one byte past the limit, which shows the cut, and ignores the rest. It reports no
+    /// error, because a `Display` impl may unwrap it.
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let room = MAX_VALUE_BYTES + 1 - self.0.len();
+        self.0.extend_from_slice(&text.as_bytes()[..text.len().min(room)]);
+        Ok(())
+    }
+}
+
+/// Text that was formatted before the ring is borrowed, since formatting runs the user's code.
+pub struct Formatted {
+    tag: Tag,
+    buffer: Buffer,
+}
+
+impl Formatted {
+    pub(crate) fn new(tag: Tag, arguments: fmt::Arguments<'_>) -> Self {
+        let mut buffer = Buffer::take();
+        if buffer.write_fmt(arguments).is_err() {
+            let _ = buffer.write_str("<formatting failed>");
+        }
+        Self { tag, buffer }
+    }
+
+    fn text(&self) -> Text<'_> {
+        Text { tag: self.tag, extra: 0, bytes: &self.buffer.0 }
+    }
+}
+
+impl Fields for Formatted {
+    fn words(&self, limit: usize) -> usize {
+        self.text().words(limit)
+    }
+
+    fn put(&self, out: &mut impl Out, limit: usize) {
+        self.text().put(out, limit);
+    }
+}
+
+/// Fields that a guard holds until it writes its record.
+pub(crate) struct Held(Buffer);
+
+impl Held {
+    #[inline(always)]
+    pub const fn new() -> Self {
+        Self(Buffer(Vec::new()))
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.0.is_empty()
+    }
+
+    /// Adds `fields`, cut to the room that is left, or else counts them as lost.
+    pub fn push(&mut self, fields: impl Fields) {
+        if fields.words(MAX_VALUE_BYTES) == 0 {
+            return;
+        }
+        if self.0.0.capacity() == 0 {
+            self.0 = Buffer::take();
+        }
+        let room = MAX_HELD_WORDS - self.0.0.len() / 8;
+        match limit_to_fit(&|limit| fields.words(limit), room) {
+            Some(limit) => fields.put(&mut self.0.0, limit),
+            None => writer::count_lost_argument(),
+        }
+    }
+
+    /// Each field's label and body.
+    fn each(&self) -> impl Iterator<Item = (Label, &[u8])> {
+        let mut rest = self.0.0.as_slice();
+        std::iter::from_fn(move || {
+            let (label, after) = rest.split_first_chunk()?;
+            let label = Label(u64::from_ne_bytes(*label));
+            rest = after.get(label.bytes().next_multiple_of(8)..)?;
+            Some((label, &after[..label.bytes()]))
+        })
+    }
+
+    /// A text that a small ring needs cut further than it is.
+    fn too_long(label: Label, bytes: &[u8], limit: usize) -> Option<Text<'_>> {
+        let tag = label.tag().filter(|_| bytes.len() > limit)?;
+        Some(Text { tag, extra: label.extra(), bytes })
+    }
+}
+
+impl Fields for Held {
+    #[inline]
+    fn words(&self, limit: usize) -> usize {
+        if limit == MAX_VALUE_BYTES {
+            return self.0.0.len() / 8;
+        }
+        let words = |(label, bytes)| match Self::too_long(label, bytes, limit) {
+            Some(text) => text.words(limit),
+            None => 1 + bytes.len().div_ceil(8),
+        };
+        self.each().map(words).sum()
+    }
+
+    #[inline]
+    fn put(&self, out: &mut impl Out, limit: usize) {
+        if limit == MAX_VALUE_BYTES {
+            return out.bytes(&self.0.0);
+        }
+        for (label, bytes) in self.each() {
+            if let Some(text) = Self::too_long(label, bytes, limit) {
+                text.put(out, limit);
+            } else {
+                out.word(label.0);
+                out.bytes(bytes);
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The session's callsite table: the text behind the ids in records.
+//!
+//! Word 0 holds how many words follow, and word 1 how many entries. Each entry is a `Callsite`
+//! record with the line as its time and these `Text` fields: category, name, file, module and
+//! the keys. An entry is published before any record can carry its id, and never changes.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::Metadata;
+use super::field::{Fields, MAX_NAME_BYTES, Out, text};
+use super::layout::{BARE_WORDS, Header, Kind, MAX_CALLSITE_ID, MAX_RECORD_WORDS, Tag, Word};
+use crate::os::Region;
+
+const USED: usize = 0;
+const ENTRIES: usize = 1;
+const DATA: usize = 2;
+
+/// The id of every callsite that the table had no room for. Their events count as lost.
+pub(crate) const UNLISTED: u32 = 0;
+
+pub(crate) struct Table(pub Region);
+
+impl Table {
+    /// Adds an entry and returns its id. The registry's lock keeps callers apart.
+    pub(super) fn add(&self, metadata: &Metadata) -> u32 {
+        let fixed = [metadata.category, metadata.name, metadata.file, metadata.module];
+        let keys = metadata.keys.iter().map(|key| key.trim_start_matches("r#"));
+        let fields = fixed.into_iter().chain(keys).map(|it| text(Tag::Text, it));
+        let words = BARE_WORDS + fields.clone().map(|it| it.words(MAX_NAME_BYTES)).sum::<usize>();
+
+        let used = self.0[USED].load(Relaxed) as usize;
+        let id = self.0[ENTRIES].load(Relaxed) as u32 + 1;
+        let room = self.0.get(DATA + used..DATA + used + words);
+        let Some(room) = room.filter(|_| id <= MAX_CALLSITE_ID && words <= MAX_RECORD_WORDS) else {
+            return UNLISTED;
+        };
+        let mut out = room.iter();
+        out.word(Header::new(Kind::Callsite, id, 0).with_words(words).0);
+        out.word(metadata.line.into());
+        fields.for_each(|field| field.put(&mut out, MAX_NAME_BYTES));
+        self.0[ENTRIES].store(id.into(), Relaxed);
+        self.0[USED].store((used + words) as u64, Release);
+        id
+    }
+
+    /// A copy of the entries after the first `skip` words.
+    pub fn entries_after(&self, skip: usize) -> Vec<Word> {
+        let used = self.0[USED].load(Acquire) as usize;
+        let words = self.0[DATA..].iter().take(used).skip(skip);
+        words.map(|word| word.load(Relaxed).to_ne_bytes()).collect()
+    }
+}
+
+impl Out for std::slice::Iter<'_, AtomicU64> {
+    fn word(&mut self, word: u64) {
+        if let Some(slot) = self.next() {
+            slot.store(word, Relaxed);
+        }
+    }
+}

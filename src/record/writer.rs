@@ -1,0 +1,368 @@
+//! The hot path: this thread's writer.
+//!
+//! A record costs a comparison of generations, a subtraction from the credit, a clock read and
+//! its own stores. Everything else leaves through `make_room`.
+//!
+//! Invariant: `generation` is not 0 only while `producer` has a ring of that session.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use super::field::{Fields, MAX_VALUE_BYTES, Out, limit_to_fit, number, text};
+use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
+use super::recorder::Recorder;
+use super::ring::{Producer, Ring};
+use super::{Ticket, ids, registry};
+use crate::{clock, os};
+
+const WAIT_WORDS: usize = BARE_WORDS + 2;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Ready,
+    /// Inside the slow path, which allocates: an allocator that traces must not enter again.
+    Busy,
+    /// The thread is solco's own, or is working for it.
+    Muted,
+    Exited,
+}
+
+struct Attachment {
+    recorder: Arc<Recorder>,
+    ring: Ring,
+}
+
+/// Has no destructor, so it is there for the thread's whole life and costs no check to reach.
+struct Writer {
+    generation: Cell<u32>,
+    producer: Producer,
+    mode: Cell<Mode>,
+    attachment: Cell<Option<ManuallyDrop<Attachment>>>,
+}
+
+thread_local! {
+    static WRITER: Writer = const {
+        Writer {
+            generation: Cell::new(0),
+            producer: Producer::new(),
+            mode: Cell::new(Mode::Ready),
+            attachment: Cell::new(None),
+        }
+    };
+}
+
+/// What to do about a record that finds no room.
+#[derive(Clone, Copy, PartialEq)]
+enum IfLost {
+    CountEvent,
+    CountArgument,
+    /// The caller has another place for it.
+    Return,
+}
+
+/// What a record needs.
+#[derive(Clone, Copy)]
+struct Need {
+    generation: u32,
+    /// Words to keep for an end.
+    reserve: u8,
+    if_lost: IfLost,
+}
+
+impl Need {
+    #[inline(always)]
+    fn event(ticket: Ticket) -> Self {
+        Self { generation: ticket.generation(), reserve: 0, if_lost: IfLost::CountEvent }
+    }
+}
+
+/// Writes a record, and returns its position and time. `time` is called once there is room.
+#[inline(always)]
+fn write(
+    need: Need,
+    header: Header,
+    time: impl FnOnce() -> u64,
+    fields: &impl Fields,
+) -> Option<(u64, u64)> {
+    WRITER.with(
+        #[inline(always)]
+        |writer| {
+            let words = BARE_WORDS + fields.words(MAX_VALUE_BYTES);
+            if writer.generation.get() == need.generation
+                && writer.producer.take(words + usize::from(need.reserve))
+            {
+                // SAFETY: no ticket has generation 0, so there is a ring.
+                Some(unsafe {
+                    writer.put(header.with_words(words), time(), fields, MAX_VALUE_BYTES)
+                })
+            } else {
+                write_slowly(need, header, time, fields)
+            }
+        },
+    )
+}
+
+#[cold]
+#[inline(never)]
+fn write_slowly(
+    need: Need,
+    header: Header,
+    time: impl FnOnce() -> u64,
+    fields: &impl Fields,
+) -> Option<(u64, u64)> {
+    WRITER.with(|writer| {
+        let limit = writer.make_room(need, &|limit| BARE_WORDS + fields.words(limit))?;
+        let header = header.with_words(BARE_WORDS + fields.words(limit));
+        // SAFETY: `make_room` found room in a ring.
+        Some(unsafe { writer.put(header, time(), fields, limit) })
+    })
+}
+
+/// Records an event at the time that `time` gives, and returns that time.
+#[inline]
+pub(crate) fn event(
+    ticket: Ticket,
+    kind: Kind,
+    flags: u16,
+    time: impl FnOnce() -> u64,
+    fields: impl Fields,
+) -> Option<u64> {
+    write(Need::event(ticket), ticket.header(kind, flags), time, &fields).map(|(_, time)| time)
+}
+
+/// Begins a scope and keeps room for its end. Also returns its ticks.
+#[inline(always)]
+pub(crate) fn begin_scope(ticket: Ticket, flags: u16, fields: impl Fields) -> (OpenScope, u64) {
+    let need = Need { reserve: BARE_WORDS as u8, ..Need::event(ticket) };
+    match write(need, ticket.header(Kind::ScopeBegin, flags), clock::ticks, &fields) {
+        Some((position, ticks)) => {
+            (OpenScope { generation: need.generation, end: Header::scope_end(position) }, ticks)
+        }
+        None => (OpenScope::NONE, 0),
+    }
+}
+
+/// Ends a scope that this thread began, at `ticks`. An end from an earlier session is discarded.
+#[inline(always)]
+pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
+    WRITER.with(
+        #[inline(always)]
+        |writer| {
+            if scope.is_recorded() && writer.generation.get() == scope.generation {
+                // SAFETY: the generation is not 0, so there is a ring.
+                unsafe { writer.put(scope.end, ticks, &(), 0) };
+            }
+        },
+    );
+}
+
+/// Adds arguments to a scope that this thread began.
+pub(crate) fn scope_arguments(scope: OpenScope, fields: impl Fields) {
+    if scope.is_recorded() {
+        let need =
+            Need { generation: scope.generation, reserve: 0, if_lost: IfLost::CountArgument };
+        write(need, Header::for_scope(Kind::ScopeArgs, scope.end.0 >> 24), || 0, &fields);
+    }
+}
+
+/// Ends a span, in the common ring if this thread cannot.
+#[inline]
+pub(crate) fn end_span(ticket: Ticket, flags: u16, time: u64, fields: impl Fields) {
+    #[cold]
+    fn elsewhere(ticket: Ticket, header: Header, time: u64, fields: &impl Fields) {
+        if let Some(recorder) = registry::recorder(ticket.generation()) {
+            recorder.write_common(header, time, fields);
+        }
+    }
+    let need = Need { if_lost: IfLost::Return, ..Need::event(ticket) };
+    let header = ticket.header(Kind::SpanEnd, flags);
+    if write(need, header, || time, &fields).is_none() {
+        elsewhere(ticket, header, time, &fields);
+    }
+}
+
+/// Counts an event that cannot be recorded as it is.
+#[cold]
+pub(crate) fn count_lost_event(ticket: Ticket) {
+    if let Some(recorder) = registry::recorder(ticket.generation()) {
+        recorder.count_lost_events(1);
+    }
+}
+
+#[cold]
+pub(crate) fn count_lost_argument() {
+    if let Some(recorder) = registry::active_recorder() {
+        recorder.count_lost_argument();
+    }
+}
+
+/// Makes this thread's events vanish uncounted: the drain would otherwise feed itself.
+pub(crate) fn mute() {
+    WRITER.with(|writer| writer.mode.set(Mode::Muted));
+}
+
+/// Lets go of this thread's ring if it belongs to the session of `generation`, which has ended.
+pub(crate) fn leave(generation: u32) {
+    WRITER.with(|writer| {
+        if writer.generation.get() == generation && writer.mode.get() == Mode::Ready {
+            drop(writer.detach());
+        }
+    });
+}
+
+/// In a forked child: forgets the parent's ring without writing to it.
+pub(super) fn abandon_ring() {
+    WRITER.with(|writer| std::mem::forget(writer.detach()));
+}
+
+fn on_thread_exit() {
+    WRITER.with(|writer| {
+        writer.mode.set(Mode::Exited);
+        if writer.generation.get() != 0 {
+            let header = Header::new(Kind::ThreadEnd, 0, 0).with_words(BARE_WORDS);
+            // SAFETY: the generation is not 0, so there is a ring.
+            unsafe { writer.put(header, clock::ticks(), &(), 0) };
+        }
+        if let Some(Attachment { recorder, ring }) = writer.detach() {
+            recorder.return_ring(ring);
+        }
+    });
+}
+
+impl Writer {
+    /// Writes a record into room that was taken for it, and returns its position and time.
+    ///
+    /// # Safety
+    ///
+    /// The producer must have a ring.
+    #[inline(always)]
+    unsafe fn put(
+        &self,
+        header: Header,
+        time: u64,
+        fields: &impl Fields,
+        limit: usize,
+    ) -> (u64, u64) {
+        let position = self.producer.position();
+        // SAFETY: the caller vouches for the ring, and `Fields` never calls the writer.
+        unsafe {
+            self.producer.write(
+                #[inline(always)]
+                |out| {
+                    out.word(header.0);
+                    out.word(time);
+                    fields.put(out, limit);
+                },
+            );
+        }
+        (position, time)
+    }
+
+    /// Takes room for a record of `words_at(limit)` words and returns the limit, or deals with
+    /// the record's loss.
+    fn make_room(&self, need: Need, words_at: &dyn Fn(usize) -> usize) -> Option<usize> {
+        match self.mode.get() {
+            Mode::Ready => {}
+            Mode::Muted => return None,
+            Mode::Busy | Mode::Exited => {
+                let recorder = registry::recorder(need.generation)?;
+                count_lost(&recorder, None, need.if_lost);
+                return None;
+            }
+        }
+        self.mode.set(Mode::Busy);
+        if self.generation.get() != need.generation
+            && let Some(recorder) = registry::recorder(need.generation)
+            && !self.attach(&recorder)
+        {
+            count_lost(&recorder, None, need.if_lost);
+        }
+        let mut limit = None;
+        if self.generation.get() == need.generation
+            && let Some(attachment) = self.attachment.take()
+        {
+            limit = self.take_room(&attachment, need.reserve.into(), words_at);
+            if limit.is_none() {
+                count_lost(&attachment.recorder, Some(&attachment.ring), need.if_lost);
+            }
+            self.attachment.set(Some(attachment));
+        }
+        self.mode.set(Mode::Ready);
+        limit
+    }
+
+    fn take_room(
+        &self,
+        attachment: &Attachment,
+        reserve: usize,
+        words_at: &dyn Fn(usize) -> usize,
+    ) -> Option<usize> {
+        let Attachment { recorder, ring } = attachment;
+        let limit = limit_to_fit(words_at, ring.max_record() - reserve)?;
+        let words = words_at(limit) + reserve;
+        // Leaked or very deep scopes must not take the room that waiting depends on.
+        if reserve != 0 && self.producer.reserved() > ring.capacity() / 4 {
+            return None;
+        }
+        recorder.wake_drain_for(ring);
+        if !self.producer.refill(words) && recorder.may_wait() {
+            let start = clock::ticks();
+            // Waiting for more than this record makes pauses few.
+            let enough = self.producer.reserved() + words + ring.capacity() / 8;
+            recorder.wait_for_room(|| ring.capacity() - ring.backlog() >= enough);
+            if self.generation.get() != 0
+                && self.producer.refill(words + WAIT_WORDS)
+                && self.producer.take(WAIT_WORDS)
+            {
+                let header = Header::new(Kind::Wait, 0, 0).with_words(WAIT_WORDS);
+                // SAFETY: the generation is not 0, so there is a ring.
+                unsafe { self.put(header, start, &number(Tag::Unsigned, clock::ticks()), 0) };
+            }
+        }
+        (self.producer.refill(words) && self.producer.take(words)).then_some(limit)
+    }
+
+    /// Moves to a ring of `recorder` and introduces this thread in it.
+    fn attach(&self, recorder: &Arc<Recorder>) -> bool {
+        drop(self.detach());
+        let ring = os::on_thread_exit(on_thread_exit).then(|| recorder.lend_ring());
+        let Some(ring) = ring.flatten() else { return false };
+        self.producer.attach(ring.clone());
+        let attachment = Attachment { recorder: Arc::clone(recorder), ring };
+
+        let name = os::thread_name();
+        let numbers = (number(Tag::Unsigned, ids::next()), number(Tag::Unsigned, os::thread_id()));
+        let fields = (numbers, text(Tag::Name, &name));
+        let words_at = |limit| BARE_WORDS + fields.words(limit);
+        // The reserve is for `ThreadEnd`.
+        let Some(limit) = self.take_room(&attachment, BARE_WORDS, &words_at) else {
+            self.producer.detach();
+            recorder.return_ring(attachment.ring);
+            return false;
+        };
+        let header = Header::new(Kind::ThreadStart, 0, 0).with_words(words_at(limit));
+        // SAFETY: the ring was attached above.
+        unsafe { self.put(header, clock::ticks(), &fields, limit) };
+        self.attachment.set(Some(ManuallyDrop::new(attachment)));
+        self.generation.set(recorder.generation);
+        true
+    }
+
+    fn detach(&self) -> Option<Attachment> {
+        self.generation.set(0);
+        let attachment = self.attachment.take().map(ManuallyDrop::into_inner);
+        self.producer.detach();
+        attachment
+    }
+}
+
+fn count_lost(recorder: &Recorder, own_ring: Option<&Ring>, if_lost: IfLost) {
+    match (if_lost, own_ring) {
+        (IfLost::CountEvent, Some(ring)) => ring.count_lost(),
+        (IfLost::CountEvent, None) => recorder.count_lost_events(1),
+        (IfLost::CountArgument, _) => recorder.count_lost_argument(),
+        (IfLost::Return, _) => {}
+    }
+}

@@ -1,0 +1,99 @@
+//! A session's settings. They are checked when it starts.
+#![cfg_attr(not(feature = "record"), allow(dead_code))]
+
+use std::fmt;
+use std::io::Write;
+use std::path::PathBuf;
+
+use super::{Session, start};
+use crate::{Error, WhenFull};
+
+pub(super) enum Destination {
+    File(PathBuf),
+    Writer(Box<dyn Write + Send>),
+}
+
+/// Settings for a [`Session`]. It needs one destination; a later one replaces an earlier one.
+///
+/// ```
+/// use solco::{Session, WhenFull};
+///
+/// let session = Session::builder()
+///     .writer(std::io::sink())
+///     .categories("net.*, db, -net.poll")
+///     .ring_size(16 << 20)
+///     .when_full(WhenFull::Drop)
+///     .start()?;
+/// # Ok::<(), solco::Error>(())
+/// ```
+#[must_use = "nothing is recorded until `start` is called"]
+#[derive(Default)]
+pub struct SessionBuilder {
+    pub(super) destination: Option<Destination>,
+    pub(super) categories: String,
+    pub(super) ring_size: Option<usize>,
+    pub(super) when_full: WhenFull,
+    pub(super) source_locations: bool,
+    pub(super) compress: bool,
+}
+
+impl SessionBuilder {
+    /// Writes to a file, which is replaced if it exists. Its folder must exist.
+    pub fn file(self, path: impl Into<PathBuf>) -> Self {
+        Self { destination: Some(Destination::File(path.into())), ..self }
+    }
+
+    /// Writes to `writer`, from the drain thread, in large pieces of whole packets. It is
+    /// flushed after each, and dropped when the session finishes.
+    pub fn writer(self, writer: impl Write + Send + 'static) -> Self {
+        Self { destination: Some(Destination::Writer(Box::new(writer))), ..self }
+    }
+
+    /// Chooses categories with a list of patterns, such as `"net.*, db, -net.poll"`.
+    ///
+    /// - Commas separate patterns. `*` matches any text and `?` one character, in either case.
+    /// - `-` before a pattern excludes. Exclusion wins, but an exact name beats a wildcard.
+    /// - With no pattern that includes, everything else is on. That is also the default.
+    /// - Categories that start with `debug.` are on only for a pattern that starts with `debug`.
+    pub fn categories(self, filter: impl Into<String>) -> Self {
+        Self { categories: filter.into(), ..self }
+    }
+
+    /// The size of each thread's ring, in bytes: 4 KiB to 1 GiB, rounded up to a power of two.
+    /// The default, 4 MiB, holds 131,072 slices without arguments. A ring takes up memory only
+    /// as far as it has been filled, and one event can take a quarter of it.
+    pub fn ring_size(self, bytes: usize) -> Self {
+        Self { ring_size: Some(bytes), ..self }
+    }
+
+    /// What a thread does when its ring is full. The default is to wait.
+    pub fn when_full(self, when_full: WhenFull) -> Self {
+        Self { when_full, ..self }
+    }
+
+    /// Gives each slice and instant its file, line and module, for about 3 bytes more.
+    pub fn source_locations(self, on: bool) -> Self {
+        Self { source_locations: on, ..self }
+    }
+
+    /// Compresses a file or writer's packets with zlib, on the drain thread. The viewer reads
+    /// them as they are.
+    #[cfg(feature = "compress")]
+    pub fn compress(self, on: bool) -> Self {
+        Self { compress: on, ..self }
+    }
+
+    /// Starts recording. If it fails because of a setting or another session, no file is touched.
+    pub fn start(self) -> Result<Session, Error> {
+        start::start(self)
+    }
+}
+
+impl fmt::Debug for SessionBuilder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("SessionBuilder")
+            .field("categories", &self.categories)
+            .finish_non_exhaustive()
+    }
+}

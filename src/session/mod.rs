@@ -1,0 +1,149 @@
+//! Starting, steering and finishing a recording.
+
+mod builder;
+mod report;
+
+#[cfg(feature = "record")]
+mod control;
+#[cfg(feature = "record")]
+mod drain;
+#[cfg(feature = "record")]
+mod environment;
+#[cfg(feature = "record")]
+mod filter;
+#[cfg(feature = "record")]
+mod start;
+
+#[cfg(not(feature = "record"))]
+mod inert;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use builder::SessionBuilder;
+#[cfg(feature = "record")]
+use control::Control;
+#[cfg(not(feature = "record"))]
+use inert::{Control, environment, start};
+pub use report::{MisnestedScope, Report};
+
+use crate::Error;
+
+/// A recording. A process has at most one at a time.
+///
+/// It ends with [`finish`](Self::finish), when it is dropped, or when the process exits. Each
+/// leaves a complete trace, and no thread ever has to flush.
+///
+/// Without the `record` feature every session is inert: it starts, and writes nothing.
+#[must_use = "recording stops when the session is dropped; write `let _session = ..` to keep it"]
+#[derive(Debug)]
+pub struct Session {
+    handle: Handle,
+}
+
+/// Steers a [`Session`] from anywhere, without keeping it running.
+#[derive(Clone)]
+pub struct Handle {
+    /// `None` if the session is inert.
+    control: Option<Arc<Control>>,
+}
+
+impl Session {
+    /// Settings for a new session.
+    pub fn builder() -> SessionBuilder {
+        SessionBuilder::default()
+    }
+
+    /// Starts the session that the environment asks for, or an inert one if it asks for none.
+    ///
+    /// | Variable | Meaning |
+    /// |---|---|
+    /// | `SOLCO_TRACE` | the file to write; `%p` becomes the process id, and `%%` a `%` |
+    /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories) |
+    /// | `SOLCO_RING_SIZE` | [each thread's ring](SessionBuilder::ring_size), such as `16M` or `512 KiB` |
+    /// | `SOLCO_WHEN_FULL` | `wait` or `drop` |
+    /// | `SOLCO_SOURCE_LOCATIONS`, `SOLCO_COMPRESS` | `1` or `0` |
+    ///
+    /// ```
+    /// let _session = solco::Session::from_env()?;
+    /// # Ok::<(), solco::Error>(())
+    /// ```
+    pub fn from_env() -> Result<Self, Error> {
+        environment::builder()?.map_or(Ok(Self::new(None)), SessionBuilder::start)
+    }
+
+    fn new(control: Option<Arc<Control>>) -> Self {
+        Self { handle: Handle { control } }
+    }
+
+    /// A handle that other threads can keep.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// See [`Handle::is_recording`].
+    pub fn is_recording(&self) -> bool {
+        self.handle.is_recording()
+    }
+
+    /// See [`Handle::set_categories`].
+    pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
+        self.handle.set_categories(filter)
+    }
+
+    /// See [`Handle::flush`].
+    pub fn flush(&self) -> Result<(), Error> {
+        self.handle.flush()
+    }
+
+    /// Stops recording, writes what is left and closes the destination. Slices that are still
+    /// open show as unfinished.
+    ///
+    /// It fails if the destination failed at any time, or takes nothing for five seconds.
+    pub fn finish(mut self) -> Result<Report, Error> {
+        self.handle.control.take().map_or(Ok(Report::default()), |control| control.finish())
+    }
+}
+
+impl Drop for Session {
+    /// Finishes the session. Errors, losses and misnested scopes go to stderr.
+    fn drop(&mut self) {
+        if let Some(control) = self.handle.control.take() {
+            control.finish_aloud();
+        }
+    }
+}
+
+impl Handle {
+    /// The session's controls, unless it is inert, as it is in a forked child.
+    fn control(&self) -> Option<&Control> {
+        self.control.as_deref().filter(|control| control.is_ours())
+    }
+
+    /// Whether the session is running: not inert, and not finished.
+    pub fn is_recording(&self) -> bool {
+        self.control().is_some_and(Control::is_running)
+    }
+
+    /// Replaces the [category filter](SessionBuilder::categories). Slices that are open still
+    /// get their ends. A bad filter changes nothing.
+    pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
+        self.control().map_or(Ok(()), |control| control.set_categories(filter))
+    }
+
+    /// Waits until the destination has every event that any thread recorded before this call.
+    /// It does not wait for the disk. It fails as [`Session::finish`] does.
+    pub fn flush(&self) -> Result<(), Error> {
+        self.control().map_or(Ok(()), Control::flush)
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Handle").field("recording", &self.is_recording()).finish()
+    }
+}
+
+// The same with and without the recorder, whose internals would otherwise decide it.
+impl std::panic::UnwindSafe for Handle {}
+impl std::panic::RefUnwindSafe for Handle {}

@@ -1,0 +1,72 @@
+//! What a finished session says about itself.
+
+use std::fmt;
+
+/// What a session wrote and what it lost. A slice, an instant, a counter sample and a frame
+/// mark each count as one event.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Events that reached the destination.
+    pub events_written: u64,
+    /// Events that were recorded and did not. The trace shows them as data loss.
+    pub events_lost: u64,
+    /// Calls of `arg` that found no room, on slices that were written.
+    pub arguments_lost: u64,
+    /// The size of the trace.
+    pub bytes_written: u64,
+    /// How often a thread waited for room in its ring.
+    pub waits: u64,
+    /// Scopes that did not end in the reverse order of their starts.
+    pub misnested_scopes: Vec<MisnestedScope>,
+}
+
+/// A [`trace_event!`](crate::trace_event) or [`trace_scope!`](crate::trace_scope) whose slice
+/// overlapped another without nesting in it, usually because it was held across `.await`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MisnestedScope {
+    /// Its name, or its category if the name is made at run time.
+    pub name: String,
+    /// Its source file.
+    pub file: String,
+    /// Its line.
+    pub line: u32,
+    /// How often it happened.
+    pub count: u64,
+}
+
+impl Report {
+    /// Whether nothing was lost or misnested.
+    pub fn is_clean(&self) -> bool {
+        self.events_lost == 0 && self.arguments_lost == 0 && self.misnested_scopes.is_empty()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { events_written, bytes_written, events_lost, .. } = self;
+        write!(
+            formatter,
+            "{events_written} events written ({bytes_written} bytes), {events_lost} lost"
+        )?;
+        if self.arguments_lost != 0 {
+            write!(formatter, ", {} arguments lost", self.arguments_lost)?;
+        }
+        if self.waits != 0 {
+            write!(formatter, ", {} waits for a full ring", self.waits)?;
+        }
+        self.misnested_scopes.iter().try_for_each(|scope| write!(formatter, "\n{scope}"))
+    }
+}
+
+impl fmt::Display for MisnestedScope {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, file, line, count } = self;
+        write!(
+            formatter,
+            "{file}:{line}: scope {name:?} ended out of order {count} time(s); \
+             use `trace_span!` for a slice that crosses `.await` or outlives its parent"
+        )
+    }
+}

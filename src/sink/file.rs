@@ -1,0 +1,62 @@
+//! Creates trace files.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::{Error, ErrorKind};
+
+/// A file that no other session is writing.
+pub(crate) struct TraceFile(File);
+
+impl TraceFile {
+    pub fn create(path: &Path) -> Result<Self, Error> {
+        let failed = |cause| creation_error("trace file", path, &cause);
+        // Emptied only once it is locked, so that a second writer destroys nothing.
+        let file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
+            .map_err(failed)?;
+        if file.metadata().map_err(failed)?.is_file() {
+            if let Err(TryLockError::WouldBlock) = file.try_lock() {
+                let message = format!(
+                    "trace file {path:?} is being written by another process: choose another \
+                     name, or put `%p` into SOLCO_TRACE to give each process its own"
+                );
+                return Err(Error::new(ErrorKind::Io, message));
+            }
+            file.set_len(0).map_err(failed)?;
+        }
+        Ok(Self(file))
+    }
+}
+
+/// Says why `what` could not be made at `path`.
+pub(crate) fn creation_error(what: &str, path: &Path, cause: &io::Error) -> Error {
+    let error = Error::io(format_args!("cannot create {what} {path:?}"), cause);
+    match path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.exists()) {
+        Some(folder) if cause.kind() == io::ErrorKind::NotFound => {
+            error.and(format_args!("; folder {folder:?} does not exist, so create it first"))
+        }
+        _ => error,
+    }
+}
+
+impl Write for TraceFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl Drop for TraceFile {
+    /// A forked child shares the lock, and would otherwise keep it.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
