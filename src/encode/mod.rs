@@ -166,6 +166,12 @@ impl Encoder {
         }
     }
 
+    /// Makes the packets from here on independent of all earlier ones.
+    #[allow(dead_code)]
+    pub fn reopen(&mut self) {
+        self.streams.iter_mut().for_each(|stream| stream.sequence.close());
+    }
+
     /// Describes the process, so that even a trace without events loads and has a start.
     pub fn introduce(&mut self, context: Context<'_>) {
         self.pen(0, context).open_sequence(Time::Absolute(0));

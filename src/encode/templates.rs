@@ -9,13 +9,15 @@
 use super::Pen;
 use super::interning::{Identity, slot};
 use super::proto::track_event::Type;
-use super::thread::{MAX_DEPTH, Open};
-use super::wire::{Packets, field};
+use super::sequence::Bits;
+use super::thread::{MAX_DEPTH, Open, Thread};
+use super::wire::{Packets, field, short_varint};
+use crate::clock::Segment;
 use crate::record::layout::{BARE_WORDS, Header, Kind, MAX_CALLSITE_ID, Word};
 
 const TEMPLATE_BYTES: usize = 24;
 /// More than any packet here, with the overshoot of its fixed-size copies.
-const WINDOW: usize = 128;
+const WINDOW: usize = 64;
 /// How many records' room to ask for at a time.
 const STRIDE: usize = 512;
 const PLAIN_BEGIN: Header = Header::new(Kind::ScopeBegin, 0, 0).with_words(BARE_WORDS);
@@ -50,23 +52,8 @@ impl Template {
     }
 }
 
-/// A delta below 2^28 as a varint in the low bytes, and its length. Real deltas vary in length
-/// at random, so this does not branch.
 #[inline(always)]
-fn short_varint(value: u32) -> (u32, usize) {
-    let spread =
-        value & 0x7f | (value & 0x3f80) << 1 | (value & 0x1f_c000) << 2 | (value & 0xfe0_0000) << 3;
-    let last = (spread | 1).ilog2() / 8;
-    (spread | 0x80_8080 & ((1 << (8 * last)) - 1), last as usize + 1)
-}
-
-#[inline(always)]
-fn write_packet(
-    window: &mut [u8; WINDOW],
-    delta: u32,
-    signature: &Template,
-    event: &Template,
-) -> usize {
+fn write_packet(window: &mut [u8], delta: u32, signature: &Template, event: &Template) -> usize {
     let (delta, delta_len) = short_varint(delta);
     // The masks change nothing. They show the compiler that the copies fit.
     let signature_at = 3 + (delta_len & 7);
@@ -108,64 +95,103 @@ impl Pen<'_> {
     fn run_of_plain_scopes(&mut self, words: &[Word], position: u64) -> usize {
         let sequence = &mut *self.sequence;
         let is_plain =
-            |thread: &&mut super::Thread| thread.late.is_empty() && thread.floor <= sequence.nanos;
+            |thread: &&mut Thread| thread.late.is_empty() && thread.floor <= sequence.nanos;
         let Some(thread) = self.thread.as_mut().filter(is_plain).filter(|_| sequence.is_open)
         else {
             return 0;
         };
-        let signature = Template::new(self.out, |out| sequence.sign(out));
-        let end = Template::event(self.out, Type::SliceEnd, None);
-        let (named, segment, templates) =
-            (thread.innermost_named(), self.segment, self.templates.as_slice());
-        let (mut stack, mut now) = (std::mem::take(&mut thread.stack), sequence.nanos);
-        let (mut done, mut begun) = (0, 0);
-
-        for stride in words.as_chunks::<BARE_WORDS>().0.chunks(STRIDE) {
-            let (room, before, mut filled) = (self.out.room(STRIDE * WINDOW / 2), done, 0);
-            for record in stride {
-                let [header, ticks] = record.map(u64::from_ne_bytes);
-                let header = Header(header);
-                let Some(nanos) =
-                    segment.nanos(ticks).filter(|nanos| nanos.wrapping_sub(now) < 1 << 28)
-                else {
-                    break;
-                };
-                let Some(window) = room.get_mut(filled..).and_then(<[u8]>::first_chunk_mut) else {
-                    break;
-                };
-                let delta = (nanos - now) as u32;
-                if header.0 & !CALLSITE_BITS == PLAIN_BEGIN.0 {
-                    let is_ready = sequence.sites.contains(slot(header.callsite(), 0))
-                        && stack.len() < MAX_DEPTH;
-                    let Some(template) =
-                        templates.get(header.callsite() as usize).filter(|_| is_ready)
-                    else {
-                        break;
-                    };
-                    stack.push(Open {
-                        end: Header::scope_end(position.wrapping_add(done as u64)),
-                        begin: header,
-                    });
-                    filled += write_packet(window, delta, &signature, template);
-                    begun += 1;
-                } else if Some(header) != named && stack.pop_if(|top| top.end == header).is_some() {
-                    filled += write_packet(window, delta, &signature, &end);
-                } else {
-                    break;
-                }
-                (now, done) = (nanos, done + BARE_WORDS);
-            }
-            self.out.advance(filled);
-            if done - before < STRIDE * BARE_WORDS {
+        let mut run = Run {
+            signature: Template::new(self.out, |out| sequence.sign(out)),
+            end: Template::event(self.out, Type::SliceEnd, None),
+            templates: self.templates,
+            interned: &sequence.sites,
+            named: thread.innermost_named(),
+            segment: self.segment,
+            nanos: sequence.nanos,
+            position,
+        };
+        let (depth, mut done) = (thread.stack.len(), 0);
+        for stride in words.as_chunks().0.chunks(STRIDE) {
+            let (records, bytes) =
+                run.encode(stride, &mut thread.stack, self.out.room((STRIDE + 2) * WINDOW));
+            self.out.advance(bytes);
+            done += records;
+            if records < STRIDE {
                 break;
             }
         }
-
-        thread.stack = stack;
         if done != 0 {
-            (sequence.nanos, thread.floor) = (now, now);
-            self.tally.written += begun;
+            (sequence.nanos, thread.floor) = (run.nanos, run.nanos);
+            self.tally.written += ((done + thread.stack.len() - depth) / 2) as u64;
         }
-        done
+        done * BARE_WORDS
+    }
+}
+
+/// What the inner loop needs, and nothing that it could alias.
+struct Run<'a> {
+    signature: Template,
+    end: Template,
+    templates: &'a [Template],
+    interned: &'a Bits,
+    named: Option<Header>,
+    segment: Segment,
+    nanos: u64,
+    position: u64,
+}
+
+impl Run<'_> {
+    /// Stops at the first record that is not plain. Returns how many records and bytes it did.
+    #[inline(never)]
+    fn encode(
+        &mut self,
+        records: &[[Word; BARE_WORDS]],
+        stack: &mut Vec<Open>,
+        room: &mut [u8],
+    ) -> (usize, usize) {
+        let (mut done, mut filled, mut now) = (0, 0, self.nanos);
+        let read = |index: usize, now: u64| {
+            let [header, ticks] = records.get(index)?.map(u64::from_ne_bytes);
+            let delta = self.segment.nanos(ticks)?.wrapping_sub(now);
+            (delta < 1 << 28).then_some((Header(header), delta as u32))
+        };
+        while let Some((header, delta)) = read(done, now)
+            && let Some(window) =
+                room.get_mut(filled..).and_then(<[u8]>::first_chunk_mut::<{ 2 * WINDOW }>)
+        {
+            if header.0 & !CALLSITE_BITS == PLAIN_BEGIN.0 {
+                let is_ready =
+                    self.interned.contains(slot(header.callsite(), 0)) && stack.len() < MAX_DEPTH;
+                let Some(template) =
+                    self.templates.get(header.callsite() as usize).filter(|_| is_ready)
+                else {
+                    break;
+                };
+                let end = Header::scope_end(self.position.wrapping_add((done * BARE_WORDS) as u64));
+                let bytes = write_packet(window, delta, &self.signature, template);
+                (done, filled, now) = (done + 1, filled + bytes, now + u64::from(delta));
+                // Most scopes hold no other, and never need to go on the stack.
+                match read(done, now).filter(|(next, _)| *next == end) {
+                    Some((_, delta)) => {
+                        filled += write_packet(
+                            &mut window[bytes & (WINDOW - 1)..],
+                            delta,
+                            &self.signature,
+                            &self.end,
+                        );
+                        (done, now) = (done + 1, now + u64::from(delta));
+                    }
+                    None => stack.push(Open { end, begin: header }),
+                }
+            } else if Some(header) != self.named && stack.pop_if(|top| top.end == header).is_some()
+            {
+                filled += write_packet(window, delta, &self.signature, &self.end);
+                (done, now) = (done + 1, now + u64::from(delta));
+            } else {
+                break;
+            }
+        }
+        (self.nanos, self.position) = (now, self.position.wrapping_add((done * BARE_WORDS) as u64));
+        (done, filled)
     }
 }

@@ -55,6 +55,39 @@ pub(crate) mod field {
     }
 }
 
+/// The low 28 bits of `value`, seven to a byte.
+#[inline(always)]
+const fn spread(value: u32) -> u32 {
+    value & 0x7f | (value & 0x3f80) << 1 | (value & 0x1f_c000) << 2 | (value & 0xfe0_0000) << 3
+}
+
+/// A value below 2^28 as a varint in the low bytes, and its length.
+#[inline(always)]
+pub(super) const fn short_varint(value: u32) -> (u32, usize) {
+    if value < 0x80 {
+        return (value, 1);
+    }
+    // Real time deltas vary in length at random, so there is no further branch.
+    let last = (spread(value) | 1).ilog2() / 8;
+    (spread(value) | 0x80_8080 & ((1 << (8 * last)) - 1), last as usize + 1)
+}
+
+/// Writes a varint into at least 12 bytes, all of which it may overwrite, and returns its length.
+#[inline(always)]
+fn put_varint(room: &mut [u8], mut value: u64) -> usize {
+    let mut at = 0;
+    for _ in 0..2 {
+        if value < 1 << 28 {
+            break;
+        }
+        room[at..at + 4].copy_from_slice(&(spread(value as u32) | 0x8080_8080).to_le_bytes());
+        (at, value) = (at + 4, value >> 28);
+    }
+    let (last, len) = short_varint(value as u32);
+    room[at..at + 4].copy_from_slice(&last.to_le_bytes());
+    at + len
+}
+
 /// Whole packets, framed as a trace file frames them.
 #[derive(Default)]
 pub(crate) struct Packets {
@@ -106,47 +139,37 @@ impl Packets {
         self.len += bytes.len();
     }
 
+    /// Writes a field's key and then `value` as a varint. No field here needs over two bytes.
     #[inline(always)]
-    fn varint(&mut self, mut value: u64) {
-        let (room, mut last) = (&mut self.room(10)[..10], 0);
-        while value >= 0x80 && last < 9 {
-            room[last] = value as u8 | 0x80;
-            value >>= 7;
-            last += 1;
-        }
-        room[last] = value as u8;
-        self.len += last + 1;
-    }
-
-    #[inline(always)]
-    fn key(&mut self, field: u32, wire_type: u32) {
-        self.varint((field << 3 | wire_type).into());
+    fn key_and_varint(&mut self, field: u32, wire_type: u32, value: u64) {
+        let (key, key_len) = short_varint(field << 3 | wire_type);
+        let room = &mut self.room(16)[..16];
+        room[..4].copy_from_slice(&key.to_le_bytes());
+        self.len += key_len + put_varint(&mut room[key_len..], value);
     }
 
     #[inline(always)]
     pub fn uint(&mut self, field: u32, value: u64) {
-        self.key(field, 0);
-        self.varint(value);
+        self.key_and_varint(field, 0, value);
     }
 
     #[inline(always)]
     pub fn fixed64(&mut self, field: u32, value: u64) {
-        self.key(field, 1);
+        self.key_and_varint(field, 1, 0);
+        self.len -= 1;
         self.raw(&value.to_le_bytes());
     }
 
     #[inline(always)]
     pub fn bytes(&mut self, field: u32, bytes: impl AsRef<[u8]>) {
-        self.key(field, 2);
-        self.varint(bytes.as_ref().len() as u64);
+        self.key_and_varint(field, 2, bytes.as_ref().len() as u64);
         self.raw(bytes.as_ref());
     }
 
     /// Writes a nested message. Its length gets one byte, and the body moves if that is too few.
     #[inline(always)]
     pub fn message(&mut self, field: u32, body: impl FnOnce(&mut Self)) {
-        self.key(field, 2);
-        self.raw(&[0]);
+        self.key_and_varint(field, 2, 0);
         let start = self.len;
         body(self);
         match self.len - start {
@@ -158,20 +181,18 @@ impl Packets {
     #[cold]
     fn widen_length(&mut self, start: usize) {
         let (end, length) = (self.len, self.len - start);
-        let extra = prost::length_delimiter_len(length) - 1;
-        // `varint` may look at ten bytes, but changes only its own.
-        self.room(10);
-        self.buffer.copy_within(start..end, start + extra);
-        self.len = start - 1;
-        self.varint(length as u64);
-        self.len = end + extra;
+        let mut varint = [0; 12];
+        let varint_len = put_varint(&mut varint, length as u64);
+        self.room(varint_len);
+        self.buffer.copy_within(start..end, start - 1 + varint_len);
+        self.buffer[start - 1..][..varint_len].copy_from_slice(&varint[..varint_len]);
+        self.len += varint_len - 1;
     }
 
     /// Writes a packet that is too rare to be worth writing by hand.
     pub fn packet(&mut self, packet: &TracePacket) {
         let length = packet.encoded_len();
-        self.key(field::PACKET, 2);
-        self.varint(length as u64);
+        self.key_and_varint(field::PACKET, 2, length as u64);
         if packet.encode(&mut self.room(length)).is_ok() {
             self.len += length;
         }

@@ -55,15 +55,40 @@ impl Span {
     /// Returns the id, or 0 if the begin was lost, and the ticks.
     #[inline(never)]
     fn write_begin(ticket: Ticket, track: impl MaybeTrack, fields: impl Fields) -> (u64, u64) {
-        let (id, own_group) = (ids::next(), Group::new(ticket.callsite(), Group::SHARED_LANE));
-        let start = task::with_current(ticket, |task| {
-            let group = task.map_or(own_group, |task| task.group);
-            let track = track.get().or(task.and_then(|task| task.track.as_ref()));
-            let in_task = task.map(|task| number(Tag::Task, task.id));
-            let fields = ((place(id, group), in_task), (track.map(Track::path), &fields));
-            writer::event(ticket, Kind::SpanBegin, 0, clock::ticks, fields)
-        });
+        let id = ids::next();
+        let start = if track.get().is_none() && !task::is_inside_one() {
+            let place = place(id, Group::new(ticket.callsite(), Group::SHARED_LANE));
+            writer::event(ticket, Kind::SpanBegin, 0, clock::ticks, (place, fields))
+        } else {
+            Self::write_placed_begin(ticket, id, track.get(), fields)
+        };
         start.map_or((0, 0), |start| (id, start))
+    }
+
+    #[inline(never)]
+    fn write_placed_begin(
+        ticket: Ticket,
+        id: u64,
+        track: Option<&Track>,
+        fields: impl Fields,
+    ) -> Option<u64> {
+        task::with_current(
+            ticket,
+            #[inline(always)]
+            |task| {
+                let own_group = Group::new(ticket.callsite(), Group::SHARED_LANE);
+                let place = place(id, task.map_or(own_group, |task| task.group));
+                let track = track.or(task.and_then(|task| task.track.as_ref())).map(Track::path);
+                let task = task.map(|task| number(Tag::Task, task.id));
+                writer::event(
+                    ticket,
+                    Kind::SpanBegin,
+                    0,
+                    clock::ticks,
+                    ((place, task), (track, fields)),
+                )
+            },
+        )
     }
 
     /// Adds an argument that was learned after the start. It replaces one with the same key.

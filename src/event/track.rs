@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::span::place;
 use super::{Name, Timestamp};
-use crate::record::field::{Fields, Out, Text, text};
+use crate::record::field::{Fields, MAX_NAME_BYTES, Out, Text, text};
 use crate::record::layout::{Group, Kind, Tag, flag};
 use crate::record::{COMPILED_IN, Callsite, Metadata, Ticket, ids, registry, writer};
 
@@ -115,10 +115,10 @@ impl Path<'_> {
 /// Ignores the limit of a crowded record: a name cut shorter would be another track.
 impl Fields for Path<'_> {
     fn words(&self, _: usize) -> usize {
-        self.fields().map(|level| level.words(usize::MAX)).sum()
+        self.fields().map(|level| level.words(MAX_NAME_BYTES)).sum()
     }
 
     fn put(&self, out: &mut impl Out, _: usize) {
-        self.fields().for_each(|level| level.put(out, usize::MAX));
+        self.fields().for_each(|level| level.put(out, MAX_NAME_BYTES));
     }
 }

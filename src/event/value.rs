@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::record::field::{Fields, Fixed, Number, Out, Text, number, text};
+use crate::record::field::{Fields, Fixed, MAX_VALUE_BYTES, Number, Out, Text, number, text};
 use crate::record::layout::{Label, Tag};
 use crate::record::scratch::Formatted;
 
@@ -146,7 +146,8 @@ impl<T: Plain> List<'_, T> {
     /// How many items are kept, and their words. The last may run over the limit.
     fn kept(&self, limit: usize) -> (usize, usize) {
         let (mut count, mut words) = (0, 0);
-        while let Some(item) = self.0.get(count).filter(|_| words * 8 < limit) {
+        while let Some(item) = self.0.get(count).filter(|_| words * 8 < limit.min(MAX_VALUE_BYTES))
+        {
             count += 1;
             words += item.capture().words(limit);
         }

@@ -7,6 +7,9 @@ pub(crate) const MAX_VALUE_BYTES: usize = 64 << 10;
 /// The most bytes kept of a name or key.
 pub(crate) const MAX_NAME_BYTES: usize = 1 << 10;
 
+/// The limit for fields that are known to be shorter than any other.
+pub(crate) const NO_LIMIT: usize = usize::MAX;
+
 /// Where fields go.
 pub trait Out {
     /// Appends one word.
@@ -141,6 +144,9 @@ pub(crate) const fn text(tag: Tag, text: &str) -> Text<'_> {
 impl Text<'_> {
     #[inline(always)]
     fn kept(&self, limit: usize) -> &[u8] {
+        if limit == NO_LIMIT {
+            return self.bytes;
+        }
         let limit = if self.tag == Tag::Text { limit } else { limit.min(MAX_NAME_BYTES) };
         if self.bytes.len() <= limit { self.bytes } else { cut(self.bytes, limit) }
     }

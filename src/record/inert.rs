@@ -62,7 +62,7 @@ pub(crate) mod writer {
 
     pub fn scope_arguments(_: OpenScope, _: impl Fields) {}
 
-    pub fn end_span(_: Ticket, _: u16, _: u64, _: impl Fields) {}
+    pub fn end_span(_: Ticket, _: u16, _: u64, _: impl Fields + Copy) {}
 
     pub fn count_lost_event(_: Ticket) {}
 

@@ -27,6 +27,7 @@ const LOST: usize = 1;
 /// Two cache lines on, since processors fetch lines in pairs.
 const RELEASED: usize = 16;
 const DATA: usize = 32;
+const PREFETCH_WORDS: usize = 128;
 
 /// The memory of a ring. Clones share it.
 #[derive(Clone)]
@@ -173,6 +174,21 @@ impl Producer {
     #[inline(always)]
     pub fn position(&self) -> u64 {
         self.position.get()
+    }
+
+    /// Asks for the cache lines that a record of `words` words will need a little later. The
+    /// drain read them last, and taking one back from another die costs several records' time.
+    #[inline(always)]
+    pub fn prefetch(&self, words: usize) {
+        for line in 0..=usize::from(words > 4) {
+            let ahead = self.position.get() as usize + PREFETCH_WORDS + 8 * line;
+            let _address = self.region.get().wrapping_add(DATA + (ahead & self.mask.get()));
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: a prefetch is only a hint. It cannot fault, and changes no memory.
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+            }
+        }
     }
 
     /// Publishes what `fill` writes, which must be no more than was taken for it.

@@ -136,7 +136,7 @@ impl Held {
 impl Fields for Held {
     #[inline]
     fn words(&self, limit: usize) -> usize {
-        if limit == MAX_VALUE_BYTES {
+        if limit >= MAX_VALUE_BYTES {
             return self.0.0.len() / 8;
         }
         let words = |(label, bytes)| match Self::too_long(label, bytes, limit) {
@@ -148,7 +148,7 @@ impl Fields for Held {
 
     #[inline]
     fn put(&self, out: &mut impl Out, limit: usize) {
-        if limit == MAX_VALUE_BYTES {
+        if limit >= MAX_VALUE_BYTES {
             return out.bytes(&self.0.0);
         }
         for (label, bytes) in self.each() {

@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::field::{Fields, MAX_VALUE_BYTES, Out, limit_to_fit, number, text};
+use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number, text};
 use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
 use super::recorder::Recorder;
 use super::ring::{Producer, Ring};
@@ -78,30 +78,34 @@ impl Need {
     }
 }
 
+/// Unlike `with`, this is always inlined along with its caller's work.
+#[inline(always)]
+fn this_writer() -> &'static Writer {
+    // SAFETY: a `const` thread-local without a destructor lives as long as its thread, and the
+    // reference cannot leave the thread, because `Writer` is not `Sync`.
+    unsafe { &*WRITER.with(std::ptr::from_ref) }
+}
+
 /// Writes a record, and returns its position and time. `time` is called once there is room.
 #[inline(always)]
 fn write(
     need: Need,
     header: Header,
     time: impl FnOnce() -> u64,
-    fields: &impl Fields,
+    fields: impl Fields,
 ) -> Option<(u64, u64)> {
-    WRITER.with(
-        #[inline(always)]
-        |writer| {
-            let words = BARE_WORDS + fields.words(MAX_VALUE_BYTES);
-            if writer.generation.get() == need.generation
-                && writer.producer.take(words + usize::from(need.reserve))
-            {
-                // SAFETY: no ticket has generation 0, so there is a ring.
-                Some(unsafe {
-                    writer.put(header.with_words(words), time(), fields, MAX_VALUE_BYTES)
-                })
-            } else {
-                write_slowly(need, header, time, fields)
-            }
-        },
-    )
+    let (writer, words) = (this_writer(), BARE_WORDS + fields.words(NO_LIMIT));
+    // A record this short has nothing to cut.
+    if words <= MAX_NAME_BYTES / 8
+        && writer.generation.get() == need.generation
+        && writer.producer.take(words + usize::from(need.reserve))
+    {
+        writer.producer.prefetch(words);
+        // SAFETY: no ticket has generation 0, so there is a ring.
+        Some(unsafe { writer.put(header.with_words(words), time(), &fields, NO_LIMIT) })
+    } else {
+        write_slowly(need, header, time, fields)
+    }
 }
 
 #[cold]
@@ -110,18 +114,17 @@ fn write_slowly(
     need: Need,
     header: Header,
     time: impl FnOnce() -> u64,
-    fields: &impl Fields,
+    fields: impl Fields,
 ) -> Option<(u64, u64)> {
-    WRITER.with(|writer| {
-        let limit = writer.make_room(need, &|limit| BARE_WORDS + fields.words(limit))?;
-        let header = header.with_words(BARE_WORDS + fields.words(limit));
-        // SAFETY: `make_room` found room in a ring.
-        Some(unsafe { writer.put(header, time(), fields, limit) })
-    })
+    let writer = this_writer();
+    let limit = writer.make_room(need, &|limit| BARE_WORDS + fields.words(limit))?;
+    let header = header.with_words(BARE_WORDS + fields.words(limit));
+    // SAFETY: `make_room` found room in a ring.
+    Some(unsafe { writer.put(header, time(), &fields, limit) })
 }
 
 /// Records an event at the time that `time` gives, and returns that time.
-#[inline]
+#[inline(always)]
 pub(crate) fn event(
     ticket: Ticket,
     kind: Kind,
@@ -129,14 +132,14 @@ pub(crate) fn event(
     time: impl FnOnce() -> u64,
     fields: impl Fields,
 ) -> Option<u64> {
-    write(Need::event(ticket), ticket.header(kind, flags), time, &fields).map(|(_, time)| time)
+    write(Need::event(ticket), ticket.header(kind, flags), time, fields).map(|(_, time)| time)
 }
 
 /// Begins a scope and keeps room for its end. Also returns its ticks.
 #[inline(always)]
 pub(crate) fn begin_scope(ticket: Ticket, flags: u16, fields: impl Fields) -> (OpenScope, u64) {
     let need = Need { reserve: BARE_WORDS as u8, ..Need::event(ticket) };
-    match write(need, ticket.header(Kind::ScopeBegin, flags), clock::ticks, &fields) {
+    match write(need, ticket.header(Kind::ScopeBegin, flags), clock::ticks, fields) {
         Some((position, ticks)) => {
             (OpenScope { generation: need.generation, end: Header::scope_end(position) }, ticks)
         }
@@ -147,15 +150,11 @@ pub(crate) fn begin_scope(ticket: Ticket, flags: u16, fields: impl Fields) -> (O
 /// Ends a scope that this thread began, at `ticks`. An end from an earlier session is discarded.
 #[inline(always)]
 pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
-    WRITER.with(
-        #[inline(always)]
-        |writer| {
-            if scope.is_recorded() && writer.generation.get() == scope.generation {
-                // SAFETY: the generation is not 0, so there is a ring.
-                unsafe { writer.put(scope.end, ticks, &(), 0) };
-            }
-        },
-    );
+    let writer = this_writer();
+    if scope.is_recorded() && writer.generation.get() == scope.generation {
+        // SAFETY: the generation is not 0, so there is a ring.
+        unsafe { writer.put(scope.end, ticks, &(), 0) };
+    }
 }
 
 /// Adds arguments to a scope that this thread began.
@@ -163,23 +162,24 @@ pub(crate) fn scope_arguments(scope: OpenScope, fields: impl Fields) {
     if scope.is_recorded() {
         let need =
             Need { generation: scope.generation, reserve: 0, if_lost: IfLost::CountArgument };
-        write(need, Header::for_scope(Kind::ScopeArgs, scope.end.0 >> 24), || 0, &fields);
+        write(need, Header::for_scope(Kind::ScopeArgs, scope.end.0 >> 24), || 0, fields);
     }
 }
 
 /// Ends a span, in the common ring if this thread cannot.
-#[inline]
-pub(crate) fn end_span(ticket: Ticket, flags: u16, time: u64, fields: impl Fields) {
+#[inline(always)]
+pub(crate) fn end_span(ticket: Ticket, flags: u16, time: u64, fields: impl Fields + Copy) {
     #[cold]
-    fn elsewhere(ticket: Ticket, header: Header, time: u64, fields: &impl Fields) {
+    #[inline(never)]
+    fn elsewhere(ticket: Ticket, header: Header, time: u64, fields: impl Fields) {
         if let Some(recorder) = registry::recorder(ticket.generation()) {
-            recorder.write_common(header, time, fields);
+            recorder.write_common(header, time, &fields);
         }
     }
     let need = Need { if_lost: IfLost::Return, ..Need::event(ticket) };
     let header = ticket.header(Kind::SpanEnd, flags);
-    if write(need, header, || time, &fields).is_none() {
-        elsewhere(ticket, header, time, &fields);
+    if write(need, header, move || time, fields).is_none() {
+        elsewhere(ticket, header, time, fields);
     }
 }
 
@@ -200,35 +200,33 @@ pub(crate) fn count_lost_argument() {
 
 /// Makes this thread's events vanish uncounted: the drain would otherwise feed itself.
 pub(crate) fn mute() {
-    WRITER.with(|writer| writer.mode.set(Mode::Muted));
+    this_writer().mode.set(Mode::Muted);
 }
 
 /// Lets go of this thread's ring if it belongs to the session of `generation`, which has ended.
 pub(crate) fn leave(generation: u32) {
-    WRITER.with(|writer| {
-        if writer.generation.get() == generation && writer.mode.get() == Mode::Ready {
-            drop(writer.detach());
-        }
-    });
+    let writer = this_writer();
+    if writer.generation.get() == generation && writer.mode.get() == Mode::Ready {
+        drop(writer.detach());
+    }
 }
 
 /// In a forked child: forgets the parent's ring without writing to it.
 pub(super) fn abandon_ring() {
-    WRITER.with(|writer| std::mem::forget(writer.detach()));
+    std::mem::forget(this_writer().detach());
 }
 
 fn on_thread_exit() {
-    WRITER.with(|writer| {
-        writer.mode.set(Mode::Exited);
-        if writer.generation.get() != 0 {
-            let header = Header::new(Kind::ThreadEnd, 0, 0).with_words(BARE_WORDS);
-            // SAFETY: the generation is not 0, so there is a ring.
-            unsafe { writer.put(header, clock::ticks(), &(), 0) };
-        }
-        if let Some(Attachment { recorder, ring }) = writer.detach() {
-            recorder.return_ring(ring);
-        }
-    });
+    let writer = this_writer();
+    writer.mode.set(Mode::Exited);
+    if writer.generation.get() != 0 {
+        let header = Header::new(Kind::ThreadEnd, 0, 0).with_words(BARE_WORDS);
+        // SAFETY: the generation is not 0, so there is a ring.
+        unsafe { writer.put(header, clock::ticks(), &(), 0) };
+    }
+    if let Some(Attachment { recorder, ring }) = writer.detach() {
+        recorder.return_ring(ring);
+    }
 }
 
 impl Writer {

@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::Task;
-use super::state::{Entered, Outcome};
+use super::state::{self, Entered};
 use crate::record::COMPILED_IN;
 
 /// A future that is traced as a task. See [`trace_task!`](crate::trace_task).
@@ -45,13 +45,12 @@ impl<F: Future> Future for Traced<F> {
             return future.poll(context);
         }
         let storage = address..address + size_of::<Self>();
-        let (mut entered, waker) = Entered::poll(&mut task.state, storage, context.waker());
-        let poll = match &waker {
-            Some(waker) => future.poll(&mut Context::from_waker(waker)),
-            None => future.poll(context),
-        };
-        entered.outcome = poll.is_ready().then_some(Outcome::Completed);
-        poll
+        let (mut future, mut result) = (future, Poll::Pending);
+        state::poll(&mut task.state, storage, context, &mut |context| {
+            result = future.as_mut().poll(context);
+            result.is_ready()
+        });
+        result
     }
 }
 

@@ -8,7 +8,7 @@ use std::fmt;
 
 pub use future::Traced;
 use state::State;
-pub(super) use state::with_current;
+pub(super) use state::{is_inside_one, with_current};
 
 use super::Track;
 use super::builder::form;

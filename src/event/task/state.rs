@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Context, Waker};
 
 use super::waker::TracedWaker;
 use crate::event::builder::form;
@@ -27,6 +27,17 @@ fn swap_current(task: Option<Box<State>>) -> Option<Box<State>> {
     CURRENT.replace(task.map(ManuallyDrop::new)).map(ManuallyDrop::into_inner)
 }
 
+/// Whether this thread is polling a traced task.
+#[inline(always)]
+pub(in crate::event) fn is_inside_one() -> bool {
+    CURRENT.with(|current| {
+        let task = current.take();
+        let is_inside = task.is_some();
+        current.set(task);
+        is_inside
+    })
+}
+
 /// Calls `work` with the task that this thread is polling, if its bar is in `ticket`'s session.
 #[inline(always)]
 pub(in crate::event) fn with_current<R>(
@@ -40,7 +51,7 @@ pub(in crate::event) fn with_current<R>(
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Outcome {
+enum Outcome {
     Completed,
     Cancelled,
     Panicked,
@@ -161,6 +172,16 @@ impl State {
     }
 
     #[cold]
+    fn finish(&mut self, outcome: Outcome, is_dropped: bool) {
+        let outcome = *self.outcome.get_or_insert(outcome);
+        // A combinator can finish while it still holds a child. The bar then waits for the drop.
+        if is_dropped || !self.has_nested_child {
+            let mut parent = swap_current(None);
+            self.end_bar(parent.as_deref_mut(), outcome);
+            swap_current(parent);
+        }
+    }
+
     fn end_bar(&mut self, parent: Option<&mut Self>, outcome: Outcome) {
         if let Bar::Open(ticket) = std::mem::replace(&mut self.bar, Bar::None) {
             let outcome = match outcome {
@@ -219,41 +240,45 @@ fn arrive(arrow: Flow) -> Number {
     number(Tag::FlowEnd, arrow.id())
 }
 
+/// Calls `future`, which says whether it has completed, as a poll of the task in `home`.
+#[inline(never)]
+pub(super) fn poll(
+    home: &mut Option<Box<State>>,
+    storage: Range<usize>,
+    context: &mut Context<'_>,
+    future: &mut dyn FnMut(&mut Context<'_>) -> bool,
+) {
+    let Some(state) = home else { return };
+    // First, because cloning a waker runs the executor's code.
+    let waker =
+        (state.options.wakes && state.options.polls).then(|| state.traced_waker(context.waker()));
+    if state.bar == Bar::Due {
+        let mut parent = swap_current(None);
+        state.begin_bar(parent.as_deref_mut(), storage);
+        swap_current(parent);
+    }
+    let poll = Some(state.begin_poll());
+    let parent = ManuallyDrop::new(swap_current(home.take()));
+    let mut entered = Entered { home, parent, poll, outcome: Some(Outcome::Panicked) };
+    let is_ready = match &waker {
+        Some(waker) => future(&mut Context::from_waker(waker)),
+        None => future(context),
+    };
+    entered.outcome = is_ready.then_some(Outcome::Completed);
+}
+
 /// A task's turn as this thread's current one.
 pub(super) struct Entered<'a> {
     home: &'a mut Option<Box<State>>,
-    parent: Option<Box<State>>,
+    /// Goes back to the thread at the end of the turn.
+    parent: ManuallyDrop<Option<Box<State>>>,
     /// The poll's slice and start. `None` if the future is being dropped.
     poll: Option<(OpenScope, u64)>,
     /// How the task ends, if it ends with this turn. A poll that unwinds leaves it `Panicked`.
-    pub outcome: Option<Outcome>,
+    outcome: Option<Outcome>,
 }
 
 impl<'a> Entered<'a> {
-    /// Enters a poll. Also gives the waker to poll with, if wake-ups are traced.
-    #[inline(never)]
-    pub fn poll(
-        home: &'a mut Option<Box<State>>,
-        storage: Range<usize>,
-        waker: &Waker,
-    ) -> (Self, Option<Waker>) {
-        let (mut poll, mut traced_waker) = (None, None);
-        if let Some(state) = home {
-            // First, because cloning a waker runs the executor's code.
-            if state.options.wakes && state.options.polls {
-                traced_waker = Some(state.traced_waker(waker));
-            }
-            if state.bar == Bar::Due {
-                let mut parent = swap_current(None);
-                state.begin_bar(parent.as_deref_mut(), storage);
-                swap_current(parent);
-            }
-            poll = Some(state.begin_poll());
-        }
-        let parent = swap_current(home.take());
-        (Self { home, parent, poll, outcome: Some(Outcome::Panicked) }, traced_waker)
-    }
-
     /// Enters the task to drop its future.
     #[inline(never)]
     pub fn last_time(home: &'a mut Option<Box<State>>) -> Self {
@@ -264,28 +289,28 @@ impl<'a> Entered<'a> {
             state.begin_bar(parent.as_deref_mut(), 0..0);
         }
         swap_current(home.take());
-        Self { home, parent, poll: None, outcome: Some(Outcome::Cancelled) }
+        Self {
+            home,
+            parent: ManuallyDrop::new(parent),
+            poll: None,
+            outcome: Some(Outcome::Cancelled),
+        }
     }
 }
 
 impl Drop for Entered<'_> {
-    #[inline(never)]
+    #[inline(always)]
     fn drop(&mut self) {
-        let ticks = clock::ticks();
-        *self.home = swap_current(self.parent.take());
-        let Some(state) = self.home else { return };
+        let Some(mut state) = swap_current(self.parent.take()) else { return };
         if let Some((scope, start)) = self.poll {
+            let ticks = clock::ticks();
             writer::end_scope(scope, ticks);
             state.busy_ticks += ticks.saturating_sub(start);
         }
         if let Some(outcome) = self.outcome {
-            let outcome = *state.outcome.get_or_insert(outcome);
-            // A combinator can finish while it still holds a child. The bar then waits for the drop.
-            if self.poll.is_none() || !state.has_nested_child {
-                let mut parent = swap_current(None);
-                state.end_bar(parent.as_deref_mut(), outcome);
-                swap_current(parent);
-            }
+            state.finish(outcome, self.poll.is_none());
         }
+        // `home` is empty, so there is nothing to drop.
+        std::mem::forget(self.home.replace(state));
     }
 }
