@@ -4,8 +4,9 @@ use super::catalog::Interned;
 use super::wire::Packets;
 use super::wire::field::{annotation, event};
 use crate::clock::ClockMap;
+use crate::record::field::CUT_MARK;
 use crate::record::layout::Tag;
-use crate::record::reader::{CUT_MARK, Field, FieldReader};
+use crate::record::reader::{Field, FieldReader};
 
 /// Lists nest only as deep as a Rust type does, but a damaged buffer could claim more.
 const MAX_LIST_DEPTH: usize = 32;

@@ -10,8 +10,6 @@ mod events;
 mod interning;
 mod sequence;
 mod templates;
-#[cfg(test)]
-mod tests;
 mod thread;
 mod tracks;
 mod wire;

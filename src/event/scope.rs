@@ -55,6 +55,7 @@ impl Scope {
     }
 
     /// Adds an argument that was learned after the start. It replaces one with the same key.
+    /// It is written with the end, so an unfinished slice lacks it.
     #[inline]
     pub fn arg(&self, key: &str, value: impl Value) {
         if self.is_recording() {

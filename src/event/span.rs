@@ -92,6 +92,7 @@ impl Span {
     }
 
     /// Adds an argument that was learned after the start. It replaces one with the same key.
+    /// It is written with the end, so an unfinished slice lacks it.
     #[inline]
     pub fn arg(&self, key: &str, value: impl Value) {
         if self.is_recording() {

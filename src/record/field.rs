@@ -7,6 +7,8 @@ pub(crate) const MAX_VALUE_BYTES: usize = 64 << 10;
 /// The most bytes kept of a name or key.
 pub(crate) const MAX_NAME_BYTES: usize = 1 << 10;
 
+/// Ends a string or list that was cut short.
+pub(crate) const CUT_MARK: &str = "…[cut]";
 /// The limit for fields that are known to be shorter than any other.
 pub(crate) const NO_LIMIT: usize = usize::MAX;
 

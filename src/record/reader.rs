@@ -2,10 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::field::CUT_MARK;
 use super::layout::{BARE_WORDS, Header, Label, Tag, Word};
-
-/// Ends a string or list that was cut short.
-pub(crate) const CUT_MARK: &str = "…[cut]";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Record<'a> {

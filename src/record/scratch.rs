@@ -1,10 +1,10 @@
 //! Buffers for what cannot go straight into the ring. Each thread reuses a few, so that
 //! recording does not allocate once it is warm.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt::{self, Write};
 
-use super::field::{Fields, MAX_VALUE_BYTES, Out, Text, limit_to_fit};
+use super::field::{CUT_MARK, Fields, MAX_VALUE_BYTES, Out, Text, limit_to_fit};
 use super::layout::{Label, Tag};
 use super::writer;
 
@@ -12,27 +12,50 @@ const BUFFERS_KEPT: usize = 16;
 /// The most words that a guard holds for later: one string of full length, and as much again.
 const MAX_HELD_WORDS: usize = 2 * MAX_VALUE_BYTES / 8;
 
-thread_local!(static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) });
+thread_local! {
+    static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+    static IN_ALLOCATOR: Cell<bool> = const { Cell::new(false) };
+}
 
-/// Skips `work` at thread exit, and when an allocator that traces re-enters it.
-fn with_spare<R>(work: impl FnOnce(&mut Vec<Vec<u8>>) -> R) -> Option<R> {
-    SPARE.try_with(|spare| Some(work(&mut *spare.try_borrow_mut().ok()?))).ok()?
+/// Runs `work`, which may allocate or free, unless this thread is inside such work already. An
+/// allocator that traces a formatted argument would otherwise recurse without end.
+fn allocating<R>(work: impl FnOnce() -> R) -> Option<R> {
+    (!IN_ALLOCATOR.replace(true)).then(|| (work(), IN_ALLOCATOR.set(false)).0)
 }
 
 struct Buffer(Vec<u8>);
 
 impl Buffer {
-    fn take() -> Self {
-        Self(with_spare(Vec::pop).flatten().unwrap_or_default())
+    /// Makes room for `bytes` more, if it can.
+    #[inline]
+    fn reserve(&mut self, bytes: usize) -> bool {
+        self.0.capacity() - self.0.len() >= bytes || self.grow(bytes)
+    }
+
+    fn grow(&mut self, bytes: usize) -> bool {
+        let grow = || {
+            if self.0.capacity() == 0 {
+                self.0 = SPARE
+                    .try_with(|spare| spare.borrow_mut().pop())
+                    .ok()
+                    .flatten()
+                    .unwrap_or_default();
+            }
+            self.0.try_reserve(bytes).is_ok()
+        };
+        allocating(grow) == Some(true)
     }
 
     #[inline(never)]
     fn give_back(&mut self) {
-        self.0.clear();
-        with_spare(|spare| {
-            if spare.len() < BUFFERS_KEPT {
-                spare.push(std::mem::take(&mut self.0));
-            }
+        let mut bytes = std::mem::take(&mut self.0);
+        bytes.clear();
+        allocating(|| {
+            SPARE.try_with(move |spare| {
+                if spare.borrow().len() < BUFFERS_KEPT {
+                    spare.borrow_mut().push(bytes);
+                }
+            })
         });
     }
 }
@@ -46,33 +69,39 @@ impl Drop for Buffer {
     }
 }
 
-impl Write for Buffer {
-    /// Keeps one byte past the limit, which shows the cut, and ignores the rest. It reports no
-    /// error, because a `Display` impl may unwrap it.
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        let room = MAX_VALUE_BYTES + 1 - self.0.len();
-        self.0.extend_from_slice(&text.as_bytes()[..text.len().min(room)]);
-        Ok(())
-    }
-}
-
 /// Text that was formatted before the ring is borrowed, since formatting runs the user's code.
 pub struct Formatted {
     tag: Tag,
     buffer: Buffer,
+    found_no_memory: bool,
 }
 
 impl Formatted {
     pub(crate) fn new(tag: Tag, arguments: fmt::Arguments<'_>) -> Self {
-        let mut buffer = Buffer::take();
-        if buffer.write_fmt(arguments).is_err() {
-            let _ = buffer.write_str("<formatting failed>");
+        let mut formatted = Self { tag, buffer: Buffer(Vec::new()), found_no_memory: false };
+        if formatted.write_fmt(arguments).is_err() {
+            let _ = formatted.write_str("<formatting failed>");
         }
-        Self { tag, buffer }
+        formatted
     }
 
     fn text(&self) -> Text<'_> {
-        Text { tag: self.tag, extra: 0, bytes: &self.buffer.0 }
+        let bytes = if self.found_no_memory { CUT_MARK.as_bytes() } else { &self.buffer.0 };
+        Text { tag: self.tag, extra: 0, bytes }
+    }
+}
+
+impl Write for Formatted {
+    /// Keeps one byte past the limit, which shows the cut, and ignores the rest. It reports no
+    /// error, because a `Display` impl may unwrap it.
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let kept = text.len().min(MAX_VALUE_BYTES + 1 - self.buffer.0.len());
+        if self.buffer.reserve(kept) {
+            self.buffer.0.extend_from_slice(&text.as_bytes()[..kept]);
+        } else {
+            self.found_no_memory = true;
+        }
+        Ok(())
     }
 }
 
@@ -102,14 +131,9 @@ impl Held {
 
     /// Adds `fields`, cut to the room that is left, or else counts them as lost.
     pub fn push(&mut self, fields: impl Fields) {
-        if fields.words(MAX_VALUE_BYTES) == 0 {
-            return;
-        }
-        if self.0.0.capacity() == 0 {
-            self.0 = Buffer::take();
-        }
         let room = MAX_HELD_WORDS - self.0.0.len() / 8;
-        match limit_to_fit(&|limit| fields.words(limit), room) {
+        let limit = limit_to_fit(&|limit| fields.words(limit), room);
+        match limit.filter(|limit| self.0.reserve(8 * fields.words(*limit))) {
             Some(limit) => fields.put(&mut self.0.0, limit),
             None => writer::count_lost_argument(),
         }
