@@ -45,6 +45,8 @@ mod record;
 mod session;
 #[cfg(feature = "record")]
 mod sink;
+#[cfg(all(test, feature = "record", target_os = "linux"))]
+mod tests;
 
 pub use error::{Error, ErrorKind};
 pub use event::{

@@ -170,6 +170,13 @@ pub fn thread_id() -> i64 {
     unsafe { libc::gettid() }.into()
 }
 
+/// A number from /proc/self/status, such as `VmRSS`, which is in KiB.
+pub fn process_status(name: &str) -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
+    line.trim_end_matches("kB").trim().parse().unwrap()
+}
+
 /// Keeps the thread busy.
 pub fn spin(duration: Duration) {
     let start = Instant::now();

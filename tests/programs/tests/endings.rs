@@ -1,0 +1,155 @@
+//! However a program ends, and however its environment is spelt, the trace is there.
+#![allow(unsafe_code)]
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
+
+use solco_test_support::{Trace, assert_between, boot_nanos, rounds};
+use tempfile::tempdir;
+
+fn endings(trace: impl AsRef<Path>, ending: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_endings"));
+    command.arg(ending).env("SOLCO_TRACE", trace.as_ref());
+    command
+}
+
+fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+const COUNTS: &str = "select name, depth, dur < 0, count(*) from slice group by 1, 2, 3 order by 1";
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn every_ending_leaves_a_complete_file() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("trace");
+    for (ending, status, unfinished) in [
+        ("return", 0, 0),
+        ("exit", 3, 1),
+        ("exit-on-thread", 3, 1),
+        ("panic", 101, 0),
+        ("forget", 0, 0),
+    ] {
+        let output = endings(&path, ending).output().unwrap();
+        assert_eq!(output.status.code(), Some(status), "{ending}");
+        assert!(!stderr(&output).contains("solco:"), "{}", stderr(&output));
+        let expected = [&format!("open|0|{unfinished}|1"), "thread|0|0|1", "work|1|0|1000"];
+        assert_eq!(Trace::load(&path).lines(COUNTS), expected, "{ending}");
+    }
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn sigkill_costs_at_most_the_last_100_ms() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("trace");
+    let missing_nanos = |_| {
+        let mut child = endings(&path, "tick").stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        lines.nth(300);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        let killed = boot_nanos();
+        let mut trace = Trace::load(&path);
+        assert_eq!(trace.tree("name = 'open'"), ["open…"]);
+        lines.last().map_or(killed, |line| line.parse().unwrap())
+            - trace.one::<i64>("select max(ts) from slice")
+    };
+    // A loaded machine can keep the drain off the processor for longer, but not every time.
+    assert!((0..3).map(missing_nanos).any(|nanos| nanos <= 100_000_000));
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn times_stay_true_on_either_clock_and_through_a_stop() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("trace");
+    for clock in ["auto", " OS "] {
+        let mut child = endings(&path, "tick")
+            .env("SOLCO_CLOCK", clock)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines().skip(1);
+        let mut times = lines.map(|line| line.unwrap().parse::<i64>().unwrap());
+        let mut readings: Vec<_> = times.by_ref().take(100).collect();
+        for signal in [libc::SIGSTOP, libc::SIGCONT] {
+            // SAFETY: the child is ours, and not yet waited for.
+            unsafe { libc::kill(child.id() as i32, signal) };
+            std::thread::sleep(Duration::from_secs(if signal == libc::SIGSTOP {
+                rounds(1, 60)
+            } else {
+                0
+            }));
+        }
+        readings.extend(times.by_ref().take(500));
+        child.kill().unwrap();
+        child.wait().unwrap();
+
+        let ticks: Vec<i64> =
+            Trace::load(&path).rows("select ts from slice where name = 'tick' order by ts");
+        assert!(ticks.len() > 200);
+        // Each tick comes just before a reading, and a millisecond after the one before.
+        for (tick, pair) in ticks[1..].iter().zip(readings.windows(2)) {
+            assert_between(*tick, (pair[0] + 1_000_000, pair[1]));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn the_environment_is_read_as_people_type_it() {
+    let folder = tempdir().unwrap();
+    for size in ["64M", "64MiB", " 64 mb ", "4096", "0.5m"] {
+        let mut command = endings(folder.path().join("100%%-%p"), "return");
+        command.envs([
+            ("SOLCO_CATEGORIES", " Other , "),
+            ("SOLCO_RING_SIZE", size),
+            ("SOLCO_WHEN_FULL", "Drop"),
+            ("SOLCO_SOURCE_LOCATIONS", "Yes"),
+        ]);
+        let child = command.stdout(Stdio::null()).spawn().unwrap();
+        let path = folder.path().join(format!("100%-{}", child.id()));
+        assert!(child.wait_with_output().unwrap().status.success(), "{size}");
+        assert!(path.exists());
+        if size == "64M" {
+            let query = "select name, extract_arg(arg_set_id, 'source.function_name') from slice";
+            assert_eq!(Trace::load(path).lines(query), ["thread|endings"]);
+        }
+    }
+}
+
+#[test]
+fn a_bad_environment_is_named_and_an_empty_one_is_inert() {
+    let folder = tempdir().unwrap();
+    for (name, value, hint) in [
+        ("SOLCO_RING_SIZE", "lots", "SOLCO_RING_SIZE=\"lots\" is not a size"),
+        ("SOLCO_RING_SIZE", "64", "use at least 4096"),
+        ("SOLCO_WHEN_FULL", "block", "not one of wait, drop"),
+        ("SOLCO_CLOCK", "\x1b[2J", "\"\\u{1b}[2J\" is not one of auto, os"),
+        ("SOLCO_CATEGORIES", "a b", "separate them with commas"),
+    ] {
+        let output =
+            endings(folder.path().join("trace"), "return").env(name, value).output().unwrap();
+        assert!(!output.status.success() && stderr(&output).contains(hint), "{}", stderr(&output));
+    }
+    let output = endings("", "return").current_dir(&folder).output().unwrap();
+    assert_eq!(output.stdout, b"recording: false\n");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn an_error_that_drop_or_exit_cannot_return_goes_to_stderr() {
+    for (ending, status) in [("return", 0), ("exit", 3)] {
+        let output = endings("/dev/full", ending).output().unwrap();
+        assert_eq!(output.status.code(), Some(status));
+        assert!(
+            stderr(&output).starts_with("solco: cannot write trace file \"/dev/full\": No space"),
+            "{}",
+            stderr(&output)
+        );
+    }
+}

@@ -1,0 +1,71 @@
+//! Hosts that fork, trace their allocator, or run for a long time.
+
+use std::process::Command;
+
+use solco_test_support::{Trace, rounds};
+use tempfile::tempdir;
+
+fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}: {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_forked_child_leaves_the_parents_trace_alone_and_has_its_own() {
+    let folder = tempdir().unwrap();
+    run(Command::new(env!("CARGO_BIN_EXE_forks")).arg(folder.path()));
+    let mut parent = Trace::load(folder.path().join("parent"));
+    assert_eq!(parent.tree("category in ('parent', 'child')"), ["fork"; 50]);
+    let mut child = Trace::load(folder.path().join("child 1"));
+    assert_eq!(child.tree("true"), ["child", "child's thread", "  inside"]);
+    let pid = "select pid from process where name = 'forks'";
+    assert_ne!(child.one::<u32>(pid), parent.one::<u32>(pid));
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn an_allocator_may_trace() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("trace");
+    run(Command::new(env!("CARGO_BIN_EXE_allocator")).arg(&path));
+    let mut trace = Trace::load_lossy(path);
+    let ours =
+        "select a.name, p.name as parent, count(*) from slice a join slice p on p.id = a.parent_id
+        where extract_arg(a.arg_set_id, 'debug.bytes') = 12345 group by 1, 2";
+    assert_eq!(trace.lines(ours), ["alloc|work|4", "free|work|4"]);
+    // solco's own allocations, while it sets up a thread, are counted and not recorded.
+    assert!(trace.reported_loss() > 0);
+}
+
+#[test]
+fn nothing_grows_with_sessions_threads_names_or_tracks() {
+    for (what, rounds) in [
+        ("sessions", 1000),
+        ("threads", 20_000),
+        ("names", rounds(1_000_000, 10_000_000)),
+        ("tracks", 200_000),
+    ] {
+        let output = run(Command::new(env!("CARGO_BIN_EXE_churn")).args([
+            what,
+            &rounds.to_string(),
+            "/dev/null",
+        ]));
+        let numbers: Vec<u64> =
+            output.split_whitespace().map(|number| number.parse().unwrap()).collect();
+        let [kib, descriptors, mappings, threads] =
+            [0, 1, 2, 3].map(|at| numbers[at + 4].saturating_sub(numbers[at]));
+        // A leak of one page a round, or of two bytes a name, would show. Threads end a little
+        // after they are joined, and the allocator maps an arena now and then.
+        assert!(
+            kib < 1500 && descriptors == 0 && mappings <= 12 && threads <= 2,
+            "{what}:\n{output}"
+        );
+    }
+}

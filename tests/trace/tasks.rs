@@ -1,0 +1,281 @@
+//! Traced futures: bars, polls, outcomes, nesting and arrows.
+
+use std::collections::VecDeque;
+use std::future::{pending, poll_fn};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use futures::executor::block_on;
+use solco::prelude::*;
+use solco_test_support::{Trace, spin};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::{arrows, assert_times, record, record_with, timed};
+
+const MS: i64 = 1_000_000;
+
+fn runtime() -> Runtime {
+    Builder::new_multi_thread().worker_threads(2).enable_time().build().unwrap()
+}
+
+fn poll<F: Future + ?Sized>(future: Pin<&mut F>) -> Poll<F::Output> {
+    future.poll(&mut Context::from_waker(Waker::noop()))
+}
+
+async fn yield_once() {
+    let mut polls = [Poll::Pending, Poll::Ready(())].into_iter();
+    poll_fn(|context| {
+        context.waker().wake_by_ref();
+        polls.next().unwrap()
+    })
+    .await;
+}
+
+/// The bars and spans, without the threads' slices.
+pub fn bars(trace: &mut Trace) -> Vec<String> {
+    trace.tree("track_id not in (select id from thread_track)")
+}
+
+fn outcomes(trace: &mut Trace) -> Vec<String> {
+    trace.lines(
+        "select name, extract_arg(arg_set_id, 'debug.outcome') as outcome, extract_arg(arg_set_id, 'debug.polls') as polls
+         from slice where outcome is not null order by ts",
+    )
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn work_sleep_work_is_one_bar_and_two_polls() {
+    let mut trace = record(|| {
+        let work = || {
+            trace_event!("t", "work");
+            spin(Duration::from_millis(1));
+        };
+        let (sender, wait) = tokio::sync::oneshot::channel();
+        let task = trace_task!("t", "job", input = 7).wrap(async move {
+            work();
+            // The sleep starts only once this poll has registered its waker.
+            let (mut sender, mut wait) = (Some(sender), pin!(wait));
+            let sleep = |sender: tokio::sync::oneshot::Sender<()>| {
+                std::thread::spawn(|| {
+                    (std::thread::sleep(Duration::from_millis(50)), sender.send(()))
+                })
+            };
+            poll_fn(|context| (wait.as_mut().poll(context), sender.take().map(sleep)).0)
+                .await
+                .unwrap();
+            work();
+        });
+        let runtime = runtime();
+        runtime.block_on(runtime.spawn(task)).unwrap();
+    });
+    assert_eq!(
+        trace.tree("true"),
+        ["spawn job", "job", "poll job", "  work", "poll job", "  work"]
+    );
+    assert_eq!(outcomes(&mut trace), ["job|completed|2"]);
+    let (duration, busy, input): (i64, i64, i64) = trace.one(
+        "select dur, extract_arg(arg_set_id, 'debug.busy_ns') as busy, extract_arg(arg_set_id, 'debug.input') as input from slice where name = 'job'",
+    );
+    let polled: i64 = trace.one("select sum(dur) from slice where name = 'poll job'");
+    assert!(
+        duration >= 52 * MS && busy >= 2 * MS && (busy - polled).abs() < polled / 100,
+        "{duration} {busy} {polled}"
+    );
+    assert_eq!(input, 7);
+    assert_eq!(trace.count("(select distinct extract_arg(arg_set_id, 'debug.task_id') from slice where name != 'work')"), 1);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn cancelled_and_panicked_tasks_end_then_and_say_so() {
+    let mut windows = Vec::new();
+    let mut trace = record(|| {
+        let mut task = Box::pin(trace_task!("t", "dropped").wrap(async {
+            let _span = trace_span!("t", "held");
+            trace_task!("t", "child").wrap(pending::<()>()).await;
+        }));
+        let begin = timed(|| poll(task.as_mut())).1;
+        spin(Duration::from_millis(2));
+        windows.push((begin, std::thread::spawn(|| timed(|| drop(task)).1).join().unwrap()));
+
+        drop(trace_task!("t", "never polled").wrap(async {}));
+        let runtime = runtime();
+        let panics = trace_task!("t", "panics").wrap(async {
+            yield_once().await;
+            panic!("on purpose")
+        });
+        assert!(runtime.block_on(runtime.spawn(panics)).is_err());
+    });
+    assert_eq!(
+        outcomes(&mut trace),
+        [
+            "dropped|cancelled|1",
+            "child|cancelled|1",
+            "never polled|cancelled|0",
+            "panics|panicked|2"
+        ]
+    );
+    ["dropped", "held", "child"]
+        .into_iter()
+        .for_each(|name| assert_times(&mut trace, name, &windows));
+    assert_eq!(trace.count("slice where dur < 0"), 0);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn awaited_children_nest_and_concurrent_ones_sit_beside_each_other() {
+    let child = |name: &'static str| trace_task!("t", name).wrap(yield_once());
+    let mut trace = record(|| {
+        block_on(trace_task!("t", "parent").wrap(async {
+            trace_task!("t", "first").wrap(async { child("grandchild").await }).await;
+            child("second").await;
+            tokio::join!(biased; child("left"), child("right"));
+            let _span = trace_span!("t", "span");
+        }));
+    });
+    assert_eq!(
+        bars(&mut trace),
+        ["parent", "  first", "    grandchild", "  second", "  left", "right", "span"]
+    );
+    // The viewer draws tracks of one merge group as one.
+    let tracks = "select distinct name, track_group_id from track where id in (select track_id from slice except select id from thread_track)";
+    assert!(matches!(trace.lines(tracks).as_slice(), [only] if only.starts_with("parent|")));
+    let owner = |name| {
+        format!("select extract_arg(arg_set_id, 'debug.task_id') from slice where name = '{name}'")
+    };
+    assert_eq!(trace.one::<u64>(&owner("span")), trace.one::<u64>(&owner("parent")));
+    assert_eq!(
+        trace.tree("name glob 'poll *'")[..3],
+        ["poll parent", "  poll first", "    poll grandchild"]
+    );
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn what_outlives_its_parent_keeps_its_own_end() {
+    let (mut parent, mut others) = (Vec::new(), Vec::new());
+    let mut trace = record(|| {
+        let ((child, span), window) = timed(|| {
+            block_on(trace_task!("t", "parent").wrap(async {
+                let mut child = Box::pin(trace_task!("t", "child").wrap(pending::<()>()));
+                let _ = poll(child.as_mut());
+                (child, trace_span!("t", "span"))
+            }))
+        });
+        spin(Duration::from_millis(2));
+        parent.push((window, window));
+        others.push((window, timed(|| drop((child, span))).1));
+
+        // This parent completes while its child is still stored in it.
+        let loser = trace_task!("t", "loser").wrap(pending::<()>());
+        let mut polls_once =
+            pin!(trace_task!("t", "combinator").wrap(futures::future::poll_immediate(loser)));
+        assert_eq!(poll(polls_once.as_mut()), Poll::Ready(None));
+    });
+    assert_times(&mut trace, "parent", &parent);
+    assert_times(&mut trace, "child", &others);
+    assert_times(&mut trace, "span", &others);
+    assert_eq!(outcomes(&mut trace)[2..], ["combinator|completed|1", "loser|cancelled|1"]);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn three_children_have_three_arrows() {
+    let mut trace = record(|| {
+        let runtime = runtime();
+        let parent = trace_task!("t", "parent").wrap(async {
+            for child in
+                ["a", "b", "c"].map(|name| tokio::spawn(trace_task!("t", name).wrap(yield_once())))
+            {
+                child.await.unwrap();
+            }
+        });
+        runtime.block_on(runtime.spawn(parent)).unwrap();
+    });
+    assert_eq!(
+        arrows(&mut trace),
+        ["a", "b", "c", "parent"].map(|name| format!("spawn {name} -> poll {name}"))
+    );
+    let from_parent_to_first_poll =
+        "flow join slice a on a.id = slice_out join slice b on b.id = slice_in
+        join slice p on p.id = a.parent_id where p.name = 'poll parent' and a.ts < b.ts
+        and b.ts = (select min(ts) from slice where name = b.name)";
+    assert_eq!(trace.count(from_parent_to_first_poll), 3);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn options_hide_polls_and_show_wake_ups() {
+    let mut trace = record(|| {
+        block_on(trace_task!("t", "quiet"; polls = false).wrap(yield_once()));
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let mut task = pin!(trace_task!("t", "woken"; wakes = true).wrap(receiver));
+        assert!(poll(task.as_mut()).is_pending());
+        let send = || {
+            trace_event!("t", "send");
+            sender.send(5)
+        };
+        std::thread::spawn(send).join().unwrap().unwrap();
+        assert_eq!(poll(task), Poll::Ready(Ok(5)));
+        // The executor's own waker must still be reached.
+        block_on(trace_task!("other", "self"; wakes = true).wrap(yield_once()));
+    });
+    let expected = [
+        "spawn quiet",
+        "quiet",
+        "spawn woken",
+        "woken",
+        "poll woken",
+        "send",
+        "  wake woken",
+        "poll woken",
+    ];
+    assert_eq!(trace.tree("category = 't'"), expected);
+    assert_eq!(outcomes(&mut trace)[0], "quiet|completed|2");
+    let expected = [
+        "spawn quiet -> quiet",
+        "spawn self -> poll self",
+        "spawn woken -> poll woken",
+        "wake self -> poll self",
+        "wake woken -> poll woken",
+    ];
+    assert_eq!(arrows(&mut trace), expected);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_task_from_before_its_category_was_on_shows_polls_and_no_false_bar() {
+    let (mut trace, report) = record_with(Session::builder().categories("-t"), |session| {
+        let mut task = pin!(trace_task!("t", "old").wrap(async {
+            yield_once().await;
+            drop(trace_span!("t", "span"));
+        }));
+        assert!(poll(task.as_mut()).is_pending());
+        session.set_categories("t").unwrap();
+        assert!(poll(task).is_ready());
+    });
+    assert!(report.is_clean());
+    assert_eq!(trace.tree("true"), ["poll old", "span"]);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_hundred_thousand_tasks_take_as_many_rows_as_were_alive() {
+    let mut trace = record(|| {
+        let mut alive = VecDeque::new();
+        for id in 0..100_000 {
+            let mut task =
+                Box::pin(trace_task!("t", "request", id; polls = false).wrap(yield_once()));
+            assert!(poll(task.as_mut()).is_pending());
+            alive.push_back(task);
+            if alive.len() == 16 {
+                assert!(poll(alive.pop_front().unwrap().as_mut()).is_ready());
+            }
+        }
+    });
+    let totals = "select count(distinct track_id), count(distinct extract_arg(arg_set_id, 'debug.id')),
+        count(distinct extract_arg(arg_set_id, 'debug.task_id')), max(depth), min(dur) > 0 from slice where name = 'request'";
+    assert_eq!(trace.lines(totals), ["16|100000|100000|0|1"]);
+}
