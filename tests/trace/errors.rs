@@ -100,8 +100,10 @@ fn a_full_disk() {
     assert_a_new_session_works();
 }
 
-/// Takes the first write, and then does what `fail` does.
-struct Failing(Option<std::fs::File>, fn() -> io::Result<usize>);
+type Failure = fn() -> io::Result<usize>;
+
+/// Takes writes up to the event named `kept`, and then fails.
+struct Failing(Option<std::fs::File>, Failure);
 
 impl Write for Failing {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -120,7 +122,7 @@ impl Write for Failing {
 #[ignore = "needs the trace processor"]
 fn a_writer_that_fails_or_panics_keeps_what_it_took() {
     let turn = Turn::take();
-    let failures: [(fn() -> io::Result<usize>, _); 2] = [
+    let failures: [(Failure, _); 2] = [
         (|| Err(io::Error::other("cable cut")), "cable cut"),
         (|| panic!("on purpose"), "the writer panicked"),
     ];

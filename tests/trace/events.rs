@@ -50,7 +50,7 @@ fn names_categories_and_nesting_are_as_emitted() {
 fn every_type_of_argument_keeps_its_value() {
     let mut trace = record(|| {
         let (short, error, address) =
-            (5_u8, "x".parse::<u8>().unwrap_err().kind().clone(), std::net::Ipv4Addr::LOCALHOST);
+            (5_u8, std::num::IntErrorKind::InvalidDigit, std::net::Ipv4Addr::LOCALHOST);
         trace_instant!(
             "t",
             "numbers",
