@@ -1,0 +1,45 @@
+//! Why timestamps were not believed.
+
+use std::fmt;
+
+/// Why a [`GpuTimeline`](crate::GpuTimeline) refused a stage or a clock pair. A refused stage has
+/// already been counted as lost, so this is only for diagnosis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GpuFault {
+    /// The timeline's period is not a positive number.
+    BadPeriod,
+    /// The CPU times are in the wrong order, or over 146 years from boot.
+    BadBounds,
+    /// A timestamp is zero, as a query is until it is written.
+    Unwritten,
+    /// The end comes before the start.
+    Reversed,
+    /// The stage is longer than the time from its issue to its completion.
+    TooLong,
+    /// The start repeats that of an earlier stage, as a reused query does until it is written.
+    Stale,
+    /// The ticks do not fit the CPU times, going by earlier evidence. If later ones agree with
+    /// them, the timeline concludes that the counter jumped, and follows it.
+    Contradictory,
+}
+
+impl fmt::Display for GpuFault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::BadPeriod => "the GPU's period is not positive: give it in nanoseconds per tick",
+            Self::BadBounds => "the CPU times are impossible: give the earlier `Timestamp` first",
+            Self::Unwritten => "a GPU timestamp is zero: read it after its work has completed",
+            Self::Reversed => "the GPU stage ends before it starts: check the order of its queries",
+            Self::TooLong => {
+                "the GPU stage outlasts the time from its issue to its completion: check the period"
+            }
+            Self::Stale => "a GPU timestamp repeats an old one: write a query before reading it",
+            Self::Contradictory => {
+                "the GPU ticks contradict earlier ones: if the counter was reset, `sync` again"
+            }
+        })
+    }
+}
+
+impl std::error::Error for GpuFault {}

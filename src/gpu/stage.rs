@@ -1,0 +1,113 @@
+//! A stage between its issue on the CPU and the arrival of its timestamps.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::clock::Sample;
+use super::timeline::{Identity, sample};
+use super::{GpuFault, GpuQueue};
+use crate::event::builder::Deferred;
+use crate::record::field::number;
+use crate::record::layout::{GpuWork, Kind, Tag, flag};
+use crate::record::{clock, writer};
+use crate::{Flow, Timestamp};
+
+/// A stage that the session expects. It is counted as lost if it is dropped, or if the session
+/// ends first.
+pub(super) struct Issued {
+    /// `None` once it is settled.
+    event: Option<Deferred>,
+    /// `None` if the issue found no room in the ring.
+    arrow: Option<Flow>,
+    pub at: Timestamp,
+}
+
+impl Issued {
+    /// Marks this moment on the thread's track, as the start of the stage's arrow.
+    pub fn new(event: Deferred) -> Self {
+        let flow = Flow::new();
+        let fields = (number(Tag::GpuId, flow.id()), &event.fields);
+        let marked =
+            writer::event(event.ticket, Kind::GpuIssue, flag::GPU_ISSUE, clock::ticks, fields);
+        let is_expected = writer::expect_event(event.ticket);
+        Self {
+            event: is_expected.then_some(event),
+            arrow: marked.map(|_| flow),
+            at: Timestamp::now(),
+        }
+    }
+
+    fn settle(&mut self) -> Option<Deferred> {
+        self.event.take().filter(|event| writer::settle_event(event.ticket))
+    }
+
+    /// Records it on `queue`, which has learned from `sample`.
+    pub fn write(
+        mut self,
+        queue: &GpuQueue,
+        sample: &Sample,
+        work: GpuWork,
+    ) -> Result<(), GpuFault> {
+        let Some(Deferred { ticket, fields }) = self.settle() else { return Ok(()) };
+        let (id, has_arrow) = (self.arrow.unwrap_or_default(), self.arrow.is_some());
+        queue.write(sample, Identity { ticket, id, has_arrow, work, fields })
+    }
+}
+
+impl Drop for Issued {
+    fn drop(&mut self) {
+        if let Some(event) = self.settle() {
+            writer::count_lost_event(event.ticket);
+        }
+    }
+}
+
+/// What [`trace_gpu_stage!`](crate::trace_gpu_stage) gives: a stage that waits for its timestamps,
+/// on any thread. If it is dropped, or the session ends first, it is counted as lost.
+#[must_use = "call `finish` with the stage's timestamps, or it is counted as lost"]
+pub struct GpuStage(Option<(GpuQueue, Issued)>);
+
+impl GpuStage {
+    /// Records the stage, which ran for `ticks` and has completed by now.
+    ///
+    /// # Errors
+    ///
+    /// If the timestamps cannot be right. The stage is then counted as lost.
+    #[inline]
+    pub fn finish(self, ticks: Range<u64>) -> Result<(), GpuFault> {
+        if self.is_recording() { self.finish_by(ticks, Timestamp::now()) } else { Ok(()) }
+    }
+
+    /// Like [`finish`](Self::finish), for work that was already seen complete at `completed`, by a
+    /// fence or a callback. The earlier time gives a better alignment.
+    ///
+    /// # Errors
+    ///
+    /// As for `finish`.
+    pub fn finish_by(self, ticks: Range<u64>, completed: Timestamp) -> Result<(), GpuFault> {
+        let Some((queue, issued)) = self.0 else { return Ok(()) };
+        let sample = sample(ticks, issued.at..completed);
+        queue.learn(&sample);
+        issued.write(&queue, &sample, GpuWork::Other)
+    }
+
+    /// Whether a session wants this stage. If not, there is no need to write its timestamps.
+    #[inline]
+    pub fn is_recording(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+impl GpuQueue {
+    #[doc(hidden)]
+    #[inline]
+    pub fn __stage(&self, event: Option<Deferred>) -> GpuStage {
+        GpuStage(event.map(|event| (self.clone(), Issued::new(event))))
+    }
+}
+
+impl fmt::Debug for GpuStage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("GpuStage").field("recording", &self.is_recording()).finish()
+    }
+}

@@ -1,0 +1,225 @@
+//! A GPU and its queues, for any graphics or compute API.
+
+use std::fmt;
+use std::ops::Range;
+use std::panic::Location;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::GpuFault;
+use super::clock::{Clock, Sample, Source};
+use super::lane::Lane;
+use crate::record::field::{Fields, Fixed};
+use crate::record::layout::{GpuWork, Kind, Tag, flag};
+use crate::record::{COMPILED_IN, Callsite, Metadata, Ticket, registry, writer};
+use crate::{Flow, Name, Timestamp, Track};
+
+/// The API that drives a GPU, for the viewer to show. Perfetto has no name for Metal or Direct3D.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum GpuApi {
+    #[default]
+    Other = 0,
+    OpenGl = 1,
+    Vulkan = 2,
+    OpenCl = 3,
+    Cuda = 4,
+    Hip = 5,
+}
+
+/// One GPU's clock, aligned with the CPU's. Give it the raw timestamps of any API, and they appear
+/// as Perfetto's render stages.
+///
+/// Every stage tells it something, having run between its issue and its completion. Pairs given
+/// to [`sync`](Self::sync) tell it more. From both it follows offset, drift, wraps and resets of
+/// the counter, and each stage in the trace states how far off it may be.
+///
+/// ```
+/// use solco::{GpuApi, GpuTimeline, Timestamp, trace_gpu_stage};
+/// # let read_gpu_clock = || Timestamp::now().as_boot_nanos() / 40 + 1;
+///
+/// let gpu = GpuTimeline::new("GPU 0", 40.0).api(GpuApi::Cuda);
+/// let stream = gpu.queue("stream 1");
+///
+/// let (before, ticks, after) = (Timestamp::now(), read_gpu_clock(), Timestamp::now());
+/// gpu.sync(ticks, before..after)?;
+///
+/// let stage = trace_gpu_stage!(stream, "model", "matmul", rows = 4096);
+/// // Launch the work between two timestamp queries. Once it has completed:
+/// # let (start, end) = (read_gpu_clock(), read_gpu_clock());
+/// stage.finish(start..end)?;
+/// # Ok::<(), solco::GpuFault>(())
+/// ```
+#[derive(Clone)]
+pub struct GpuTimeline {
+    track: Track,
+    state: Arc<Mutex<State>>,
+}
+
+pub(super) struct State {
+    pub clock: Clock,
+    api: GpuApi,
+    lanes: Vec<(Box<str>, Lane)>,
+}
+
+impl GpuTimeline {
+    /// A GPU whose counter advances once in `period` nanoseconds. `name` is that of its track, so
+    /// give each GPU its own. A timeline outlives sessions, and may be made before one.
+    #[must_use]
+    pub fn new(name: impl AsRef<str>, period: f64) -> Self {
+        let state = State { clock: Clock::new(period), api: GpuApi::Other, lanes: Vec::new() };
+        Self { track: Track::new(name), state: Arc::new(Mutex::new(state)) }
+    }
+
+    /// Declares how many bits of a timestamp are valid, like Vulkan's `timestampValidBits`.
+    /// Without it, a width of 32 to 48 bits is discovered at the first wrap.
+    #[must_use]
+    pub fn counter_bits(self, bits: u32) -> Self {
+        self.lock().clock.set_counter_bits(bits);
+        self
+    }
+
+    /// Declares the API that drives this GPU.
+    #[must_use]
+    pub fn api(self, api: GpuApi) -> Self {
+        self.lock().api = api;
+        self
+    }
+
+    /// The queue, stream or engine of that name.
+    #[must_use]
+    pub fn queue(&self, name: impl AsRef<str>) -> GpuQueue {
+        let (name, lanes) = (name.as_ref(), &mut self.lock().lanes);
+        let lane = lanes.iter().position(|(known, _)| **known == *name).unwrap_or_else(|| {
+            lanes.push((name.into(), Lane::default()));
+            lanes.len() - 1
+        });
+        let track = Track::new(name).parent(&self.track);
+        GpuQueue(Arc::new(Queue { timeline: self.clone(), track, lane }))
+    }
+
+    /// Says that the GPU's counter read `ticks` at some moment of `between`, ends included. The
+    /// narrower and the more often, the better; once a second is plenty.
+    ///
+    /// # Errors
+    ///
+    /// If the pair is impossible, or stages contradict it. It then moves nothing.
+    pub fn sync(&self, ticks: u64, between: Range<Timestamp>) -> Result<(), GpuFault> {
+        if !COMPILED_IN {
+            return Ok(());
+        }
+        self.lock().clock.learn(&sample(ticks..ticks, between), Source::Pair)
+    }
+
+    /// The most that a stage would be misplaced as of the latest evidence, if there is any.
+    #[must_use]
+    pub fn error_bound(&self) -> Option<Duration> {
+        self.lock().clock.error_bound().map(|nanos| Duration::from_nanos(nanos.ceil() as u64))
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) fn sample(ticks: Range<u64>, between: Range<Timestamp>) -> Sample {
+    let (earliest, latest) = (between.start.as_boot_nanos(), between.end.as_boot_nanos());
+    Sample { start: ticks.start, end: ticks.end, earliest, latest }
+}
+
+/// A queue of a [`GpuTimeline`]: one row of render stages, and a counter of its busy time.
+///
+/// [`trace_gpu_stage!`](crate::trace_gpu_stage) starts a stage on it. Finish stages in the order
+/// of their starts, or the busy time leaves the late ones out.
+#[derive(Clone)]
+pub struct GpuQueue(Arc<Queue>);
+
+struct Queue {
+    timeline: GpuTimeline,
+    track: Track,
+    lane: usize,
+}
+
+/// What a stage's record holds besides its times.
+pub(super) struct Identity<F> {
+    pub ticket: Ticket,
+    pub id: Flow,
+    /// Whether an issue began an arrow with `id`.
+    pub has_arrow: bool,
+    pub work: GpuWork,
+    /// The name and the arguments.
+    pub fields: F,
+}
+
+impl GpuQueue {
+    /// Records a stage that is already over: it ran for `ticks`, somewhere in `between`. It has no
+    /// arrow and no arguments.
+    ///
+    /// # Errors
+    ///
+    /// If the timestamps cannot be right. The stage is then counted as lost.
+    #[track_caller]
+    pub fn stage_at(
+        &self,
+        category: &'static str,
+        name: impl Name,
+        ticks: Range<u64>,
+        between: Range<Timestamp>,
+    ) -> Result<(), GpuFault> {
+        let caller = Location::caller();
+        let (file, line) = (caller.file(), caller.line());
+        let metadata = Metadata { category, name: "", keys: &[], file, line, module: "" };
+        let Some(ticket) = registry::callsite_for(metadata).and_then(Callsite::enabled) else {
+            return Ok(());
+        };
+        let (sample, id, fields) = (sample(ticks, between), Flow::new(), name.capture());
+        self.learn(&sample);
+        self.write(&sample, Identity { ticket, id, has_arrow: false, work: GpuWork::Other, fields })
+    }
+
+    /// Takes work as evidence. `write` gives the verdict, which later evidence may still change.
+    pub(super) fn learn(&self, sample: &Sample) {
+        let _ = self.0.timeline.lock().clock.learn(sample, Source::Work);
+    }
+
+    /// Records a stage that has been learned from, or counts it as lost.
+    pub(super) fn write(
+        &self,
+        sample: &Sample,
+        stage: Identity<impl Fields>,
+    ) -> Result<(), GpuFault> {
+        let Identity { ticket, id, has_arrow, work, fields } = stage;
+        let mut state = self.0.timeline.lock();
+        let placed = state
+            .clock
+            .locate(sample)
+            .map(|located| state.lanes[self.0.lane].1.place(ticket.generation(), sample, located));
+        let api = state.api;
+        // The ring may make this thread wait.
+        drop(state);
+        let (start, timing) = placed.inspect_err(|_| writer::count_lost_event(ticket))?;
+
+        let only_computes = matches!(api, GpuApi::OpenCl | GpuApi::Cuda | GpuApi::Hip);
+        let work = if only_computes { GpuWork::Compute } else { work };
+        let extra = u32::from_le_bytes([api as u8, work as u8, has_arrow.into(), 0]);
+        let id = Fixed { tag: Tag::GpuId, extra, body: [id.id()] };
+        let timing = Fixed { tag: Tag::GpuTiming, extra: 0, body: timing.to_words() };
+        let fields = ((id, timing), (self.0.track.path(), fields));
+        writer::event(ticket, Kind::GpuStage, flag::BOOT_TIME | flag::GPU_START, || start, fields);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for GpuTimeline {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut debug = formatter.debug_struct("GpuTimeline");
+        debug.field("track", &self.track).field("error_bound", &self.error_bound()).finish()
+    }
+}
+
+impl fmt::Debug for GpuQueue {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("GpuQueue").field("track", &self.0.track).finish()
+    }
+}
