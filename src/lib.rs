@@ -39,6 +39,7 @@ mod clock;
 mod encode;
 mod error;
 mod event;
+mod gpu;
 #[cfg(feature = "record")]
 mod os;
 mod record;
@@ -50,6 +51,7 @@ pub use error::{Error, ErrorKind};
 pub use event::{
     CounterValue, Flow, Flows, Name, Scope, Span, Task, Timestamp, Traced, Track, Unit, Value,
 };
+pub use gpu::{GpuApi, GpuFault, GpuQueue, GpuStage, GpuTimeline};
 pub use record::WhenFull;
 pub use session::{Handle, MisnestedScope, Report, Session, SessionBuilder};
 #[cfg(feature = "attributes")]
@@ -58,8 +60,9 @@ pub use solco_macros::trace;
 /// The names that instrumented code and applications use most.
 pub mod prelude {
     pub use crate::{
-        Flow, Scope, Session, Span, Timestamp, Track, Unit, WhenFull, trace_counter, trace_enabled,
-        trace_event, trace_frame, trace_instant, trace_scope, trace_span, trace_task,
+        Flow, GpuTimeline, Scope, Session, Span, Timestamp, Track, Unit, WhenFull, trace_counter,
+        trace_enabled, trace_event, trace_frame, trace_gpu_stage, trace_instant, trace_scope,
+        trace_span, trace_task,
     };
 }
 

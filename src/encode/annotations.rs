@@ -28,7 +28,7 @@ pub(super) fn write(
                 out.bytes(annotation::NAME, "task_id");
                 out.uint(annotation::UINT, field.number());
             }),
-            Tag::Name | Tag::Track | Tag::Unit | Tag::Place => {}
+            Tag::Name | Tag::Track | Tag::Unit | Tag::Place | Tag::GpuId => {}
             _ => out.message(event::ANNOTATION, |out| {
                 if let Some(key) = own_key.take() {
                     write_text(out, annotation::NAME, &key);

@@ -53,6 +53,8 @@ impl Pen<'_> {
             Kind::Frame => self.frame(site, record, time),
             Kind::SpanBegin => self.span_begin(site, record, time),
             Kind::SpanEnd => self.span_end(record, time),
+            Kind::GpuIssue => self.gpu_issue(site, record, time),
+            Kind::GpuStage => self.gpu_stage(site, record, time),
             _ => {}
         }
     }

@@ -13,12 +13,12 @@ use crate::record::reader::Record;
 
 /// Later run-time names are written out each time, so that memory stays flat.
 const MAX_RUN_TIME_NAMES: usize = 4096;
-const PREFIXES: [&str; 4] = ["", "poll ", "spawn ", "wake "];
+const PREFIXES: [&str; 6] = ["", "poll ", "spawn ", "wake ", "issue ", "start "];
 
 /// An index into `PREFIXES`.
 #[inline(always)]
 fn role(header: Header) -> usize {
-    [flag::POLL, flag::SPAWN, flag::WAKE]
+    [flag::POLL, flag::SPAWN, flag::WAKE, flag::GPU_ISSUE, flag::GPU_START]
         .iter()
         .position(|role| header.has(*role))
         .map_or(0, |at| at + 1)

@@ -7,6 +7,7 @@
 mod annotations;
 mod catalog;
 mod events;
+mod gpu;
 mod interning;
 mod sequence;
 mod templates;

@@ -9,7 +9,7 @@ use super::proto::{
 };
 use super::thread::Thread;
 use super::wire::{Packets, field};
-use super::{Options, Process};
+use super::{Options, Process, gpu};
 
 const REALTIME: u32 = 1;
 const BOOTTIME: u32 = 6;
@@ -75,6 +75,7 @@ pub(super) struct Sequence {
     pub sites: Bits,
     pub run_time_names: Bits,
     pub tracks: HashSet<u64>,
+    pub gpu: gpu::Interned,
 }
 
 impl Sequence {
@@ -87,6 +88,7 @@ impl Sequence {
             sites: Bits::default(),
             run_time_names: Bits::default(),
             tracks: HashSet::new(),
+            gpu: gpu::Interned::default(),
         }
     }
 
@@ -96,6 +98,7 @@ impl Sequence {
         self.sites.0.clear();
         self.run_time_names.0.clear();
         self.tracks.clear();
+        self.gpu = gpu::Interned::default();
     }
 
     /// Writes the opening packets: the clock, the default track, and who is speaking.

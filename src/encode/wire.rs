@@ -139,7 +139,7 @@ impl Packets {
         self.len += bytes.len();
     }
 
-    /// Writes a field's key and then `value` as a varint. No field here needs over two bytes.
+    /// Writes a field's key and then `value` as a varint. No field here needs over three bytes.
     #[inline(always)]
     fn key_and_varint(&mut self, field: u32, wire_type: u32, value: u64) {
         let (key, key_len) = short_varint(field << 3 | wire_type);

@@ -9,7 +9,7 @@ use super::flow::FlowFields;
 use super::{CounterValue, Flows, Name, Scope, Span, Task, Track, Unit, Value};
 use crate::record::field::{Fields, Number, Text};
 use crate::record::layout::{Kind, Tag, flag};
-use crate::record::scratch::Formatted;
+use crate::record::scratch::{Formatted, Held};
 use crate::record::{Callsite, Ticket, clock, writer};
 
 /// One type per macro, with what that macro gives while its category is off.
@@ -42,6 +42,7 @@ pub mod form {
         Instant -> () = ();
         Counter -> () = ();
         Frame -> () = ();
+        Deferred -> Option<super::Deferred> = None;
     }
 
     pub struct Task {
@@ -78,6 +79,7 @@ pub mod form {
     impl HasFlows for Task {}
     impl HasFlows for Instant {}
     impl HasFlows for Frame {}
+    impl HasFlows for Deferred {}
 }
 
 /// An event of form `M`. The name `N` and track `T` are kept apart from the other fields `F`,
@@ -274,5 +276,22 @@ impl<N: Fields, F: Fields> Finish for Event<form::Frame, N, (), F> {
         self.callsite.mark_frame(self.ticket, |after_gap| {
             self.record(Kind::Frame, if after_gap { flag::AFTER_GAP } else { 0 })
         });
+    }
+}
+
+/// An event's name and fields, copied for a record that is written later.
+pub struct Deferred {
+    pub(crate) ticket: Ticket,
+    pub(crate) fields: Held,
+}
+
+impl<N: Fields, F: Fields> Finish for Event<form::Deferred, N, (), F> {
+    type Result = Option<Deferred>;
+
+    #[inline]
+    fn finish(self) -> Option<Deferred> {
+        let mut fields = Held::new();
+        fields.push((self.name, self.fields));
+        Some(Deferred { ticket: self.ticket, fields })
     }
 }

@@ -64,6 +64,14 @@ pub(crate) mod writer {
 
     pub fn end_span(_: Ticket, _: u16, _: u64, _: impl Fields + Copy) {}
 
+    pub fn expect_event(_: Ticket) -> bool {
+        false
+    }
+
+    pub fn settle_event(_: Ticket) -> bool {
+        false
+    }
+
     pub fn count_lost_event(_: Ticket) {}
 
     pub fn count_lost_argument() {}

@@ -56,6 +56,10 @@ stored_enum! {
         Wait = 11,
         /// An entry of the callsite table.
         Callsite = 12,
+        /// The thread issued GPU work.
+        GpuIssue = 13,
+        /// GPU work ran. Its track path is the GPU, then the queue.
+        GpuStage = 14,
     }
 }
 
@@ -89,6 +93,11 @@ stored_enum! {
         Place = 22,
         /// The id of the task that the event is part of.
         Task = 23,
+        /// A GPU stage's id. On the stage itself, the bytes of `extra` are Perfetto's number for
+        /// the API, the [`GpuWork`], and whether an issue has the same id.
+        GpuId = 24,
+        /// A [`GpuTiming`].
+        GpuTiming = 25,
     }
 }
 
@@ -102,6 +111,9 @@ pub(crate) mod flag {
     pub const POLL: u16 = 4;
     pub const SPAWN: u16 = 8;
     pub const WAKE: u16 = 16;
+    /// The event is the issue or the start of its callsite's GPU stage.
+    pub const GPU_ISSUE: u16 = 32;
+    pub const GPU_START: u16 = 64;
 }
 
 /// The first word of a record.
@@ -210,6 +222,37 @@ impl Group {
 
     pub const fn lane(self) -> u8 {
         self.0 as u8
+    }
+}
+
+/// What a GPU stage does, by Perfetto's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GpuWork {
+    Other = 0,
+    #[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(dead_code))]
+    Graphics = 1,
+    Compute = 2,
+}
+
+/// A GPU stage's times besides its start, in nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GpuTiming {
+    pub duration: u64,
+    /// How far the start may be from the truth.
+    pub bound: u64,
+    /// New values for the queue's counters, which are never 0.
+    pub busy: Option<u64>,
+    pub new_bound: Option<u64>,
+}
+
+impl GpuTiming {
+    pub fn to_words(self) -> [u64; 4] {
+        [self.duration, self.bound, self.busy.unwrap_or(0), self.new_bound.unwrap_or(0)]
+    }
+
+    pub fn from_words([duration, bound, busy, new_bound]: [u64; 4]) -> Self {
+        let given = |value| (value != 0).then_some(value);
+        Self { duration, bound, busy: given(busy), new_bound: given(new_bound) }
     }
 }
 

@@ -91,6 +91,8 @@ pub(crate) struct Recorder {
     /// The value of `progress` at which a thread last ran out of patience.
     stalled_at: AtomicU64,
     closed: AtomicBool,
+    /// One more than the events that are announced and still to come, or 0 once given up.
+    expected: AtomicU64,
 }
 
 impl Recorder {
@@ -111,6 +113,7 @@ impl Recorder {
             progress: AtomicU64::new(1),
             stalled_at: AtomicU64::new(0),
             closed: AtomicBool::new(false),
+            expected: AtomicU64::new(1),
         }
     }
 
@@ -142,6 +145,21 @@ impl Recorder {
 
     pub fn count_lost_events(&self, events: u64) {
         self.losses[0].fetch_add(events, Relaxed);
+    }
+
+    pub(super) fn expect_event(&self) -> bool {
+        self.expected
+            .fetch_update(Relaxed, Relaxed, |count| (count != 0).then(|| count + 1))
+            .is_ok()
+    }
+
+    pub(super) fn settle_event(&self) -> bool {
+        self.expected.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_ok()
+    }
+
+    /// Counts the events that were announced and have not come as lost.
+    pub fn give_up_expected_events(&self) {
+        self.count_lost_events(self.expected.swap(0, Relaxed).saturating_sub(1));
     }
 
     pub(super) fn count_lost_argument(&self) {

@@ -183,6 +183,17 @@ pub(crate) fn end_span(ticket: Ticket, flags: u16, time: u64, fields: impl Field
     }
 }
 
+/// Announces an event that will come later, so that it counts as lost if the session ends first.
+/// Returns whether the session is still running.
+pub(crate) fn expect_event(ticket: Ticket) -> bool {
+    registry::recorder(ticket.generation()).is_some_and(|recorder| recorder.expect_event())
+}
+
+/// Withdraws an announcement. Returns false if the event has been counted as lost already.
+pub(crate) fn settle_event(ticket: Ticket) -> bool {
+    registry::recorder(ticket.generation()).is_some_and(|recorder| recorder.settle_event())
+}
+
 /// Counts an event that cannot be recorded as it is.
 #[cold]
 pub(crate) fn count_lost_event(ticket: Ticket) {

@@ -94,6 +94,7 @@ impl Drain {
 
     /// Takes `self`, so that the destination is closed by the time of the reply.
     fn finish(mut self) -> Result<Report, Error> {
+        self.recorder.give_up_expected_events();
         // Threads that had passed their check, or were waiting for room, may have written since.
         self.pass();
         self.recorder.close();
