@@ -1,0 +1,3 @@
+//! `GpuTimeline`, fed by a simulated GPU.
+
+mod stages;

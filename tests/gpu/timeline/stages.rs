@@ -1,0 +1,144 @@
+//! What a stage looks like in the trace.
+
+use std::thread;
+use std::time::Duration;
+
+use solco::{GpuApi, GpuTimeline, Timestamp, trace_event, trace_gpu_stage};
+use solco_test_support::spin;
+
+use crate::rows::{Recording, arrows, counter, stages};
+
+/// A counter that is the boot clock, shifted.
+const SHIFT: u64 = 5_000_000_000_000;
+
+fn ticks() -> u64 {
+    spin(Duration::from_micros(50));
+    Timestamp::now().as_boot_nanos() + SHIFT
+}
+
+fn aligned(name: &str) -> GpuTimeline {
+    let (gpu, now) = (GpuTimeline::new(name, 1.0), Timestamp::now());
+    gpu.sync(now.as_boot_nanos() + SHIFT, now..now).unwrap();
+    gpu
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_stage_has_its_name_queue_process_arguments_and_arrow() {
+    let recording = Recording::start();
+    let queue = aligned("GPU 0").api(GpuApi::Cuda).queue("stream 1");
+    let issue = move || {
+        trace_event!("model", "forward");
+        trace_gpu_stage!(
+            queue, "model", "matmul",
+            rows = 4096, shift = -2, scale = 0.5, fused = true, kernel = "gemm",
+            grid = [[1, 2], [3, 4]], none = None::<u8>, huge = u128::MAX, shape = ?(1, 2),
+        )
+    };
+    let stage = thread::Builder::new().name("issuer".into()).spawn(issue).unwrap().join().unwrap();
+    let (start, end) = (ticks(), ticks());
+    stage.finish(start..end).unwrap();
+    let (report, mut trace) = recording.finish();
+
+    assert_eq!((report.events_written, report.events_lost), (3, 0));
+    let [stage] = &stages(&mut trace)[..] else { panic!("not one stage") };
+    assert!((stage.start - (start - SHIFT) as i64).abs() <= stage.bound, "{stage:?}");
+    assert!((stage.end - (end - SHIFT) as i64).abs() <= stage.bound, "{stage:?}");
+    assert_eq!(stage.name, "matmul");
+    assert_eq!(arrows(&mut trace), ["issuer|matmul"]);
+    assert_eq!(trace.tree("name in ('forward', 'issue matmul')"), ["forward", "  issue matmul"]);
+    assert_eq!(
+        trace.lines(
+            "select track.name, type, pid from gpu_slice join track on track.id = track_id
+             join process on process.upid = extract_arg(gpu_slice.arg_set_id, 'upid')"
+        ),
+        [format!("GPU 0: stream 1|gpu_render_stage|{}", std::process::id())]
+    );
+    let arguments =
+        trace.lines("select key, display_value from gpu_slice join args using (arg_set_id)");
+    for expected in [
+        "rows|4096",
+        "shift|-2",
+        "scale|0.5",
+        "fused|true",
+        "kernel|gemm",
+        "grid|[[1, 2], [3, 4]]",
+        "none|None",
+        "huge|340282366920938463463374607431768211455",
+        "shape|(1, 2)",
+        "description|model",
+    ] {
+        assert!(arguments.iter().any(|it| it == expected), "no {expected} in {arguments:?}");
+    }
+    // This viewer knows the extension only from the trace's own declaration.
+    assert_eq!(
+        trace.count("args where key = 'gpu_correlation.render_stage_submission_event_ids[0]'"),
+        1
+    );
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn busy_time_counts_nested_stages_once_and_gaps_not_at_all() {
+    let recording = Recording::start();
+    let (gpu, now) = (GpuTimeline::new("GPU 0", 1.0), Timestamp::now());
+    gpu.sync(SHIFT, now..now).unwrap();
+    let (queue, between) = (gpu.queue("graphics"), now..now + Duration::from_millis(1));
+    for (name, start, end) in [("outer", 100, 1100), ("inner", 200, 700), ("later", 3000, 3500)] {
+        queue.stage_at("render", name, SHIFT + start..SHIFT + end, between.clone()).unwrap();
+    }
+    let (_, mut trace) = recording.finish();
+
+    let now = now.as_boot_nanos() as i64;
+    let spans: Vec<_> =
+        stages(&mut trace).iter().map(|it| (it.start - now, it.end - now)).collect();
+    assert_eq!(spans, [(100, 1100), (200, 700), (3000, 3500)]);
+    assert_eq!(counter(&mut trace, "GPU busy time"), [(now + 1100, 1000), (now + 3500, 1500)]);
+    assert_eq!(trace.count("flow"), 0);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn queues_and_gpus_keep_their_tracks_across_threads_and_many_names() {
+    let recording = Recording::start();
+    thread::scope(|scope| {
+        let (first, second) = (aligned("GPU 0"), aligned("GPU 1"));
+        for queue in [first.queue("copy"), first.queue("compute"), second.queue("copy")] {
+            scope.spawn(move || {
+                // More than a sequence remembers.
+                for index in 0..4200 {
+                    let stage = trace_gpu_stage!(queue, "job", format_args!("job {index}"));
+                    stage.finish(ticks()..ticks()).unwrap();
+                }
+            });
+        }
+    });
+    let (report, mut trace) = recording.finish();
+
+    assert_eq!(report.events_lost, 0);
+    assert_eq!(
+        trace.lines(
+            "select track.name, count(*) as stages, count(distinct gpu_slice.name) as names
+             from gpu_slice join track on track.id = track_id group by 1 order by 1"
+        ),
+        ["GPU 0: compute|4200|4200", "GPU 0: copy|4200|4200", "GPU 1: copy|4200|4200"]
+    );
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn stages_that_never_finish_are_lost_once_and_stay_out_of_the_next_session() {
+    let queue = aligned("GPU 0").queue("graphics");
+    let recording = Recording::start();
+    drop(trace_gpu_stage!(queue, "render", "dropped"));
+    let late = trace_gpu_stage!(queue, "render", "late");
+    let (report, mut trace) = recording.finish();
+    assert_eq!((report.events_lost, trace.count("gpu_slice")), (2, 0));
+
+    let recording = Recording::start();
+    late.finish(ticks()..ticks()).unwrap();
+    trace_gpu_stage!(queue, "render", "fresh").finish(ticks()..ticks()).unwrap();
+    let (report, mut trace) = recording.finish();
+    assert_eq!(report.events_lost, 0);
+    assert_eq!(trace.lines("select name from gpu_slice"), ["fresh"]);
+}
