@@ -4,10 +4,14 @@
 mod region;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 pub(crate) use region::Region;
 #[cfg(unix)]
 pub(crate) use unix::*;
+#[cfg(windows)]
+pub(crate) use windows::*;
 
 /// The program's file name, for the process's track.
 pub(crate) fn process_name() -> String {
