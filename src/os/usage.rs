@@ -1,0 +1,68 @@
+//! What this process takes of the machine. Each reading is `None` if the platform refuses it.
+
+use std::time::Duration;
+
+/// The bytes of this process that are in physical memory.
+#[cfg(all(unix, not(target_vendor = "apple")))]
+pub(crate) fn resident_bytes() -> Option<u64> {
+    // Unlike `smaps`, this does not walk the page tables.
+    let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
+    let pages: u64 = sizes.split(' ').nth(1)?.parse().ok()?;
+    // SAFETY: it has no preconditions.
+    let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
+    pages.checked_mul(page_bytes.try_into().ok()?)
+}
+
+/// The bytes of this process that are in physical memory.
+#[cfg(target_vendor = "apple")]
+pub(crate) fn resident_bytes() -> Option<u64> {
+    let mut info = std::mem::MaybeUninit::<libc::proc_taskinfo>::uninit();
+    let (pid, size) = (std::process::id() as i32, size_of_val(&info) as i32);
+    // SAFETY: `info` is valid for `size` bytes, and is read only if all of them were written.
+    unsafe {
+        let written =
+            libc::proc_pidinfo(pid, libc::PROC_PIDTASKINFO, 0, info.as_mut_ptr().cast(), size);
+        (written == size).then(|| info.assume_init().pti_resident_size)
+    }
+}
+
+/// The bytes of this process that are in physical memory: its working set.
+#[cfg(windows)]
+pub(crate) fn resident_bytes() -> Option<u64> {
+    use windows_sys::Win32::System::ProcessStatus::{
+        K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS,
+    };
+    use windows_sys::Win32::System::Threading::GetCurrentProcess;
+
+    let mut counters = PROCESS_MEMORY_COUNTERS::default();
+    let size = size_of_val(&counters) as u32;
+    // SAFETY: the handle is always valid, and `counters` is valid for `size` bytes.
+    let succeeded = unsafe { K32GetProcessMemoryInfo(GetCurrentProcess(), &mut counters, size) };
+    (succeeded != 0).then_some(counters.WorkingSetSize as u64)
+}
+
+/// The user and system time of all threads so far.
+#[cfg(unix)]
+pub(crate) fn cpu_time() -> Option<Duration> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    let status = unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    (status == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
+
+/// The user and system time of all threads so far. It advances with the scheduler's tick.
+#[cfg(windows)]
+pub(crate) fn cpu_time() -> Option<Duration> {
+    use windows_sys::Win32::Foundation::FILETIME;
+    use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetProcessTimes};
+
+    let [mut created, mut exited, mut system, mut user] = [FILETIME::default(); 4];
+    // SAFETY: the handle is always valid, and each time is valid for the write.
+    let succeeded = unsafe {
+        GetProcessTimes(GetCurrentProcess(), &mut created, &mut exited, &mut system, &mut user)
+    };
+    let nanos = |time: FILETIME| {
+        100 * (u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime))
+    };
+    (succeeded != 0).then(|| Duration::from_nanos(nanos(system) + nanos(user)))
+}
