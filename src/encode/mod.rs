@@ -58,6 +58,8 @@ pub(crate) struct Process {
     /// When the session started, on the boot clock and on the wall clock.
     pub start_nanos: u64,
     pub start_unix_nanos: u64,
+    /// Keys and values that say how the trace was made.
+    pub metadata: Vec<(String, String)>,
 }
 
 /// What gives the ids and ticks in records their meaning.

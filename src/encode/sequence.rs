@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::proto::clock_snapshot::Clock;
 use super::proto::{
-    ClockSnapshot, ProcessDescriptor, ThreadDescriptor, TracePacket, TracePacketDefaults,
-    TrackDescriptor, TrackEventDefaults,
+    ChromeEventBundle, ChromeMetadata, ClockSnapshot, ProcessDescriptor, ThreadDescriptor,
+    TracePacket, TracePacketDefaults, TrackDescriptor, TrackEventDefaults,
 };
 use super::thread::Thread;
 use super::wire::{Packets, field};
@@ -152,7 +152,17 @@ impl Sequence {
                 },
             );
         }
+        if thread.is_none() && !process.metadata.is_empty() {
+            self.write_metadata(out, process);
+        }
         self.is_open = true;
+    }
+
+    fn write_metadata(&self, out: &mut Packets, process: &Process) {
+        let entries = process.metadata.iter().cloned();
+        let entry = |(key, value)| ChromeMetadata { name: Some(key), string_value: Some(value) };
+        let chrome_events = Some(ChromeEventBundle { metadata: entries.map(entry).collect() });
+        out.packet(&TracePacket { chrome_events, ..self.packet() });
     }
 
     /// An empty packet of this sequence, for prost.

@@ -21,7 +21,7 @@ pub enum Unit {
 
 impl Unit {
     #[inline]
-    pub(super) fn field(self) -> Text<'static> {
+    pub(crate) fn field(self) -> Text<'static> {
         let (extra, name) = match self {
             Self::Nanoseconds => (1, ""),
             Self::Count => (2, ""),

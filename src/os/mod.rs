@@ -4,12 +4,14 @@
 mod region;
 #[cfg(unix)]
 mod unix;
+mod usage;
 #[cfg(windows)]
 mod windows;
 
 pub(crate) use region::Region;
 #[cfg(unix)]
 pub(crate) use unix::*;
+pub(crate) use usage::{cpu_time, resident_bytes};
 #[cfg(windows)]
 pub(crate) use windows::*;
 

@@ -57,7 +57,8 @@ fn other_threads_were_ended() -> bool {
 }
 
 /// Windows has no `fork`.
-pub(crate) fn on_fork(_before: extern "C" fn(), _parent: extern "C" fn(), _child: extern "C" fn()) {}
+pub(crate) fn on_fork(_before: extern "C" fn(), _parent: extern "C" fn(), _child: extern "C" fn()) {
+}
 
 /// Windows sends no signals to a thread, and a broken pipe is a write error already.
 pub(crate) fn block_signals() {}

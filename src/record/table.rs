@@ -22,8 +22,9 @@ pub(crate) const UNLISTED: u32 = 0;
 pub(crate) struct Table(pub Region);
 
 impl Table {
-    /// Adds an entry and returns its id. The registry's lock keeps callers apart.
-    pub(super) fn add(&self, metadata: &Metadata) -> u32 {
+    /// Adds an entry and returns its id. The registry's lock keeps callers apart, once the
+    /// recorder is active.
+    pub fn add(&self, metadata: &Metadata) -> u32 {
         let fixed = [metadata.category, metadata.name, metadata.file, metadata.module];
         let keys = metadata.keys.iter().map(|key| key.trim_start_matches("r#"));
         let fields = fixed.into_iter().chain(keys).map(|it| text(Tag::Text, it));

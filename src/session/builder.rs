@@ -35,6 +35,8 @@ pub struct SessionBuilder {
     pub(super) when_full: WhenFull,
     pub(super) source_locations: bool,
     pub(super) compress: bool,
+    pub(super) process_counters: bool,
+    pub(super) metadata: Vec<(String, String)>,
 }
 
 impl SessionBuilder {
@@ -74,6 +76,27 @@ impl SessionBuilder {
     /// Gives each slice and instant its file, line and module, for about 3 bytes more.
     pub fn source_locations(self, on: bool) -> Self {
         Self { source_locations: on, ..self }
+    }
+
+    /// Adds graphs of the process's resident memory and CPU use, whatever the category filter.
+    /// The drain samples them at the start, at the end, and at most every 50 ms in between.
+    pub fn process_counters(self, on: bool) -> Self {
+        Self { process_counters: on, ..self }
+    }
+
+    /// Adds an entry to the trace's metadata, where the viewer shows it as `cr-KEY`. It replaces
+    /// one with the same key, and an empty value removes it. Each text is cut at 4 KiB.
+    ///
+    /// Every trace has `solco.version`, `solco.clock` and `solco.command_line`.
+    ///
+    /// ```
+    /// let builder = solco::Session::builder()
+    ///     .metadata("commit", "4f5126a")
+    ///     .metadata("solco.command_line", ""); // It holds a password.
+    /// ```
+    pub fn metadata(mut self, key: impl Into<String>, value: impl fmt::Display) -> Self {
+        self.metadata.push((key.into(), value.to_string()));
+        self
     }
 
     /// Compresses a file or writer's packets with zlib, on the drain thread. The viewer reads

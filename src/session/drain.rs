@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
+use super::sampler::Sampler;
 use super::{MisnestedScope, Report};
 use crate::clock::{self, ClockMap};
 use crate::encode::{Batch, Catalog, Context};
@@ -27,6 +28,7 @@ pub(super) enum Request {
 
 pub(super) struct Drain {
     pub recorder: Arc<Recorder>,
+    pub sampler: Option<Sampler>,
     sink: Box<dyn Sink>,
     clock: ClockMap,
     catalog: Catalog,
@@ -40,6 +42,7 @@ impl Drain {
     pub fn new(recorder: Arc<Recorder>, sink: Box<dyn Sink>, clock: ClockMap) -> Self {
         Self {
             recorder,
+            sampler: None,
             sink,
             clock,
             catalog: Catalog::default(),
@@ -55,6 +58,9 @@ impl Drain {
         loop {
             // Before the pass, so that the pass covers whatever preceded the request.
             let request = requests.try_recv();
+            if let Some(sampler) = &mut self.sampler {
+                sampler.sample_if_due(&self.recorder);
+            }
             self.pass();
             match request {
                 Ok(Request::Flush(reply)) => drop(reply.send(self.sink.flush())),
@@ -94,6 +100,9 @@ impl Drain {
 
     /// Takes `self`, so that the destination is closed by the time of the reply.
     fn finish(mut self) -> Result<Report, Error> {
+        if let Some(sampler) = &mut self.sampler {
+            sampler.sample(&self.recorder);
+        }
         // Threads that had passed their check, or were waiting for room, may have written since.
         self.pass();
         self.recorder.close();

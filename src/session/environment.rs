@@ -19,6 +19,7 @@ pub(super) fn builder() -> Result<Option<SessionBuilder>, Error> {
         .unwrap_or_default(),
         source_locations: switch("SOLCO_SOURCE_LOCATIONS")?,
         compress: switch("SOLCO_COMPRESS")?,
+        process_counters: switch("SOLCO_PROCESS_COUNTERS")?,
         ..SessionBuilder::default()
     };
     if builder.compress && !cfg!(feature = "compress") {

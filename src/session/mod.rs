@@ -12,6 +12,10 @@ mod environment;
 #[cfg(feature = "record")]
 mod filter;
 #[cfg(feature = "record")]
+mod metadata;
+#[cfg(feature = "record")]
+mod sampler;
+#[cfg(feature = "record")]
 mod start;
 
 #[cfg(not(feature = "record"))]
@@ -62,7 +66,7 @@ impl Session {
     /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories) |
     /// | `SOLCO_RING_SIZE` | [each thread's ring](SessionBuilder::ring_size), such as `16M` or `512 KiB` |
     /// | `SOLCO_WHEN_FULL` | `wait` or `drop` |
-    /// | `SOLCO_SOURCE_LOCATIONS`, `SOLCO_COMPRESS` | `1` or `0` |
+    /// | `SOLCO_SOURCE_LOCATIONS`, `SOLCO_COMPRESS`, `SOLCO_PROCESS_COUNTERS` | `1` or `0` |
     ///
     /// ```
     /// let _session = solco::Session::from_env()?;

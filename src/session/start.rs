@@ -6,7 +6,8 @@ use std::time::SystemTime;
 use super::builder::Destination;
 use super::control::{Claim, Control};
 use super::drain::Drain;
-use super::{Session, SessionBuilder, environment, filter};
+use super::sampler::Sampler;
+use super::{Session, SessionBuilder, environment, filter, metadata};
 use crate::clock::{self, ClockMap};
 use crate::encode::{Encoder, Options, Process};
 use crate::record::recorder::{Recorder, Storage};
@@ -29,7 +30,7 @@ fn ring_words(bytes: usize) -> Result<usize, Error> {
     }
 }
 
-fn this_process() -> Process {
+fn this_process(metadata: Vec<(String, String)>) -> Process {
     let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     Process {
         start_nanos: clock::boot_nanos(),
@@ -37,6 +38,7 @@ fn this_process() -> Process {
         pid: std::process::id(),
         name: os::process_name(),
         uuid: ids::salt(),
+        metadata: metadata::collect(metadata),
     }
 }
 
@@ -48,7 +50,7 @@ pub(super) fn start(settings: SessionBuilder) -> Result<Session, Error> {
     clock::choose(environment::allows_cycle_counter()?);
     let claim = Claim::take()?;
 
-    let (process, clock) = (this_process(), ClockMap::new(clock::read_both()));
+    let (process, clock) = (this_process(settings.metadata), ClockMap::new(clock::read_both()));
     let storage = Storage::private(ring_words).map_err(|cause| {
         Error::io("cannot map memory for the rings (try a smaller ring size)", &cause)
     })?;
@@ -70,7 +72,9 @@ pub(super) fn start(settings: SessionBuilder) -> Result<Session, Error> {
     };
 
     let recorder = Arc::new(Recorder::new(storage, settings.when_full));
-    let control = Control::spawn(claim, Drain::new(Arc::clone(&recorder), sink, clock))?;
+    let mut drain = Drain::new(Arc::clone(&recorder), sink, clock);
+    drain.sampler = settings.process_counters.then(|| Sampler::start(&recorder));
+    let control = Control::spawn(claim, drain)?;
     registry::activate(recorder, filter);
     Ok(Session::new(Some(control)))
 }
