@@ -1,0 +1,73 @@
+//! A layer that records the spans and events of the [`tracing`](https://docs.rs/tracing) crate.
+//!
+//! ```
+//! use tracing_subscriber::prelude::*;
+//!
+//! let _session = solco::Session::from_env()?;
+//! tracing_subscriber::registry().with(solco::tracing::layer()).init();
+//!
+//! tracing::info_span!("decode", bytes = 512).in_scope(|| tracing::warn!("bad checksum"));
+//! # Ok::<(), solco::Error>(())
+//! ```
+//!
+//! | In `tracing` | In the trace |
+//! |---|---|
+//! | a span, each time it is entered | a slice on the thread's track |
+//! | an instrumented future | also a bar, on a track named after the span: see [`Bars`] |
+//! | an event, or a `log` record | an instant, named after its message |
+//! | the target | the category, which the session's filter matches |
+//! | fields, the level, file and line | arguments, with their types |
+//! | `follows_from` | an arrow |
+//!
+//! The layer belongs to no session. It records into whichever one is running, on the same tracks
+//! as solco's own macros, and never hides anything from other layers.
+
+mod bar;
+mod entered;
+mod fields;
+mod hooks;
+mod site;
+mod span;
+
+/// A layer with the default settings.
+pub fn layer() -> Layer {
+    Layer::default()
+}
+
+/// What [`layer`] gives: a [`tracing_subscriber::Layer`] for any subscriber that is built on a
+/// [`Registry`](tracing_subscriber::Registry).
+#[derive(Clone, Debug, Default)]
+#[must_use = "a layer records nothing until it is added to a subscriber"]
+pub struct Layer {
+    bars: Bars,
+}
+
+impl Layer {
+    /// Chooses the spans that get a bar.
+    ///
+    /// ```
+    /// use solco::tracing::{Bars, layer};
+    ///
+    /// // A game engine enters each system's span once a frame, for as long as it runs.
+    /// let layer = layer().bars(Bars::OnlyIfNeeded);
+    /// ```
+    pub fn bars(self, bars: Bars) -> Self {
+        Self { bars }
+    }
+}
+
+/// Which spans get a bar: a slice, tied to no thread, that lasts until the span closes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Bars {
+    /// Spans that are entered more than once, as every instrumented future's is: for each poll,
+    /// and to be dropped. The bar starts at the first entry, and is written at the second.
+    #[default]
+    Reentered,
+    /// Every span, from its creation. This also shows spans that are never entered, and futures
+    /// that hang after their first poll.
+    All,
+    /// Only spans with something that no slice on a thread can show: a value that is recorded
+    /// after the last exit, an arrow that starts between entries, or a guard that changes threads.
+    OnlyIfNeeded,
+}

@@ -1,0 +1,186 @@
+//! solco's callsites for `tracing`'s. Each is made on first use and kept for good.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use tracing_core::{Level, Metadata};
+
+use crate::record::field::{Text, text};
+use crate::record::layout::Tag;
+use crate::record::{self, Callsite};
+
+/// A `log` record's target can be made at run time, so their callsites need a bound.
+const MAX_LOG_SITES: usize = 8192;
+
+/// The field whose value names a slice, in place of the callsite's name.
+#[derive(Clone, Copy)]
+pub(super) struct TitleField {
+    pub index: usize,
+    /// Goes before the value, with a colon.
+    pub prefix: Option<&'static str>,
+}
+
+impl TitleField {
+    fn of(metadata: &Metadata<'_>) -> Option<Self> {
+        let (name, is_bevy) = (metadata.name(), metadata.target().starts_with("bevy_"));
+        let field =
+            |key, prefix| Some(Self { index: metadata.fields().field(key)?.index(), prefix });
+        if metadata.is_event() {
+            // The name that `tracing` or `tracing-log` made up says nothing.
+            field("message", None).filter(|_| name.starts_with("event ") || name == "log event")
+        } else if is_bevy {
+            // All of bevy's systems share one callsite.
+            field("name", Some(name).filter(|name| *name != "system"))
+        } else {
+            field("otel.name", None)
+        }
+    }
+}
+
+pub(super) struct Site {
+    /// Its keys are `level`, then `span_id` for a span, then the fields.
+    pub named: Callsite,
+    /// The same without a name, for records that bring their own.
+    pub unnamed: Callsite,
+    pub title: Option<TitleField>,
+    /// How many of the callsite's fields are arguments. The rest are `tracing-log`'s own.
+    pub fields: usize,
+    level: Level,
+    /// Whether a span from here has been exited on another thread than it was entered on.
+    changes_threads: AtomicBool,
+    origin: record::Metadata,
+}
+
+impl Site {
+    /// `origin` has the category and the source location, and `metadata` the rest.
+    fn new(metadata: &Metadata<'_>, fields: usize, origin: record::Metadata) -> Self {
+        let own_keys = ["level"].into_iter().chain(metadata.is_span().then_some("span_id"));
+        let keys = metadata.fields().iter().take(fields).map(|field| field.name());
+        let keys = own_keys.chain(keys).collect::<Vec<_>>().leak();
+        Self {
+            named: Callsite::new(record::Metadata { keys, name: metadata.name(), ..origin }),
+            unnamed: Callsite::new(record::Metadata { keys, ..origin }),
+            title: TitleField::of(metadata),
+            fields,
+            level: *metadata.level(),
+            changes_threads: AtomicBool::new(false),
+            origin,
+        }
+    }
+
+    #[inline]
+    pub fn of(metadata: &'static Metadata<'static>) -> &'static Self {
+        static SITES: Sites = Sites::new();
+        let address = std::ptr::from_ref(metadata).addr() as u64;
+        SITES.find(address, |_| true).unwrap_or_else(|end| {
+            let site = Self::new(metadata, metadata.fields().len(), origin(metadata, |text| text));
+            add(end, address, site, |_| true)
+        })
+    }
+
+    /// The site of a `log` record, whose metadata lasts only as long as the record. `None` once
+    /// there are too many.
+    pub fn of_log(metadata: &Metadata<'_>) -> Option<&'static Self> {
+        static SITES: Sites = Sites::new();
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let (file, line) = (metadata.file().unwrap_or_default(), metadata.line().unwrap_or(0));
+        let identity = (metadata.target(), file, line, *metadata.level());
+        let is_same = |site: &Self| {
+            (site.origin.category, site.origin.file, site.origin.line, site.level) == identity
+        };
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(identity);
+        SITES.find(hash, is_same).map(Some).unwrap_or_else(|end| {
+            let one_more = |count| (count < MAX_LOG_SITES).then_some(count + 1);
+            COUNT.fetch_update(Relaxed, Relaxed, one_more).ok()?;
+            let site = Self::new(metadata, 1, origin(metadata, |text| String::from(text).leak()));
+            Some(add(end, hash, site, is_same))
+        })
+    }
+
+    #[inline]
+    pub fn callsite(&'static self, has_title: bool) -> &'static Callsite {
+        if has_title { &self.unnamed } else { &self.named }
+    }
+
+    #[inline]
+    pub fn level(&self) -> Text<'static> {
+        text(Tag::Text, self.level.as_str())
+    }
+
+    #[inline]
+    pub fn changes_threads(&self) -> bool {
+        self.changes_threads.load(Relaxed)
+    }
+
+    pub fn note_change_of_threads(&self) {
+        self.changes_threads.store(true, Relaxed);
+    }
+}
+
+fn origin<'a>(metadata: &Metadata<'a>, keep: fn(&'a str) -> &'static str) -> record::Metadata {
+    record::Metadata {
+        category: keep(metadata.target()),
+        name: "",
+        keys: &[],
+        file: keep(metadata.file().unwrap_or_default()),
+        line: metadata.line().unwrap_or(0),
+        module: keep(metadata.module_path().unwrap_or_default()),
+    }
+}
+
+const BUCKET_BITS: u32 = 10;
+
+/// A table that only grows, so that looking up takes no lock and writes nothing.
+struct Sites([Link; 1 << BUCKET_BITS]);
+type Link = OnceLock<Box<Node>>;
+
+struct Node {
+    key: u64,
+    site: Site,
+    next: Link,
+}
+
+impl Sites {
+    const fn new() -> Self {
+        Self([const { OnceLock::new() }; 1 << BUCKET_BITS])
+    }
+
+    /// The site with this key that `is_same`, or else the end of the list that it belongs in.
+    #[inline]
+    fn find(
+        &'static self,
+        key: u64,
+        is_same: impl Fn(&Site) -> bool,
+    ) -> Result<&'static Site, &'static Link> {
+        let bucket = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKET_BITS);
+        let mut link = &self.0[bucket as usize];
+        while let Some(node) = link.get() {
+            if node.key == key && is_same(&node.site) {
+                return Ok(&node.site);
+            }
+            link = &node.next;
+        }
+        Err(link)
+    }
+}
+
+/// Appends `site` to the list that ended at `link`, unless another thread has added its like.
+#[cold]
+fn add(
+    mut link: &'static Link,
+    key: u64,
+    site: Site,
+    is_same: impl Fn(&Site) -> bool,
+) -> &'static Site {
+    let mut new = Some(Box::new(Node { key, site, next: OnceLock::new() }));
+    loop {
+        new = new.and_then(|node| link.set(node).err());
+        let node = link.wait();
+        if node.key == key && is_same(&node.site) {
+            return &node.site;
+        }
+        link = &node.next;
+    }
+}
