@@ -45,6 +45,8 @@ mod record;
 mod session;
 #[cfg(feature = "record")]
 mod sink;
+#[cfg(feature = "tracing")]
+pub mod tracing;
 
 pub use error::{Error, ErrorKind};
 pub use event::{

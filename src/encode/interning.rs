@@ -68,7 +68,7 @@ impl Pen<'_> {
     #[inline]
     pub(super) fn identify<'r>(&mut self, site: &Site, record: &Record<'r>) -> Identity<'r> {
         let role = role(record.header);
-        let mut identity = self.identify_site(site, role);
+        let mut identity = self.identify_site(site, role, record.header.has(flag::LOCATED));
         if site.name.is_empty()
             && let Some(name) = record.field(Tag::Name)
         {
@@ -83,11 +83,16 @@ impl Pen<'_> {
     }
 
     #[inline]
-    pub(super) fn identify_site(&mut self, site: &Site, role: usize) -> Identity<'static> {
+    pub(super) fn identify_site(
+        &mut self,
+        site: &Site,
+        role: usize,
+        located: bool,
+    ) -> Identity<'static> {
         let identity = Identity {
             name: EventTitle::Interned(name_iid(role, site.id)),
             category_iid: site.category.iid,
-            location_iid: self.options.source_locations.then_some(site.id.into()),
+            location_iid: (located || self.options.source_locations).then_some(site.id.into()),
         };
         if self.sequence.sites.insert(slot(site.id, role)) {
             self.intern_site(site, role, &identity);

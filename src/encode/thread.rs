@@ -180,7 +180,7 @@ impl Pen<'_> {
         let Some(site) = context.catalog.site(open.begin.callsite()).filter(|_| continues) else {
             return;
         };
-        let mut identity = self.identify_site(site, 0);
+        let mut identity = self.identify_site(site, 0, open.begin.has(flag::LOCATED));
         if let Some(name) = name.and_then(|iid| self.known_run_time_name(iid)) {
             identity.name = name;
         }

@@ -6,7 +6,7 @@ mod flow;
 mod grammar;
 mod macros;
 mod scope;
-mod span;
+pub(crate) mod span;
 mod task;
 mod timestamp;
 mod track;

@@ -102,6 +102,8 @@ pub(crate) mod flag {
     pub const POLL: u16 = 4;
     pub const SPAWN: u16 = 8;
     pub const WAKE: u16 = 16;
+    /// The event shows its source location, whatever the session says. A callsite's events agree.
+    pub const LOCATED: u16 = 256;
 }
 
 /// The first word of a record.

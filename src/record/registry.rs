@@ -101,6 +101,12 @@ pub(crate) fn recorder(generation: u32) -> Option<Arc<Recorder>> {
     lock().recorder(generation).cloned()
 }
 
+/// Whether any session is running.
+#[inline]
+pub(crate) fn is_active() -> bool {
+    ACTIVE.load(Relaxed)
+}
+
 pub(super) fn active_recorder() -> Option<Arc<Recorder>> {
     lock().active.as_ref().map(|(recorder, _)| Arc::clone(recorder))
 }
@@ -111,7 +117,7 @@ pub(crate) fn callsite_for(metadata: Metadata) -> Option<&'static Callsite> {
     struct Node(Callsite, OnceLock<Box<Node>>);
     static FIRST: OnceLock<Box<Node>> = OnceLock::new();
 
-    if !ACTIVE.load(Relaxed) {
+    if !is_active() {
         return None;
     }
     let mut link = &FIRST;

@@ -71,7 +71,7 @@ impl Formatted {
         Self { tag, buffer }
     }
 
-    fn text(&self) -> Text<'_> {
+    pub(crate) fn text(&self) -> Text<'_> {
         Text { tag: self.tag, extra: 0, bytes: &self.buffer.0 }
     }
 }
