@@ -48,6 +48,8 @@ mod session;
 mod sink;
 #[cfg(all(test, feature = "record", target_os = "linux"))]
 mod tests;
+#[cfg(feature = "tracing")]
+pub mod tracing;
 
 pub use error::{Error, ErrorKind};
 pub use event::{

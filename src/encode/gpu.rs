@@ -19,8 +19,9 @@ use super::tracks::hash;
 use super::wire::Packets;
 use super::wire::field::event;
 use super::{Pen, annotations};
+use crate::record::field::CUT_MARK;
 use crate::record::layout::{GpuTiming, Label as FieldLabel, Tag};
-use crate::record::reader::{CUT_MARK, Field, FieldReader, Record};
+use crate::record::reader::{Field, FieldReader, Record};
 
 /// The numbers of the fields that are written by hand.
 mod number {

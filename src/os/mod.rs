@@ -4,10 +4,16 @@
 mod region;
 #[cfg(unix)]
 mod unix;
+mod usage;
+#[cfg(windows)]
+mod windows;
 
 pub(crate) use region::Region;
 #[cfg(unix)]
 pub(crate) use unix::*;
+pub(crate) use usage::{cpu_time, resident_bytes};
+#[cfg(windows)]
+pub(crate) use windows::*;
 
 /// The program's file name, for the process's track.
 pub(crate) fn process_name() -> String {

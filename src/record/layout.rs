@@ -114,6 +114,8 @@ pub(crate) mod flag {
     /// The event is the issue or the start of its callsite's GPU stage.
     pub const GPU_ISSUE: u16 = 32;
     pub const GPU_START: u16 = 64;
+    /// The event shows its source location, whatever the session says. A callsite's events agree.
+    pub const LOCATED: u16 = 256;
 }
 
 /// The first word of a record.

@@ -85,7 +85,7 @@ impl Formatted {
         formatted
     }
 
-    fn text(&self) -> Text<'_> {
+    pub(crate) fn text(&self) -> Text<'_> {
         let bytes = if self.found_no_memory { CUT_MARK.as_bytes() } else { &self.buffer.0 };
         Text { tag: self.tag, extra: 0, bytes }
     }
