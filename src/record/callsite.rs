@@ -46,6 +46,7 @@ pub struct Callsite {
 }
 
 pub(super) const OFF: u64 = 0;
+/// Not yet known to the registry, or to the session that wants it.
 pub(super) const UNREGISTERED: u64 = 1;
 
 impl Callsite {

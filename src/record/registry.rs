@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
-use super::callsite::OFF;
+use super::callsite::{OFF, UNREGISTERED};
 use super::recorder::Recorder;
 use super::{Callsite, Metadata, Ticket};
 use crate::os;
@@ -35,15 +35,25 @@ impl Registry {
         std::iter::successors(self.newest, |callsite| *callsite.older.get()?)
     }
 
-    fn update(&self, callsite: &Callsite) {
+    /// A callsite goes into a session's table only once it `is_reached` in that session, since
+    /// the table has a limit.
+    fn update(&self, callsite: &Callsite, is_reached: bool) {
         let state = match &self.active {
             Some((recorder, wanted)) if wanted(callsite.metadata.category) => {
-                let listed = Ticket::from_state(callsite.listed.load(Relaxed));
-                if listed.is_none_or(|ticket| ticket.generation() != recorder.generation) {
-                    let id = recorder.table.add(&callsite.metadata);
-                    callsite.listed.store(Ticket::state(recorder.generation, id), Relaxed);
+                match Ticket::from_state(callsite.listed.load(Relaxed)) {
+                    Some(ticket) if ticket.generation() == recorder.generation => {
+                        callsite.listed.load(Relaxed)
+                    }
+                    _ if is_reached => {
+                        let state = Ticket::state(
+                            recorder.generation,
+                            recorder.table.add(&callsite.metadata),
+                        );
+                        callsite.listed.store(state, Relaxed);
+                        state
+                    }
+                    _ => UNREGISTERED,
                 }
-                callsite.listed.load(Relaxed)
             }
             _ => {
                 callsite.missed.store(true, Relaxed);
@@ -57,7 +67,7 @@ impl Registry {
     fn replace(&mut self, active: Option<(Arc<Recorder>, Filter)>) -> impl Sized + use<> {
         let before = std::mem::replace(&mut self.active, active);
         ACTIVE.store(self.active.is_some(), Relaxed);
-        self.callsites().for_each(|callsite| self.update(callsite));
+        self.callsites().for_each(|callsite| self.update(callsite, false));
         before
     }
 
@@ -73,8 +83,8 @@ pub(super) fn register(callsite: &'static Callsite) -> Option<Ticket> {
     let mut registry = lock();
     if callsite.older.set(registry.newest).is_ok() {
         registry.newest = Some(callsite);
-        registry.update(callsite);
     }
+    registry.update(callsite, true);
     let ticket = Ticket::from_state(callsite.state.load(Relaxed));
     drop(registry);
     guard_against_fork();
