@@ -1,8 +1,10 @@
 //! The one error type. Each message names the thing, the cause and the way out.
 
+use std::path::Path;
 use std::{fmt, io};
 
 /// Why a session could not start, flush or finish. Recording an event never fails.
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -47,6 +49,11 @@ impl Error {
             _ => "",
         };
         let message = format!("{what}: {cause}{way_out}");
+        Self { kind: ErrorKind::Io, message, os: Some(cause.kind()) }
+    }
+
+    pub(crate) fn reading(path: &Path, cause: &io::Error) -> Self {
+        let message = format!("cannot read {path:?}: {cause}");
         Self { kind: ErrorKind::Io, message, os: Some(cause.kind()) }
     }
 

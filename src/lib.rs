@@ -57,7 +57,7 @@ pub use event::{
 };
 pub use gpu::{GpuApi, GpuFault, GpuQueue, GpuStage, GpuTimeline};
 pub use record::WhenFull;
-pub use session::{Handle, MisnestedScope, Report, Session, SessionBuilder};
+pub use session::{Handle, MisnestedScope, Report, Session, SessionBuilder, Triggers};
 #[cfg(feature = "attributes")]
 pub use solco_macros::trace;
 
@@ -70,9 +70,14 @@ pub mod prelude {
     };
 }
 
-/// What the macros expand to. Not part of the API: it changes without notice.
+/// What the macros expand to, and what the `solco` command needs. Not part of the API: it changes without notice.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::event::builder::{Event, Finish, form};
     pub use crate::record::{Callsite, Metadata};
+    #[cfg(feature = "record")]
+    pub use crate::{
+        encode::REPLAY_SEQUENCE_IDS,
+        sink::buffer::{Buffer, OpenSlice, Snapshot, Stuck, StuckThread},
+    };
 }

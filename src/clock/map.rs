@@ -65,6 +65,16 @@ impl ClockMap {
         Self { segments, steady_since: first, latest: first, rate, rate_nanos: 0 }
     }
 
+    /// A map that goes on from what `latest` and `rate` gave in another process.
+    pub fn resume(latest: Reading, rate: u64) -> Self {
+        Self { rate, ..Self::new(latest) }
+    }
+
+    /// Nanoseconds per tick, times 2^40.
+    pub fn rate(&self) -> u64 {
+        self.rate
+    }
+
     pub fn latest(&self) -> Reading {
         self.latest
     }
@@ -133,7 +143,6 @@ impl ClockMap {
         Segment { start: Reading { ticks, nanos }, ticks: reach.max(1), rate: self.rate }
     }
 
-    #[cfg(test)]
     pub fn nanos(&self, ticks: u64) -> u64 {
         self.segment(ticks).nanos(ticks).unwrap_or_default()
     }

@@ -25,8 +25,9 @@ pub(super) fn write(
             Tag::Key => own_key = Some(field),
             Tag::Flow => out.fixed64(event::FLOW_ID, field.number()),
             Tag::FlowEnd => out.fixed64(event::TERMINATING_FLOW_ID, field.number()),
-            Tag::Task => out.message(event::ANNOTATION, |out| {
-                out.bytes(annotation::NAME, "task_id");
+            Tag::Task | Tag::Parent => out.message(event::ANNOTATION, |out| {
+                let key = if field.tag == Tag::Task { "task_id" } else { "parent_task_id" };
+                out.bytes(annotation::NAME, key);
                 out.uint(annotation::UINT, field.number());
             }),
             Tag::Name | Tag::Track | Tag::Unit | Tag::Place | Tag::GpuId => {}

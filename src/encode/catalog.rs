@@ -1,8 +1,10 @@
 //! The callsite table, parsed, with the interning ids that every sequence uses for it.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::tracks::hash;
+use crate::record::layout::Tag;
 use crate::record::reader::Record;
 use crate::record::table::Table;
 
@@ -26,6 +28,11 @@ pub(crate) struct Site {
 }
 
 impl Site {
+    /// The name of one of its events.
+    pub fn name_of<'a>(&'a self, record: &Record<'a>) -> Cow<'a, str> {
+        record.field(Tag::Name).map_or(self.title().into(), |name| name.text())
+    }
+
     /// What to call the callsite, or an event of it that has no name.
     pub fn title(&self) -> &str {
         if self.name.is_empty() { &self.category.text } else { &self.name }

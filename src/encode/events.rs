@@ -1,7 +1,5 @@
 //! The general path: any one record.
 
-use std::borrow::Cow;
-
 use super::catalog::Site;
 use super::interning::{Identity, slot};
 use super::proto::trace_stats::BufferStats;
@@ -13,10 +11,6 @@ use super::wire::field::{event, packet};
 use super::{Pen, annotations};
 use crate::record::layout::{Group, Kind, Tag, flag};
 use crate::record::reader::Record;
-
-fn name_of<'a>(site: &'a Site, record: &Record<'a>) -> Cow<'a, str> {
-    record.field(Tag::Name).map_or(site.title().into(), |name| name.text())
-}
 
 impl Pen<'_> {
     #[inline]
@@ -107,7 +101,7 @@ impl Pen<'_> {
 
     fn counter(&mut self, site: &Site, record: &Record<'_>, time: Time) {
         let parent = self.named_track(record).map(|track| track.uuid);
-        let track = self.counter_track(parent, &name_of(site, record), record.field(Tag::Unit));
+        let track = self.counter_track(parent, &site.name_of(record), record.field(Tag::Unit));
         self.event(time, Type::Counter, Some(track), |out| {
             for field in record.fields {
                 match (field.tag, field.number()) {
@@ -127,7 +121,7 @@ impl Pen<'_> {
     /// thread.
     fn frame(&mut self, site: &Site, record: &Record<'_>, time: Time) {
         let identity = self.identify(site, record);
-        let track = Some(self.frame_track(&name_of(site, record)));
+        let track = Some(self.frame_track(&site.name_of(record)));
         self.event(time, Type::SliceEnd, track, |out| {
             if record.header.has(flag::AFTER_GAP) {
                 annotations::write_note(
@@ -165,11 +159,22 @@ impl Pen<'_> {
         self.event(time, Type::Counter, Some(track), |out| out.uint(event::COUNTER_VALUE, total));
         // A daemon that assigns sequence ids also keeps the statistics to itself.
         if self.options.first_sequence_id.is_some() {
-            let buffer_stats = vec![BufferStats { trace_writer_packet_loss: Some(total) }];
-            self.out.packet(&TracePacket {
-                trace_stats: Some(TraceStats { buffer_stats }),
-                ..self.sequence.packet()
-            });
+            self.loss_statistics(total);
         }
+    }
+
+    pub(super) fn loss_statistics(&mut self, total: u64) {
+        let buffer_stats = vec![BufferStats { trace_writer_packet_loss: Some(total) }];
+        self.out.packet(&TracePacket {
+            trace_stats: Some(TraceStats { buffer_stats }),
+            ..self.sequence.packet()
+        });
+    }
+
+    pub(super) fn note(&mut self, text: &str, nanos: u64) {
+        self.event(Time::Absolute(nanos), Type::Instant, None, |out| {
+            out.bytes(event::CATEGORY, "solco");
+            out.bytes(event::NAME, text);
+        });
     }
 }

@@ -9,6 +9,7 @@ mod catalog;
 mod events;
 mod gpu;
 mod interning;
+mod open;
 mod sequence;
 mod templates;
 mod thread;
@@ -24,6 +25,8 @@ pub(crate) mod proto {
 use std::collections::{BTreeMap, HashMap};
 
 pub(crate) use catalog::Catalog;
+pub(crate) use open::{Ended, OpenSlices, Opening, Watch};
+use proto::{TracePacket, TraceUuid};
 use sequence::{Sequence, Time};
 use templates::Template;
 use thread::Thread;
@@ -33,6 +36,17 @@ use crate::clock::{ClockMap, Segment};
 use crate::record::layout::{Word, flag};
 use crate::record::reader::Record;
 use crate::record::registry::Filter;
+
+/// Sequence ids from here on hold replayed begins, which an earlier file may have too.
+pub const REPLAY_SEQUENCE_IDS: u32 = 1 << 20;
+
+/// Which of a session's traces this is.
+#[derive(Clone, Copy)]
+pub(crate) enum Part {
+    /// The files of a recording, counted from 0.
+    File(u64),
+    Snapshot,
+}
 
 /// What a destination needs of its packets.
 #[derive(Clone)]
@@ -76,6 +90,14 @@ pub(crate) struct Batch<'a> {
     pub words: &'a [Word],
 }
 
+impl Batch<'_> {
+    /// The first `words` words, or the first record if that is longer.
+    pub fn at_most(self, words: usize) -> Self {
+        let first = Record::first(self.words).map_or(0, |record| record.header.words());
+        Self { words: &self.words[..words.max(first).min(self.words.len())], ..self }
+    }
+}
+
 /// What the encoder has seen. A slice counts as one event.
 #[derive(Clone, Default)]
 pub(crate) struct Tally {
@@ -84,6 +106,8 @@ pub(crate) struct Tally {
     pub lost: u64,
     pub lost_arguments: u64,
     pub waits: u64,
+    /// Open slices that a destination had no room to remember.
+    pub starts_not_kept: u64,
     /// How often each callsite's scope ended out of order.
     pub misnested: BTreeMap<u32, u64>,
 }
@@ -168,9 +192,42 @@ impl Encoder {
     }
 
     /// Makes the packets from here on independent of all earlier ones.
-    #[allow(dead_code)]
     pub fn reopen(&mut self) {
         self.streams.iter_mut().for_each(|stream| stream.sequence.close());
+    }
+
+    /// A fresh encoder for the same trace, with other sequence ids.
+    pub fn sibling(&self, first_sequence_id: u32) -> Self {
+        let options =
+            Options { first_sequence_id: Some(first_sequence_id), ..self.options.clone() };
+        Self::new(options, self.process.clone())
+    }
+
+    /// Encodes the first halves of slices again, in the order in which they were recorded.
+    pub fn replay(&mut self, mut openings: Vec<Opening>, context: Context<'_>) {
+        openings.sort_by_key(|opening| (opening.ring, opening.position));
+        openings.iter().for_each(|opening| _ = self.encode(opening.batch(), context));
+    }
+
+    /// Gives the trace a uuid from which `solco merge` can tell its session and its part.
+    pub fn name_part(&mut self, part: Part) {
+        let session = tracks::hash(self.process.uuid, &self.process.start_nanos.to_le_bytes());
+        let part = match part {
+            Part::File(number) => number as i64,
+            Part::Snapshot => -1,
+        };
+        let trace_uuid = Some(TraceUuid { msb: Some(session as i64), lsb: Some(part) });
+        self.out.packet(&TracePacket { trace_uuid, ..Default::default() });
+    }
+
+    /// Writes an instant of solco's own on the process's track.
+    pub fn note(&mut self, text: &str, nanos: u64, context: Context<'_>) {
+        self.pen(0, context).note(text, nanos);
+    }
+
+    /// The part of `show_losses` that needs no earlier packet.
+    pub fn loss_statistics(&mut self, total: u64, context: Context<'_>) {
+        self.pen(0, context).loss_statistics(total);
     }
 
     /// Describes the process, so that even a trace without events loads and has a start.

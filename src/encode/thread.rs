@@ -65,11 +65,11 @@ impl Thread {
 
 impl Pen<'_> {
     pub(super) fn thread_start(&mut self, record: &Record<'_>) {
-        let mut numbers = record.fields.map(|field| field.number());
+        let (id, tid, name) = record.thread_identity();
         *self.thread = Some(Thread {
-            uuid: self.uuid(numbers.next().unwrap_or_default()),
-            tid: numbers.next().unwrap_or_default(),
-            name: record.field(Tag::Name).map(|name| name.text().into_owned()).unwrap_or_default(),
+            uuid: self.uuid(id),
+            tid,
+            name,
             stack: Vec::new(),
             floor: 0,
             late: Vec::new(),

@@ -1,6 +1,7 @@
 //! Every call into the platform.
 #![allow(unsafe_code)]
 
+mod files;
 mod region;
 #[cfg(unix)]
 mod unix;
@@ -8,6 +9,7 @@ mod usage;
 #[cfg(windows)]
 mod windows;
 
+pub(crate) use files::{allocate, create_private};
 pub(crate) use region::Region;
 #[cfg(unix)]
 pub(crate) use unix::*;

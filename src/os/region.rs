@@ -1,5 +1,6 @@
 //! Mapped memory, seen only as atomic words, so that any thread or process may share it.
 
+use std::fs::File;
 use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -23,6 +24,21 @@ impl Region {
         #[cfg(target_os = "linux")]
         let _ = mapping.advise(memmap2::Advice::NoHugePage);
         Ok(Self::whole(mapping.into()))
+    }
+
+    /// All of `file`, shared with other processes. A store to one that is not `writable` faults.
+    pub fn of_file(file: &File, writable: bool) -> io::Result<Self> {
+        let options = MmapOptions::new();
+        if writable { options.map_raw(file) } else { options.map_raw_read_only(file) }
+            .map(Self::whole)
+    }
+
+    /// Splits off the first `words` words.
+    pub fn take(&mut self, words: usize) -> Option<Self> {
+        let rest = self.len.checked_sub(words)?;
+        let first = Self { len: words, ..self.clone() };
+        (self.start, self.len) = (self.start + words, rest);
+        Some(first)
     }
 
     fn whole(mapping: MmapRaw) -> Self {

@@ -98,6 +98,8 @@ stored_enum! {
         GpuId = 24,
         /// A [`GpuTiming`].
         GpuTiming = 25,
+        /// The id of the task inside which a task was first polled.
+        Parent = 26,
     }
 }
 
@@ -114,12 +116,14 @@ pub(crate) mod flag {
     /// The event is the issue or the start of its callsite's GPU stage.
     pub const GPU_ISSUE: u16 = 32;
     pub const GPU_START: u16 = 64;
+    /// The span is the bar of the task in its `Task` field, not a span inside it.
+    pub const TASK_BAR: u16 = 128;
     /// The event shows its source location, whatever the session says. A callsite's events agree.
     pub const LOCATED: u16 = 256;
 }
 
 /// The first word of a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Header(pub u64);
 
 impl Header {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::field::CUT_MARK;
 use super::layout::{BARE_WORDS, Header, Label, Tag, Word};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Record<'a> {
     pub header: Header,
     pub time: u64,
@@ -30,6 +30,13 @@ impl<'a> Record<'a> {
         })
     }
 
+    /// The unique id, tid and name in a `ThreadStart`.
+    pub fn thread_identity(&self) -> (u64, u64, String) {
+        let mut numbers = self.fields.map(|field| field.number());
+        let name = self.field(Tag::Name).map(|name| name.text().into_owned());
+        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0), name.unwrap_or_default())
+    }
+
     /// The first field with `tag`.
     #[inline]
     pub fn field(&self, tag: Tag) -> Option<Field<'a>> {
@@ -37,7 +44,7 @@ impl<'a> Record<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct FieldReader<'a>(pub &'a [Word]);
 
 impl<'a> Iterator for FieldReader<'a> {
@@ -75,6 +82,11 @@ impl<'a> Field<'a> {
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {
         &self.body.as_flattened()[..self.label.bytes()]
+    }
+
+    pub fn copy_to(&self, words: &mut Vec<Word>) {
+        words.push(self.label.0.to_ne_bytes());
+        words.extend(self.body);
     }
 
     /// The bytes, if a quick look shows that they are the same as `text`.

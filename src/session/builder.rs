@@ -5,12 +5,14 @@ use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
 
-use super::{Session, start};
+use super::{Session, Triggers, start};
 use crate::{Error, WhenFull};
 
 pub(super) enum Destination {
     File(PathBuf),
     Writer(Box<dyn Write + Send>),
+    /// A flight recorder of so many bytes, in a file or else in memory.
+    Buffer(Option<PathBuf>, usize),
 }
 
 /// Settings for a [`Session`]. It needs one destination; a later one replaces an earlier one.
@@ -35,6 +37,10 @@ pub struct SessionBuilder {
     pub(super) when_full: WhenFull,
     pub(super) source_locations: bool,
     pub(super) compress: bool,
+    pub(super) max_size: Option<u64>,
+    pub(super) rotation: Option<(u64, usize)>,
+    pub(super) max_threads: Option<usize>,
+    pub(super) triggers: Option<Triggers>,
     pub(super) process_counters: bool,
     pub(super) metadata: Vec<(String, String)>,
 }
@@ -51,6 +57,48 @@ impl SessionBuilder {
         Self { destination: Some(Destination::Writer(Box::new(writer))), ..self }
     }
 
+    /// Makes a flight recorder: a file of `bytes` bytes (at least 256 KiB), mapped into memory,
+    /// that holds the latest events. [`Session::snapshot`] makes a trace of it, and so does the
+    /// `solco` command, even if this process has hung or died. On Linux, put it in `/dev/shm`.
+    ///
+    /// The file stays when the session ends. If `path` holds the buffer of a run that did not
+    /// finish, that is kept as `PATH.crashed-1`, or the next free number.
+    pub fn shared_memory(self, path: impl Into<PathBuf>, bytes: usize) -> Self {
+        Self { destination: Some(Destination::Buffer(Some(path.into()), bytes)), ..self }
+    }
+
+    /// A flight recorder like [`shared_memory`](Self::shared_memory), but with no file, so it
+    /// dies with the process.
+    pub fn in_memory(self, bytes: usize) -> Self {
+        Self { destination: Some(Destination::Buffer(None, bytes)), ..self }
+    }
+
+    /// How many threads can record into a flight recorder at once. The events of any more are
+    /// lost and counted. The default is 64, or more on a machine with over 24 cores, or as many
+    /// as have room in a quarter of the buffer.
+    pub fn max_threads(self, threads: usize) -> Self {
+        Self { max_threads: Some(threads), ..self }
+    }
+
+    /// Makes a flight recorder write snapshots by itself.
+    pub fn triggers(self, triggers: Triggers) -> Self {
+        Self { triggers: Some(triggers), ..self }
+    }
+
+    /// Stops a file or writer before it is larger than `bytes` (at least 64 KiB). Later events
+    /// are lost and counted.
+    pub fn max_size(self, bytes: u64) -> Self {
+        Self { max_size: Some(bytes), ..self }
+    }
+
+    /// Starts a new file whenever one has reached `bytes` (at least 64 KiB), and keeps this
+    /// session's latest `files`. They get a number before the extension, as in
+    /// `app.0001.perfetto-trace`. Each loads alone: a slice that crosses into it has its true
+    /// start there, and is unfinished in the file before.
+    pub fn rotate(self, bytes: u64, files: usize) -> Self {
+        Self { rotation: Some((bytes, files)), ..self }
+    }
+
     /// Chooses categories with a list of patterns, such as `"net.*, db, -net.poll"`.
     ///
     /// - Commas separate patterns. `*` matches any text and `?` one character, in either case.
@@ -63,7 +111,8 @@ impl SessionBuilder {
 
     /// The size of each thread's ring, in bytes: 4 KiB to 1 GiB, rounded up to a power of two.
     /// The default, 4 MiB, holds 131,072 slices without arguments. A ring takes up memory only
-    /// as far as it has been filled, and one event can take a quarter of it.
+    /// as far as it has been filled, and one event can take a quarter of it. In a flight
+    /// recorder the default is what fits `max_threads` rings into a quarter of the buffer.
     pub fn ring_size(self, bytes: usize) -> Self {
         Self { ring_size: Some(bytes), ..self }
     }

@@ -1,6 +1,8 @@
 //! The application's side of a running session, and its end at process exit.
 
 use std::io::Write;
+use std::panic::PanicHookInfo;
+use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -11,10 +13,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::drain::{Drain, Request};
+use super::snapshots::Snapshots;
 use super::{Report, filter};
 use crate::record::recorder::Recorder;
 use crate::record::{registry, writer};
-use crate::{Error, ErrorKind, os};
+use crate::sink::buffer::Buffer;
+use crate::{Error, ErrorKind, clock, os};
 
 /// How long a request waits on a drain that makes no progress.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -43,7 +47,14 @@ impl Drop for Claim {
     }
 }
 
+/// What only a flight recorder has.
+pub(super) struct Flight {
+    pub buffer: Arc<Buffer>,
+    pub snapshots: Option<Arc<Snapshots>>,
+}
+
 pub(super) struct Control {
+    flight: Option<Flight>,
     pid: u32,
     recorder: Arc<Recorder>,
     requests: Sender<Request>,
@@ -53,7 +64,7 @@ pub(super) struct Control {
 }
 
 impl Control {
-    pub fn spawn(claim: Claim, drain: Drain) -> Result<Arc<Self>, Error> {
+    pub fn spawn(claim: Claim, drain: Drain, flight: Option<Flight>) -> Result<Arc<Self>, Error> {
         let (recorder, (requests, inbox)) = (Arc::clone(&drain.recorder), mpsc::channel());
         let thread = std::thread::Builder::new()
             .name("solco-drain".to_owned())
@@ -62,6 +73,7 @@ impl Control {
         recorder.set_drain(thread.thread().clone());
         let running = Mutex::new(Some((claim, thread)));
         let control = Arc::new(Self {
+            flight,
             pid: std::process::id(),
             recorder,
             requests,
@@ -69,7 +81,7 @@ impl Control {
             running,
         });
         set_current(Some(Arc::clone(&control)));
-        install_exit_hooks();
+        install_exit_hooks(control.snapshots().is_some_and(Snapshots::watches_panics));
         Ok(control)
     }
 
@@ -90,6 +102,34 @@ impl Control {
 
     pub fn flush(&self) -> Result<(), Error> {
         self.ask(Request::Flush)
+    }
+
+    pub fn snapshot(&self, path: &Path) -> Result<(), Error> {
+        let message = "only a flight recorder has snapshots: start the session with `.in_memory` or `.shared_memory`";
+        self.flight.as_ref().ok_or_else(|| Error::setting(message))?.buffer.snapshot(path).map(drop)
+    }
+
+    fn snapshots(&self) -> Option<&Snapshots> {
+        self.flight.as_ref()?.snapshots.as_deref()
+    }
+
+    pub fn trigger(&self, reason: &str) -> bool {
+        let now = clock::boot_nanos();
+        self.is_running()
+            && self.snapshots().is_some_and(|it| it.fire(now, now, || reason.to_owned()))
+    }
+
+    fn on_panic(&self, panic: &PanicHookInfo<'_>) {
+        let place = panic.location().map_or(String::new(), |place| format!(" at {place}"));
+        match self.snapshots().and_then(|snapshots| snapshots.panicked(format!("panic{place}"))) {
+            Some(Ok(path)) => warn(format_args!("wrote the snapshot {path:?}")),
+            Some(Err(error)) => warn(error),
+            None => {}
+        }
+        // An aborting panic runs neither destructors nor exit hooks.
+        if cfg!(panic = "abort") {
+            self.flush().unwrap_or_else(warn);
+        }
     }
 
     fn ask<T>(
@@ -126,10 +166,11 @@ impl Control {
         if !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Stalled) {
             let _ = thread.join();
         }
+        let snapshots = self.snapshots().map_or(Ok(Vec::new()), Snapshots::finish);
         writer::leave(self.recorder.generation);
         set_current(None);
         drop(claim);
-        result
+        result.and_then(|report| Ok(Report { snapshots: snapshots?, ..report }))
     }
 
     /// Finishes where no result can be returned.
@@ -168,20 +209,21 @@ fn current() -> Option<Arc<Control>> {
     with_current(|current| current.clone()).flatten().filter(|control| control.is_ours())
 }
 
-fn install_exit_hooks() {
+fn install_exit_hooks(watches_panics: bool) {
     extern "C" fn finish_at_exit() {
         current().inspect(|control| control.finish_aloud());
     }
-    static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| {
-        os::on_process_exit(finish_at_exit);
-        // An aborting panic runs neither destructors nor exit hooks.
-        if cfg!(panic = "abort") && !std::thread::panicking() {
+    static AT_EXIT: Once = Once::new();
+    AT_EXIT.call_once(|| os::on_process_exit(finish_at_exit));
+
+    static AT_PANIC: Once = Once::new();
+    if (watches_panics || cfg!(panic = "abort")) && !std::thread::panicking() {
+        AT_PANIC.call_once(|| {
             let earlier = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
                 earlier(panic);
-                current().inspect(|control| drop(control.flush().inspect_err(|error| warn(error))));
+                current().inspect(|control| control.on_panic(panic));
             }));
-        }
-    });
+        });
+    }
 }

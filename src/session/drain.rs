@@ -78,6 +78,7 @@ impl Drain {
         self.catalog.refresh(&self.recorder.table);
         self.clock.add(clock::read_both());
         let context = Context { catalog: &self.catalog, clock: &self.clock };
+        let holds_records = self.sink.holds_records_until_end_of_pass();
 
         for (index, (ring, &end)) in self.rings.iter().zip(&self.cut).enumerate() {
             let mut position = ring.released();
@@ -86,11 +87,16 @@ impl Drain {
                 let taken = self.sink.take(Batch { ring: index, position, words }, context);
                 // Only memory damaged from outside holds no record. Skip it rather than spin.
                 position = if taken == 0 { end } else { position + taken as u64 };
-                ring.release(position);
+                if !holds_records {
+                    ring.release(position);
+                }
                 self.recorder.note_progress();
             }
         }
         self.sink.end_pass(self.losses().events, context);
+        if holds_records {
+            self.rings.iter().zip(&self.cut).for_each(|(ring, end)| ring.release(*end));
+        }
         self.recorder.note_progress();
     }
 
@@ -124,6 +130,8 @@ impl Drain {
             arguments_lost: tally.lost_arguments + losses.arguments,
             bytes_written: self.sink.bytes_written(),
             waits: tally.waits,
+            starts_not_kept: tally.starts_not_kept,
+            snapshots: Vec::new(),
             misnested_scopes: misnested.collect(),
         };
         closed.map_err(|error| error.and(format_args!("; {report}"))).map(|()| report)

@@ -2,14 +2,31 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::SessionBuilder;
+use super::builder::Destination;
 use crate::{Error, WhenFull};
 
 /// The session that the environment asks for, if any.
 pub(super) fn builder() -> Result<Option<SessionBuilder>, Error> {
-    let Some(path) = path("SOLCO_TRACE") else { return Ok(None) };
+    static SESSIONS: AtomicU32 = AtomicU32::new(1);
+    let number = SESSIONS.fetch_add(1, Relaxed);
+    let destination = match (path("SOLCO_TRACE", number), path("SOLCO_BUFFER", number)) {
+        (None, None) => return Ok(None),
+        (Some(path), None) => Destination::File(path),
+        (None, path) => Destination::Buffer(path, size("SOLCO_BUFFER_SIZE")?.unwrap_or(64 << 20)),
+        _ => return Err(Error::setting("SOLCO_TRACE and SOLCO_BUFFER are both set: unset one")),
+    };
+    let (max_size, files) = (size("SOLCO_MAX_SIZE")?, count("SOLCO_ROTATE")?);
+    if files.is_some() && max_size.is_none() {
+        return Err(Error::setting("SOLCO_ROTATE needs SOLCO_MAX_SIZE, the size of each file"));
+    }
     let builder = SessionBuilder {
+        destination: Some(destination),
+        max_size: max_size.filter(|_| files.is_none()),
+        rotation: max_size.zip(files),
+        max_threads: count("SOLCO_MAX_THREADS")?,
         categories: text("SOLCO_CATEGORIES")?.unwrap_or_default(),
         ring_size: size("SOLCO_RING_SIZE")?,
         when_full: choice(
@@ -28,7 +45,7 @@ pub(super) fn builder() -> Result<Option<SessionBuilder>, Error> {
              feature: unset it, or turn the feature on",
         ));
     }
-    Ok(Some(builder.file(path)))
+    Ok(Some(builder))
 }
 
 /// Whether the cycle counter may be used, as it is unless `SOLCO_CLOCK` is `os`.
@@ -46,32 +63,40 @@ fn text(name: &str) -> Result<Option<String>, Error> {
     }
 }
 
-/// A path with `%p` expanded. One that is not UTF-8 is taken as it is.
-fn path(name: &str) -> Option<PathBuf> {
+/// A path with `%p` and `%n` expanded. One that is not UTF-8 is taken as it is.
+fn path(name: &str, session: u32) -> Option<PathBuf> {
     let Ok(pattern) = text(name) else { return env::var_os(name).map(PathBuf::from) };
-    let pid = std::process::id().to_string();
-    let pieces: Vec<_> = pattern?.split("%%").map(|piece| piece.replace("%p", &pid)).collect();
-    Some(pieces.join("%").into())
+    let (pid, session) = (std::process::id().to_string(), session.to_string());
+    let expand = |piece: &str| piece.replace("%p", &pid).replace("%n", &session);
+    Some(pattern?.split("%%").map(expand).collect::<Vec<_>>().join("%").into())
+}
+
+fn parsed<T>(
+    name: &str,
+    expected: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    let refuse = |value| Error::setting(format!("{name}={value:?} is not {expected}"));
+    text(name)?.map(|value| parse(&value).ok_or_else(|| refuse(value))).transpose()
 }
 
 /// `K`, `M` and `G` are powers of 1,024, with or without `B` or `iB`.
-fn size(name: &str) -> Result<Option<usize>, Error> {
-    let Some(value) = text(name)? else { return Ok(None) };
-    match parse_size::Config::new().with_binary().parse_size(&value) {
-        Ok(bytes) => Ok(Some(bytes.try_into().unwrap_or(usize::MAX))),
-        Err(_) => Err(Error::setting(format!(
-            "{name}={value:?} is not a size: write it like `4M` or `512KiB`"
-        ))),
-    }
+fn size<T: TryFrom<u64>>(name: &str) -> Result<Option<T>, Error> {
+    let parse = |value: &str| {
+        parse_size::Config::new().with_binary().parse_size(value).ok()?.try_into().ok()
+    };
+    parsed(name, "a size: write it like `4M` or `512KiB`", parse)
+}
+
+fn count(name: &str) -> Result<Option<usize>, Error> {
+    parsed(name, "a whole number", |value| value.parse().ok())
 }
 
 fn choice<T: Copy>(name: &str, choices: &[(&str, T)]) -> Result<Option<T>, Error> {
-    let Some(value) = text(name)? else { return Ok(None) };
-    let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&value));
-    chosen.map(|(_, meaning)| Some(*meaning)).ok_or_else(|| {
-        let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-        Error::setting(format!("{name}={value:?} is not one of {}", words.join(", ")))
-    })
+    let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+    let find =
+        |value: &str| Some(choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(value))?.1);
+    parsed(name, &format!("one of {}", words.join(", ")), find)
 }
 
 fn switch(name: &str) -> Result<bool, Error> {

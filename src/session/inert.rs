@@ -23,6 +23,14 @@ impl Control {
         match *self {}
     }
 
+    pub fn snapshot(&self, _: &std::path::Path) -> Result<(), Error> {
+        match *self {}
+    }
+
+    pub fn trigger(&self, _: &str) -> bool {
+        match *self {}
+    }
+
     pub fn finish(&self) -> Result<Report, Error> {
         match *self {}
     }

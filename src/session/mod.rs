@@ -2,6 +2,7 @@
 
 mod builder;
 mod report;
+mod triggers;
 
 #[cfg(feature = "record")]
 mod control;
@@ -16,12 +17,15 @@ mod metadata;
 #[cfg(feature = "record")]
 mod sampler;
 #[cfg(feature = "record")]
+mod snapshots;
+#[cfg(feature = "record")]
 mod start;
 
 #[cfg(not(feature = "record"))]
 mod inert;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 pub use builder::SessionBuilder;
@@ -30,6 +34,7 @@ use control::Control;
 #[cfg(not(feature = "record"))]
 use inert::{Control, environment, start};
 pub use report::{MisnestedScope, Report};
+pub use triggers::Triggers;
 
 use crate::Error;
 
@@ -62,7 +67,10 @@ impl Session {
     ///
     /// | Variable | Meaning |
     /// |---|---|
-    /// | `SOLCO_TRACE` | the file to write; `%p` becomes the process id, and `%%` a `%` |
+    /// | `SOLCO_TRACE` | the file to write; `%p` becomes the process id, `%n` the session's number in it, and `%%` a `%` |
+    /// | `SOLCO_MAX_SIZE`, `SOLCO_ROTATE` | its [largest size](SessionBuilder::max_size), or with a number of files to keep, the size at which it [rotates](SessionBuilder::rotate) |
+    /// | `SOLCO_BUFFER`, `SOLCO_BUFFER_SIZE` | a [flight recorder](SessionBuilder::shared_memory) instead, of 64 MiB by default |
+    /// | `SOLCO_MAX_THREADS` | [how many threads](SessionBuilder::max_threads) it has room for |
     /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories) |
     /// | `SOLCO_RING_SIZE` | [each thread's ring](SessionBuilder::ring_size), such as `16M` or `512 KiB` |
     /// | `SOLCO_WHEN_FULL` | `wait` or `drop` |
@@ -98,6 +106,16 @@ impl Session {
     /// See [`Handle::flush`].
     pub fn flush(&self) -> Result<(), Error> {
         self.handle.flush()
+    }
+
+    /// See [`Handle::snapshot`].
+    pub fn snapshot(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.handle.snapshot(path)
+    }
+
+    /// See [`Handle::trigger`].
+    pub fn trigger(&self, reason: &str) -> bool {
+        self.handle.trigger(reason)
     }
 
     /// Stops recording, writes what is left and closes the destination. Slices that are still
@@ -139,6 +157,19 @@ impl Handle {
     /// It does not wait for the disk. It fails as [`Session::finish`] does.
     pub fn flush(&self) -> Result<(), Error> {
         self.control().map_or(Ok(()), Control::flush)
+    }
+
+    /// Writes a flight recorder's contents to a trace file, with every event that any thread
+    /// recorded before this call and that is not yet overwritten. Recording goes on meanwhile.
+    /// It also works after the session has finished.
+    pub fn snapshot(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.control().map_or(Ok(()), |control| control.snapshot(path.as_ref()))
+    }
+
+    /// Asks for a snapshot as the session's [`Triggers`] describe, marked with `reason`, and
+    /// returns at once. Says whether one will follow: not without triggers or past their limit.
+    pub fn trigger(&self, reason: &str) -> bool {
+        self.control().is_some_and(|control| control.trigger(reason))
     }
 }
 

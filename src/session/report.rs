@@ -1,6 +1,7 @@
 //! What a finished session says about itself.
 
 use std::fmt;
+use std::path::PathBuf;
 
 /// What a session wrote and what it lost. A slice, an instant, a counter sample and a frame
 /// mark each count as one event.
@@ -13,10 +14,14 @@ pub struct Report {
     pub events_lost: u64,
     /// Calls of `arg` that found no room, on slices that were written.
     pub arguments_lost: u64,
-    /// The size of the trace.
+    /// The size of the trace, with any part that was overwritten or rotated away.
     pub bytes_written: u64,
     /// How often a thread waited for room in its ring.
     pub waits: u64,
+    /// Open spans whose start a flight recorder or a rotating file had no room to keep for later.
+    pub starts_not_kept: u64,
+    /// The files that [`Triggers`](crate::Triggers) wrote.
+    pub snapshots: Vec<PathBuf>,
     /// Scopes that did not end in the reverse order of their starts.
     pub misnested_scopes: Vec<MisnestedScope>,
 }
@@ -52,6 +57,9 @@ impl fmt::Display for Report {
         )?;
         if self.arguments_lost != 0 {
             write!(formatter, ", {} arguments lost", self.arguments_lost)?;
+        }
+        if self.starts_not_kept != 0 {
+            write!(formatter, ", {} starts of open spans not kept", self.starts_not_kept)?;
         }
         if self.waits != 0 {
             write!(formatter, ", {} waits for a full ring", self.waits)?;

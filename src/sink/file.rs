@@ -2,7 +2,7 @@
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::{Error, ErrorKind};
 
@@ -31,6 +31,36 @@ impl TraceFile {
         }
         Ok(Self(file))
     }
+}
+
+/// `pattern` with the first number from `next` on that no file has, as in `run.0001.pftrace`.
+pub(crate) fn numbered(pattern: &Path, next: &mut u64) -> PathBuf {
+    loop {
+        let mut name = pattern.file_stem().unwrap_or_default().to_owned();
+        name.push(format!(".{next:04}"));
+        if let Some(extension) = pattern.extension() {
+            name.push(".");
+            name.push(extension);
+        }
+        *next += 1;
+        let path = pattern.with_file_name(name);
+        if path.symlink_metadata().is_err() {
+            return path;
+        }
+    }
+}
+
+/// The number after the highest that `numbered` has given for `pattern`, in any run, so that
+/// newer files sort after older ones.
+pub(crate) fn number_after_existing(pattern: &Path) -> u64 {
+    let folder = pattern.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let prefix = format!("{}.", pattern.file_stem().unwrap_or_default().display());
+    let suffix = pattern.extension().map_or(String::new(), |it| format!(".{}", it.display()));
+    let number = |entry: std::fs::DirEntry| -> Option<u32> {
+        entry.file_name().to_str()?.strip_prefix(&prefix)?.strip_suffix(&suffix)?.parse().ok()
+    };
+    let entries = folder.unwrap_or(Path::new(".")).read_dir().into_iter().flatten().flatten();
+    entries.filter_map(number).max().map_or(1, |highest| u64::from(highest) + 1)
 }
 
 /// Says why `what` could not be made at `path`.

@@ -1,6 +1,8 @@
 //! Where packets go. Only the drain calls a sink.
 
+pub(crate) mod buffer;
 pub(crate) mod file;
+pub(crate) mod rotating;
 pub(crate) mod stream;
 
 use crate::Error;
@@ -13,6 +15,11 @@ use crate::encode::{Batch, Context, Tally};
 pub(crate) trait Sink: Send {
     /// Takes the whole records of `batch`, and returns how many words they were.
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize;
+
+    /// Whether records must stay in their rings until `end_pass` has made them safe.
+    fn holds_records_until_end_of_pass(&self) -> bool {
+        false
+    }
 
     /// Ends a pass over the rings, by which time `lost` events had not fitted into them.
     fn end_pass(&mut self, lost: u64, context: Context<'_>);

@@ -2,75 +2,125 @@
 
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 
 use super::Sink;
+use super::file::TraceFile;
 use crate::Error;
-use crate::encode::{Batch, Context, Encoder, Tally};
+use crate::encode::{Batch, Context, Encoder, Part, Tally};
 
 /// Large enough to make system calls rare, and small enough to stay in the cache.
 const WRITE_BYTES: usize = 192 << 10;
+/// Kept free under a size limit, to say twice how much was lost.
+const LAST_WORDS_BYTES: u64 = 256;
+
+/// A writer, and what to call it in an error.
+pub(crate) struct Output(pub Box<dyn Write + Send>, pub String);
+
+impl Output {
+    pub fn file(path: &Path) -> Result<Self, Error> {
+        Ok(Self(Box::new(TraceFile::create(path)?), format!("trace file {path:?}")))
+    }
+}
 
 pub(crate) struct Stream {
     encoder: Encoder,
-    writer: Result<Box<dyn Write + Send>, Error>,
-    /// What to call the writer in an error.
-    name: String,
+    output: Result<Output, Error>,
     compress: bool,
+    write_bytes: usize,
+    max_bytes: u64,
+    /// Whether `max_bytes` has been reached, so that all later events are lost.
+    is_full: bool,
     needs_flush: bool,
     /// How many events the writer has accepted.
     delivered: u64,
     bytes: u64,
+    lost_in_rings: u64,
     losses_shown: u64,
 }
 
 impl Stream {
-    pub fn new(
-        encoder: Encoder,
-        writer: Box<dyn Write + Send>,
-        name: String,
-        compress: bool,
-    ) -> Self {
-        let writer = Ok(writer);
+    pub fn new(mut encoder: Encoder, output: Output, compress: bool) -> Self {
+        encoder.name_part(Part::File(0));
         Self {
             encoder,
-            writer,
-            name,
+            output: Ok(output),
             compress,
+            write_bytes: WRITE_BYTES,
+            max_bytes: u64::MAX,
+            is_full: false,
             needs_flush: false,
             delivered: 0,
             bytes: 0,
+            lost_in_rings: 0,
             losses_shown: 0,
         }
     }
 
-    /// Runs `work` on the writer, which is given up at its first error or panic.
-    fn attempt(&mut self, work: impl FnOnce(&mut dyn Write, &[u8]) -> io::Result<usize>) {
-        let Ok(writer) = &mut self.writer else { return };
-        let work = AssertUnwindSafe(|| work(writer, self.encoder.out.as_bytes()));
-        match catch_unwind(work).unwrap_or_else(|_| Err(io::Error::other("the writer panicked"))) {
-            Ok(bytes) => self.bytes += bytes as u64,
-            Err(cause) => {
-                self.writer = Err(Error::io(format_args!("cannot write {}", self.name), &cause))
-            }
+    /// Stops before the trace would be larger than `bytes`.
+    pub fn limit(&mut self, bytes: u64) {
+        self.max_bytes = bytes - LAST_WORDS_BYTES;
+        self.suit_file_size(bytes);
+    }
+
+    /// Keeps each write a small part of `bytes`.
+    pub fn suit_file_size(&mut self, bytes: u64) {
+        self.write_bytes = (bytes / 32).min(WRITE_BYTES as u64) as usize;
+    }
+
+    pub fn encoder(&self) -> &Encoder {
+        &self.encoder
+    }
+
+    /// Closes the output, and goes on in `next`, after `preamble`.
+    pub fn switch_to(&mut self, next: Result<Output, Error>, preamble: &[u8]) {
+        self.write_out();
+        if self.output.is_ok() {
+            self.output = next;
         }
+        self.encoder.reopen();
+        self.encoder.out.raw(preamble);
+        self.write_out();
     }
 
     fn write_out(&mut self) {
-        if self.encoder.out.len() == 0 {
-            return;
-        }
-        let compress = self.compress;
-        self.attempt(|writer, packets| {
-            let compressed = compress.then(|| compressed(packets));
+        let packets = self.encoder.out.as_bytes();
+        if !packets.is_empty() && !self.is_full {
+            let compressed = self.compress.then(|| compressed(packets));
             let bytes = compressed.as_deref().unwrap_or(packets);
-            writer.write_all(bytes).map(|()| bytes.len())
-        });
-        if self.writer.is_ok() {
-            self.delivered = self.encoder.tally.written;
+            self.is_full = self.bytes + bytes.len() as u64 > self.max_bytes;
+            if !self.is_full && attempt(&mut self.output, |writer| writer.write_all(bytes)) {
+                self.bytes += bytes.len() as u64;
+                (self.delivered, self.needs_flush) = (self.encoder.tally.written, true);
+            }
         }
         self.encoder.out.clear();
-        self.needs_flush = true;
     }
+
+    /// Tells the viewer of the events beyond the size limit, in the room kept for that.
+    fn write_last_words(&mut self, context: Context<'_>) {
+        self.encoder.out.clear();
+        self.encoder.loss_statistics(self.lost_in_rings + self.tally().lost, context);
+        let bytes = self.encoder.out.as_bytes();
+        if attempt(&mut self.output, |writer| writer.write_all(bytes).and_then(|()| writer.flush()))
+        {
+            self.bytes += bytes.len() as u64;
+        }
+        self.losses_shown = u64::MAX;
+    }
+}
+
+/// Runs `work` on the writer, which is given up at its first error or panic.
+fn attempt(
+    output: &mut Result<Output, Error>,
+    work: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> bool {
+    let Ok(Output(writer, name)) = output else { return false };
+    let result = catch_unwind(AssertUnwindSafe(|| work(writer)));
+    if let Err(cause) = result.unwrap_or_else(|_| Err(io::Error::other("the writer panicked"))) {
+        *output = Err(Error::io(format_args!("cannot write {name}"), &cause));
+    }
+    output.is_ok()
 }
 
 /// One packet that holds `packets`.
@@ -92,28 +142,39 @@ fn compressed(packets: &[u8]) -> Vec<u8> {
 
 impl Sink for Stream {
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
-        let words = self.encoder.encode(batch, context);
-        if self.encoder.out.len() >= WRITE_BYTES {
+        let words = self.encoder.encode(batch.at_most(self.write_bytes / 4), context);
+        if self.encoder.out.len() >= self.write_bytes {
             self.write_out();
         }
         words
     }
 
     fn end_pass(&mut self, lost: u64, context: Context<'_>) {
+        self.lost_in_rings = lost;
         self.encoder.introduce(context);
         let lost = lost + self.encoder.tally.lost;
-        if lost != self.losses_shown {
+        if lost > self.losses_shown {
             self.losses_shown = lost;
             self.encoder.show_losses(lost, context);
         }
         self.write_out();
+        if self.is_full && self.losses_shown != u64::MAX {
+            self.write_last_words(context);
+        }
         if std::mem::take(&mut self.needs_flush) {
-            self.attempt(|writer, _| writer.flush().map(|()| 0));
+            attempt(&mut self.output, |writer| writer.flush());
         }
     }
 
     fn flush(&mut self) -> Result<(), Error> {
-        self.writer.as_ref().map(drop).map_err(|error| error.and(""))
+        self.output.as_ref().map(drop).map_err(Error::clone)
+    }
+
+    fn close(&mut self, context: Context<'_>) -> Result<(), Error> {
+        if self.is_full {
+            self.write_last_words(context);
+        }
+        self.flush()
     }
 
     fn tally(&self) -> Tally {

@@ -48,6 +48,8 @@ fn every_field_has_its_official_number_and_type() {
         .flat_map(facts_of)
         .collect();
     assert!(ours.len() > 70, "{ours:#?}");
-    let wrong: Vec<_> = ours.iter().filter(|fact| !official.contains(fact)).collect();
+    // An extension, which Perfetto declares outside that schema.
+    let in_schema = ours.iter().filter(|fact| !fact.starts_with("perfetto.protos.GpuCorrelation."));
+    let wrong: Vec<_> = in_schema.filter(|fact| !official.contains(fact)).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }

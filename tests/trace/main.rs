@@ -6,12 +6,15 @@ mod attribute;
 mod errors;
 mod events;
 mod faults;
+mod flight;
 mod full_rings;
+mod long_files;
 mod sessions;
 mod spans;
 mod tasks;
 mod threads;
 mod tracks;
+mod triggers;
 
 use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex};

@@ -152,6 +152,7 @@ impl State {
             self.lane = self.track.is_none().then(|| self.callsite.take_lane());
             self.group = Group::new(ticket.callsite(), self.lane.unwrap_or(Group::SHARED_LANE));
         }
+        let owner = parent.as_ref().map(|parent| number(Tag::Parent, parent.id));
         parent.take_if(|it| it.has_nested_child || !it.storage.contains(&self.storage.start));
         if let Some(parent) = &parent {
             (self.place, self.nested_in) = (parent.place, Some(parent.id));
@@ -161,9 +162,9 @@ impl State {
         let arguments = std::mem::replace(&mut self.arguments, Held::new());
         let arrow = self.arrow.take_if(|_| !self.options.polls).map(arrive);
         let position = (place(self.place, self.group), self.track.as_ref().map(Track::path));
-        let fields = ((position, self.identity()), (arrow, arguments));
+        let fields = ((position, (self.identity(), owner)), (arrow, arguments));
         let time = || ticks_after(self.last_ticks);
-        if let Some(ticks) = writer::event(ticket, Kind::SpanBegin, 0, time, fields) {
+        if let Some(ticks) = writer::event(ticket, Kind::SpanBegin, flag::TASK_BAR, time, fields) {
             (self.bar, self.last_ticks) = (Bar::Open(ticket), ticks);
             if let Some(parent) = parent {
                 parent.has_nested_child = true;
@@ -194,7 +195,7 @@ impl State {
             let busy = (text(Tag::Key, "busy_ns"), number(Tag::Ticks, self.busy_ticks));
             let place = (place(self.place, self.group), number(Tag::Task, self.id));
             let ticks = ticks_after(self.last_ticks);
-            writer::end_span(ticket, 0, ticks, (place, (outcome, (polls, busy))));
+            writer::end_span(ticket, flag::TASK_BAR, ticks, (place, (outcome, (polls, busy))));
             if let Some(parent) = parent.filter(|parent| Some(parent.id) == self.nested_in) {
                 (parent.has_nested_child, parent.last_ticks) = (false, ticks);
             }

@@ -1,0 +1,61 @@
+//! The flight recorder: one mapping that holds the rings and the latest packets.
+//!
+//! A reader needs no help from the writer, which may be stopped or dead at any instruction. It
+//! can rely on this order: the drain appends packets to the history, then publishes a checkpoint
+//! that covers them, and only then releases their records in the rings. So every record is
+//! either in the history up to a checkpoint, or in its ring after it.
+
+mod checkpoint;
+mod history;
+mod layout;
+mod place;
+mod snapshot;
+mod stuck;
+mod writer;
+
+pub(crate) use layout::Sizes;
+pub use snapshot::Snapshot;
+pub use stuck::{OpenSlice, Stuck, StuckThread};
+pub(crate) use writer::BufferSink;
+
+use std::fs::File;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::encode::Process;
+use crate::os::Region;
+use crate::record::layout::Word;
+use crate::record::ring::Ring;
+
+/// A flight recorder's memory, divided into its parts.
+pub struct Buffer {
+    header: Region,
+    losses: Region,
+    table: Region,
+    checkpoints: [Region; 2],
+    /// The common ring, then the threads'.
+    rings: Vec<Ring>,
+    history: Region,
+    process: Process,
+    source_locations: bool,
+    /// The writer keeps it locked while it lives.
+    file: Option<File>,
+}
+
+/// Adds words to a checksum. Each step can be undone, so any one changed word shows.
+#[inline(always)]
+fn checksum(sum: u64, word: u64) -> u64 {
+    sum.rotate_left(7).wrapping_add(word)
+}
+
+fn checksum_of(words: &[Word]) -> u64 {
+    words.iter().map(|word| u64::from_ne_bytes(*word)).fold(1, checksum)
+}
+
+fn store(to: &[AtomicU64], from: &[Word]) {
+    to.iter().zip(from).for_each(|(to, from)| to.store(u64::from_ne_bytes(*from), Relaxed));
+}
+
+fn load(from: &[AtomicU64]) -> impl Iterator<Item = Word> {
+    from.iter().map(|word| word.load(Relaxed).to_ne_bytes())
+}
