@@ -1,0 +1,100 @@
+//! The program that the command's tests kill, hang and record. It uses the environment's session.
+#![allow(unsafe_code)]
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::Release};
+use std::task::{Context, Waker};
+use std::thread;
+use std::time::Duration;
+
+use solco::prelude::*;
+
+/// Three threads record numbered steps, and note in `acknowledged` each one whose macro returned.
+fn count(acknowledged: &str, death: &str, after: Duration) {
+    let file = std::fs::File::options().read(true).write(true).open(acknowledged).unwrap();
+    let map = Box::leak(Box::new(memmap2::MmapRaw::map_raw(&file).unwrap()));
+    // SAFETY: the test made the file three words long, and the mapping is never dropped.
+    let counts: &[AtomicU64; 3] = unsafe { &*map.as_ptr().cast() };
+    for (index, count) in counts.iter().enumerate() {
+        let run = move || {
+            trace_event!("t", "life");
+            for n in 1..50_000_000 {
+                trace_event!("t", "step", n, check = format_args!("{n:x}"));
+                count.store(n, Release);
+                if index == 0 {
+                    thread::sleep(Duration::from_micros(50));
+                }
+            }
+        };
+        thread::Builder::new().name(index.to_string()).spawn(run).unwrap();
+    }
+    println!("ready");
+    thread::sleep(after);
+    die(death);
+}
+
+fn die(death: &str) {
+    #[cfg(unix)]
+    // SAFETY: the pointer is valid for the read.
+    unsafe {
+        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+    }
+    match death {
+        "abort" => std::process::abort(),
+        // SAFETY: none. This is the crash under test.
+        "segfault" => unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) },
+        "wait" => drop(std::io::stdin().read_line(&mut String::new())),
+        code => std::process::exit(code.parse().unwrap()),
+    }
+}
+
+/// Blocks a thread and a task, and then overwrites their begins.
+fn hang(fillers: u64) {
+    let (inside, blocked) = std::sync::mpsc::channel();
+    let blocks = move || {
+        trace_event!("t", "serve");
+        trace_event!("t", "lock \x1b[31mred\u{202e}");
+        inside.send(line!() - 1).unwrap();
+        loop {
+            thread::park();
+        }
+    };
+    thread::Builder::new().name("blocked\x07".into()).spawn(blocks).unwrap();
+    let line = blocked.recv().unwrap();
+    let task =
+        pin!(trace_task!("t", "request", id = 7).wrap(trace_task!("t", "query").wrap(async {
+            let _span = trace_span!("t", "await reply");
+            std::future::pending::<()>().await;
+        })));
+    assert!(task.poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    trace_counter!("t", "depth", 2.5; unit = Unit::Count, track = &Track::new("disk"));
+    (0..fillers).for_each(|_| drop(trace_scope!("t", "filler")));
+    trace_instant!("t", "newest", list = [1, 2]);
+    println!("{line}");
+    die("wait");
+}
+
+fn main() {
+    let _session = Session::from_env().unwrap();
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["count", acknowledged, death, micros] => {
+            count(acknowledged, death, Duration::from_micros(micros.parse().unwrap()))
+        }
+        ["hang", fillers] => hang(fillers.parse().unwrap()),
+        ["parent", death] => {
+            let flow = Flow::new();
+            trace_event!("t", "parent");
+            trace_instant!("t", "send"; flow = flow);
+            trace_instant!("noise", "noise");
+            let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+            child.args(["child", &flow.id().to_string()]).status().unwrap();
+            println!("ready");
+            die(death);
+        }
+        ["child", flow] => {
+            drop(trace_scope!("t", "child"; flow_end = Flow::from_id(flow.parse().unwrap())))
+        }
+        _ => panic!("unknown arguments"),
+    }
+}

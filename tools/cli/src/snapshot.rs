@@ -1,0 +1,26 @@
+//! `solco snapshot`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use solco::__private::{Buffer, Snapshot};
+
+use crate::merge::refuse_to_overwrite;
+use crate::terminal::{progress, say};
+
+pub fn run(buffer: &Path, output: &Path) -> Result<()> {
+    refuse_to_overwrite(buffer, output)?;
+    let Snapshot { bytes, has_wrapped, .. } = take(buffer, output)?;
+    let extent = if has_wrapped { "the latest events" } else { "all events" };
+    say(format_args!("wrote {output:?}: {extent}, {bytes} bytes"));
+    Ok(())
+}
+
+/// Writes the trace, and prints its warnings.
+pub fn take(buffer: &Path, output: &Path) -> Result<Snapshot> {
+    let progress = progress("reading the buffer", None);
+    let snapshot = Buffer::open(buffer)?.snapshot(output)?;
+    drop(progress);
+    snapshot.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    Ok(snapshot)
+}

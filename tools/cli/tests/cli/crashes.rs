@@ -1,0 +1,133 @@
+//! No event whose macro returned is lost, wherever the process dies.
+
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::time::Duration;
+
+use solco_test_support::{Trace, rounds};
+use tempfile::tempdir;
+
+use crate::{Running, snapshot, subject, text};
+
+fn acknowledged(path: &Path) -> Vec<u64> {
+    std::fs::read(path).unwrap().as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect()
+}
+
+/// Asserts that each thread's steps are whole, in order and nested, and reach `acknowledged`.
+/// Returns how many there are.
+fn assert_unbroken(trace: &Path, acknowledged: &[u64], context: &str) -> u64 {
+    let mut trace = Trace::load(trace);
+    let rows: Vec<(String, u64, u64, u64, u64, u64)> = trace.rows(
+        "select thread, count(*), min(n), max(n), sum(n != previous + 1 or depth != 1 or sum != printf('%x', n)) is true, sum(dur < 0)
+         from (select *, lag(n) over (partition by thread order by ts, id) as previous from (
+             select thread.name as thread, slice.id, ts, dur, depth,
+                    extract_arg(slice.arg_set_id, 'debug.n') as n, extract_arg(slice.arg_set_id, 'debug.check') as sum
+             from slice join thread_track t on t.id = track_id join thread using (utid) where slice.name = 'step'))
+         group by thread",
+    );
+    for (thread, count, first, last, wrong, unfinished) in &rows {
+        let context =
+            format!("{context}, thread {thread}: {rows:?}, acknowledged {acknowledged:?}");
+        assert!(*wrong == 0 && *unfinished <= 1 && last - first + 1 == *count, "{context}");
+        assert!(*last >= acknowledged[thread.parse::<usize>().unwrap()], "{context}");
+    }
+    // A thread that was starved for a whole lap of the buffer has no steps left, but is there.
+    let started = acknowledged.iter().filter(|count| **count != 0).count() as u64;
+    assert!(
+        trace.count("slice where name = 'life' and dur < 0 and depth = 0") >= started,
+        "{context}"
+    );
+    assert!(started == 0 || !rows.is_empty(), "{context}");
+    rows.iter().map(|row| row.1).sum()
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn sigkill_abort_and_segfault_at_random_moments() {
+    let mut total = 0;
+    for seed in 0..rounds(9, 200) {
+        let (folder, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(seed));
+        let (buffer, counts) = (folder.path().join("buffer"), folder.path().join("counts"));
+        std::fs::write(&counts, [0; 24]).unwrap();
+        let (death, signal) =
+            [("wait", libc::SIGKILL), ("abort", libc::SIGABRT), ("segfault", libc::SIGSEGV)]
+                [seed as usize % 3];
+        let longest = [2_000, 50_000, 300_000][random.usize(0..3)];
+        let micros = random.u64(0..longest);
+        let mut command = subject(&buffer, ["256K", "1M", "2M"][random.usize(0..3)]);
+        let (mut child, _) =
+            Running::start(command.arg("count").arg(&counts).args([death, &micros.to_string()]));
+        if signal == libc::SIGKILL {
+            std::thread::sleep(Duration::from_micros(micros));
+            child.signal(signal);
+        }
+        assert_eq!(child.status().signal(), Some(signal));
+        total +=
+            assert_unbroken(&snapshot(&buffer), &acknowledged(&counts), &format!("seed {seed}"));
+    }
+    assert!(total > 0);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn snapshots_of_a_process_that_runs_flat_out_or_is_stopped() {
+    let folder = tempdir().unwrap();
+    let (buffer, counts) = (folder.path().join("buffer"), folder.path().join("counts"));
+    std::fs::write(&counts, [0; 24]).unwrap();
+    let (child, _) =
+        Running::start(subject(&buffer, "1M").arg("count").arg(&counts).args(["wait", "0"]));
+    for round in 0..rounds(8, 200) {
+        std::thread::sleep(Duration::from_millis(20));
+        if round % 4 == 3 {
+            child.signal(libc::SIGSTOP);
+        }
+        let (before, trace) = (acknowledged(&counts), snapshot(&buffer));
+        // Stopped while the trace is checked, so that its steps last for all rounds.
+        child.signal(libc::SIGSTOP);
+        assert_unbroken(&trace, &before, &format!("round {round}"));
+        child.signal(libc::SIGCONT);
+    }
+}
+
+#[test]
+fn a_new_run_keeps_a_crashed_buffer_and_leaves_other_files_alone() {
+    let folder = tempdir().unwrap();
+    let buffer = folder.path().join("buffer");
+    let refusal = || text(&subject(&buffer, "256K").args(["child", "1"]).output().unwrap().stderr);
+    for number in 1..=2 {
+        let (hung, _) = Running::start(subject(&buffer, "256K").args(["hang", "0"]));
+        assert!(refusal().contains("another process is recording into it"));
+        drop(hung);
+        let crashed = std::fs::read(&buffer).unwrap();
+        // The second of these replaces the first, which finished.
+        (0..2).for_each(|_| assert_eq!(refusal(), ""));
+        assert_eq!(
+            std::fs::read(folder.path().join(format!("buffer.crashed-{number}"))).unwrap(),
+            crashed
+        );
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 3);
+    let found = buffer.metadata().unwrap();
+    assert_eq!((found.permissions().mode() & 0o777, found.len()), (0o600, 256 << 10));
+
+    std::fs::write(&buffer, "a thesis, with no copy anywhere").unwrap();
+    assert!(refusal().contains("not a solco buffer has that name"));
+    assert_eq!(std::fs::read(&buffer).unwrap(), b"a thesis, with no copy anywhere");
+}
+
+#[test]
+fn a_full_dev_shm_is_an_error_at_the_start() {
+    let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+    let room = rustix::fs::statvfs(folder.path()).unwrap();
+    assert!(room.f_blocks != 0, "/dev/shm has no limit to pass");
+    // More than its whole size, which it refuses without filling up.
+    let size = (room.f_blocks * room.f_frsize + (1 << 20)).to_string();
+    let output =
+        subject(&folder.path().join("buffer"), &size).args(["child", "1"]).output().unwrap();
+    assert!(
+        text(&output.stderr).contains("No space left on device (os error 28); free some space"),
+        "{output:?}"
+    );
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}

@@ -1,0 +1,95 @@
+//! Runs the command on real processes, and asserts on what the trace processor makes of the result.
+#![cfg(target_os = "linux")]
+#![allow(unsafe_code)]
+
+mod crashes;
+mod damage;
+mod hangs;
+mod record;
+mod traces;
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+
+fn solco() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_solco"));
+    command.env_remove("RUST_BACKTRACE");
+    command
+}
+
+/// `cargo test` builds it, as an example, unless it is told to build only some targets.
+fn subject_path() -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_solco")).with_file_name("examples").join("subject")
+}
+
+fn subject(buffer: &Path, size: &str) -> Command {
+    let mut command = Command::new(subject_path());
+    command.env("SOLCO_BUFFER", buffer).env("SOLCO_BUFFER_SIZE", size);
+    command
+}
+
+/// A child process, which is killed when this is dropped.
+struct Running(Child);
+
+impl Running {
+    /// Also waits for its first line.
+    fn start(command: &mut Command) -> (Self, String) {
+        let mut child = Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let line =
+            BufReader::new(child.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        (child, line)
+    }
+
+    fn signal(&self, signal: i32) {
+        // SAFETY: the child is ours, and not yet waited for.
+        assert_eq!(unsafe { libc::kill(self.0.id() as i32, signal) }, 0);
+    }
+
+    /// Unlike `wait`, it leaves the child's input open.
+    fn status(&mut self) -> std::process::ExitStatus {
+        let _input = self.0.stdin.take();
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8(bytes.to_vec()).unwrap()
+}
+
+fn run(arguments: &[&dyn AsRef<OsStr>]) -> Output {
+    solco().args(arguments).output().unwrap()
+}
+
+/// The output of a run that must succeed.
+#[track_caller]
+fn stdout(arguments: &[&dyn AsRef<OsStr>]) -> String {
+    let output = run(arguments);
+    assert!(output.status.success(), "{}", text(&output.stderr));
+    text(&output.stdout)
+}
+
+#[track_caller]
+fn assert_fails(arguments: &[&dyn AsRef<OsStr>], cause: &str) {
+    let output = run(arguments);
+    assert!(output.status.code() == Some(1) && text(&output.stderr).contains(cause), "{output:?}");
+}
+
+#[track_caller]
+fn snapshot(buffer: &Path) -> PathBuf {
+    let trace = buffer.with_extension("trace");
+    stdout(&[&"snapshot", &buffer, &"-o", &trace]);
+    trace
+}
+
+/// Written by format version 1, from `subject hang 30000` killed with SIGKILL. Never replace it.
+fn fixture() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1.buffer"))
+}

@@ -1,0 +1,59 @@
+//! `solco record`.
+
+use solco_test_support::Trace;
+use tempfile::tempdir;
+
+use crate::{Running, assert_fails, run, solco, subject_path, text};
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn one_trace_with_children_however_the_program_ends() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("trace");
+    for (death, signal, status) in [
+        ("0", None, 0),
+        ("7", None, 7),
+        ("segfault", None, 139),
+        ("wait", Some(libc::SIGTERM), 143),
+    ] {
+        let mut command = solco();
+        command.env("SOLCO_TRACE", folder.path().join("unwanted"));
+        command
+            .args(["record", "--size", "1 mib", "-c", "-noise", "-o"])
+            .arg(&path)
+            .arg("--")
+            .arg(subject_path());
+        let (mut running, _) = Running::start(command.args(["parent", death]));
+        signal.into_iter().for_each(|signal| running.signal(signal));
+        assert_eq!(running.status().code(), Some(status));
+
+        let mut trace = Trace::load(&path);
+        assert_eq!(trace.tree("true"), ["parent…", "  send", "child"], "{death}");
+        assert_eq!(trace.count("process where name = 'subject'"), 2);
+        assert_eq!(
+            trace.lines("select name from flow join slice on slice.id = slice_in"),
+            ["child"]
+        );
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn mistakes_are_named() {
+    let folder = tempdir().unwrap();
+    let (path, witness) = (folder.path().join("trace"), folder.path().join("ran"));
+    assert_fails(&[&"record", &"-o", &path, &"true"], "must call `solco::Session::from_env()`");
+    assert_fails(
+        &[&"record", &"-o", &path.join("below"), &"touch", &witness],
+        "does not exist, so create it first",
+    );
+    assert_eq!(
+        run(&[&"record", &"-o", &path, &"--", &folder.path().join("absent")]).status.code(),
+        Some(127)
+    );
+    assert!(
+        text(&run(&[&"record", &"-s", &"64", &"-o", &path, &"true"]).stderr)
+            .contains("at least 256K")
+    );
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
