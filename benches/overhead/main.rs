@@ -3,6 +3,7 @@
 //! `cargo bench --all-features --bench overhead [-- GROUP...]`
 #![allow(unsafe_code)]
 
+mod flight;
 mod measure;
 mod scopes;
 mod tasks;
@@ -18,6 +19,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("memory", scopes::memory),
     ("async", tasks::calling_thread),
     ("async-memory", tasks::memory),
+    ("flight", flight::run),
 ];
 
 /// Runs `work` while a session writes a real file, and checks that nothing was lost.

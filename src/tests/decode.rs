@@ -72,6 +72,9 @@ pub fn decode(bytes: &[u8]) -> Vec<Event> {
     let mut tracks = HashMap::<u64, TrackDescriptor>::new();
     let mut timeline = Vec::new();
     for packet in Trace::decode(bytes).unwrap().packet {
+        if packet.trace_uuid.is_some() {
+            continue;
+        }
         let id = packet.trusted_packet_sequence_id.unwrap();
         if packet.sequence_flags() & 1 != 0 {
             let nanos = packet.clock_snapshot.as_ref().unwrap().clocks[1].timestamp();
