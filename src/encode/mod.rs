@@ -112,6 +112,21 @@ pub(crate) struct Tally {
     pub misnested: BTreeMap<u32, u64>,
 }
 
+impl Tally {
+    pub fn add(mut self, other: Self) -> Self {
+        self.written += other.written;
+        self.lost += other.lost;
+        self.lost_arguments += other.lost_arguments;
+        self.waits += other.waits;
+        self.starts_not_kept += other.starts_not_kept;
+        other
+            .misnested
+            .into_iter()
+            .for_each(|(id, count)| *self.misnested.entry(id).or_default() += count);
+        self
+    }
+}
+
 /// The encoder's state for one ring.
 struct Stream {
     sequence: Sequence,

@@ -39,6 +39,7 @@ pub struct SessionBuilder {
     pub(super) compress: bool,
     pub(super) max_size: Option<u64>,
     pub(super) rotation: Option<(u64, usize)>,
+    pub(super) drain_threads: Option<usize>,
     pub(super) max_threads: Option<usize>,
     pub(super) triggers: Option<Triggers>,
     pub(super) process_counters: bool,
@@ -115,6 +116,12 @@ impl SessionBuilder {
     /// recorder the default is what fits `max_threads` rings into a quarter of the buffer.
     pub fn ring_size(self, bytes: usize) -> Self {
         Self { ring_size: Some(bytes), ..self }
+    }
+
+    /// Lets up to `threads` threads (1 to 64) encode and compress for a file or writer, each for
+    /// its own rings. Raise it from 1 if many cores record so much that the report shows waits.
+    pub fn drain_threads(self, threads: usize) -> Self {
+        Self { drain_threads: Some(threads), ..self }
     }
 
     /// What a thread does when its ring is full. The default is to wait.

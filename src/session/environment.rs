@@ -26,6 +26,7 @@ pub(super) fn builder() -> Result<Option<SessionBuilder>, Error> {
         destination: Some(destination),
         max_size: max_size.filter(|_| files.is_none()),
         rotation: max_size.zip(files),
+        drain_threads: count("SOLCO_DRAIN_THREADS")?,
         max_threads: count("SOLCO_MAX_THREADS")?,
         categories: text("SOLCO_CATEGORIES")?.unwrap_or_default(),
         ring_size: size("SOLCO_RING_SIZE")?,

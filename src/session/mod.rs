@@ -73,6 +73,7 @@ impl Session {
     /// | `SOLCO_MAX_THREADS` | [how many threads](SessionBuilder::max_threads) it has room for |
     /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories) |
     /// | `SOLCO_RING_SIZE` | [each thread's ring](SessionBuilder::ring_size), such as `16M` or `512 KiB` |
+    /// | `SOLCO_DRAIN_THREADS` | [how many threads encode](SessionBuilder::drain_threads) |
     /// | `SOLCO_WHEN_FULL` | `wait` or `drop` |
     /// | `SOLCO_SOURCE_LOCATIONS`, `SOLCO_COMPRESS`, `SOLCO_PROCESS_COUNTERS` | `1` or `0` |
     ///

@@ -60,6 +60,12 @@ fn check_combination(settings: &SessionBuilder, destination: &Destination) -> Re
             is_file && settings.max_size.is_none(),
             "`.file`, and no `max_size`",
         ),
+        (
+            "drain_threads",
+            settings.drain_threads.is_some_and(|threads| threads > 1),
+            is_stream && settings.max_size.is_none() && settings.rotation.is_none(),
+            "`.file` or `.writer`, and no `max_size` or `rotate`",
+        ),
         ("max_threads", settings.max_threads.is_some(), is_buffer, buffer),
         ("triggers", settings.triggers.is_some(), is_buffer, buffer),
     ] {
@@ -76,6 +82,11 @@ fn check_combination(settings: &SessionBuilder, destination: &Destination) -> Re
             "a file size of {bytes} bytes is too small: use at least 65536 (64 KiB)"
         )));
     }
+    if let Some(threads @ (0 | 65..)) = settings.drain_threads {
+        return Err(Error::setting(format!(
+            "{threads} drain threads are not possible: use 1 to 64"
+        )));
+    }
     if matches!(settings.rotation, Some((_, 0))) {
         return Err(Error::setting("rotation must keep at least one file"));
     }
@@ -86,7 +97,15 @@ fn check_combination(settings: &SessionBuilder, destination: &Destination) -> Re
 struct Parts {
     storage: Storage,
     sink: Box<dyn Sink>,
+    helpers: Vec<Stream>,
     flight: Option<Flight>,
+}
+
+impl Parts {
+    fn streaming(storage: Storage, stream: Stream, drain_threads: Option<usize>) -> Self {
+        let helpers = (1..drain_threads.unwrap_or(1)).map(|_| stream.helper()).collect();
+        Self { storage, sink: Box::new(stream), helpers, flight: None }
+    }
 }
 
 fn private_storage(ring_words: Option<usize>) -> Result<Storage, Error> {
@@ -121,7 +140,12 @@ fn flight_recorder(
     clock.add(clock::read_both());
     let context = Context { catalog: &Catalog::default(), clock };
     let sink = Box::new(BufferSink::new(Arc::clone(&buffer), watch, max_block_nanos, context));
-    Ok(Parts { storage: buffer.storage(), sink, flight: Some(Flight { buffer, snapshots }) })
+    Ok(Parts {
+        storage: buffer.storage(),
+        sink,
+        helpers: Vec::new(),
+        flight: Some(Flight { buffer, snapshots }),
+    })
 }
 
 pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
@@ -135,23 +159,24 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
 
     let mut clock = ClockMap::new(clock::read_both());
     let process = this_process(std::mem::take(&mut settings.metadata));
-    let Parts { storage, sink, flight } = match destination {
+    let Parts { storage, sink, helpers, flight } = match destination {
         Destination::File(path) => {
             let (storage, stream) =
                 (private_storage(ring_words)?, |output| stream(&settings, process, output));
-            let sink: Box<dyn Sink> = match settings.rotation {
-                Some((bytes, files)) => Box::new(Rotating::new(path, bytes, files, stream)?),
-                None => Box::new(stream(Output::file(&path)?)),
-            };
-            Parts { storage, sink, flight: None }
+            match settings.rotation {
+                Some((bytes, files)) => {
+                    let sink = Box::new(Rotating::new(path, bytes, files, stream)?);
+                    Parts { storage, sink, helpers: Vec::new(), flight: None }
+                }
+                None => {
+                    Parts::streaming(storage, stream(Output::file(&path)?), settings.drain_threads)
+                }
+            }
         }
         Destination::Writer(writer) => {
-            let sink = Box::new(stream(
-                &settings,
-                process,
-                Output(writer, "the trace to its writer".to_owned()),
-            ));
-            Parts { storage: private_storage(ring_words)?, sink, flight: None }
+            let stream =
+                stream(&settings, process, Output(writer, "the trace to its writer".to_owned()));
+            Parts::streaming(private_storage(ring_words)?, stream, settings.drain_threads)
         }
         Destination::Buffer(path, bytes) => {
             let sizes = Sizes::plan(bytes, ring_words, settings.max_threads)?;
@@ -165,6 +190,7 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
 
     let recorder = Arc::new(Recorder::new(storage, settings.when_full));
     let mut drain = Drain::new(Arc::clone(&recorder), sink, clock);
+    helpers.into_iter().for_each(|helper| drain.add_helper(Box::new(helper)));
     drain.sampler = settings.process_counters.then(|| Sampler::start(&recorder));
     let control = Control::spawn(claim, drain, flight)?;
     registry::activate(recorder, filter);

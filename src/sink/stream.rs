@@ -3,6 +3,9 @@
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::Sink;
 use super::file::TraceFile;
@@ -25,7 +28,10 @@ impl Output {
 
 pub(crate) struct Stream {
     encoder: Encoder,
-    output: Result<Output, Error>,
+    /// Shared with the drain's other workers, each of which writes whole packets.
+    output: Arc<Mutex<Result<Output, Error>>>,
+    /// Whether this one describes the process and shows the losses.
+    is_first: bool,
     compress: bool,
     write_bytes: usize,
     max_bytes: u64,
@@ -42,9 +48,24 @@ pub(crate) struct Stream {
 impl Stream {
     pub fn new(mut encoder: Encoder, output: Output, compress: bool) -> Self {
         encoder.name_part(Part::File(0));
+        Self::sharing(encoder, Arc::new(Mutex::new(Ok(output))), compress, true)
+    }
+
+    /// A stream for other rings, into the same output.
+    pub fn helper(&self) -> Self {
+        Self::sharing(self.encoder.sibling(1), Arc::clone(&self.output), self.compress, false)
+    }
+
+    fn sharing(
+        encoder: Encoder,
+        output: Arc<Mutex<Result<Output, Error>>>,
+        compress: bool,
+        is_first: bool,
+    ) -> Self {
         Self {
             encoder,
-            output: Ok(output),
+            output,
+            is_first,
             compress,
             write_bytes: WRITE_BYTES,
             max_bytes: u64::MAX,
@@ -75,8 +96,8 @@ impl Stream {
     /// Closes the output, and goes on in `next`, after `preamble`.
     pub fn switch_to(&mut self, next: Result<Output, Error>, preamble: &[u8]) {
         self.write_out();
-        if self.output.is_ok() {
-            self.output = next;
+        if self.flush().is_ok() {
+            *self.output.lock() = next;
         }
         self.encoder.reopen();
         self.encoder.out.raw(preamble);
@@ -89,7 +110,7 @@ impl Stream {
             let compressed = self.compress.then(|| compressed(packets));
             let bytes = compressed.as_deref().unwrap_or(packets);
             self.is_full = self.bytes + bytes.len() as u64 > self.max_bytes;
-            if !self.is_full && attempt(&mut self.output, |writer| writer.write_all(bytes)) {
+            if !self.is_full && attempt(&mut self.output.lock(), |writer| writer.write_all(bytes)) {
                 self.bytes += bytes.len() as u64;
                 (self.delivered, self.needs_flush) = (self.encoder.tally.written, true);
             }
@@ -102,8 +123,9 @@ impl Stream {
         self.encoder.out.clear();
         self.encoder.loss_statistics(self.lost_in_rings + self.tally().lost, context);
         let bytes = self.encoder.out.as_bytes();
-        if attempt(&mut self.output, |writer| writer.write_all(bytes).and_then(|()| writer.flush()))
-        {
+        if attempt(&mut self.output.lock(), |writer| {
+            writer.write_all(bytes).and_then(|()| writer.flush())
+        }) {
             self.bytes += bytes.len() as u64;
         }
         self.losses_shown = u64::MAX;
@@ -151,9 +173,11 @@ impl Sink for Stream {
 
     fn end_pass(&mut self, lost: u64, context: Context<'_>) {
         self.lost_in_rings = lost;
-        self.encoder.introduce(context);
+        if self.is_first {
+            self.encoder.introduce(context);
+        }
         let lost = lost + self.encoder.tally.lost;
-        if lost > self.losses_shown {
+        if self.is_first && lost > self.losses_shown {
             self.losses_shown = lost;
             self.encoder.show_losses(lost, context);
         }
@@ -162,12 +186,12 @@ impl Sink for Stream {
             self.write_last_words(context);
         }
         if std::mem::take(&mut self.needs_flush) {
-            attempt(&mut self.output, |writer| writer.flush());
+            attempt(&mut self.output.lock(), |writer| writer.flush());
         }
     }
 
     fn flush(&mut self) -> Result<(), Error> {
-        self.output.as_ref().map(drop).map_err(Error::clone)
+        self.output.lock().as_ref().map(drop).map_err(Error::clone)
     }
 
     fn close(&mut self, context: Context<'_>) -> Result<(), Error> {

@@ -1,5 +1,8 @@
 //! Threads that record faster than the drain writes.
 
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 
 use solco::prelude::*;
@@ -88,4 +91,41 @@ fn a_stuck_drain_is_waited_for_once_and_then_recovers() {
     );
     assert_eq!(trace.count("slice where name = 'after' and depth = 0"), 5_000);
     assert_eq!(trace.count("slice where dur < 0"), 0);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn several_drain_threads_write_one_right_trace() {
+    struct Watched(std::fs::File, Arc<Mutex<HashSet<thread::ThreadId>>>);
+    impl Write for Watched {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.1.lock().unwrap().insert(thread::current().id());
+            // In pieces, so that a write from another thread could land in between.
+            self.0.write(&bytes[..bytes.len().min(1000)])
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let (turn, writers, all_there) = (Turn::take(), Arc::default(), Barrier::new(4));
+    let writer = Watched(std::fs::File::create(turn.path("trace")).unwrap(), Arc::clone(&writers));
+    let session = Session::builder().writer(writer).drain_threads(3).start().unwrap();
+    let handed = Mutex::new(Span::none());
+    let work = || {
+        let mut too_deep: Vec<_> = (0..501).map(|_| trace_scope!("t", "deep")).collect();
+        while too_deep.pop().is_some() {}
+        all_there.wait();
+        for n in 0..30_000 {
+            trace_event!("t", format_args!("step {}", n % 2), n);
+            *handed.lock().unwrap() =
+                if n % 10 == 0 { trace_span!("t", "handed") } else { Span::none() };
+        }
+    };
+    thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(work)));
+    let (mut trace, report) = load(&turn, session);
+    assert_eq!((report.events_written, report.events_lost), (4 * (500 + 33_000), 4));
+    assert_eq!(trace.count("slice where depth = 0 and dur >= 0 and name = 'step ' || (extract_arg(arg_set_id, 'debug.n') % 2)"), 120_000);
+    assert_eq!(trace.count("slice where name = 'handed' and dur > 0"), 12_000);
+    assert!(writers.lock().unwrap().len() > 1);
 }
