@@ -20,6 +20,8 @@ pub(crate) mod registry;
 #[cfg(feature = "record")]
 pub(crate) mod ring;
 #[cfg(feature = "record")]
+mod sync;
+#[cfg(feature = "record")]
 pub(crate) mod table;
 #[cfg(feature = "record")]
 pub(crate) mod writer;

@@ -9,12 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::WhenFull;
 use super::field::{Fields, Out, limit_to_fit};
 use super::layout::{BARE_WORDS, Header};
 use super::ring::{Producer, Ring};
+use super::sync::Mutex;
 use super::table::Table;
 use crate::os::Region;
 

@@ -15,11 +15,11 @@
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::field::Out;
 use super::layout::{MAX_RECORD_WORDS, Word};
+use super::sync::{AtomicU64, Words};
 use crate::os::Region;
 
 const WRITTEN: usize = 0;
@@ -31,7 +31,7 @@ const PREFETCH_WORDS: usize = 128;
 
 /// The memory of a ring. Clones share it.
 #[derive(Clone)]
-pub(crate) struct Ring(Region);
+pub(crate) struct Ring(Words);
 
 impl Ring {
     /// How long a region a ring of `capacity` words needs.
@@ -40,8 +40,9 @@ impl Ring {
     }
 
     /// Gives `None` unless the region is as long as `region_words` of a power of two.
+    #[allow(clippy::useless_conversion)]
     pub fn new(region: Region) -> Option<Self> {
-        region.len().checked_sub(DATA)?.is_power_of_two().then_some(Self(region))
+        region.len().checked_sub(DATA)?.is_power_of_two().then(|| Self(Words::from(region)))
     }
 
     pub fn capacity(&self) -> usize {

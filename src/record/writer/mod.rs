@@ -17,6 +17,9 @@ use super::ring::{Producer, Ring};
 use super::{Ticket, ids, registry};
 use crate::{clock, os};
 
+#[cfg(all(test, loom))]
+mod models;
+
 const WAIT_WORDS: usize = BARE_WORDS + 2;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,16 +45,7 @@ struct Writer {
     attachment: Cell<Option<ManuallyDrop<Attachment>>>,
 }
 
-thread_local! {
-    static WRITER: Writer = const {
-        Writer {
-            generation: Cell::new(0),
-            producer: Producer::new(),
-            mode: Cell::new(Mode::Ready),
-            attachment: Cell::new(None),
-        }
-    };
-}
+thread_local!(static WRITER: Writer = const { Writer::new() });
 
 /// What to do about a record that finds no room.
 #[derive(Clone, Copy, PartialEq)]
@@ -227,20 +221,29 @@ pub(super) fn abandon_ring() {
     std::mem::forget(this_writer().detach());
 }
 
-fn on_thread_exit() {
-    let writer = this_writer();
-    writer.mode.set(Mode::Exited);
-    if writer.generation.get() != 0 {
-        let header = Header::new(Kind::ThreadEnd, 0, 0).with_words(BARE_WORDS);
-        // SAFETY: the generation is not 0, so there is a ring.
-        unsafe { writer.put(header, clock::ticks(), &(), 0) };
-    }
-    if let Some(Attachment { recorder, ring }) = writer.detach() {
-        recorder.return_ring(ring);
-    }
-}
-
 impl Writer {
+    const fn new() -> Self {
+        Self {
+            generation: Cell::new(0),
+            producer: Producer::new(),
+            mode: Cell::new(Mode::Ready),
+            attachment: Cell::new(None),
+        }
+    }
+
+    /// Stops recording for good, and only then lets another thread have the ring.
+    fn exit(&self) {
+        self.mode.set(Mode::Exited);
+        if self.generation.get() != 0 {
+            let header = Header::new(Kind::ThreadEnd, 0, 0).with_words(BARE_WORDS);
+            // SAFETY: the generation is not 0, so there is a ring.
+            unsafe { self.put(header, clock::ticks(), &(), 0) };
+        }
+        if let Some(Attachment { recorder, ring }) = self.detach() {
+            recorder.return_ring(ring);
+        }
+    }
+
     /// Writes a record into room that was taken for it, and returns its position and time.
     ///
     /// # Safety
@@ -336,7 +339,7 @@ impl Writer {
     /// Moves to a ring of `recorder` and introduces this thread in it.
     fn attach(&self, recorder: &Arc<Recorder>) -> bool {
         drop(self.detach());
-        let ring = os::on_thread_exit(on_thread_exit).then(|| recorder.lend_ring());
+        let ring = os::on_thread_exit(|| this_writer().exit()).then(|| recorder.lend_ring());
         let Some(ring) = ring.flatten() else { return false };
         self.producer.attach(ring.clone());
         let attachment = Attachment { recorder: Arc::clone(recorder), ring };

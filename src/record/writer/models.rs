@@ -1,0 +1,143 @@
+//! loom runs the real ring, writer and recorder through every interleaving and every stale
+//! read that the memory model allows, up to a few preemptions.
+
+use std::sync::Arc;
+
+use loom::thread;
+
+use super::{IfLost, Need, Writer};
+use crate::os::Region;
+use crate::record::WhenFull;
+use crate::record::field::{Out, number};
+use crate::record::layout::{Header, Kind, Tag, Word};
+use crate::record::reader::Record;
+use crate::record::recorder::{Losses, Recorder, Storage};
+use crate::record::ring::{Producer, Ring};
+
+fn model(run: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(solco_test_support::rounds(2, 3) as usize);
+    builder.max_branches = 100_000;
+    builder.check(run);
+}
+
+fn ring(capacity: usize) -> Ring {
+    Ring::new(Region::anonymous(Ring::region_words(capacity)).unwrap()).unwrap()
+}
+
+/// What the drain does with one ring in one pass.
+fn drain(ring: &Ring, seen: &mut Vec<Word>) {
+    let (start, end) = (ring.released(), ring.written());
+    let mut words = vec![[0; 8]; (end - start) as usize];
+    ring.copy(start, &mut words);
+    ring.release(end);
+    seen.extend(words);
+}
+
+#[test]
+fn a_ring_hands_over_exactly_what_was_written() {
+    model(|| {
+        let (ring, mut seen) = (ring(2), Vec::new());
+        let own = ring.clone();
+        let producer = thread::spawn(move || {
+            let producer = Producer::new();
+            producer.attach(own);
+            let fits = |_: &u64| producer.take(1) || producer.refill(1) && producer.take(1);
+            // SAFETY: the ring is attached.
+            let write = |value: &u64| unsafe { producer.write(|out| out.word(*value)) };
+            let written: Vec<_> =
+                (1..=4).filter(fits).inspect(write).map(u64::to_ne_bytes).collect();
+            producer.detach();
+            written
+        });
+        (0..2).for_each(|_| drain(&ring, &mut seen));
+        let written = producer.join().unwrap();
+        drain(&ring, &mut seen);
+        assert_eq!(seen, written);
+    });
+}
+
+/// A recorder with one ring for threads.
+fn recorder() -> Arc<Recorder> {
+    let (mut only, words) = (Some(ring(64)), || Region::anonymous(Storage::LOSS_WORDS).unwrap());
+    let storage = Storage {
+        losses: words(),
+        table: words(),
+        common_ring: ring(16),
+        next_ring: Box::new(move || only.take()),
+    };
+    Arc::new(Recorder::new(storage, WhenFull::Drop))
+}
+
+/// The life of a thread that records `value` once. Returns whether it could.
+fn live(recorder: &Arc<Recorder>, value: u64) -> bool {
+    let writer = Writer::new();
+    let need = Need { generation: recorder.generation, reserve: 0, if_lost: IfLost::CountEvent };
+    let has_room = writer.attach(recorder) && writer.make_room(need, &|_| 4).is_some();
+    if has_room {
+        let header = Header::new(Kind::Instant, 1, 0).with_words(4);
+        // SAFETY: `make_room` found room in a ring.
+        unsafe { writer.put(header, value, &number(Tag::Unsigned, value), 0) };
+    }
+    writer.exit();
+    // As a later destructor would. The ring may be another thread's by now.
+    assert!(writer.make_room(need, &|_| 2).is_none());
+    has_room
+}
+
+/// The values of the instants, each of which must be whole and inside its own thread's records.
+fn values(words: &[Word]) -> Vec<u64> {
+    let records: Vec<_> = Record::all(words).collect();
+    assert_eq!(records.iter().map(|record| record.header.words()).sum::<usize>(), words.len());
+    let order = [Kind::ThreadStart, Kind::Instant, Kind::ThreadEnd].map(Some).into_iter().cycle();
+    assert!(records.iter().zip(order).all(|(record, kind)| record.header.kind() == kind));
+    let instants = records.iter().skip(1).step_by(3);
+    instants
+        .inspect(|it| assert_eq!(it.field(Tag::Unsigned).unwrap().number(), it.time))
+        .map(|it| it.time)
+        .collect()
+}
+
+fn pass(recorder: &Recorder, rings: &mut Vec<Ring>, seen: &mut Vec<Word>) {
+    recorder.discover_rings(rings);
+    rings.iter().skip(1).for_each(|ring| drain(ring, seen));
+}
+
+#[test]
+fn a_ring_passes_from_an_exiting_thread_to_the_next() {
+    model(|| {
+        let (recorder, mut rings, mut seen) = (recorder(), Vec::new(), Vec::new());
+        let spawn = |value| {
+            let recorder = Arc::clone(&recorder);
+            thread::spawn(move || live(&recorder, value).then_some(value))
+        };
+        let threads = [1, 2].map(spawn);
+        pass(&recorder, &mut rings, &mut seen);
+        let recorded: Vec<_> = threads.into_iter().filter_map(|it| it.join().unwrap()).collect();
+        pass(&recorder, &mut rings, &mut seen);
+
+        let mut found = values(&seen);
+        found.sort_unstable();
+        assert!(!found.is_empty() && found == recorded);
+        assert_eq!(Losses::read(&recorder.losses, &rings).events, 0);
+    });
+}
+
+#[test]
+fn a_session_stops_under_a_thread_that_is_recording() {
+    model(|| {
+        let (recorder, mut rings, mut seen) = (recorder(), Vec::new(), Vec::new());
+        let returned = loom::sync::Arc::new(loom::sync::atomic::AtomicBool::new(false));
+        let (own, flag) = (Arc::clone(&recorder), returned.clone());
+        let late =
+            thread::spawn(move || flag.store(live(&own, 1), std::sync::atomic::Ordering::Release));
+
+        let was_before_the_stop = returned.load(std::sync::atomic::Ordering::Acquire);
+        pass(&recorder, &mut rings, &mut seen);
+        recorder.close();
+        assert!(recorder.lend_ring().is_none());
+        drop((recorder, rings));
+        late.join().unwrap();
+        assert!(values(&seen) == [1] || !was_before_the_stop);
+    });
+}
