@@ -1,14 +1,39 @@
 //! The shared state of rings and of the recorder, which loom replaces when it models them.
 
 #[cfg(not(all(test, loom)))]
-pub(super) use {crate::os::Region as Words, parking_lot::Mutex, std::sync::atomic::AtomicU64};
+use std::sync as plain;
+use std::sync::PoisonError;
 
 #[cfg(all(test, loom))]
-pub(super) use model::{AtomicU64, Mutex, Words};
+use loom::sync as plain;
+#[cfg(all(test, loom))]
+pub(super) use model::Words;
+pub(super) use plain::atomic::AtomicU64;
+
+#[cfg(not(all(test, loom)))]
+pub(super) use crate::os::Region as Words;
+
+/// Not parking_lot's, because threads take these at exit. Waiting for one of those sets up a
+/// thread-local, which then leaks: its destructor comes too late to run.
+pub(super) struct Mutex<T>(plain::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(plain::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> plain::MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 #[cfg(all(test, loom))]
 mod model {
-    pub use loom::sync::atomic::AtomicU64;
+    use super::AtomicU64;
 
     #[derive(Clone)]
     pub struct Words(std::sync::Arc<[AtomicU64]>);
@@ -24,22 +49,6 @@ mod model {
 
         fn deref(&self) -> &[AtomicU64] {
             &self.0
-        }
-    }
-
-    pub struct Mutex<T>(loom::sync::Mutex<T>);
-
-    impl<T> Mutex<T> {
-        pub fn new(value: T) -> Self {
-            Self(loom::sync::Mutex::new(value))
-        }
-
-        pub fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
-            self.0.lock().unwrap()
-        }
-
-        pub fn get_mut(&mut self) -> &mut T {
-            self.0.get_mut().unwrap()
         }
     }
 }
