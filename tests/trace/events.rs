@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use solco::prelude::*;
-use solco_test_support::spin;
+use solco_test_support::{rounds, spin};
 
 use crate::{assert_times, record, record_with, timed};
 
@@ -105,12 +105,13 @@ fn every_type_of_argument_keeps_its_value() {
 fn times_agree_with_the_boot_clock() {
     let mut windows = Vec::new();
     let mut trace = record(|| {
-        for id in 0..60_u64 {
+        // The long run takes ten minutes.
+        for id in 0..rounds(60, 60_000) {
             let (scope, begin) = timed(|| trace_scope!("t", "timed", id));
-            spin(Duration::from_micros(id * 20));
+            spin(Duration::from_micros(id % 60 * 4));
             windows.push((begin, timed(|| drop(scope)).1));
-            // The last is a gap too long for the encoder's fast path.
-            std::thread::sleep(Duration::from_millis(if id == 58 { 300 } else { id % 5 }));
+            // One gap is too long for the encoder's fast path.
+            std::thread::sleep(Duration::from_millis(if id == 58 { 300 } else { id % 21 }));
         }
     });
     assert_times(&mut trace, "timed", &windows);
