@@ -1,0 +1,101 @@
+//! Sessions that record for Perfetto's `traced` daemon.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::builder::Destination;
+use super::control::{Claim, Control};
+use super::drain::Drain;
+use super::sampler::Sampler;
+use super::{Handle, Session, SessionBuilder, filter};
+use crate::Error;
+use crate::clock::ClockMap;
+use crate::encode::Process;
+use crate::record::recorder::{Recorder, Storage};
+use crate::record::registry::{self, Filter};
+use crate::sink::system::{Status, SystemSink};
+
+/// How long `start` waits for a daemon that has taken the connection and says nothing.
+const FIRST_ANSWER: Duration = Duration::from_millis(500);
+
+impl SessionBuilder {
+    /// Records for Perfetto's `traced` daemon, whenever a consumer such as the `perfetto` command
+    /// asks for the `track_event` data source. At all other times every category is off.
+    ///
+    /// The socket is `PERFETTO_PRODUCER_SOCK_NAME`, or else Perfetto's default. A daemon that is
+    /// absent or restarts is no error: the session keeps trying. If a consumer is already
+    /// recording, it gets everything from [`start`](Self::start) on, which waits up to half a
+    /// second for the daemon to say so.
+    ///
+    /// Each consumer's config chooses its categories. A [filter](Self::categories) that is not
+    /// empty limits what they can choose.
+    ///
+    /// ```no_run
+    /// let session = solco::Session::builder().system().start()?;
+    /// if let Some(why) = session.connection_error() {
+    ///     eprintln!("not traced yet: {why}");
+    /// }
+    /// # Ok::<(), solco::Error>(())
+    /// ```
+    pub fn system(self) -> Self {
+        Self { destination: Some(Destination::System), ..self }
+    }
+}
+
+impl Session {
+    /// See [`Handle::is_connected`].
+    pub fn is_connected(&self) -> bool {
+        self.handle.is_connected()
+    }
+
+    /// See [`Handle::connection_error`].
+    pub fn connection_error(&self) -> Option<Error> {
+        self.handle.connection_error()
+    }
+}
+
+impl Handle {
+    fn daemon(&self) -> Option<&Arc<Status>> {
+        self.control().filter(|control| control.is_running())?.daemon.get()
+    }
+
+    /// Whether this is a running [system](SessionBuilder::system) session that the daemon knows
+    /// of. [`is_recording`](Self::is_recording) says whether a consumer is recording too.
+    pub fn is_connected(&self) -> bool {
+        self.daemon().is_some_and(|daemon| daemon.problem().is_none())
+    }
+
+    /// Why a running [system](SessionBuilder::system) session is not connected, if it is not.
+    pub fn connection_error(&self) -> Option<Error> {
+        self.daemon()?.problem()
+    }
+}
+
+/// An empty filter is no limit, so that a consumer can turn `debug.` categories on.
+pub(super) fn limit(categories: &str) -> Result<Option<Filter>, Error> {
+    (!categories.trim().is_empty()).then(|| filter::parse(categories)).transpose()
+}
+
+pub(super) fn start(
+    claim: Claim,
+    settings: &SessionBuilder,
+    storage: Storage,
+    clock: ClockMap,
+    process: Process,
+) -> Result<Session, Error> {
+    let recorder = Arc::new(Recorder::new(storage, settings.when_full));
+    let limit = limit(&settings.categories)?;
+    let sink = SystemSink::new(&recorder, limit, settings.source_locations, process)?;
+    let (status, listener) = (Arc::clone(&sink.status), Arc::clone(&sink.listener));
+    let mut drain = Drain::new(Arc::clone(&recorder), Box::new(sink), clock);
+    drain.sampler = settings.process_counters.then(|| Sampler::start(&recorder));
+    let control = Control::spawn(claim, drain, None)?;
+    control.daemon.get_or_init(|| Arc::clone(&status));
+    let session = Session::new(Some(control));
+    // Before the listener runs, or this could replace the filter of its first consumer.
+    registry::activate(recorder, Arc::new(|_| false));
+    status.await_consumers();
+    listener.spawn()?;
+    status.wait_until_settled(FIRST_ANSWER);
+    Ok(session)
+}

@@ -1,0 +1,56 @@
+//! What the running data sources ask for, and how one recording's sources share its GPU stages.
+
+use std::sync::Arc;
+
+use super::rules;
+use super::sources::RENDER_STAGES;
+use crate::encode::proto::DataSourceConfig;
+use crate::record::registry::Filter;
+
+/// What one instance of a data source asks for.
+#[derive(Clone)]
+pub(super) struct Demand {
+    pub instance: u64,
+    /// The daemon's id for the recording that it is part of.
+    recording: u64,
+    /// The categories of which it gets everything.
+    pub events: Filter,
+    /// The categories of which it gets only GPU stages.
+    pub stages: Option<Filter>,
+}
+
+impl Demand {
+    pub fn new(instance: u64, config: DataSourceConfig) -> Self {
+        let (recording, wants_stages) =
+            (config.tracing_session_id(), config.name() == RENDER_STAGES);
+        let chosen = rules::filter(config.track_event_config.unwrap_or_default());
+        if wants_stages {
+            Self { instance, recording, events: Arc::new(|_| false), stages: Some(chosen) }
+        } else {
+            Self { instance, recording, events: chosen, stages: None }
+        }
+    }
+
+    /// Its `stages`, less those that the same recording gets as events, which would show twice.
+    pub fn stages_beside(&self, all: &[Self]) -> Option<Filter> {
+        let stages = self.stages.clone()?;
+        let siblings: Vec<_> =
+            all.iter().filter(|it| it.recording == self.recording).cloned().collect();
+        Some(Arc::new(move |category| {
+            stages(category) && !siblings.iter().any(|sibling| (sibling.events)(category))
+        }))
+    }
+}
+
+/// The categories whose events, and those whose GPU stages, any of `all` wants and `limit` allows.
+pub(super) fn union(all: &[Demand], limit: Option<&Filter>) -> [Filter; 2] {
+    let events = all.iter().map(|it| Arc::clone(&it.events)).collect();
+    let stages = all.iter().filter_map(|it| it.stages.clone()).collect();
+    [events, stages].map(|filters: Vec<Filter>| -> Filter {
+        let limit = limit.cloned();
+        Arc::new(move |category| {
+            filters.iter().any(|wants| wants(category))
+                && limit.as_ref().is_none_or(|allows| allows(category))
+        })
+    })
+}

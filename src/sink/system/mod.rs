@@ -1,0 +1,291 @@
+//! Produces into Perfetto's `traced` daemon.
+//!
+//! ```text
+//! traced --commands--> listener thread --news--> drain: one encoder for each consumer
+//!        <--commits--- outlet <-- pages <-- chunks <--'
+//! ```
+//!
+//! The session has one recorder for its whole life. Its filter is the union of the consumers', so
+//! with none every callsite is off.
+
+mod address;
+mod chunks;
+mod connection;
+mod consumer;
+mod demand;
+mod listener;
+mod outlet;
+mod owners;
+mod pages;
+mod rules;
+mod sources;
+mod status;
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use address::Address;
+use connection::{Connection, Method, malformed};
+use consumer::{Consumer, MAX_CONSUMERS};
+use demand::Demand;
+use listener::{Listener, News};
+use outlet::Outlet;
+use owners::Owners;
+use sources::Sources;
+pub(crate) use status::Status;
+
+use super::Sink;
+use crate::encode::proto::NotifyDataSourceStartedRequest;
+use crate::encode::proto::get_async_command_response::{Cmd, StartDataSource};
+use crate::encode::{Batch, Context, Encoder, Options, Process, Tally};
+use crate::record::recorder::Recorder;
+use crate::record::registry::Filter;
+use crate::{Error, clock};
+
+/// With no consumer, passes only look for new categories. Commands wake the drain at once.
+const IDLE_PAUSE: Duration = Duration::from_secs(1);
+
+/// An answer that must wait for one more pass, which covers everything before its command.
+enum Answer {
+    Flushed {
+        request: u64,
+    },
+    Stopped {
+        instance: u64,
+    },
+    /// The daemon has gone. That pass counts what was still in the rings as lost.
+    HangUp,
+}
+
+/// What ends with a connection.
+struct Link {
+    connection: Arc<Connection>,
+    sources: Sources,
+    outlet: Option<Outlet>,
+    consumers: Vec<Consumer>,
+    /// Of the consumers that have not been told to stop.
+    wanted: Vec<Demand>,
+    answers: Vec<Answer>,
+}
+
+pub(crate) struct SystemSink {
+    pub status: Arc<Status>,
+    pub listener: Arc<Listener>,
+    source_locations: bool,
+    process: Process,
+    owners: Owners,
+    link: Option<Link>,
+    /// Of the consumers that have finished.
+    tally: Tally,
+    bytes: u64,
+}
+
+impl SystemSink {
+    /// It connects once its `listener` is spawned. `limit` bounds what consumers can turn on.
+    pub fn new(
+        recorder: &Arc<Recorder>,
+        limit: Option<Filter>,
+        source_locations: bool,
+        process: Process,
+    ) -> Result<Self, Error> {
+        let listener = Arc::new(Listener::new(Address::from_env()?, Arc::clone(recorder)));
+        Ok(Self {
+            status: Arc::new(Status::new(recorder.generation, limit, listener.no_answer_yet())),
+            listener,
+            source_locations,
+            process,
+            owners: Owners::default(),
+            link: None,
+            tally: Tally::default(),
+            bytes: 0,
+        })
+    }
+
+    fn hear(&mut self, news: News, lost: u64, context: Context<'_>) {
+        match (news, &mut self.link) {
+            (News::Connected(connection, sources), _) => {
+                self.disconnect();
+                let (consumers, wanted, answers) = Default::default();
+                self.link =
+                    Some(Link { connection, sources, outlet: None, consumers, wanted, answers });
+            }
+            (News::Disconnected(problem), link) => {
+                link.iter_mut().for_each(|link| link.answers.push(Answer::HangUp));
+                self.status.set_wanted(Vec::new());
+                self.status.set_problem(Some(problem));
+            }
+            (News::CaughtUp, _) => self.status.set_problem(None),
+            (News::Outlet(_), Some(link)) if link.outlet.is_some() => {
+                link.connection.abandon(malformed("a second buffer"));
+            }
+            (News::Outlet(outlet), Some(link)) => link.outlet = Some(outlet),
+            (News::Command(Cmd::StartDataSource(start)), _) => self.start(start, lost, context),
+            (News::Command(Cmd::StopDataSource(stop)), Some(link)) => {
+                link.wanted.retain(|it| it.instance != stop.instance_id());
+                link.answers.push(Answer::Stopped { instance: stop.instance_id() });
+                self.status.set_wanted(link.wanted.clone());
+            }
+            (News::Command(Cmd::Flush(flush)), Some(link)) => {
+                link.answers.push(Answer::Flushed { request: flush.request_id() });
+            }
+            (News::Command(Cmd::ClearIncrementalState(clear)), Some(link)) => {
+                let is_meant = |it: &&mut Consumer| clear.data_source_ids.contains(&it.instance);
+                link.consumers.iter_mut().filter(is_meant).for_each(Consumer::reopen);
+            }
+            (News::Command(_) | News::Outlet(_), _) => {}
+        }
+    }
+
+    fn start(&mut self, start: StartDataSource, lost: u64, context: Context<'_>) {
+        let Some(link) = &mut self.link else { return };
+        let Some(outlet) = &mut link.outlet else {
+            return link.connection.abandon(malformed("a start before its buffer"));
+        };
+        if link.consumers.len() == MAX_CONSUMERS {
+            return;
+        }
+        let (instance, config) = (start.new_instance_id(), start.config.unwrap_or_default());
+        let buffer = config.target_buffer();
+        let demand = Demand::new(instance, config);
+        // The daemon numbers the sequences, and its buffer may be a ring.
+        let options = Options {
+            first_sequence_id: None,
+            may_lose_packets: true,
+            source_locations: self.source_locations,
+            filter: Some(Arc::clone(&demand.events)),
+        };
+        // The session may be days old, and the wall clock may have been set since.
+        let process = Process {
+            start_nanos: clock::boot_nanos(),
+            start_unix_nanos: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
+                as u64,
+            ..self.process.clone()
+        };
+        let mut encoder = Encoder::new(options, process);
+        self.owners.introductions().for_each(|batch| _ = encoder.encode(batch, context));
+        let mut consumer = Consumer::new(instance, buffer, encoder, lost);
+        consumer.introduce(context, outlet);
+        link.consumers.push(consumer);
+        link.wanted.push(demand);
+        link.share_stages();
+        self.status.set_wanted(link.wanted.clone());
+        link.notify(Method::NotifyDataSourceStarted, instance);
+    }
+
+    fn answer(&mut self) {
+        let Some(link) = &mut self.link else { return };
+        for answer in std::mem::take(&mut link.answers) {
+            match answer {
+                Answer::Flushed { request } => {
+                    link.outlet.iter_mut().for_each(|outlet| outlet.answer_flush(request));
+                }
+                Answer::Stopped { instance } => {
+                    self.bytes += link.retire(|it| it.instance == instance, &mut self.tally);
+                    link.notify(Method::NotifyDataSourceStopped, instance);
+                }
+                Answer::HangUp => return self.disconnect(),
+            }
+        }
+    }
+
+    fn is_hanging_up(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| matches!(link.answers.last(), Some(Answer::HangUp)))
+    }
+
+    fn disconnect(&mut self) {
+        if let Some(mut link) = self.link.take() {
+            link.connection.close();
+            self.bytes += link.retire(|_| true, &mut self.tally);
+            self.status.set_wanted(Vec::new());
+        }
+    }
+}
+
+impl Link {
+    fn share_stages(&mut self) {
+        for consumer in &mut self.consumers {
+            if let Some(demand) = self.wanted.iter().find(|it| it.instance == consumer.instance) {
+                consumer.keep_bare_stages(demand.stages_beside(&self.wanted));
+            }
+        }
+    }
+
+    fn notify(&self, method: Method, instance: u64) {
+        let request = NotifyDataSourceStartedRequest { data_source_id: Some(instance) };
+        self.connection.tell(method, &request);
+    }
+
+    /// Finishes the consumers that `is_done` picks, and returns how many bytes they got.
+    fn retire(&mut self, is_done: impl FnMut(&mut Consumer) -> bool, tally: &mut Tally) -> u64 {
+        let Some(outlet) = &mut self.outlet else { return 0 };
+        let mut bytes = 0;
+        for consumer in self.consumers.extract_if(.., is_done) {
+            bytes += consumer.bytes;
+            consumer.finish(outlet, tally);
+        }
+        bytes
+    }
+}
+
+impl Sink for SystemSink {
+    fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
+        if let Some(Link { outlet: Some(outlet), consumers, .. }) = &mut self.link {
+            consumers.iter_mut().for_each(|consumer| consumer.take(batch, context, outlet));
+        }
+        self.owners.follow(batch)
+    }
+
+    fn end_pass(&mut self, lost: u64, context: Context<'_>) {
+        if let Some(Link { outlet: Some(outlet), consumers, .. }) = &mut self.link {
+            consumers.iter_mut().for_each(|consumer| consumer.end_pass(lost, context, outlet));
+        }
+        self.answer();
+        // Only what has come so far, or a daemon that never pauses would keep the drain here.
+        for _ in 0..self.listener.news_count() {
+            if self.is_hanging_up() {
+                break;
+            }
+            let Some(news) = self.listener.next_news() else { break };
+            self.hear(news, lost, context);
+        }
+        if let Some(link) = &mut self.link {
+            link.sources.update(&link.connection);
+        }
+    }
+
+    fn pause(&self, usual: Duration) -> Duration {
+        match &self.link {
+            Some(link) if !link.answers.is_empty() => Duration::ZERO,
+            Some(link) if !link.consumers.is_empty() => usual,
+            _ => IDLE_PAUSE,
+        }
+    }
+
+    /// A daemon that goes away is no error: the session outlives it.
+    fn flush(&mut self) -> Result<(), Error> {
+        if let Some(Link { outlet: Some(outlet), .. }) = &mut self.link {
+            outlet.confirm();
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, _: Context<'_>) -> Result<(), Error> {
+        self.flush()?;
+        self.disconnect();
+        Ok(())
+    }
+
+    fn tally(&self) -> Tally {
+        self.tally.clone()
+    }
+
+    fn bytes_written(&self) -> u64 {
+        self.bytes
+    }
+}
+
+impl Drop for SystemSink {
+    fn drop(&mut self) {
+        self.listener.stop();
+    }
+}

@@ -1,0 +1,72 @@
+//! What the application sees of the daemon, and the filter that follows from its consumers.
+
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::demand::{self, Demand};
+use crate::Error;
+use crate::record::registry::{self, Filter};
+
+struct State {
+    /// `None` while connected.
+    problem: Option<Error>,
+    /// Whether the first attempt to connect has ended, one way or the other.
+    is_settled: bool,
+    /// The categories that the application allows, if not all.
+    limit: Option<Filter>,
+    wanted: Vec<Demand>,
+}
+
+pub(crate) struct Status {
+    generation: u32,
+    state: Mutex<State>,
+    settled: Condvar,
+}
+
+impl Status {
+    pub(super) fn new(generation: u32, limit: Option<Filter>, problem: Error) -> Self {
+        let state = State { problem: Some(problem), is_settled: false, limit, wanted: Vec::new() };
+        Self { generation, state: Mutex::new(state), settled: Condvar::new() }
+    }
+
+    /// Why there is no connection, if there is none.
+    pub fn problem(&self) -> Option<Error> {
+        self.state.lock().problem.as_ref().map(|problem| problem.and(""))
+    }
+
+    pub(super) fn set_problem(&self, problem: Option<Error>) {
+        let mut state = self.state.lock();
+        (state.problem, state.is_settled) = (problem, true);
+        self.settled.notify_all();
+    }
+
+    pub fn wait_until_settled(&self, patience: Duration) {
+        self.settled.wait_while_for(&mut self.state.lock(), |state| !state.is_settled, patience);
+    }
+
+    pub fn has_consumers(&self) -> bool {
+        !self.state.lock().wanted.is_empty()
+    }
+
+    pub fn set_limit(&self, limit: Option<Filter>) {
+        self.change_filter(|state| state.limit = limit);
+    }
+
+    /// Puts a session that has just been activated to rest until a consumer comes.
+    pub fn await_consumers(&self) {
+        self.set_wanted(Vec::new());
+    }
+
+    pub(super) fn set_wanted(&self, wanted: Vec<Demand>) {
+        self.change_filter(|state| state.wanted = wanted);
+    }
+
+    /// Holds the lock throughout, so that the later of two changes is the one that stays.
+    fn change_filter(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        change(&mut state);
+        let filters = demand::union(&state.wanted, state.limit.as_ref());
+        registry::set_filters(self.generation, filters, state.wanted.is_empty());
+    }
+}
