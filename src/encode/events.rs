@@ -36,6 +36,12 @@ impl Pen<'_> {
             && !self.sequence.sites.contains(slot(site.id, 0))
             && !wanted(&site.category.text)
         {
+            if kind == Kind::GpuStage && self.bare_stages.is_some_and(|it| it(&site.category.text))
+            {
+                let time = self.time_of(record);
+                self.open_sequence(time);
+                self.gpu_stage(site, record, time, true);
+            }
             return;
         }
         let time = self.time_of(record);
@@ -48,7 +54,7 @@ impl Pen<'_> {
             Kind::SpanBegin => self.span_begin(site, record, time),
             Kind::SpanEnd => self.span_end(record, time),
             Kind::GpuIssue => self.gpu_issue(site, record, time),
-            Kind::GpuStage => self.gpu_stage(site, record, time),
+            Kind::GpuStage => self.gpu_stage(site, record, time, false),
             _ => {}
         }
     }

@@ -77,7 +77,13 @@ impl Pen<'_> {
         self.tally.written += 1;
     }
 
-    pub(super) fn gpu_stage(&mut self, site: &Site, record: &Record<'_>, time: Time) {
+    pub(super) fn gpu_stage(
+        &mut self,
+        site: &Site,
+        record: &Record<'_>,
+        time: Time,
+        is_bare: bool,
+    ) {
         let parts =
             (record.field(Tag::GpuId), record.field(Tag::GpuTiming), self.named_track(record));
         let (Some(id), Some(timing), Some(track)) = parts else { return self.tally.lost += 1 };
@@ -98,6 +104,9 @@ impl Pen<'_> {
             });
         });
         self.tally.written += 1;
+        if is_bare {
+            return;
+        }
 
         if has_arrow != 0 {
             let identity = self.identify(site, record);

@@ -137,6 +137,9 @@ struct Stream {
 pub(crate) struct Encoder {
     pub out: Packets,
     pub tally: Tally,
+    /// The categories, beyond those of `Options::filter`, whose GPU stages are kept bare: with no
+    /// arrows or counters.
+    pub bare_stages: Option<Filter>,
     options: Options,
     process: Process,
     streams: Vec<Stream>,
@@ -149,6 +152,7 @@ pub(crate) struct Encoder {
 struct Pen<'a> {
     out: &'a mut Packets,
     tally: &'a mut Tally,
+    bare_stages: Option<&'a Filter>,
     options: &'a Options,
     process: &'a Process,
     sequence: &'a mut Sequence,
@@ -165,6 +169,7 @@ impl Encoder {
         Self {
             out: Packets::default(),
             tally: Tally::default(),
+            bare_stages: None,
             options,
             process,
             streams: Vec::new(),
@@ -173,15 +178,21 @@ impl Encoder {
         }
     }
 
-    fn pen<'a>(&'a mut self, ring: usize, context: Context<'a>) -> Pen<'a> {
+    fn stream(&mut self, ring: usize) -> &mut Stream {
         while self.streams.len() <= ring {
             let sequence = Sequence::new(self.streams.len(), &self.options, &self.process);
             self.streams.push(Stream { sequence, thread: None });
         }
+        &mut self.streams[ring]
+    }
+
+    fn pen<'a>(&'a mut self, ring: usize, context: Context<'a>) -> Pen<'a> {
+        self.stream(ring);
         let Stream { sequence, thread } = &mut self.streams[ring];
         Pen {
             out: &mut self.out,
             tally: &mut self.tally,
+            bare_stages: self.bare_stages.as_ref(),
             options: &self.options,
             process: &self.process,
             sequence,
@@ -209,6 +220,15 @@ impl Encoder {
     /// Makes the packets from here on independent of all earlier ones.
     pub fn reopen(&mut self) {
         self.streams.iter_mut().for_each(|stream| stream.sequence.close());
+    }
+
+    /// Lets the packets of `ring` follow those of `earlier` on one sequence of the destination.
+    #[cfg(all(feature = "system", unix))]
+    pub fn reopen_after(&mut self, ring: usize, earlier: usize) {
+        let floor = self.streams.get(earlier).map_or(0, |stream| stream.sequence.nanos);
+        let sequence = &mut self.stream(ring).sequence;
+        sequence.close();
+        sequence.nanos = sequence.nanos.max(floor);
     }
 
     /// A fresh encoder for the same trace, with other sequence ids.

@@ -6,9 +6,11 @@
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __callsite {
-    ($category:expr, $name:expr, [$($key:expr),*]) => {{
+    (@Deferred $($rest:tt)*) => { $crate::__callsite!(new_for_gpu, $($rest)*) };
+    (@$form:ident $($rest:tt)*) => { $crate::__callsite!(new, $($rest)*) };
+    ($new:ident, $category:expr, $name:expr, [$($key:expr),*]) => {{
         static __SOLCO_CALLSITE: $crate::__private::Callsite =
-            $crate::__private::Callsite::new($crate::__private::Metadata {
+            $crate::__private::Callsite::$new($crate::__private::Metadata {
                 category: $category,
                 name: $name,
                 keys: &[$($key),*],
@@ -49,7 +51,7 @@ macro_rules! __event {
 
     (@key ($form:ident, $category:expr) $name:tt [$($key:expr,)*] [$($call:tt)*]
         $(; $($option:ident = $setting:expr),* $(,)?)?) => {{
-        let callsite = $crate::__callsite!($category, $name, [$($key),*]);
+        let callsite = $crate::__callsite!(@$form $category, $name, [$($key),*]);
         // In a statement of its own, so that no temporary can outlive it in an async block.
         let result = match callsite.enabled() {
             ::core::option::Option::Some(ticket) => $crate::__private::Finish::finish(

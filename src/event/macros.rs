@@ -143,6 +143,6 @@ macro_rules! trace_frame {
 #[macro_export]
 macro_rules! trace_enabled {
     ($category:expr $(,)?) => {
-        $crate::__callsite!($category, "", []).enabled().is_some()
+        $crate::__callsite!(new, $category, "", []).enabled().is_some()
     };
 }

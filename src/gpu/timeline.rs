@@ -170,7 +170,7 @@ impl GpuQueue {
         let caller = Location::caller();
         let (file, line) = (caller.file(), caller.line());
         let metadata = Metadata { category, name: "", keys: &[], file, line, module: "" };
-        let Some(ticket) = registry::callsite_for(metadata).and_then(Callsite::enabled) else {
+        let Some(ticket) = registry::gpu_callsite_for(metadata).and_then(Callsite::enabled) else {
             return Ok(());
         };
         let (sample, id, fields) = (sample(ticks, between), Flow::new(), name.capture());

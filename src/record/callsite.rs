@@ -43,6 +43,8 @@ pub struct Callsite {
     marked_in: AtomicU32,
     /// Whether a frame mark may have been missed since then.
     pub(super) missed: AtomicBool,
+    /// A consumer of the daemon can ask for GPU stages whatever their category.
+    pub(super) is_for_gpu: bool,
 }
 
 pub(super) const OFF: u64 = 0;
@@ -60,7 +62,15 @@ impl Callsite {
             lanes: AtomicU64::new(0),
             marked_in: AtomicU32::new(0),
             missed: AtomicBool::new(false),
+            is_for_gpu: false,
         }
+    }
+
+    /// The same, for GPU stages.
+    pub const fn new_for_gpu(metadata: Metadata) -> Self {
+        let mut callsite = Self::new(metadata);
+        callsite.is_for_gpu = true;
+        callsite
     }
 
     /// A ticket, if a session wants this callsite's events.

@@ -37,6 +37,8 @@ pub(crate) mod registry {
     pub fn callsite_for(_: Metadata) -> Option<&'static Callsite> {
         None
     }
+
+    pub use callsite_for as gpu_callsite_for;
 }
 
 pub(crate) mod writer {

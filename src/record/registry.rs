@@ -19,11 +19,14 @@ pub(crate) type Filter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 struct Registry {
     newest: Option<&'static Callsite>,
     active: Option<(Arc<Recorder>, Filter)>,
+    /// The categories in which GPU stages are on even if nothing else is.
+    gpu_filter: Option<Filter>,
 }
 
 /// std's mutex, because a forked child can unlock it: parking_lot might hand it to a thread
 /// that the child does not have.
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { newest: None, active: None });
+static REGISTRY: Mutex<Registry> =
+    Mutex::new(Registry { newest: None, active: None, gpu_filter: None });
 static ACTIVE: AtomicBool = AtomicBool::new(false);
 
 fn lock() -> MutexGuard<'static, Registry> {
@@ -38,8 +41,11 @@ impl Registry {
     /// A callsite goes into a session's table only once it `is_reached` in that session, since
     /// the table has a limit.
     fn update(&self, callsite: &Callsite, is_reached: bool) {
+        let category = callsite.metadata.category;
+        let is_wanted_stage =
+            callsite.is_for_gpu && self.gpu_filter.as_ref().is_some_and(|wanted| wanted(category));
         let state = match &self.active {
-            Some((recorder, wanted)) if wanted(callsite.metadata.category) => {
+            Some((recorder, wanted)) if is_wanted_stage || wanted(category) => {
                 match Ticket::from_state(callsite.listed.load(Relaxed)) {
                     Some(ticket) if ticket.generation() == recorder.generation => {
                         callsite.listed.load(Relaxed)
@@ -66,9 +72,10 @@ impl Registry {
     /// Returns what was active, for the caller to drop after it has unlocked.
     fn replace(&mut self, active: Option<(Arc<Recorder>, Filter)>) -> impl Sized + use<> {
         let before = std::mem::replace(&mut self.active, active);
+        let gpu_filter = self.gpu_filter.take_if(|_| self.active.is_none());
         ACTIVE.store(self.active.is_some(), Relaxed);
         self.callsites().for_each(|callsite| self.update(callsite, false));
-        before
+        (before, gpu_filter)
     }
 
     fn recorder(&self, generation: u32) -> Option<&Arc<Recorder>> {
@@ -106,12 +113,25 @@ pub(crate) fn set_filter(generation: u32, filter: Option<Filter>) {
     }
 }
 
+/// Gives the session of `generation` a new filter, and another that adds GPU stages to it. While
+/// it `is_idle`, what has no static callsite costs as little as without a session.
+#[cfg(all(feature = "system", unix))]
+pub(crate) fn set_filters(generation: u32, [filter, gpu_filter]: [Filter; 2], is_idle: bool) {
+    let mut registry = lock();
+    if let Some(recorder) = registry.recorder(generation).cloned() {
+        let _earlier = registry.gpu_filter.replace(gpu_filter);
+        let _before = registry.replace(Some((recorder, filter)));
+        ACTIVE.store(!is_idle, Relaxed);
+        drop(registry);
+    }
+}
+
 /// The recorder of `generation`, unless that session has ended.
 pub(crate) fn recorder(generation: u32) -> Option<Arc<Recorder>> {
     lock().recorder(generation).cloned()
 }
 
-/// Whether any session is running.
+/// Whether any session is running, and is not waiting for a consumer.
 #[inline]
 pub(crate) fn is_active() -> bool {
     ACTIVE.load(Relaxed)
@@ -121,9 +141,33 @@ pub(super) fn active_recorder() -> Option<Arc<Recorder>> {
     lock().active.as_ref().map(|(recorder, _)| Arc::clone(recorder))
 }
 
+/// A place in the list of callsites that the program has reached.
+#[cfg(all(feature = "system", unix))]
+#[derive(Default)]
+pub(crate) struct CategoryCursor(Option<&'static Callsite>);
+
+#[cfg(all(feature = "system", unix))]
+impl CategoryCursor {
+    /// The categories of the callsites since the last call. The caller does not hold the lock.
+    pub fn advance(&mut self) -> impl Iterator<Item = &'static str> + use<> {
+        let seen = std::mem::replace(&mut self.0, lock().newest);
+        std::iter::successors(self.0, |callsite| *callsite.older.get()?)
+            .take_while(move |callsite| seen.is_none_or(|seen| !std::ptr::eq(seen, *callsite)))
+            .map(|callsite| callsite.metadata.category)
+    }
+}
+
 /// The callsite for an API that is a function and not a macro, while a session runs. The first
 /// use of each `metadata` makes one, which is kept for good.
 pub(crate) fn callsite_for(metadata: Metadata) -> Option<&'static Callsite> {
+    find_or_make(metadata, Callsite::new)
+}
+
+pub(crate) fn gpu_callsite_for(metadata: Metadata) -> Option<&'static Callsite> {
+    find_or_make(metadata, Callsite::new_for_gpu)
+}
+
+fn find_or_make(metadata: Metadata, make: fn(Metadata) -> Callsite) -> Option<&'static Callsite> {
     struct Node(Callsite, OnceLock<Box<Node>>);
     static FIRST: OnceLock<Box<Node>> = OnceLock::new();
 
@@ -135,7 +179,7 @@ pub(crate) fn callsite_for(metadata: Metadata) -> Option<&'static Callsite> {
         match link.get() {
             Some(node) if node.0.metadata == metadata => return Some(&node.0),
             Some(node) => link = &node.1,
-            None => drop(link.set(Box::new(Node(Callsite::new(metadata), OnceLock::new())))),
+            None => drop(link.set(Box::new(Node(make(metadata), OnceLock::new())))),
         }
     }
 }
