@@ -9,6 +9,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             files.push(entry?.path());
         }
         files.retain(|file| file.extension().is_some_and(|ending| ending == "proto"));
+        let is_for_system = |file: &std::path::Path| {
+            file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"system_"))
+        };
+        files.retain(|file| cfg!(feature = "system") || !is_for_system(file));
         files.sort();
         prost_build::compile_fds(protox::compile(files, ["protos"])?)?;
     }

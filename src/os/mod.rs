@@ -3,6 +3,8 @@
 
 mod files;
 mod region;
+#[cfg(all(feature = "system", unix))]
+mod socket;
 #[cfg(unix)]
 mod unix;
 mod usage;
@@ -11,6 +13,8 @@ mod windows;
 
 pub(crate) use files::{allocate, create_private};
 pub(crate) use region::Region;
+#[cfg(all(feature = "system", unix))]
+pub(crate) use socket::Socket;
 #[cfg(unix)]
 pub(crate) use unix::*;
 pub(crate) use usage::{cpu_time, resident_bytes};

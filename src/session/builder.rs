@@ -13,6 +13,8 @@ pub(super) enum Destination {
     Writer(Box<dyn Write + Send>),
     /// A flight recorder of so many bytes, in a file or else in memory.
     Buffer(Option<PathBuf>, usize),
+    #[cfg(all(feature = "system", unix))]
+    System,
 }
 
 /// Settings for a [`Session`]. It needs one destination; a later one replaces an earlier one.

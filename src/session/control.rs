@@ -61,6 +61,8 @@ pub(super) struct Control {
     is_running: AtomicBool,
     /// Taken by whoever finishes the session, and locked until that is done.
     running: Mutex<Option<(Claim, JoinHandle<()>)>>,
+    #[cfg(all(feature = "system", unix))]
+    pub daemon: std::sync::OnceLock<Arc<crate::sink::system::Status>>,
 }
 
 impl Control {
@@ -79,6 +81,8 @@ impl Control {
             requests,
             is_running: true.into(),
             running,
+            #[cfg(all(feature = "system", unix))]
+            daemon: Default::default(),
         });
         set_current(Some(Arc::clone(&control)));
         install_exit_hooks(control.snapshots().is_some_and(Snapshots::watches_panics));
@@ -94,7 +98,20 @@ impl Control {
         self.is_running.load(Relaxed)
     }
 
+    pub fn is_recording(&self) -> bool {
+        #[cfg(all(feature = "system", unix))]
+        if self.daemon.get().is_some_and(|daemon| !daemon.has_consumers()) {
+            return false;
+        }
+        self.is_running()
+    }
+
     pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
+        #[cfg(all(feature = "system", unix))]
+        if let Some(daemon) = self.daemon.get() {
+            daemon.set_limit(super::system::limit(filter)?);
+            return self.is_running().then_some(()).ok_or_else(finished);
+        }
         let filter = filter::parse(filter)?;
         registry::set_filter(self.recorder.generation, Some(filter));
         self.is_running().then_some(()).ok_or_else(finished)

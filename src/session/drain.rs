@@ -68,7 +68,7 @@ impl Drain {
             match request {
                 Ok(Request::Flush(reply)) => drop(reply.send(self.first.sink.flush())),
                 Ok(Request::Finish(reply)) => return drop(reply.send(self.finish())),
-                Err(_) => std::thread::park_timeout(PERIOD),
+                Err(_) => std::thread::park_timeout(self.first.sink.pause(PERIOD)),
             }
         }
     }

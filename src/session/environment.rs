@@ -13,7 +13,12 @@ pub(super) fn builder() -> Result<Option<SessionBuilder>, Error> {
     static SESSIONS: AtomicU32 = AtomicU32::new(1);
     let number = SESSIONS.fetch_add(1, Relaxed);
     let destination = match (path("SOLCO_TRACE", number), path("SOLCO_BUFFER", number)) {
+        (None, None) if switch("SOLCO_SYSTEM")? => system()?,
         (None, None) => return Ok(None),
+        _ if switch("SOLCO_SYSTEM")? => {
+            let message = "SOLCO_SYSTEM is set beside SOLCO_TRACE or SOLCO_BUFFER: unset one";
+            return Err(Error::setting(message));
+        }
         (Some(path), None) => Destination::File(path),
         (None, path) => Destination::Buffer(path, size("SOLCO_BUFFER_SIZE")?.unwrap_or(64 << 20)),
         _ => return Err(Error::setting("SOLCO_TRACE and SOLCO_BUFFER are both set: unset one")),
@@ -47,6 +52,19 @@ pub(super) fn builder() -> Result<Option<SessionBuilder>, Error> {
         ));
     }
     Ok(Some(builder))
+}
+
+#[cfg(all(feature = "system", unix))]
+fn system() -> Result<Destination, Error> {
+    Ok(Destination::System)
+}
+
+#[cfg(not(all(feature = "system", unix)))]
+fn system() -> Result<Destination, Error> {
+    Err(Error::setting(
+        "SOLCO_SYSTEM is set, but this program was built without solco's `system` feature, or \
+         not for Unix: unset it, or turn the feature on",
+    ))
 }
 
 /// Whether the cycle counter may be used, as it is unless `SOLCO_CLOCK` is `os`.

@@ -11,7 +11,7 @@ impl Control {
         match *self {}
     }
 
-    pub fn is_running(&self) -> bool {
+    pub fn is_recording(&self) -> bool {
         match *self {}
     }
 

@@ -20,6 +20,8 @@ mod sampler;
 mod snapshots;
 #[cfg(feature = "record")]
 mod start;
+#[cfg(all(feature = "system", unix))]
+mod system;
 
 #[cfg(not(feature = "record"))]
 mod inert;
@@ -71,6 +73,7 @@ impl Session {
     /// | `SOLCO_MAX_SIZE`, `SOLCO_ROTATE` | its [largest size](SessionBuilder::max_size), or with a number of files to keep, the size at which it [rotates](SessionBuilder::rotate) |
     /// | `SOLCO_BUFFER`, `SOLCO_BUFFER_SIZE` | a [flight recorder](SessionBuilder::shared_memory) instead, of 64 MiB by default |
     /// | `SOLCO_MAX_THREADS` | [how many threads](SessionBuilder::max_threads) it has room for |
+    /// | `SOLCO_SYSTEM` | `1` to record for the `traced` daemon instead (feature `system`) |
     /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories) |
     /// | `SOLCO_RING_SIZE` | [each thread's ring](SessionBuilder::ring_size), such as `16M` or `512 KiB` |
     /// | `SOLCO_DRAIN_THREADS` | [how many threads encode](SessionBuilder::drain_threads) |
@@ -143,9 +146,10 @@ impl Handle {
         self.control.as_deref().filter(|control| control.is_ours())
     }
 
-    /// Whether the session is running: not inert, and not finished.
+    /// Whether the session is running: not inert, and not finished. A system session also needs
+    /// a consumer.
     pub fn is_recording(&self) -> bool {
-        self.control().is_some_and(Control::is_running)
+        self.control().is_some_and(Control::is_recording)
     }
 
     /// Replaces the [category filter](SessionBuilder::categories). Slices that are open still

@@ -186,6 +186,11 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
             };
             flight_recorder(buffer?, settings.triggers, &mut clock)?
         }
+        #[cfg(all(feature = "system", unix))]
+        Destination::System => {
+            let storage = private_storage(ring_words)?;
+            return super::system::start(claim, &settings, storage, clock, process);
+        }
     };
 
     let recorder = Arc::new(Recorder::new(storage, settings.when_full));

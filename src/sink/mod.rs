@@ -4,6 +4,10 @@ pub(crate) mod buffer;
 pub(crate) mod file;
 pub(crate) mod rotating;
 pub(crate) mod stream;
+#[cfg(all(feature = "system", unix))]
+pub(crate) mod system;
+
+use std::time::Duration;
 
 use crate::Error;
 use crate::encode::{Batch, Context, Tally};
@@ -23,6 +27,11 @@ pub(crate) trait Sink: Send {
 
     /// Ends a pass over the rings, by which time `lost` events had not fitted into them.
     fn end_pass(&mut self, lost: u64, context: Context<'_>);
+
+    /// How long the drain may sleep before the next pass, unless it is woken.
+    fn pause(&self, usual: Duration) -> Duration {
+        usual
+    }
 
     /// Says whether everything up to the last pass has arrived.
     fn flush(&mut self) -> Result<(), Error>;

@@ -39,6 +39,13 @@ impl Trace {
         Self::start(path.as_ref(), &["--strict", "--allow-loss"])
     }
 
+    /// Loads a ring buffer that has wrapped. Its oldest packets lack those that they depend on,
+    /// so they may be skipped, but there may be no error.
+    #[track_caller]
+    pub fn load_overwritten(path: impl AsRef<Path>) -> Self {
+        Self::start(path.as_ref(), &["--check", "--allow-loss"])
+    }
+
     #[track_caller]
     fn start(path: &Path, flags: &[&str]) -> Self {
         let mut command = Command::new(perfetto_tool("tp"));
