@@ -1,0 +1,11 @@
+//! System tracing, against Perfetto's real `traced` daemon and `perfetto` command.
+#![cfg(target_os = "linux")]
+#![allow(unsafe_code)]
+
+mod consumers;
+mod content;
+mod daemon;
+mod failures;
+mod gpu;
+mod load;
+mod stand_in;
