@@ -6,6 +6,8 @@
 
 use std::collections::VecDeque;
 
+use super::slack::{Load, Slack, SlackWatch};
+
 /// The most that the clocks' rates are taken to differ. Crystals are sold within 100 ppm.
 pub(super) const MAX_DRIFT: f64 = 200e-6;
 /// How fast the drift itself may change, per nanosecond: 0.5 ppm a second.
@@ -14,8 +16,8 @@ const WANDER: f64 = 0.5e-6 / 1e9;
 const KNOWN_DRIFT: f64 = 100e-6;
 const HISTORY_STEP: f64 = 1e9;
 const HISTORY_LENGTH: usize = 64;
-/// How far the guess may stray from the end of the interval that is known to be close.
-const LEASH: f64 = 300e3;
+/// The middle of an interval this narrow is a good guess.
+const TIGHT: f64 = 600e3;
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::gpu) struct Interval {
@@ -49,16 +51,13 @@ impl Interval {
     }
 }
 
-/// Which end of the interval lies close to the truth, when it is wide.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(not(any(feature = "wgpu-30", feature = "wgpu-31")), allow(dead_code))]
-pub(in crate::gpu) enum Lean {
-    #[default]
-    Neither,
-    /// The queue is idle at times, so some work starts as soon as it is submitted.
-    Early,
-    /// The queue is always busy, so some work ends just before the CPU looks.
-    Late,
+/// Where evidence comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::gpu) enum Source {
+    /// Work on the GPU, timed by the same queries as every stage.
+    Work,
+    /// A driver's calibration call, which may be reading another clock.
+    Pair,
 }
 
 /// What is known of the offset at one moment.
@@ -76,8 +75,11 @@ pub(super) struct Fit {
     guess: f64,
     /// The narrowest that `latest` was in each step of time, oldest first.
     history: VecDeque<Known>,
-    /// The least width in `history`.
+    /// The least width that `latest` has had.
     narrowest: f64,
+    /// `None` until the guess has been good once.
+    slack: Option<SlackWatch>,
+    load: Load,
 }
 
 impl Fit {
@@ -88,6 +90,8 @@ impl Fit {
             guess: first.offset.middle(),
             history: [first].into(),
             narrowest: first.offset.width(),
+            slack: None,
+            load: Load::default(),
         }
     }
 
@@ -125,50 +129,64 @@ impl Fit {
     }
 
     /// The likeliest offset at `at`, given that it is in `offset`.
-    pub fn guess_at(&self, at: f64, offset: Interval, lean: Lean) -> f64 {
-        let drift = if self.drift.width() < KNOWN_DRIFT {
-            self.drift.middle()
-        } else {
-            self.drift.nearest(0.0)
-        };
+    pub fn guess_at(&self, at: f64, offset: Interval) -> f64 {
         // No bound has been seen to come closer to the truth than this.
         let margin = self.narrowest.min(offset.width()) / 2.0;
-        let near = margin.min(LEASH / 2.0);
-        let Interval { low, high } = offset;
-        let likely = match lean {
-            Lean::Neither => offset.widened(-margin),
-            Lean::Early => Interval { low: low + near, high: (high - near).min(low + LEASH) },
-            Lean::Late => Interval { low: (low + near).max(high - LEASH), high: high - near },
-        };
-        likely.nearest(self.guess + drift * (at - self.latest.at))
+        if self.slack.is_some() {
+            return offset.widened(-margin).nearest(self.carried_guess(at));
+        }
+        // Work starts soon after its issue on a GPU with time to spare. On one without, some
+        // work ends just before the CPU looks.
+        let margin = margin.min(TIGHT / 4.0);
+        if self.load.is_saturated() { offset.high - margin } else { offset.low + margin }
     }
 
-    /// Takes in evidence. If it does not quite fit, the drift has changed faster than was allowed
-    /// for, and all that is kept is the guess.
-    pub fn add(&mut self, evidence: Known, lean: Lean) {
-        let at = evidence.at.max(self.latest.at);
-        let Some(offset) = self.carry(self.latest, at).overlap(self.carry(evidence, at)) else {
-            let guess = self.guess_at(evidence.at, evidence.offset, lean);
-            *self = Self { guess, ..Self::new(evidence) };
-            return;
-        };
-        let known = Known { at, offset };
-        let drift = self.drift_within(at - self.latest.at);
-        self.narrowest = self.narrowest.min(offset.width());
-        self.guess = self.guess_at(at, offset, lean);
-        (self.latest, self.drift) = (known, drift);
+    fn carried_guess(&self, at: f64) -> f64 {
+        let is_known = self.drift.width() < KNOWN_DRIFT;
+        let drift = if is_known { self.drift.middle() } else { self.drift.nearest(0.0) };
+        self.guess + drift * (at - self.latest.at)
+    }
 
+    /// Takes in evidence that lasted for `duration`.
+    pub fn add(&mut self, evidence: Known, duration: f64, source: Source) {
+        let at = evidence.at.max(self.latest.at);
+        let own = self.carry(evidence, at);
+        let offset = self.carry(self.latest, at).overlap(own).unwrap_or_else(|| {
+            // The drift has changed faster than was allowed for. Only the guess is still of use.
+            self.drift = Interval::ANY_DRIFT;
+            self.history.clear();
+            own
+        });
+        if source == Source::Work {
+            self.load.add(evidence.at, evidence.at + duration);
+        }
+        self.narrowest = self.narrowest.min(offset.width());
+        if source == Source::Pair || own.width() < TIGHT {
+            if self.slack.replace(SlackWatch::default()).is_none() {
+                self.guess += offset.middle() - self.carried_guess(at);
+            }
+        } else {
+            let guess = self.carried_guess(at);
+            let slack = Slack { before: guess - own.low, after: own.high - guess };
+            self.guess += self.slack.as_mut().map_or(0.0, |it| it.correction(at, slack, MAX_DRIFT));
+        }
+        self.guess = self.guess_at(at, offset);
+        self.drift = self.drift_within(at - self.latest.at);
+        self.latest = Known { at, offset };
+        self.remember_latest();
+    }
+
+    fn remember_latest(&mut self) {
+        let known = self.latest;
         let step = |known: &Known| (known.at / HISTORY_STEP) as i64;
         match self.history.back_mut().filter(|last| step(last) == step(&known)) {
-            Some(last) if offset.width() >= last.offset.width() => return,
+            Some(last) if known.offset.width() >= last.offset.width() => return,
             Some(last) => *last = known,
             None => {
                 if self.history.len() == HISTORY_LENGTH {
                     self.history.pop_front();
                 }
                 self.history.push_back(known);
-                let widths = self.history.iter().map(|known| known.offset.width());
-                self.narrowest = widths.fold(f64::INFINITY, f64::min);
             }
         }
         self.narrow_drift();

@@ -7,11 +7,12 @@
 
 mod counter;
 mod fit;
+mod slack;
 
 pub(super) use counter::Sample;
 use counter::{Counter, LIKELY_WIDTHS, Recent};
 use fit::{Fit, Known};
-pub(super) use fit::{Interval, Lean};
+pub(super) use fit::{Interval, Source};
 
 use super::GpuFault;
 
@@ -20,15 +21,6 @@ use super::GpuFault;
 const NEAR_MISS: f64 = 1e6;
 const SLEW: f64 = 1e-3;
 const LARGEST_NEAR_MISS: f64 = 100e6;
-
-/// Where evidence comes from.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Source {
-    /// Work on the GPU, timed by the same queries as every stage.
-    Work,
-    /// A driver's calibration call, which may be reading another clock.
-    Pair,
-}
 
 /// A stage on the GPU's clock, and what to add for nanoseconds after `origin` on the CPU's.
 #[derive(Clone, Copy, Debug)]
@@ -88,8 +80,8 @@ impl Epoch {
         self.fit.offset_at(evidence.at).widened(slack).overlap(evidence.offset).is_some()
     }
 
-    fn add(&mut self, evidence: Known, sample: &Sample, source: Source, lean: Lean) {
-        self.fit.add(evidence, lean);
+    fn add(&mut self, evidence: Known, sample: &Sample, duration: f64, source: Source) {
+        self.fit.add(evidence, duration, source);
         if source == Source::Pair {
             return self.last_pair_at = Some(evidence.at);
         }
@@ -113,7 +105,6 @@ impl Epoch {
 #[derive(Debug)]
 pub(super) struct Clock {
     counter: Counter,
-    pub lean: Lean,
     current: Option<Epoch>,
     rival: Option<Epoch>,
     epochs: u64,
@@ -126,7 +117,6 @@ impl Clock {
     pub fn new(period: f64) -> Self {
         Self {
             counter: Counter { period, bits: None },
-            lean: Lean::default(),
             current: None,
             rival: None,
             epochs: 0,
@@ -175,19 +165,20 @@ impl Clock {
             self.find_width(current, sample, duration, source)
         };
         if let Some(evidence) = agreed {
-            current.add(evidence, sample, source, self.lean);
+            current.add(evidence, sample, duration, source);
             return true;
         }
         // A counter that has advanced, but too little, stood still while the GPU slept.
         let paused = source == Source::Work
             && current.witnesses > 0
             && self.highest < sample.start
+            && evidence.at > current.fit.latest_at()
             && evidence.offset.low > current.fit.offset_at(evidence.at).high;
 
         let evidence_for = |epoch: &Epoch| epoch.evidence(self.counter, sample, duration);
         let rival = self.rival.take().filter(|rival| rival.admits(evidence_for(rival), source));
         let mut rival = rival.unwrap_or_else(|| Epoch::new(sample, duration, self.counter.period));
-        rival.add(evidence_for(&rival), sample, source, self.lean);
+        rival.add(evidence_for(&rival), sample, duration, source);
         if !paused && !rival.outweighs(current) {
             self.rival = Some(rival);
             return false;
@@ -231,7 +222,7 @@ impl Clock {
             start: own.at,
             duration,
             offset,
-            guess: epoch.fit.guess_at(own.at, offset, self.lean),
+            guess: epoch.fit.guess_at(own.at, offset),
         })
     }
 
@@ -239,7 +230,7 @@ impl Clock {
     pub fn error_bound(&self) -> Option<f64> {
         let fit = &self.current.as_ref()?.fit;
         let offset = fit.offset_at(fit.latest_at());
-        let guess = fit.guess_at(fit.latest_at(), offset, self.lean);
+        let guess = fit.guess_at(fit.latest_at(), offset);
         Some((guess - offset.low).max(offset.high - guess))
     }
 }

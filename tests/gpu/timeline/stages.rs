@@ -142,3 +142,22 @@ fn stages_that_never_finish_are_lost_once_and_stay_out_of_the_next_session() {
     assert_eq!(report.events_lost, 0);
     assert_eq!(trace.lines("select name from gpu_slice"), ["fresh"]);
 }
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_better_alignment_does_not_make_neighbours_overlap() {
+    let recording = Recording::start();
+    let (gpu, now) = (GpuTimeline::new("GPU 0", 1.0), Timestamp::now());
+    let (queue, after) = (gpu.queue("graphics"), |micros| now + Duration::from_micros(micros));
+    gpu.sync(SHIFT, now..after(400)).unwrap();
+    queue.stage_at("render", "first", SHIFT + 1000..SHIFT + 2000, now..after(900)).unwrap();
+    // The middle of what is known moves back by 50 µs.
+    gpu.sync(SHIFT, now..after(300)).unwrap();
+    queue.stage_at("render", "second", SHIFT + 2000..SHIFT + 3000, now..after(900)).unwrap();
+    let (_, mut trace) = recording.finish();
+
+    let [first, second] = &stages(&mut trace)[..] else { panic!("not two stages") };
+    assert_eq!((&*second.name, second.start), ("second", first.end));
+    let stated = counter(&mut trace, "GPU alignment error");
+    assert!(matches!(stated[..], [(at, bound)] if at == first.start && bound >= first.bound));
+}
