@@ -21,3 +21,33 @@ macro_rules! trace_gpu_stage {
         $queue.__stage($crate::__event!(@name (Deferred, $category) $($rest)+))
     };
 }
+
+/// Makes a `GpuTimer` for a wgpu pass or scope, with an arrow from here:
+/// `tracer, &encoder, category, name, arguments; options`.
+///
+/// The encoder must be the one that will hold the work, and of the tracer's device. For a scope
+/// inside a pass, give the pass. The rest of the input is as for
+/// [`trace_event!`](crate::trace_event); flows attach to this moment on the thread.
+///
+/// ```
+/// # #[cfg(feature = "wgpu-31")] use {solco::wgpu31::GpuTracer, wgpu31 as wgpu};
+/// # #[cfg(not(feature = "wgpu-31"))] use {solco::wgpu30::GpuTracer, wgpu30 as wgpu};
+/// use solco::trace_gpu;
+///
+/// fn simulate(gpu: &GpuTracer, encoder: &mut wgpu::CommandEncoder, particles: u32) {
+///     let timer = trace_gpu!(gpu, &encoder, "physics", "simulate", particles);
+///     let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+///         label: None,
+///         timestamp_writes: timer.compute(),
+///     });
+///     let mut scope = trace_gpu!(gpu, &pass, "physics", "collide").scope(&mut pass);
+///     scope.dispatch_workgroups(particles / 64, 1, 1);
+/// }
+/// ```
+#[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+#[macro_export]
+macro_rules! trace_gpu {
+    ($tracer:expr, $encoder:expr, $category:expr, $($rest:tt)+) => {
+        $tracer.__timer($encoder, $crate::__event!(@name (Deferred, $category) $($rest)+))
+    };
+}

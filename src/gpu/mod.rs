@@ -4,9 +4,34 @@ mod clock;
 mod fault;
 mod lane;
 mod macros;
+#[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+mod names;
 mod stage;
+#[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+mod status;
 mod timeline;
 
 pub use fault::GpuFault;
 pub use stage::GpuStage;
 pub use timeline::{GpuApi, GpuQueue, GpuTimeline};
+
+/// Times the passes of wgpu 30. Start at [`GpuTracer`](wgpu30::GpuTracer).
+#[cfg(feature = "wgpu-30")]
+#[path = "wgpu"]
+pub mod wgpu30 {
+    use ::wgpu30 as wgpu;
+    #[path = "mod.rs"]
+    mod source;
+    pub use source::*;
+}
+
+/// Times the passes of wgpu 31. Start at [`GpuTracer`](wgpu31::GpuTracer).
+#[cfg(feature = "wgpu-31")]
+#[path = "wgpu"]
+#[allow(clippy::duplicate_mod, reason = "each version of wgpu gets its own copy of one source")]
+pub mod wgpu31 {
+    use ::wgpu31 as wgpu;
+    #[path = "mod.rs"]
+    mod source;
+    pub use source::*;
+}

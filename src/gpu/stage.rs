@@ -41,6 +41,12 @@ impl Issued {
         self.event.take().filter(|event| writer::settle_event(event.ticket))
     }
 
+    /// Takes it back without counting a loss.
+    #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+    pub fn withdraw(mut self) {
+        self.settle();
+    }
+
     /// Records it on `queue`, which has learned from `sample`.
     pub fn write(
         mut self,

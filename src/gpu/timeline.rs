@@ -183,6 +183,13 @@ impl GpuQueue {
         let _ = self.0.timeline.lock().clock.learn(sample, Source::Work);
     }
 
+    /// A key that sorts stages by their starts, even across a wrap, and outer ones first.
+    #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+    pub(super) fn order(&self, sample: &Sample) -> Option<(i64, i64)> {
+        let located = self.0.timeline.lock().clock.locate(sample).ok()?;
+        Some((located.start as i64, -located.duration as i64))
+    }
+
     /// Records a stage that has been learned from, or counts it as lost.
     pub(super) fn write(
         &self,

@@ -1,0 +1,89 @@
+//! The application's device, used so that its failures stop the tracer and not the application.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::pin;
+use std::sync::OnceLock;
+use std::task::{Context, Poll, Waker};
+
+use super::{GpuStatus, wgpu};
+
+pub(super) struct Device {
+    pub raw: wgpu::Device,
+    pub queue: wgpu::Queue,
+    /// Why timing has stopped for good.
+    stopped: OnceLock<GpuStatus>,
+}
+
+impl Device {
+    pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
+        Self { raw: device.clone(), queue: queue.clone(), stopped: OnceLock::new() }
+    }
+
+    pub fn stopped(&self) -> Option<&GpuStatus> {
+        self.stopped.get()
+    }
+
+    pub fn stop(&self, reason: GpuStatus) {
+        self.stopped.get_or_init(|| reason);
+    }
+
+    /// Stops after an error, of which a lost device is the likeliest cause.
+    pub fn fail(&self, error: impl ToString) {
+        if self.is_alive() {
+            self.stop(GpuStatus::Failed(error.to_string()));
+        }
+    }
+
+    /// Runs `work`, keeping its errors from the application's handler, which panics by default.
+    pub fn guarded<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let (result, error) = self.catch_errors(work);
+        error.map_or(Some(result), |error| {
+            self.fail(error);
+            None
+        })
+    }
+
+    fn catch_errors<T>(&self, work: impl FnOnce() -> T) -> (T, Option<wgpu::Error>) {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let scopes = [Validation, OutOfMemory, Internal].map(|it| self.raw.push_error_scope(it));
+        let (result, mut error) = (work(), None);
+        for scope in scopes.into_iter().rev() {
+            // Native backends answer at once.
+            let answer = pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop()));
+            if let Poll::Ready(Some(caught)) = answer {
+                error = Some(caught);
+            }
+        }
+        (result, error)
+    }
+
+    /// wgpu tells only the application's own callback of a loss, but a lost device maps nothing.
+    fn is_alive(&self) -> bool {
+        let descriptor = wgpu::BufferDescriptor {
+            label: Some("solco: is the device alive"),
+            size: 8,
+            usage: wgpu::BufferUsages::MAP_WRITE,
+            mapped_at_creation: true,
+        };
+        let maps = || self.raw.create_buffer(&descriptor).get_mapped_range_mut(..).is_ok();
+        let (is_alive, _) = self.catch_errors(maps);
+        if !is_alive {
+            self.stop(GpuStatus::DeviceLost);
+        }
+        is_alive
+    }
+
+    /// Runs the callbacks of completed work. Returns whether timing goes on.
+    pub fn poll(&self, how: wgpu::PollType) -> bool {
+        // wgpu panics if the driver reports a lost device to a poll.
+        if self.stopped().is_none()
+            && self.is_alive()
+            && let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.raw.poll(how)))
+            && self.is_alive()
+        {
+            // It came from a callback of the application's.
+            resume_unwind(panic);
+        }
+        self.stopped().is_none()
+    }
+}
