@@ -55,6 +55,10 @@ pub use error::{Error, ErrorKind};
 pub use event::{
     CounterValue, Flow, Flows, Name, Scope, Span, Task, Timestamp, Traced, Track, Unit, Value,
 };
+#[cfg(feature = "wgpu-30")]
+pub use gpu::wgpu30;
+#[cfg(feature = "wgpu-31")]
+pub use gpu::wgpu31;
 pub use gpu::{GpuApi, GpuFault, GpuQueue, GpuStage, GpuTimeline};
 pub use record::WhenFull;
 pub use session::{Handle, MisnestedScope, Report, Session, SessionBuilder, Triggers};
@@ -63,6 +67,8 @@ pub use solco_macros::trace;
 
 /// The names that instrumented code and applications use most.
 pub mod prelude {
+    #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+    pub use crate::trace_gpu;
     pub use crate::{
         Flow, GpuTimeline, Scope, Session, Span, Timestamp, Track, Unit, WhenFull, trace_counter,
         trace_enabled, trace_event, trace_frame, trace_gpu_stage, trace_instant, trace_scope,

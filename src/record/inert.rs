@@ -33,6 +33,11 @@ pub(crate) mod registry {
         None
     }
 
+    #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+    pub fn is_active() -> bool {
+        false
+    }
+
     #[inline]
     pub fn callsite_for(_: Metadata) -> Option<&'static Callsite> {
         None
