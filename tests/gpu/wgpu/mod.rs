@@ -1,0 +1,8 @@
+//! `GpuTracer` on a real driver. wgpu's default handler turns any validation error into a panic.
+
+mod alignment;
+mod losses;
+mod passes;
+mod rig;
+
+use super::{api, render_target, wgpu};

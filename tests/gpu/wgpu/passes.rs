@@ -1,0 +1,282 @@
+//! Passes and scopes that are used as intended.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use solco::{Session, trace_event, trace_gpu};
+use solco_test_support::{Turn, assert_between, boot_nanos};
+
+use super::api::{GpuStatus, GpuTimer, GpuTracer};
+use super::rig::Rig;
+use super::wgpu;
+use crate::rows::{Recording, arrows, counter, stages};
+
+#[test]
+#[ignore = "needs lavapipe and the trace processor"]
+fn each_pass_appears_once_between_its_recording_and_its_completion_with_its_arrow() {
+    for (features, calibrates) in
+        [(GpuTracer::FEATURES, true), (wgpu::Features::TIMESTAMP_QUERY, false)]
+    {
+        let (recording, rig) = (Recording::start(), Rig::with(features));
+        assert_eq!(rig.gpu.status(), GpuStatus::On);
+        if calibrates {
+            rig.gpu.calibrate();
+            assert!(rig.gpu.error_bound().is_some());
+        }
+        let frame = |frame: usize| {
+            let (before, mut encoder) = (boot_nanos(), rig.encoder());
+            let timer = trace_gpu!(rig.gpu, &encoder, "physics", "simulate", frame);
+            rig.compute(&mut encoder, &timer, 2);
+            let timer = trace_gpu!(rig.gpu, &encoder, "render", format_args!("draw {frame}"));
+            rig.render_pass(&mut encoder, &timer);
+            rig.run(encoder);
+            let seen = boot_nanos();
+            rig.gpu.collect();
+            (before, seen)
+        };
+        let windows: Vec<_> = thread::scope(|scope| {
+            let render = thread::Builder::new().name("render".into());
+            render.spawn_scoped(scope, || (0..30).map(frame).collect()).unwrap().join().unwrap()
+        });
+        rig.gpu.flush();
+        let (report, mut trace) = recording.finish();
+
+        assert_eq!(report.events_lost, 0);
+        let names = (0..30).flat_map(|frame| ["simulate".to_owned(), format!("draw {frame}")]);
+        let (stages, names) = (stages(&mut trace), names.collect::<Vec<_>>());
+        assert_eq!(stages.iter().map(|it| it.name.clone()).collect::<Vec<_>>(), names);
+        for (index, stage) in stages.iter().enumerate() {
+            assert_between(stage.start, windows[index / 2]);
+            assert_between(stage.end, windows[index / 2]);
+        }
+        let expected: Vec<_> = names.iter().map(|name| format!("render|{name}")).collect();
+        assert_eq!(arrows(&mut trace), expected);
+        let frames: Vec<String> = trace.rows(
+            "select extract_arg(arg_set_id, 'frame') from gpu_slice where name = 'simulate' order by ts",
+        );
+        assert_eq!(frames, (0..30).map(|frame| frame.to_string()).collect::<Vec<_>>());
+        let busy: i64 = stages.iter().map(|it| it.end - it.start).sum();
+        let counted = counter(&mut trace, "GPU busy time").last().unwrap().1;
+        // A driver may overlap neighbouring passes.
+        assert!(busy / 2 <= counted && counted <= busy, "{counted} of {busy}");
+    }
+}
+
+#[test]
+#[ignore = "needs lavapipe and the trace processor"]
+fn ten_times_the_work_gives_a_clearly_longer_stage() {
+    let (recording, rig) = (Recording::start(), Rig::new());
+    for _ in 0..10 {
+        rig.run(rig.timed("light", 16));
+        rig.run(rig.timed("heavy", 160));
+    }
+    rig.gpu.flush();
+    let (_, mut trace) = recording.finish();
+
+    // Load on the machine can only make a stage longer.
+    let [light, heavy]: [i64; 2] = ["light", "heavy"]
+        .map(|name| trace.one(&format!("select min(dur) from gpu_slice where name = '{name}'")));
+    assert!(light > 0 && heavy > 3 * light, "{light} and {heavy} ns");
+}
+
+fn record_scopes(rig: &Rig) {
+    let mut encoder = rig.encoder();
+    {
+        let mut frame = trace_gpu!(rig.gpu, &encoder, "test", "frame").scope(&mut encoder);
+        let timer = trace_gpu!(rig.gpu, &frame, "test", "compute pass");
+        let mut pass = rig.compute_pass(&mut frame, timer.compute());
+        let mut outer = trace_gpu!(rig.gpu, &pass, "test", "outer").scope(&mut pass);
+        outer.dispatch_workgroups(1, 1, 1);
+        trace_gpu!(rig.gpu, &outer, "test", "inner").scope(&mut outer).dispatch_workgroups(1, 1, 1);
+        drop(outer);
+        drop(pass);
+
+        let timer = trace_gpu!(rig.gpu, &frame, "test", "render pass");
+        let mut pass = rig.render_pass(&mut frame, &timer);
+        trace_gpu!(rig.gpu, &pass, "test", "draws").scope(&mut pass).set_stencil_reference(1);
+    }
+    rig.submit(encoder);
+    rig.gpu.flush();
+}
+
+#[test]
+#[ignore = "needs lavapipe and the trace processor"]
+fn scopes_nest_in_encoders_and_passes() {
+    let recording = Recording::start();
+    record_scopes(&Rig::new());
+    let (report, mut trace) = recording.finish();
+
+    let stages = stages(&mut trace);
+    assert_eq!((report.events_lost, stages.len(), arrows(&mut trace).len()), (0, 6, 6));
+    let find = |name: &str| stages.iter().find(|it| it.name == name).unwrap();
+    for (parent, child) in [
+        ("frame", "compute pass"),
+        ("compute pass", "outer"),
+        ("outer", "inner"),
+        ("frame", "render pass"),
+        ("render pass", "draws"),
+    ] {
+        let (parent, child) = (find(parent), find(child));
+        assert!(parent.start <= child.start && child.end <= parent.end, "{child:?} in {parent:?}");
+    }
+    let frame = find("frame");
+    assert_eq!(counter(&mut trace, "GPU busy time"), [(frame.end, frame.end - frame.start)]);
+}
+
+#[test]
+#[ignore = "needs lavapipe and the trace processor"]
+fn scopes_are_left_out_where_the_device_times_only_passes() {
+    let recording = Recording::start();
+    record_scopes(&Rig::with(wgpu::Features::TIMESTAMP_QUERY));
+    let (report, mut trace) = recording.finish();
+    assert_eq!(report.events_lost, 0);
+    assert_eq!(
+        trace.lines("select name from gpu_slice order by ts"),
+        ["compute pass", "render pass"]
+    );
+}
+
+#[test]
+#[ignore = "needs lavapipe and the trace processor"]
+fn a_device_without_timestamps_gives_the_cpu_trace_and_the_reason() {
+    let (recording, rig) = (Recording::start(), Rig::with(wgpu::Features::empty()));
+    let objects = rig.objects();
+    rig.gpu.calibrate();
+    for _ in 0..2 {
+        trace_event!("test", "on the CPU");
+        record_scopes(&rig);
+        rig.gpu.collect();
+    }
+    assert_eq!((rig.gpu.status(), rig.objects()), (GpuStatus::NoTimestamps, objects));
+    let (report, mut trace) = recording.finish();
+
+    assert_eq!(report.events_lost, 0);
+    assert_eq!(trace.tree("true"), ["on the CPU", "  solco: GPU timing is off", "on the CPU"]);
+    let reason = trace.arguments("solco: GPU timing is off").concat();
+    assert!(reason.contains("without `Features::TIMESTAMP_QUERY`"), "{reason}");
+}
+
+#[test]
+#[ignore = "needs lavapipe"]
+fn no_gpu_object_is_made_until_a_session_wants_a_pass() {
+    let (turn, rig) = (Turn::take(), Rig::new());
+    let objects = rig.objects();
+    let unevaluated = || -> u32 { panic!("an argument was evaluated") };
+    let use_it = || {
+        assert!(
+            !trace_gpu!(rig.gpu, &rig.encoder(), "test", "off", n = unevaluated()).is_recording()
+        );
+        record_scopes(&rig);
+        rig.gpu.collect();
+    };
+    use_it();
+    rig.gpu.calibrate();
+    assert_eq!((rig.gpu.status(), rig.objects()), (GpuStatus::NoSession, objects));
+    assert_eq!(objects.0, 0);
+
+    let session = Session::builder().file(turn.path("trace")).categories("other").start().unwrap();
+    use_it();
+    assert_eq!(rig.objects(), objects);
+    drop(trace_gpu!(rig.gpu, &rig.encoder(), "other", "wanted"));
+    assert_eq!(rig.objects().0, 1);
+    session.finish().unwrap();
+}
+
+#[test]
+#[ignore = "needs lavapipe and the trace processor"]
+fn threads_share_a_tracer_and_devices_keep_their_own_tracks() {
+    let (recording, rigs) = (Recording::start(), [Rig::new(), Rig::new()]);
+    thread::scope(|scope| {
+        for (index, rig) in rigs.iter().cycle().take(6).enumerate() {
+            let work = move || {
+                for round in 0..60 {
+                    rig.submit(rig.timed(&format!("{} {index} {round}", index % 2), 1));
+                    match round % 30 {
+                        10 => rig.gpu.calibrate(),
+                        20 => rig.gpu.flush(),
+                        _ => rig.gpu.collect(),
+                    }
+                }
+            };
+            thread::Builder::new().name(format!("t{index}")).spawn_scoped(scope, work).unwrap();
+        }
+    });
+    rigs.iter().for_each(|rig| rig.gpu.flush());
+    let (report, mut trace) = recording.finish();
+
+    assert_eq!(report.events_lost, 0);
+    assert_eq!(
+        trace.lines(
+            "select group_concat(distinct substr(gpu_slice.name, 1, 1)) as device, count(*) as stages,
+                    count(distinct gpu_slice.name) as names
+             from gpu_slice join track on track.id = track_id group by track.name order by 1"
+        ),
+        ["0|180|180", "1|180|180"]
+    );
+    let arrows = arrows(&mut trace);
+    assert_eq!(arrows.len(), 360);
+    // `t3|1 3 59`
+    assert!(arrows.iter().all(|arrow| arrow[1..2] == arrow[5..6]), "{arrows:?}");
+}
+
+#[test]
+#[ignore = "needs lavapipe and the trace processor"]
+fn collect_alone_brings_a_compute_job_into_the_trace() {
+    let (recording, rig) = (Recording::start(), Rig::new());
+    rig.submit(rig.timed("job", 4));
+    let start = Instant::now();
+    while rig.gpu.error_bound().is_none() {
+        assert!(start.elapsed() < Duration::from_secs(120), "it never arrived");
+        rig.gpu.collect();
+        thread::sleep(Duration::from_millis(1));
+    }
+    let (report, mut trace) = recording.finish();
+    assert_eq!(
+        (report.events_lost, trace.lines("select name from gpu_slice")),
+        (0, vec!["job".into()])
+    );
+}
+
+#[test]
+#[ignore = "needs lavapipe"]
+fn collect_returns_while_the_gpu_is_busy() {
+    let (turn, rig) = (Turn::take(), Rig::new());
+    let session = Session::builder().file(turn.path("trace")).start().unwrap();
+    // A `collect` that waits would outlast every job. A thread that is held up outlasts some.
+    let outran_it = [1000, 4000, 16000, 64000].into_iter().any(|work| {
+        rig.run(rig.timed("due for its readback", 1));
+        thread::sleep(Duration::from_millis(60));
+        let (encoder, is_done) = (rig.timed("long", work), Arc::new(AtomicBool::new(false)));
+        let done = Arc::clone(&is_done);
+        encoder.on_submitted_work_done(move || done.store(true, Relaxed));
+        rig.submit(encoder);
+        (0..10).for_each(|_| rig.gpu.collect());
+        rig.device.poll(wgpu::PollType::Poll).unwrap();
+        !is_done.load(Relaxed)
+    });
+    assert!(outran_it);
+    rig.gpu.flush();
+    assert_eq!(session.finish().unwrap().events_lost, 0);
+}
+
+#[test]
+#[ignore = "needs lavapipe and the trace processor"]
+fn the_applications_callbacks_may_use_the_tracer() {
+    let (recording, rig) = (Recording::start(), Arc::new(Rig::new()));
+    let (sender, called) = mpsc::channel();
+    let (mut encoder, inner) = (rig.timed("first", 100), Arc::clone(&rig));
+    rig.compute(&mut encoder, &GpuTimer::none(), 1);
+    encoder.on_submitted_work_done(move || {
+        inner.submit(inner.timed("from a callback", 1));
+        inner.gpu.collect();
+        inner.gpu.flush();
+        sender.send(()).unwrap();
+    });
+    rig.submit(encoder);
+    rig.gpu.flush();
+    called.try_recv().unwrap();
+    let (_, mut trace) = recording.finish();
+    assert_eq!(trace.lines("select name from gpu_slice order by ts"), ["first", "from a callback"]);
+}
