@@ -103,6 +103,10 @@ impl Loop {
     }
 
     fn frame(&self, rig: &Rig, profiler: &mut GpuProfiler, timing: Timing) {
+        // While the queue is idle, so that it reads back as often as it would on a real GPU.
+        if let Timing::Solco = timing {
+            rig.gpu.collect();
+        }
         let mut encoder = rig.encoder();
         for _ in 0..self.passes {
             match timing {
@@ -122,13 +126,9 @@ impl Loop {
             profiler.resolve_queries(&mut encoder);
         }
         rig.submit(encoder);
-        match timing {
-            Timing::None => {}
-            Timing::Solco => rig.gpu.collect(),
-            Timing::Profiler => {
-                profiler.end_frame().unwrap();
-                black_box(profiler.process_finished_frame(rig.queue.get_timestamp_period()));
-            }
+        if let Timing::Profiler = timing {
+            profiler.end_frame().unwrap();
+            black_box(profiler.process_finished_frame(rig.queue.get_timestamp_period()));
         }
     }
 }

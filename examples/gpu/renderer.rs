@@ -10,6 +10,7 @@ use wgpu31 as wgpu;
 pub const FRAMES_IN_FLIGHT: usize = 3;
 pub const SIZE: u32 = 384;
 const PARTICLES: u32 = 8192;
+const STEPS: u32 = 8;
 const FORMAT: wgpu::TextureFormat = wgpu::TextureFormat::Rgba8Unorm;
 
 pub struct Renderer {
@@ -75,7 +76,9 @@ impl Renderer {
         let mut pass = encoder.begin_compute_pass(&descriptor);
         pass.set_pipeline(&self.simulate.0);
         pass.set_bind_group(0, &self.simulate.1, &[]);
-        pass.dispatch_workgroups(PARTICLES / 64, 1, 1);
+        for _ in 0..STEPS {
+            pass.dispatch_workgroups(PARTICLES / 64, 1, 1);
+        }
         drop(pass);
 
         let timer = trace_gpu!(self.gpu, &encoder, "render", "particles", frame);

@@ -14,7 +14,7 @@ fn simulate(@builtin(global_invocation_id) id: vec3u) {
         position = radius * vec2f(cos(angle), sin(angle));
         velocity = vec2f(-position.y, position.x) / radius;
     }
-    for (var step = 0; step < 400; step++) {
+    for (var step = 0; step < 50; step++) {
         velocity -= 0.0003 * position / dot(position, position);
         position += 0.0003 * velocity;
     }

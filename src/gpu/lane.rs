@@ -37,7 +37,7 @@ impl Lane {
             Some(last) if stage.start >= last.end => {
                 stage.guess.max(last.end + last.offset - stage.start)
             }
-            Some(last) if end > last.start => last.offset,
+            Some(last) if stage.start >= last.start && end <= last.end => last.offset,
             _ => stage.guess,
         });
         if last.is_none_or(|last| end > last.end) {

@@ -10,13 +10,15 @@ use super::{GpuStatus, wgpu};
 pub(super) struct Device {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
+    is_software: bool,
     /// Why timing has stopped for good.
     stopped: OnceLock<GpuStatus>,
 }
 
 impl Device {
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
-        Self { raw: device.clone(), queue: queue.clone(), stopped: OnceLock::new() }
+        let is_software = device.adapter_info().device_type == wgpu::DeviceType::Cpu;
+        Self { raw: device.clone(), queue: queue.clone(), is_software, stopped: OnceLock::new() }
     }
 
     pub fn stopped(&self) -> Option<&GpuStatus> {
@@ -73,17 +75,23 @@ impl Device {
         is_alive
     }
 
-    /// Runs the callbacks of completed work. Returns whether timing goes on.
-    pub fn poll(&self, how: wgpu::PollType) -> bool {
-        // wgpu panics if the driver reports a lost device to a poll.
-        if self.stopped().is_none()
-            && self.is_alive()
-            && let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.raw.poll(how)))
-            && self.is_alive()
-        {
-            // It came from a callback of the application's.
-            resume_unwind(panic);
+    /// Runs the callbacks of completed work. `None` if timing has stopped or the wait failed.
+    pub fn poll(&self, how: wgpu::PollType) -> Option<wgpu::PollStatus> {
+        if self.stopped().is_some() || !self.is_alive() {
+            return None;
         }
-        self.stopped().is_none()
+        // wgpu panics if the driver reports a lost device to a poll.
+        match catch_unwind(AssertUnwindSafe(|| self.raw.poll(how))) {
+            Ok(status) => status.ok(),
+            // It came from a callback of the application's.
+            Err(panic) if self.is_alive() => resume_unwind(panic),
+            Err(_) => None,
+        }
+    }
+
+    /// Whether a submission would return at once. lavapipe holds one back until the one before it
+    /// has completed, and other drivers that run on the CPU are not trusted either.
+    pub fn submits_promptly(&self) -> bool {
+        !self.is_software || self.poll(wgpu::PollType::Poll).is_some_and(|it| it.is_queue_empty())
     }
 }

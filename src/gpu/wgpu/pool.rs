@@ -15,7 +15,8 @@ use crate::record::layout::GpuWork;
 
 pub(super) const SLOTS_PER_SET: u32 = wgpu::QUERY_SET_MAX_QUERIES / 2;
 /// Few, because Metal loses the device at a process's 33rd query set.
-pub(super) const MAX_SETS: usize = 4;
+const MAX_SETS: usize = 4;
+pub(super) const ALL_SLOTS: usize = MAX_SETS * SLOTS_PER_SET as usize;
 
 /// What became of a timer.
 #[derive(Clone, Copy, PartialEq)]

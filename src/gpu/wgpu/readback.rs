@@ -8,14 +8,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use super::device::Device;
-use super::pool::{Completed, MAX_SETS, Pool, SLOTS_PER_SET};
+use super::pool::{ALL_SLOTS, Completed, Pool, SLOTS_PER_SET};
 use super::{lock, wgpu};
 use crate::GpuQueue;
 use crate::gpu::clock::Sample;
 use crate::gpu::timeline::sample;
 
 const SLOT_BYTES: u64 = 2 * wgpu::QUERY_SIZE as u64;
-const ALL_SLOTS: usize = MAX_SETS * SLOTS_PER_SET as usize;
 /// Slots are resolved in blocks, because a resolve must start at an aligned offset.
 const BLOCK_BYTES: u64 = wgpu::QUERY_RESOLVE_BUFFER_ALIGNMENT;
 const BLOCK_SLOTS: u32 = (BLOCK_BYTES / SLOT_BYTES) as u32;

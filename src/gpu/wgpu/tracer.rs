@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, TryLockError};
 use std::time::{Duration, Instant};
 
 use super::device::Device;
-use super::pool::{Pool, Use};
+use super::pool::{ALL_SLOTS, Pool, Use};
 use super::readback::{Readbacks, Reader};
 use super::recorder::{GpuRecorder, scope_feature};
 use super::{GpuStatus, GpuTimer, lock, wgpu};
@@ -19,6 +19,8 @@ use crate::{GpuApi, GpuQueue, GpuTimeline, Timestamp, trace_instant};
 /// A readback costs a submission, so it waits for this long, or for this many passes.
 const READBACK_DELAY: Duration = Duration::from_millis(50);
 const READBACK_PASSES: usize = 1024;
+/// With this many waiting, a slow submission is better than running out of slots.
+const URGENT_PASSES: usize = ALL_SLOTS / 2;
 /// `calibrate` sends this many probes, or as many as fit the time.
 const PROBES: usize = 16;
 const PROBING_TIME: Duration = Duration::from_millis(50);
@@ -119,6 +121,8 @@ impl GpuTracer {
     /// frame, or now and then. It never waits for the GPU.
     ///
     /// Passes are read in batches, so one reaches the trace some 50 ms and two calls after it ran.
+    /// A software driver's submissions wait for each other, so there a batch is put off until a
+    /// call finds the queue idle, or 4,096 passes have gathered; only then may a call be held up.
     #[inline]
     pub fn collect(&self) {
         if COMPILED_IN {
@@ -223,7 +227,9 @@ impl Shared {
         }
         let is_due =
             |since| counts.waiting >= READBACK_PASSES || since + READBACK_DELAY <= Timestamp::now();
-        if counts.waiting_since.is_some_and(is_due) {
+        if counts.waiting_since.is_some_and(is_due)
+            && (counts.waiting >= URGENT_PASSES || self.device.submits_promptly())
+        {
             let probe = || registry::is_active().then(|| self.probe())?;
             self.readbacks.send(&self.device, &self.pool, probe);
         }
@@ -235,7 +241,7 @@ impl Shared {
 
     /// Waits for all that has been submitted. Returns whether timing goes on.
     fn wait(&self) -> bool {
-        self.device.poll(wgpu::PollType::wait_indefinitely())
+        self.device.poll(wgpu::PollType::wait_indefinitely()).is_some()
     }
 
     fn flush(&self) {

@@ -1,6 +1,5 @@
 //! Passes and scopes that are used as intended.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -240,25 +239,43 @@ fn collect_alone_brings_a_compute_job_into_the_trace() {
 }
 
 #[test]
-#[ignore = "needs lavapipe"]
+#[ignore = "needs lavapipe and the trace processor"]
 fn collect_returns_while_the_gpu_is_busy() {
-    let (turn, rig) = (Turn::take(), Rig::new());
-    let session = Session::builder().file(turn.path("trace")).start().unwrap();
     // A `collect` that waits would outlast every job. A thread that is held up outlasts some.
-    let outran_it = [1000, 4000, 16000, 64000].into_iter().any(|work| {
+    let outran_it = [2000, 8000, 32000].into_iter().any(|work| {
+        let (recording, rig) = (Recording::start(), Rig::new());
+        rig.gpu.calibrate();
         rig.run(rig.timed("due for its readback", 1));
         thread::sleep(Duration::from_millis(60));
-        let (encoder, is_done) = (rig.timed("long", work), Arc::new(AtomicBool::new(false)));
-        let done = Arc::clone(&is_done);
-        encoder.on_submitted_work_done(move || done.store(true, Relaxed));
-        rig.submit(encoder);
+        rig.submit(rig.timed("long", work));
         (0..10).for_each(|_| rig.gpu.collect());
-        rig.device.poll(wgpu::PollType::Poll).unwrap();
-        !is_done.load(Relaxed)
+        let returned = boot_nanos();
+        rig.gpu.flush();
+        let [_, long] = &stages(&mut recording.finish().1)[..] else { panic!("not two stages") };
+        returned < long.start.midpoint(long.end) - long.bound
     });
     assert!(outran_it);
+}
+
+#[test]
+#[ignore = "needs lavapipe"]
+fn a_queue_that_is_never_idle_loses_nothing() {
+    let (turn, rig) = (Turn::take(), Rig::new());
+    let session = Session::builder().file(turn.path("trace")).start().unwrap();
+    // More than there are slots.
+    for _ in 0..50 {
+        let mut encoder = rig.timed("frame", 50);
+        for _ in 0..199 {
+            drop(trace_gpu!(rig.gpu, &encoder, "test", "scope").scope(&mut encoder));
+        }
+        // As a swap chain would.
+        rig.wait();
+        rig.submit(encoder);
+        rig.gpu.collect();
+    }
     rig.gpu.flush();
-    assert_eq!(session.finish().unwrap().events_lost, 0);
+    let report = session.finish().unwrap();
+    assert_eq!((report.events_written, report.events_lost), (2 * 10_000, 0));
 }
 
 #[test]
