@@ -84,13 +84,12 @@ fn animate(renderer: &Renderer, gpu: &GpuTracer) -> Result<Vec<u8>, Box<dyn Erro
             gpu.collect();
 
             let hand_back = hand_back.clone();
-            last =
-                Some(executor.spawn(trace_task!("app", "read frame", number).wrap(async move {
-                    arrival.await.ok()?.ok()?;
-                    let pixels = develop(&buffer);
-                    let _ = hand_back.send(buffer);
-                    pixels
-                })));
+            let read = async move {
+                let pixels = arrival.await.ok().and_then(|_| develop(&buffer));
+                let _ = hand_back.send(buffer);
+                pixels
+            };
+            last = Some(executor.spawn(trace_task!("app", "read frame", number).wrap(read)));
         }
         let last = last?;
         renderer.wait_for(|| last.is_finished().then_some(()));
