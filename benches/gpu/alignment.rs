@@ -8,7 +8,7 @@ use crate::rig::{Rig, Witness};
 use crate::rows::{Recording, stages};
 use crate::{median, verdict};
 
-const FRAMES: usize = 300;
+const FRAMES: usize = 240;
 const TARGET_MICROS: f64 = 100.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

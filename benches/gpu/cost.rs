@@ -7,7 +7,7 @@ use solco::{Session, trace_gpu};
 use solco_gpu_drivers::wgpu_profiler::{GpuProfiler, GpuProfilerSettings};
 
 use crate::rig::Rig;
-use crate::{median, verdict};
+use crate::{median, verdict, wgpu};
 
 #[derive(Clone, Copy)]
 enum Timing {
@@ -19,7 +19,7 @@ enum Timing {
 struct Loop {
     passes: usize,
     pause: Duration,
-    /// Whole readback periods, so that each batch bears its share of them.
+    /// Enough for two readbacks or more, so that each batch bears its share of them.
     frames_per_batch: usize,
     batches: usize,
 }
@@ -28,11 +28,11 @@ pub fn report() -> bool {
     let paced = |passes| Loop {
         passes,
         pause: Duration::from_millis(16),
-        frames_per_batch: 20,
-        batches: 9,
+        frames_per_batch: 28,
+        batches: 7,
     };
     let flat_out = Loop { passes: 16, pause: Duration::ZERO, frames_per_batch: 256, batches: 15 };
-    println!("\nCPU time per pass on the frame's thread, in ns");
+    println!("\nCPU time per pass on the frame's thread, in ns; half are render passes");
     println!("passes  pace      untimed  solco adds  wgpu-profiler adds  ratio  solco's drain");
     let met = [paced(4), paced(32), flat_out].map(|it| it.row());
     !met.contains(&false)
@@ -59,6 +59,8 @@ impl Loop {
     fn row(&self) -> bool {
         let (folder, rig) = (tempfile::tempdir().unwrap(), Rig::new());
         let session = Session::builder().file(folder.path().join("trace")).start().unwrap();
+        // The drain has named itself once it answers.
+        session.flush().unwrap();
         let settings = GpuProfilerSettings { enable_debug_groups: false, ..Default::default() };
         let mut profiler = GpuProfiler::new(&rig.device, settings).unwrap();
 
@@ -108,16 +110,24 @@ impl Loop {
             rig.gpu.collect();
         }
         let mut encoder = rig.encoder();
-        for _ in 0..self.passes {
+        for index in 0..self.passes {
+            let pass =
+                |encoder: &mut _,
+                 compute: Option<wgpu::ComputePassTimestampWrites>,
+                 render: Option<wgpu::RenderPassTimestampWrites>| match index % 2 {
+                    0 => drop(rig.compute_pass(encoder, compute)),
+                    _ => drop(rig.render_pass(encoder, render)),
+                };
             match timing {
-                Timing::None => drop(rig.compute_pass(&mut encoder, None)),
+                Timing::None => pass(&mut encoder, None, None),
                 Timing::Solco => {
                     let timer = trace_gpu!(rig.gpu, &encoder, "bench", "pass");
-                    rig.compute_pass(&mut encoder, timer.compute());
+                    pass(&mut encoder, timer.compute(), timer.render());
                 }
                 Timing::Profiler => {
                     let query = profiler.begin_pass_query("pass", &mut encoder);
-                    rig.compute_pass(&mut encoder, query.compute_pass_timestamp_writes());
+                    let render = query.render_pass_timestamp_writes();
+                    pass(&mut encoder, query.compute_pass_timestamp_writes(), render);
                     profiler.end_query(&mut encoder, query);
                 }
             }

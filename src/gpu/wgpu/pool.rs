@@ -13,10 +13,11 @@ use crate::Timestamp;
 use crate::gpu::stage::Issued;
 use crate::record::layout::GpuWork;
 
-pub(super) const SLOTS_PER_SET: u32 = wgpu::QUERY_SET_MAX_QUERIES / 2;
-/// Few, because Metal loses the device at a process's 33rd query set.
-const MAX_SETS: usize = 4;
-pub(super) const ALL_SLOTS: usize = MAX_SETS * SLOTS_PER_SET as usize;
+pub(super) const ALL_SLOTS: usize = 8192;
+/// Sets are small, because wgpu scans a whole one for each render pass. But Metal loses the
+/// device at a process's 33rd, so there they are as large as can be.
+const SMALL_SET: u32 = 256;
+const LARGE_SET: u32 = wgpu::QUERY_SET_MAX_QUERIES / 2;
 
 /// What became of a timer.
 #[derive(Clone, Copy, PartialEq)]
@@ -129,22 +130,29 @@ struct State {
     counts: Counts,
 }
 
-#[derive(Default)]
 pub(super) struct Pool {
-    sets: [OnceLock<Arc<Set>>; MAX_SETS],
+    pub slots_per_set: u32,
+    sets: Box<[OnceLock<Arc<Set>>]>,
     state: Mutex<State>,
 }
 
 impl Pool {
+    pub fn new(backend: wgpu::Backend) -> Self {
+        let slots_per_set = if backend == wgpu::Backend::Metal { LARGE_SET } else { SMALL_SET };
+        let sets = (0..ALL_SLOTS as u32 / slots_per_set).map(|_| OnceLock::new()).collect();
+        Self { slots_per_set, sets, state: Mutex::default() }
+    }
+
     /// `None` if all slots are taken, or the device refuses another set.
     pub fn claim(self: &Arc<Self>, device: &Device) -> Option<(Claim, Lease)> {
         let mut state = lock(&self.state);
         if state.free.is_empty() {
-            let (place, first) = (self.sets.get(state.sets)?, state.sets as u32 * SLOTS_PER_SET);
-            let set = new_set(device)?;
+            let (place, first) =
+                (self.sets.get(state.sets)?, state.sets as u32 * self.slots_per_set);
+            let set = new_set(device, self.slots_per_set)?;
             place.get_or_init(|| Arc::new(set));
             state.sets += 1;
-            state.free.extend(first..first + SLOTS_PER_SET);
+            state.free.extend(first..first + self.slots_per_set);
         }
         let slot = state.free.pop_front()?;
         // Never 0, which stands for no lease.
@@ -153,18 +161,18 @@ impl Pool {
         let serial = state.serial;
         drop(state);
 
-        let (set, index) = (Arc::clone(self.set_of(slot)?), slot % SLOTS_PER_SET);
+        let (set, index) = (Arc::clone(self.set_of(slot)?), slot % self.slots_per_set);
         set.uses[index as usize].store(serial << Use::BITS, Relaxed);
         Some((Claim { pool: Arc::downgrade(self), slot }, Lease { set, index, serial }))
     }
 
     pub fn set_of(&self, slot: u32) -> Option<&Arc<Set>> {
-        self.sets.get((slot / SLOTS_PER_SET) as usize)?.get()
+        self.sets.get((slot / self.slots_per_set) as usize)?.get()
     }
 
     fn end_lease(&self, slot: u32) -> Use {
         let Some(set) = self.set_of(slot) else { return Use::Unused };
-        let state = set.uses[(slot % SLOTS_PER_SET) as usize].swap(0, Relaxed);
+        let state = set.uses[(slot % self.slots_per_set) as usize].swap(0, Relaxed);
         Use::ALL
             .into_iter()
             .find(|how| *how as u32 == state % (1 << Use::BITS))
@@ -207,12 +215,12 @@ impl Pool {
     }
 }
 
-fn new_set(device: &Device) -> Option<Set> {
+fn new_set(device: &Device, slots: u32) -> Option<Set> {
     let descriptor = wgpu::QuerySetDescriptor {
         label: Some("solco: timestamps"),
         ty: wgpu::QueryType::Timestamp,
-        count: 2 * SLOTS_PER_SET,
+        count: 2 * slots,
     };
     let queries = device.guarded(|| device.raw.create_query_set(&descriptor))?;
-    Some(Set { queries, uses: (0..SLOTS_PER_SET).map(|_| AtomicU32::new(0)).collect() })
+    Some(Set { queries, uses: (0..slots).map(|_| AtomicU32::new(0)).collect() })
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use super::device::Device;
-use super::pool::{ALL_SLOTS, Completed, Pool, SLOTS_PER_SET};
+use super::pool::{ALL_SLOTS, Completed, Pool};
 use super::{lock, wgpu};
 use crate::GpuQueue;
 use crate::gpu::clock::Sample;
@@ -66,13 +66,13 @@ impl Readback {
         let [mut resolve, mut copy] =
             [(); 2].map(|()| device.raw.create_command_encoder(&descriptor));
         let is_next_in_set = |block: &u32, next: &u32| {
-            block + 1 == *next && !(next * BLOCK_SLOTS).is_multiple_of(SLOTS_PER_SET)
+            block + 1 == *next && !(next * BLOCK_SLOTS).is_multiple_of(pool.slots_per_set)
         };
         let mut offset = 0;
         for run in self.blocks.chunk_by(is_next_in_set) {
             let (first, slots) = (run[0] * BLOCK_SLOTS, run.len() as u32 * BLOCK_SLOTS);
             if let Some(set) = pool.set_of(first) {
-                let query = 2 * (first % SLOTS_PER_SET);
+                let query = 2 * (first % pool.slots_per_set);
                 resolve.resolve_query_set(
                     &set.queries,
                     query..query + 2 * slots,

@@ -17,8 +17,10 @@ use crate::record::{COMPILED_IN, Ticket, registry, writer};
 use crate::{GpuApi, GpuQueue, GpuTimeline, Timestamp, trace_instant};
 
 /// A readback costs a submission, so it waits for this long, or for this many passes.
-const READBACK_DELAY: Duration = Duration::from_millis(50);
+const READBACK_DELAY: Duration = Duration::from_millis(200);
 const READBACK_PASSES: usize = 1024;
+/// A probe goes along now and then. If the queue is idle, it bounds the offset closely from below.
+const READBACKS_PER_PROBE: u32 = 5;
 /// With this many waiting, a slow submission is better than running out of slots.
 const URGENT_PASSES: usize = ALL_SLOTS / 2;
 /// `calibrate` sends this many probes, or as many as fit the time.
@@ -61,6 +63,7 @@ struct Shared {
     pool: Arc<Pool>,
     readbacks: Readbacks,
     reader: Mutex<Reader>,
+    readbacks_sent: AtomicU32,
     /// How many slots had completed at the last `collect`.
     completed_before: AtomicU32,
     /// The last session that was told why timing is off.
@@ -96,9 +99,10 @@ impl GpuTracer {
             features,
             queue: timeline.queue("queue"),
             timeline,
-            pool: Arc::default(),
+            pool: Arc::new(Pool::new(adapter.backend)),
             readbacks: Readbacks::default(),
             reader: Mutex::default(),
+            readbacks_sent: AtomicU32::new(0),
             completed_before: AtomicU32::new(0),
             explained_in: AtomicU32::new(0),
         }))
@@ -120,7 +124,7 @@ impl GpuTracer {
     /// Moves completed passes towards the trace, and keeps the clocks aligned. Call it once a
     /// frame, or now and then. It never waits for the GPU.
     ///
-    /// Passes are read in batches, so one reaches the trace some 50 ms and two calls after it ran.
+    /// Passes are read in batches, so one reaches the trace some 200 ms and two calls after it ran.
     /// A software driver's submissions wait for each other, so there a batch is put off until a
     /// call finds the queue idle, or 4,096 passes have gathered; only then may a call be held up.
     #[inline]
@@ -230,7 +234,9 @@ impl Shared {
         if counts.waiting_since.is_some_and(is_due)
             && (counts.waiting >= URGENT_PASSES || self.device.submits_promptly())
         {
-            let probe = || registry::is_active().then(|| self.probe())?;
+            let is_turn =
+                self.readbacks_sent.fetch_add(1, Relaxed).is_multiple_of(READBACKS_PER_PROBE);
+            let probe = || (is_turn && registry::is_active()).then(|| self.probe())?;
             self.readbacks.send(&self.device, &self.pool, probe);
         }
     }

@@ -9,7 +9,7 @@ use super::rig::Rig;
 use crate::rows::Recording;
 
 const SLOTS: u64 = 8192;
-const SLOTS_PER_SET: u64 = 2048;
+const SLOTS_PER_SET: u64 = 256;
 
 fn names(trace: &mut solco_test_support::Trace) -> Vec<String> {
     trace.lines("select name, count(*) as stages from gpu_slice group by 1 order by 1")
@@ -64,7 +64,7 @@ fn timers_that_reach_no_pass_show_nothing_even_in_reused_slots() {
     assert_eq!(rig.objects().0, 1, "the slots were to be reused");
 
     let (report, mut trace) = recording.finish();
-    assert_eq!((report.events_lost, names(&mut trace)), (6 * 31, vec!["written|2048".into()]));
+    assert_eq!((report.events_lost, names(&mut trace)), (6 * 31, vec!["written|256".into()]));
 }
 
 #[test]
@@ -75,13 +75,13 @@ fn passes_beyond_the_slots_are_lost_until_the_slots_are_read() {
     many(&rig, "at once", SLOTS + 100);
     // `collect` is never called.
     (0..10).for_each(|_| many(&rig, "uncollected", 50));
-    assert_eq!(rig.objects(), (4, buffers));
+    assert_eq!(rig.objects(), (32, buffers));
     rig.gpu.flush();
     for _ in 0..20 {
         many(&rig, "afterwards", 5);
         rig.gpu.flush();
     }
-    assert_eq!(rig.objects(), (4, buffers + 2));
+    assert_eq!(rig.objects(), (32, buffers + 2));
 
     let (report, mut trace) = recording.finish();
     assert_eq!(report.events_lost, 600);
@@ -143,7 +143,7 @@ fn a_lost_device_stops_the_tracer_whatever_it_was_doing() {
         }
         if progress >= 3 {
             rig.wait();
-            std::thread::sleep(std::time::Duration::from_millis(60));
+            std::thread::sleep(std::time::Duration::from_millis(250));
         }
         if progress >= 4 {
             rig.gpu.collect();

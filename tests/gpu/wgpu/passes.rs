@@ -29,7 +29,7 @@ fn each_pass_appears_once_between_its_recording_and_its_completion_with_its_arro
             let timer = trace_gpu!(rig.gpu, &encoder, "physics", "simulate", frame);
             rig.compute(&mut encoder, &timer, 2);
             let timer = trace_gpu!(rig.gpu, &encoder, "render", format_args!("draw {frame}"));
-            rig.render_pass(&mut encoder, &timer);
+            rig.render_pass(&mut encoder, timer.render());
             rig.run(encoder);
             let seen = boot_nanos();
             rig.gpu.collect();
@@ -93,7 +93,7 @@ fn record_scopes(rig: &Rig) {
         drop(pass);
 
         let timer = trace_gpu!(rig.gpu, &frame, "test", "render pass");
-        let mut pass = rig.render_pass(&mut frame, &timer);
+        let mut pass = rig.render_pass(&mut frame, timer.render());
         trace_gpu!(rig.gpu, &pass, "test", "draws").scope(&mut pass).set_stencil_reference(1);
     }
     rig.submit(encoder);
@@ -246,7 +246,7 @@ fn collect_returns_while_the_gpu_is_busy() {
         let (recording, rig) = (Recording::start(), Rig::new());
         rig.gpu.calibrate();
         rig.run(rig.timed("due for its readback", 1));
-        thread::sleep(Duration::from_millis(60));
+        thread::sleep(Duration::from_millis(250));
         rig.submit(rig.timed("long", work));
         (0..10).for_each(|_| rig.gpu.collect());
         let returned = boot_nanos();

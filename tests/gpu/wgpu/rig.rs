@@ -104,7 +104,7 @@ impl Rig {
     pub fn render_pass<'a>(
         &self,
         encoder: &'a mut wgpu::CommandEncoder,
-        timer: &GpuTimer,
+        timestamp_writes: Option<wgpu::RenderPassTimestampWrites<'_>>,
     ) -> wgpu::RenderPass<'a> {
         encoder.begin_render_pass(&wgpu::RenderPassDescriptor {
             color_attachments: &[Some(wgpu::RenderPassColorAttachment {
@@ -113,7 +113,7 @@ impl Rig {
                 resolve_target: None,
                 ops: wgpu::Operations::default(),
             })],
-            timestamp_writes: timer.render(),
+            timestamp_writes,
             ..Default::default()
         })
     }
