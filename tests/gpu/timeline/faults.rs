@@ -145,6 +145,7 @@ fn arbitrary_input_never_panics_nor_leaves_its_bounds() {
     use proptest::prelude::*;
     use proptest::test_runner::{Config, TestRunner};
 
+    type Step = (bool, u64, u64, u64, u64);
     let ticks = prop_oneof![any::<u64>(), 0..2000_u64, (u64::MAX - 2000)..];
     let step = (any::<bool>(), ticks, 0..1000_u64, 0..SECOND, 0..10 * MILLI);
     let period = prop_oneof![any::<f64>(), 0.1..100.0, Just(f64::MAX), Just(f64::MIN_POSITIVE)];
@@ -153,7 +154,7 @@ fn arbitrary_input_never_panics_nor_leaves_its_bounds() {
     let recording = crate::rows::Recording::start();
     let (base, given) = (Timestamp::now().as_boot_nanos(), std::cell::Cell::new(0));
     let config = Config { failure_persistence: None, ..Config::default() };
-    let feed = |(period, bits, steps): (f64, Option<u32>, Vec<(bool, u64, u64, u64, u64)>)| {
+    let feed = |(period, bits, steps): (f64, Option<u32>, Vec<Step>)| {
         let gpu = GpuTimeline::new("GPU", period);
         let gpu = bits.into_iter().fold(gpu, GpuTimeline::counter_bits);
         for (is_pair, ticks, length, at, room) in steps {

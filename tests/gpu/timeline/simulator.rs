@@ -135,7 +135,9 @@ impl Simulator {
     }
 
     pub fn frames(&mut self, count: u64) {
-        (0..count).for_each(|_| drop(self.frame()));
+        for _ in 0..count {
+            self.frame();
+        }
     }
 
     /// A frame whose reading is changed by `falsify`. It must be refused.
