@@ -41,8 +41,10 @@ const PATIENCE: Duration = Duration::from_secs(5);
 ///     for frame in 0..100 {
 ///         let mut encoder = device.create_command_encoder(&Default::default());
 ///         let timer = solco::trace_gpu!(gpu, &encoder, "render", "scene", frame);
-///         let timestamp_writes = timer.render();
-///         encoder.begin_render_pass(&wgpu::RenderPassDescriptor { timestamp_writes, ..*scene });
+///         encoder.begin_render_pass(&wgpu::RenderPassDescriptor {
+///             timestamp_writes: timer.render(),
+///             ..scene.clone()
+///         });
 ///         queue.submit([encoder.finish()]);
 ///         gpu.collect();
 ///     }
