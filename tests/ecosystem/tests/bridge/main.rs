@@ -1,0 +1,10 @@
+//! The `tracing` layer, as the trace processor sees its work.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bars;
+mod flows;
+mod guards;
+mod sessions;
+mod values;

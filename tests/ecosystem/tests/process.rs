@@ -1,0 +1,101 @@
+//! Process counters and metadata.
+#![cfg(target_os = "linux")]
+
+mod common;
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use common::*;
+use solco::Session;
+use solco_test_support::Trace;
+
+const MIB: f64 = (1 << 20) as f64;
+
+fn samples(trace: &mut Trace, name: &str) -> Vec<(i64, f64)> {
+    trace.rows(&format!(
+        "select ts, value from counter join process_counter_track as track on track_id = track.id
+         where name = '{name}' order by ts"
+    ))
+}
+
+/// User and system time from another source than solco's, which counts in ticks of 10 ms.
+fn cpu_millis() -> f64 {
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+    let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+    10.0 * times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>()
+}
+
+/// Returns once the drain has taken a sample that is newer than this call.
+fn await_sample(session: &Session) {
+    std::thread::sleep(Duration::from_millis(60));
+    session.flush().unwrap();
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn counters_follow_memory_and_cpu_whatever_the_filter() {
+    let turn = turn();
+    let (path, before, start) = (turn.path("trace"), cpu_millis(), Instant::now());
+    let builder = Session::builder().file(&path).categories("-*");
+    let session = builder.process_counters(true).start().unwrap();
+    let ballast = black_box(vec![1_u8; 96 << 20]);
+    while cpu_millis() < before + 300.0 {}
+    await_sample(&session);
+    drop(ballast);
+    await_sample(&session);
+    await_sample(&session);
+    session.finish().unwrap();
+    let (used, elapsed) = (cpu_millis() - before, start.elapsed());
+
+    let mut trace = Trace::load(path);
+    let memory = samples(&mut trace, "resident memory");
+    let peak = memory.iter().map(|(_, bytes)| *bytes).fold(0.0, f64::max);
+    for (_, low) in [memory[0], memory[memory.len() - 1]] {
+        assert!((90.0..110.0).contains(&((peak - low) / MIB)), "{memory:?}");
+    }
+    assert!(memory.len() as u128 <= elapsed.as_millis() / 50 + 2, "{memory:?}");
+
+    // Each value holds from its own time until the next sample's.
+    let cpu = samples(&mut trace, "CPU use");
+    let millis =
+        |((from, percent), (to, _)): (&(i64, f64), &(i64, f64))| (to - from) as f64 * percent / 1e8;
+    let area: f64 = cpu.iter().zip(&memory[1..]).map(millis).sum();
+    assert!((area - used).abs() < 50.0, "{area} ms in the trace, {used} ms in /proc");
+    assert!(cpu.iter().any(|(_, percent)| *percent < 10.0), "{cpu:?}");
+    let units = trace.lines("select name, unit from counter_track order by name");
+    assert_eq!(units, ["CPU use|% of a core", "resident memory|bytes"]);
+}
+
+fn metadata(trace: &mut Trace) -> Vec<(String, String)> {
+    trace.rows("select substr(name, 4) as key, str_value from metadata where name glob 'cr-*' order by key")
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_plain_trace_says_how_it_was_made_and_has_no_counters() {
+    let mut trace = record(|| ());
+    assert_eq!(trace.count("counter"), 0);
+    let (keys, values): (Vec<_>, Vec<_>) = metadata(&mut trace).into_iter().unzip();
+    assert_eq!(keys, ["solco.clock", "solco.command_line", "solco.version"]);
+    assert!(["rdtsc", "cntvct_el0", "CLOCK_BOOTTIME"].contains(&&*values[0]), "{values:?}");
+    assert!(std::env::args().all(|argument| values[1].contains(&argument)), "{values:?}");
+    let manifest = include_str!("../../../Cargo.toml");
+    assert!(manifest.contains(&format!("\nversion = {:?}\n", values[2])), "{values:?}");
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn the_users_metadata_adds_replaces_removes_and_is_cut() {
+    let builder = Session::builder()
+        .metadata("level", "cave")
+        .metadata("level", 7)
+        .metadata("long", "€".repeat(5000))
+        .metadata("solco.clock", "")
+        .metadata("solco.version", "")
+        .metadata("solco.command_line", "hidden");
+    let long = format!("{}…[cut]", "€".repeat(4096 / 3));
+    let expected = [("level", "7"), ("long", &long), ("solco.command_line", "hidden")];
+    let expected = expected.map(|(key, value)| (key.to_owned(), value.to_owned()));
+    assert_eq!(metadata(&mut record_with(builder, || ())), expected);
+}
