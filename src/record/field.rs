@@ -36,6 +36,7 @@ pub trait Out {
 }
 
 impl Out for Vec<u8> {
+    #[inline]
     fn word(&mut self, word: u64) {
         self.extend_from_slice(&word.to_ne_bytes());
     }

@@ -132,7 +132,9 @@ impl Held {
     /// Adds `fields`, cut to the room that is left, or else counts them as lost.
     pub fn push(&mut self, fields: impl Fields) {
         let room = MAX_HELD_WORDS - self.0.0.len() / 8;
-        let limit = limit_to_fit(&|limit| fields.words(limit), room);
+        let limit = (fields.words(MAX_VALUE_BYTES) <= room)
+            .then_some(MAX_VALUE_BYTES)
+            .or_else(|| limit_to_fit(&|limit| fields.words(limit), room));
         match limit.filter(|limit| self.0.reserve(8 * fields.words(*limit))) {
             Some(limit) => fields.put(&mut self.0.0, limit),
             None => writer::count_lost_argument(),
