@@ -38,7 +38,7 @@ thread_local! {
 }
 
 /// Skips `work` at thread exit, and when an allocator that traces re-enters it.
-#[inline]
+#[inline(always)]
 fn with_stack<R>(work: impl FnOnce(&mut Stack) -> R) -> Option<R> {
     let result = STACK.try_with(|stack| {
         let mut stack = stack.try_borrow_mut().ok()?;

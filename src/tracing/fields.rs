@@ -32,8 +32,8 @@ pub(super) trait Keep {
 /// The values that a span or an event is made with.
 pub(super) struct Initial {
     pub values: Held,
-    /// A `Name` field, if the site has a title field and that has a value.
-    pub title: Held,
+    /// Whether `values` has a `Name` field, from the site's title field.
+    pub has_title: bool,
     site: &'static Site,
     only_title: bool,
     /// The index of the field that the callsite's next key names.
@@ -43,7 +43,7 @@ pub(super) struct Initial {
 impl Initial {
     #[inline]
     pub fn new(site: &'static Site, only_title: bool) -> Self {
-        Self { values: Held::new(), title: Held::new(), site, only_title, next: 0 }
+        Self { values: Held::new(), has_title: false, site, only_title, next: 0 }
     }
 }
 
@@ -62,9 +62,7 @@ impl Keep for Initial {
 
     #[inline]
     fn keep_text(&mut self, field: &Field, value: Text<'_>) {
-        if let Some(title) = title_from(self.site, field, value) {
-            self.title = title;
-        }
+        self.has_title |= push_title(&mut self.values, self.site, field, value);
         self.keep(field, value);
     }
 
@@ -108,13 +106,14 @@ impl Fields for Late {
 /// The values of one call of `record`.
 pub(super) struct Update {
     pub values: Late,
-    pub title: Option<Held>,
+    /// A `Name` field, or empty.
+    pub title: Held,
     site: &'static Site,
 }
 
 impl Update {
     pub fn new(site: &'static Site) -> Self {
-        Self { values: Late::default(), title: None, site }
+        Self { values: Late::default(), title: Held::new(), site }
     }
 }
 
@@ -126,7 +125,7 @@ impl Keep for Update {
     }
 
     fn keep_text(&mut self, field: &Field, value: Text<'_>) {
-        self.title = title_from(self.site, field, value).or(self.title.take());
+        push_title(&mut self.title, self.site, field, value);
         self.keep(field, value);
     }
 }
@@ -135,18 +134,19 @@ fn key(field: &Field) -> Text<'static> {
     text(Tag::Key, field.name().trim_start_matches("r#"))
 }
 
+/// Adds a `Name` field if `field` is the site's title field, and returns whether it is.
 #[inline]
-fn title_from(site: &Site, field: &Field, value: Text<'_>) -> Option<Held> {
-    let source = site.title.filter(|it| it.index == field.index() && !value.bytes.is_empty())?;
-    let mut title = Held::new();
-    match source.prefix {
-        None => title.push(Text { tag: Tag::Name, ..value }),
-        Some(prefix) => {
+fn push_title(held: &mut Held, site: &Site, field: &Field, value: Text<'_>) -> bool {
+    let title = site.title.filter(|it| it.index == field.index() && !value.bytes.is_empty());
+    match title.map(|title| title.prefix) {
+        None => return false,
+        Some(None) => held.push(Text { tag: Tag::Name, ..value }),
+        Some(Some(prefix)) => {
             let value = String::from_utf8_lossy(value.bytes);
-            title.push(Formatted::new(Tag::Name, format_args!("{prefix}: {value}")));
+            held.push(Formatted::new(Tag::Name, format_args!("{prefix}: {value}")));
         }
     }
-    Some(title)
+    true
 }
 
 /// A visitor that hands each value on with its type.

@@ -1,14 +1,11 @@
 //! What the layer does at each of the subscriber's calls.
 
-use std::sync::Arc;
-
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Event, Subscriber};
 use tracing_log::NormalizeEvent;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
-use super::bar::Bar;
 use super::fields::{Initial, Typed, Update};
 use super::site::Site;
 use super::span::{SpanState, arrow};
@@ -19,22 +16,22 @@ use crate::record::{clock, registry, writer};
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        if attributes.fields().is_empty() && self.bars != Bars::All {
+            return;
+        }
         let site = Site::of(attributes.metadata());
         let is_on = site.named.enabled().is_some();
-        let wants_bar = is_on && self.bars == Bars::All;
         // A title is kept even while the category is off: bevy makes its spans once, at start-up.
-        let has_values = if is_on { site.fields != 0 } else { site.title.is_some() };
-        if !has_values && !wants_bar {
+        if !is_on && site.title.is_none() {
             return;
         }
         let mut initial = Initial::new(site, !is_on);
         attributes.record(&mut Typed(&mut initial));
-        let Some(span) = context.span(id) else { return };
-        let mut state = SpanState::new(site, initial);
-        if wants_bar {
-            state.begin_bar(enclosing_bar(&span), None);
+        let Some(span) = &context.span(id) else { return };
+        span.extensions_mut().replace(SpanState::new(site, initial));
+        if is_on && self.bars == Bars::All {
+            begin_nested_bar(span, site);
         }
-        span.extensions_mut().replace(state);
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
@@ -62,9 +59,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        let scope = watched(id, &context).map(|(span, site)| self.begin_slice(&span, site));
+        let mut scope = OpenScope::NONE;
+        if registry::is_active()
+            && let Some(span) = &context.span(id)
+        {
+            scope = self.begin_slice(span);
+        }
         // Also without a slice, or the exit would look like one on another thread.
-        entered::push(id, scope.unwrap_or(OpenScope::NONE));
+        entered::push(id, scope);
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
@@ -84,23 +86,21 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         }
         let mut initial = Initial::new(site, false);
         event.record(&mut Typed(&mut initial));
-        if let Some(ticket) = site.callsite(!initial.title.is_empty()).enabled() {
+        if let Some(ticket) = site.callsite(initial.has_title).enabled() {
             entered::catch_up();
-            let fields = ((&initial.title, site.level()), &initial.values);
+            let fields = (site.level(), &initial.values);
             writer::event(ticket, Kind::Instant, flag::LOCATED, clock::ticks, fields);
         }
     }
 }
 
 impl Layer {
-    #[inline]
-    fn begin_slice<'a, S: LookupSpan<'a>>(
-        &self,
-        span: &SpanRef<'a, S>,
-        site: &'static Site,
-    ) -> OpenScope {
+    #[inline(always)]
+    fn begin_slice<'a, S: LookupSpan<'a>>(&self, span: &SpanRef<'a, S>) -> OpenScope {
+        let site = Site::of(span.metadata());
+        let Some(ticket) = site.named.enabled() else { return OpenScope::NONE };
         if !entered::catch_up() {
-            site.named.enabled().inspect(|ticket| writer::count_lost_event(*ticket));
+            writer::count_lost_event(ticket);
             return OpenScope::NONE;
         }
         if site.changes_threads() {
@@ -108,19 +108,23 @@ impl Layer {
             with_state(span, site, |state| state.begin_bar(None, None));
             return OpenScope::NONE;
         }
-        let (needs_bar, scope) = with_state(span, site, |state| {
-            (self.bars != Bars::OnlyIfNeeded && state.was_entered_without_bar(), state.enter())
-        });
+        let mut extensions = span.extensions_mut();
+        let Some(state) = extensions.get_mut::<SpanState>() else {
+            let (state, scope) = SpanState::enter_without_fields(site, ticket);
+            extensions.replace(state);
+            return scope;
+        };
+        let needs_bar = self.bars != Bars::OnlyIfNeeded && state.was_entered_without_bar();
+        let scope = state.enter();
+        drop(extensions);
         if needs_bar {
-            let parent = enclosing_bar(span);
-            with_state(span, site, |state| state.begin_bar(parent, None));
+            begin_nested_bar(span, site);
         }
         scope
     }
 }
 
 /// The span and its site, if its category is on.
-#[inline]
 fn watched<'a, S: Subscriber + for<'b> LookupSpan<'b>>(
     id: &Id,
     context: &'a Context<'_, S>,
@@ -130,8 +134,7 @@ fn watched<'a, S: Subscriber + for<'b> LookupSpan<'b>>(
     site.named.enabled().map(|_| (span, site))
 }
 
-/// A span without fields, or from before the session, gets its state only here.
-#[inline]
+/// A span without fields, or from before the session, has no state until it needs one.
 fn with_state<'a, S: LookupSpan<'a>, R>(
     span: &SpanRef<'a, S>,
     site: &'static Site,
@@ -147,11 +150,13 @@ fn with_state<'a, S: LookupSpan<'a>, R>(
     result
 }
 
-/// The bar of the span's parent, if that is entered here: the parent awaits the span's future,
-/// and did not just spawn it.
-fn enclosing_bar<'a, S: LookupSpan<'a>>(span: &SpanRef<'a, S>) -> Option<Arc<Bar>> {
-    let parent = span.parent().filter(|parent| entered::open_slice(&parent.id()).is_some())?;
-    parent.extensions().get::<SpanState>()?.bar()
+/// Begins the span's bar, in its parent's if the parent is entered here: it then awaits the span's
+/// future, and did not just spawn it.
+#[inline(never)]
+fn begin_nested_bar<'a, S: LookupSpan<'a>>(span: &SpanRef<'a, S>, site: &'static Site) {
+    let parent = span.parent().filter(|parent| entered::open_slice(&parent.id()).is_some());
+    let bar = parent.and_then(|parent| parent.extensions().get::<SpanState>()?.bar());
+    with_state(span, site, |state| state.begin_bar(bar, None));
 }
 
 /// Deals with a guard that was held across `.await`, and has moved here with its task.

@@ -1,5 +1,6 @@
 //! What the layer keeps with a span. The registry drops it when the span closes.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use super::bar::Bar;
@@ -11,22 +12,30 @@ use crate::record::layout::{Group, OpenScope, Tag, flag};
 use crate::record::scratch::Held;
 use crate::record::{Ticket, clock, ids, writer};
 
+/// Small, because the registry moves it into a box of its own for every span.
 pub(super) struct SpanState {
     site: &'static Site,
     /// Ties the span's slices to its bar. `tracing` reuses its own ids.
     id: u64,
-    title: Held,
     initial: Held,
-    late: Late,
-    /// Arrows that wait for the next slice.
-    arrows: Held,
-    /// Whether a value was recorded that no slice has shown.
-    has_unshown_values: bool,
-    /// The session that the fields below are about.
+    has_title: bool,
+    /// The session that `first_entry`, `has_begun_bar` and the bar are about.
     generation: u32,
-    first_entry: Option<u64>,
+    first_entry: Option<NonZeroU64>,
     /// Set even if the begin is lost, so that the loss counts once.
     has_begun_bar: bool,
+    extras: Option<Box<Extras>>,
+}
+
+/// What a span that is only entered and closed never needs.
+struct Extras {
+    /// A `Name` field that was recorded later, or empty.
+    title: Held,
+    late: Late,
+    /// Whether `late` has a value that no slice has shown.
+    has_unshown_values: bool,
+    /// Arrows that wait for the next slice.
+    arrows: Held,
     bar: Option<Arc<Bar>>,
 }
 
@@ -36,39 +45,75 @@ pub(super) fn arrow(flow: Flow) -> Number {
     number(Tag::Flow, flow.id())
 }
 
+#[inline(always)]
+fn own_fields(site: &Site, id: u64) -> impl Fields {
+    (site.level(), number(Tag::Unsigned, id))
+}
+
 impl SpanState {
     #[inline]
-    pub fn new(site: &'static Site, Initial { title, values, .. }: Initial) -> Self {
+    pub fn new(site: &'static Site, Initial { has_title, values, .. }: Initial) -> Self {
         Self {
             site,
             id: ids::next(),
-            title,
             initial: values,
-            late: Late::default(),
-            arrows: Held::new(),
-            has_unshown_values: false,
+            has_title,
             generation: 0,
             first_entry: None,
             has_begun_bar: false,
-            bar: None,
+            extras: None,
         }
+    }
+
+    /// The same as `new` and `enter`, but the state is not written in pieces and then moved, which
+    /// stalls the processor.
+    #[inline(always)]
+    pub fn enter_without_fields(site: &'static Site, ticket: Ticket) -> (Self, OpenScope) {
+        let id = ids::next();
+        let (scope, ticks) = writer::begin_scope(ticket, flag::LOCATED, own_fields(site, id));
+        let state = Self {
+            site,
+            id,
+            initial: Held::new(),
+            has_title: false,
+            generation: ticket.generation(),
+            first_entry: NonZeroU64::new(ticks),
+            has_begun_bar: false,
+            extras: None,
+        };
+        (state, scope)
+    }
+
+    fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_with(|| {
+            let (title, arrows, late) = (Held::new(), Held::new(), Late::default());
+            Box::new(Extras { title, late, has_unshown_values: false, arrows, bar: None })
+        })
     }
 
     /// A ticket, if the span's category is on. Forgets what an earlier session saw.
     #[inline]
     fn ticket(&mut self) -> Option<Ticket> {
-        let ticket = self.site.callsite(!self.title.is_empty()).enabled()?;
+        let ticket = self.site.callsite(self.has_title).enabled()?;
         if self.generation != ticket.generation() {
             self.generation = ticket.generation();
-            (self.first_entry, self.has_begun_bar, self.bar) = (None, false, None);
+            (self.first_entry, self.has_begun_bar) = (None, false);
+            if let Some(extras) = &mut self.extras {
+                extras.bar = None;
+            }
         }
         Some(ticket)
     }
 
     #[inline]
-    fn fields(&self) -> impl Fields {
-        let own = (self.site.level(), number(Tag::Unsigned, self.id));
-        ((&self.title, own), (&self.initial, &self.late))
+    fn first_fields(&self) -> impl Fields {
+        (own_fields(self.site, self.id), &self.initial)
+    }
+
+    /// The first name and the last value of a key are the ones that count.
+    fn all_fields(&self) -> impl Fields {
+        let extras = self.extras.as_deref();
+        ((extras.map(|it| &it.title), self.first_fields()), extras.map(|it| &it.late))
     }
 
     /// Whether this session has seen the span entered, and has no bar for it.
@@ -78,20 +123,30 @@ impl SpanState {
     }
 
     pub fn bar(&self) -> Option<Arc<Bar>> {
-        self.bar.clone()
+        self.extras.as_ref()?.bar.clone()
     }
 
     /// Begins a slice on this thread.
     #[inline]
     pub fn enter(&mut self) -> OpenScope {
         let Some(ticket) = self.ticket() else { return OpenScope::NONE };
-        let (scope, ticks) =
-            writer::begin_scope(ticket, flag::LOCATED, (self.fields(), &self.arrows));
-        if scope.is_recorded() {
-            self.first_entry.get_or_insert(ticks);
-            (self.arrows, self.has_unshown_values) = (Held::new(), false);
-        }
+        let (scope, ticks) = match self.extras {
+            None => writer::begin_scope(ticket, flag::LOCATED, self.first_fields()),
+            Some(_) => self.begin_with_extras(ticket),
+        };
+        // The ticks are 0 if the slice was lost.
+        self.first_entry = self.first_entry.or(NonZeroU64::new(ticks));
         scope
+    }
+
+    #[inline(never)]
+    fn begin_with_extras(&mut self, ticket: Ticket) -> (OpenScope, u64) {
+        let arrows = self.extras.as_ref().map(|extras| &extras.arrows);
+        let begun = writer::begin_scope(ticket, flag::LOCATED, (self.all_fields(), arrows));
+        if let Some(extras) = self.extras.as_mut().filter(|_| begun.0.is_recorded()) {
+            (extras.arrows, extras.has_unshown_values) = (Held::new(), false);
+        }
+        begun
     }
 
     /// Begins the bar, at the first entry or else now, unless it has begun.
@@ -101,22 +156,23 @@ impl SpanState {
         };
         if !std::mem::replace(&mut self.has_begun_bar, true) {
             let group = Group::new(named.callsite(), Group::SHARED_LANE);
-            let start = self.first_entry.unwrap_or_else(clock::ticks);
-            self.bar = Bar::begin(ticket, group, parent, start, (self.fields(), arrow));
+            let start = self.first_entry.map_or_else(clock::ticks, NonZeroU64::get);
+            self.extras().bar =
+                Bar::begin(ticket, group, parent, start, (self.all_fields(), arrow));
         }
     }
 
     /// Keeps values for later slices and for the bar's end, and adds them to `open_slice`.
     pub fn record(&mut self, update: Update, open_slice: Option<OpenScope>) {
+        self.has_title |= !update.title.is_empty();
+        let extras = self.extras();
         match open_slice {
-            Some(scope) => {
-                update.values.each().for_each(|value| writer::scope_arguments(scope, value));
-            }
-            None => self.has_unshown_values = true,
+            Some(scope) => update.values.each().for_each(|it| writer::scope_arguments(scope, it)),
+            None => extras.has_unshown_values = true,
         }
-        self.late.update(update.values);
-        if let Some(title) = update.title {
-            self.title = title;
+        extras.late.update(update.values);
+        if !update.title.is_empty() {
+            extras.title = update.title;
         }
     }
 
@@ -124,7 +180,7 @@ impl SpanState {
     pub fn start_arrow(&mut self, flow: Flow) {
         if self.was_entered_without_bar() {
             self.begin_bar(None, Some(arrow(flow)));
-        } else if let Some(bar) = &self.bar {
+        } else if let Some(bar) = self.bar() {
             bar.add_to_end(arrow(flow));
         } else {
             self.await_arrow(flow);
@@ -133,17 +189,20 @@ impl SpanState {
 
     /// Puts one end of an arrow on the next slice.
     pub fn await_arrow(&mut self, flow: Flow) {
-        self.arrows.push(arrow(flow));
+        self.extras().arrows.push(arrow(flow));
     }
 
     /// Gives the bar what no slice will show any more.
     #[inline(never)]
     fn close(&mut self) {
-        if self.was_entered_without_bar() {
+        let extras = self.extras();
+        if (extras.has_unshown_values || !extras.arrows.is_empty())
+            && self.was_entered_without_bar()
+        {
             self.begin_bar(None, None);
         }
-        if let Some(bar) = &self.bar {
-            bar.add_to_end((&self.late, &self.arrows));
+        if let Extras { bar: Some(bar), late, arrows, .. } = &*self.extras() {
+            bar.add_to_end((late, arrows));
         }
     }
 }
@@ -151,7 +210,7 @@ impl SpanState {
 impl Drop for SpanState {
     #[inline]
     fn drop(&mut self) {
-        if self.bar.is_some() || self.has_unshown_values || !self.arrows.is_empty() {
+        if self.extras.is_some() {
             self.close();
         }
     }
