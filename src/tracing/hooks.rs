@@ -4,7 +4,7 @@ use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Event, Subscriber};
 use tracing_log::NormalizeEvent;
 use tracing_subscriber::layer::Context;
-use tracing_subscriber::registry::{LookupSpan, SpanRef};
+use tracing_subscriber::registry::LookupSpan;
 
 use super::fields::{Initial, Typed, Update};
 use super::site::Site;
@@ -14,65 +14,83 @@ use crate::Flow;
 use crate::record::layout::{Kind, OpenScope, flag};
 use crate::record::{clock, registry, writer};
 
+/// A subscriber that knows each span's metadata and parent.
+trait Registry: Subscriber + for<'a> LookupSpan<'a> {}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Registry for S {}
+
 impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        if attributes.fields().is_empty() && self.bars != Bars::All {
-            return;
-        }
         let site = Site::of(attributes.metadata());
         let is_on = site.named.enabled().is_some();
         // A title is kept even while the category is off: bevy makes its spans once, at start-up.
         if !is_on && site.title.is_none() {
             return;
         }
-        let mut initial = Initial::new(site, !is_on);
-        attributes.record(&mut Typed(&mut initial));
-        let Some(span) = &context.span(id) else { return };
-        span.extensions_mut().replace(SpanState::new(site, initial));
+        if site.fields == 0 {
+            self.spans.lock(id).insert(id, || SpanState::without_fields(site));
+        } else {
+            let mut initial = Initial::new(site, !is_on);
+            attributes.record(&mut Typed(&mut initial));
+            self.spans.lock(id).insert(id, || SpanState::new(site, initial));
+        }
         if is_on && self.bars == Bars::All {
-            begin_nested_bar(span, site);
+            self.begin_nested_bar(id, &context);
         }
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
-        let Some((span, site)) = watched(id, &context) else { return };
+        let Some(site) = site_if_on(id, &context) else { return };
         let mut update = Update::new(site);
         values.record(&mut Typed(&mut update));
         let open_slice = entered::open_slice(id);
-        with_state(&span, site, |state| state.record(update, open_slice));
+        self.with_state(id, &context, |state| state.record(update, open_slice));
     }
 
     fn on_follows_from(&self, effect: &Id, cause: &Id, context: Context<'_, S>) {
-        let (Some(effect), Some(cause)) = (watched(effect, &context), watched(cause, &context))
-        else {
+        if [cause, effect].iter().any(|id| site_if_on(id, &context).is_none()) {
             return;
-        };
+        }
         let flow = Flow::new();
-        let attach = |(span, site): (SpanRef<'_, S>, _), otherwise: fn(&mut SpanState, Flow)| {
-            match entered::open_slice(&span.id()) {
-                Some(scope) => writer::scope_arguments(scope, arrow(flow)),
-                None => with_state(&span, site, |state| otherwise(state, flow)),
-            }
+        let attach = |id, otherwise: fn(&mut SpanState, Flow)| match entered::open_slice(id) {
+            Some(scope) => writer::scope_arguments(scope, arrow(flow)),
+            None => _ = self.with_state(id, &context, |state| otherwise(state, flow)),
         };
         attach(cause, SpanState::start_arrow);
         attach(effect, SpanState::await_arrow);
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        let mut scope = OpenScope::NONE;
-        if registry::is_active()
-            && let Some(span) = &context.span(id)
-        {
-            scope = self.begin_slice(span);
+        let (mut scope, mut needs_bar) = (OpenScope::NONE, false);
+        if registry::is_active() {
+            let can_end_it = entered::catch_up();
+            self.with_state(id, &context, |state| {
+                if !can_end_it {
+                    state.site.named.enabled().inspect(|ticket| writer::count_lost_event(*ticket));
+                } else if state.site.changes_threads() {
+                    // Its slice would stay open on this thread, with other tasks' slices inside.
+                    state.begin_bar(None, None);
+                } else {
+                    needs_bar = state.was_entered_without_bar();
+                    scope = state.enter();
+                }
+            });
         }
         // Also without a slice, or the exit would look like one on another thread.
         entered::push(id, scope);
+        if needs_bar && self.bars != Bars::OnlyIfNeeded {
+            self.begin_nested_bar(id, &context);
+        }
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         if !entered::exit(id) {
-            exit_elsewhere(id, &context);
+            self.exit_elsewhere(id, &context);
         }
+    }
+
+    fn on_close(&self, id: Id, _: Context<'_, S>) {
+        self.spans.lock(&id).remove(&id);
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
@@ -95,80 +113,51 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
 }
 
 impl Layer {
+    /// Calls `work` with the span's state. A span that was made while its category was off gets
+    /// one here, without its fields, once the category is on.
     #[inline(always)]
-    fn begin_slice<'a, S: LookupSpan<'a>>(&self, span: &SpanRef<'a, S>) -> OpenScope {
-        let site = Site::of(span.metadata());
-        let Some(ticket) = site.named.enabled() else { return OpenScope::NONE };
-        if !entered::catch_up() {
-            writer::count_lost_event(ticket);
-            return OpenScope::NONE;
-        }
-        if site.changes_threads() {
-            // Its slice would stay open on this thread, with other tasks' slices inside it.
-            with_state(span, site, |state| state.begin_bar(None, None));
-            return OpenScope::NONE;
-        }
-        let mut extensions = span.extensions_mut();
-        let Some(state) = extensions.get_mut::<SpanState>() else {
-            let (state, scope) = SpanState::enter_without_fields(site, ticket);
-            extensions.replace(state);
-            return scope;
+    fn with_state<R>(
+        &self,
+        id: &Id,
+        context: &Context<'_, impl Registry>,
+        work: impl FnOnce(&mut SpanState) -> R,
+    ) -> Option<R> {
+        let mut shard = self.spans.lock(id);
+        let state = match shard.get(id) {
+            Some(state) => state,
+            None => {
+                let site = site_if_on(id, context)?;
+                shard.insert(id, || SpanState::without_fields(site))
+            }
         };
-        let needs_bar = self.bars != Bars::OnlyIfNeeded && state.was_entered_without_bar();
-        let scope = state.enter();
-        drop(extensions);
-        if needs_bar {
-            begin_nested_bar(span, site);
-        }
-        scope
+        Some(work(state))
     }
-}
 
-/// The span and its site, if its category is on.
-fn watched<'a, S: Subscriber + for<'b> LookupSpan<'b>>(
-    id: &Id,
-    context: &'a Context<'_, S>,
-) -> Option<(SpanRef<'a, S>, &'static Site)> {
-    let span = registry::is_active().then(|| context.span(id))??;
-    let site = Site::of(span.metadata());
-    site.named.enabled().map(|_| (span, site))
-}
-
-/// A span without fields, or from before the session, has no state until it needs one.
-fn with_state<'a, S: LookupSpan<'a>, R>(
-    span: &SpanRef<'a, S>,
-    site: &'static Site,
-    work: impl FnOnce(&mut SpanState) -> R,
-) -> R {
-    let mut extensions = span.extensions_mut();
-    if let Some(state) = extensions.get_mut() {
-        return work(state);
+    /// Begins the span's bar, in its parent's if the parent is entered here: it then awaits the
+    /// span's future, and did not just spawn it.
+    #[inline(never)]
+    fn begin_nested_bar(&self, id: &Id, context: &Context<'_, impl Registry>) {
+        let parent = context.span(id).and_then(|span| Some(span.parent()?.id()));
+        let parent = parent.filter(|parent| entered::open_slice(parent).is_some());
+        let bar = parent.and_then(|parent| self.spans.lock(&parent).get(&parent)?.bar());
+        self.with_state(id, context, |state| state.begin_bar(bar, None));
     }
-    let mut state = SpanState::new(site, Initial::new(site, false));
-    let result = work(&mut state);
-    extensions.replace(state);
-    result
-}
 
-/// Begins the span's bar, in its parent's if the parent is entered here: it then awaits the span's
-/// future, and did not just spawn it.
-#[inline(never)]
-fn begin_nested_bar<'a, S: LookupSpan<'a>>(span: &SpanRef<'a, S>, site: &'static Site) {
-    let parent = span.parent().filter(|parent| entered::open_slice(&parent.id()).is_some());
-    let bar = parent.and_then(|parent| parent.extensions().get::<SpanState>()?.bar());
-    with_state(span, site, |state| state.begin_bar(bar, None));
-}
-
-/// Deals with a guard that was held across `.await`, and has moved here with its task.
-#[cold]
-fn exit_elsewhere<S: Subscriber + for<'a> LookupSpan<'a>>(id: &Id, context: &Context<'_, S>) {
-    entered::post_exit(id);
-    if let Some((span, site)) = watched(id, context) {
-        site.note_change_of_threads();
-        with_state(&span, site, |state| {
+    /// Deals with a guard that was held across `.await`, and has moved here with its task.
+    #[cold]
+    fn exit_elsewhere(&self, id: &Id, context: &Context<'_, impl Registry>) {
+        entered::post_exit(id);
+        self.with_state(id, context, |state| {
+            state.site.note_change_of_threads();
             if state.was_entered_without_bar() {
                 state.begin_bar(None, None);
             }
         });
     }
+}
+
+#[inline(never)]
+fn site_if_on(id: &Id, context: &Context<'_, impl Registry>) -> Option<&'static Site> {
+    let site = Site::of(registry::is_active().then(|| context.metadata(id))??);
+    site.named.enabled().map(|_| site)
 }

@@ -28,6 +28,9 @@ mod fields;
 mod hooks;
 mod site;
 mod span;
+mod table;
+
+use std::fmt;
 
 /// A layer with the default settings.
 pub fn layer() -> Layer {
@@ -36,10 +39,11 @@ pub fn layer() -> Layer {
 
 /// What [`layer`] gives: a [`tracing_subscriber::Layer`] for any subscriber that is built on a
 /// [`Registry`](tracing_subscriber::Registry).
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 #[must_use = "a layer records nothing until it is added to a subscriber"]
 pub struct Layer {
     bars: Bars,
+    spans: table::SpanTable,
 }
 
 impl Layer {
@@ -52,7 +56,13 @@ impl Layer {
     /// let layer = layer().bars(Bars::OnlyIfNeeded);
     /// ```
     pub fn bars(self, bars: Bars) -> Self {
-        Self { bars }
+        Self { bars, ..self }
+    }
+}
+
+impl fmt::Debug for Layer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Layer").field("bars", &self.bars).finish_non_exhaustive()
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the layer keeps with a span. The registry drops it when the span closes.
+//! What the layer keeps with a span. It is dropped when the span closes.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -12,9 +12,8 @@ use crate::record::layout::{Group, OpenScope, Tag, flag};
 use crate::record::scratch::Held;
 use crate::record::{Ticket, clock, ids, writer};
 
-/// Small, because the registry moves it into a box of its own for every span.
 pub(super) struct SpanState {
-    site: &'static Site,
+    pub site: &'static Site,
     /// Ties the span's slices to its bar. `tracing` reuses its own ids.
     id: u64,
     initial: Held,
@@ -45,13 +44,8 @@ pub(super) fn arrow(flow: Flow) -> Number {
     number(Tag::Flow, flow.id())
 }
 
-#[inline(always)]
-fn own_fields(site: &Site, id: u64) -> impl Fields {
-    (site.level(), number(Tag::Unsigned, id))
-}
-
 impl SpanState {
-    #[inline]
+    #[inline(always)]
     pub fn new(site: &'static Site, Initial { has_title, values, .. }: Initial) -> Self {
         Self {
             site,
@@ -65,23 +59,9 @@ impl SpanState {
         }
     }
 
-    /// The same as `new` and `enter`, but the state is not written in pieces and then moved, which
-    /// stalls the processor.
     #[inline(always)]
-    pub fn enter_without_fields(site: &'static Site, ticket: Ticket) -> (Self, OpenScope) {
-        let id = ids::next();
-        let (scope, ticks) = writer::begin_scope(ticket, flag::LOCATED, own_fields(site, id));
-        let state = Self {
-            site,
-            id,
-            initial: Held::new(),
-            has_title: false,
-            generation: ticket.generation(),
-            first_entry: NonZeroU64::new(ticks),
-            has_begun_bar: false,
-            extras: None,
-        };
-        (state, scope)
+    pub fn without_fields(site: &'static Site) -> Self {
+        Self::new(site, Initial::new(site, false))
     }
 
     fn extras(&mut self) -> &mut Extras {
@@ -107,7 +87,7 @@ impl SpanState {
 
     #[inline]
     fn first_fields(&self) -> impl Fields {
-        (own_fields(self.site, self.id), &self.initial)
+        ((self.site.level(), number(Tag::Unsigned, self.id)), &self.initial)
     }
 
     /// The first name and the last value of a key are the ones that count.
@@ -127,7 +107,7 @@ impl SpanState {
     }
 
     /// Begins a slice on this thread.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self) -> OpenScope {
         let Some(ticket) = self.ticket() else { return OpenScope::NONE };
         let (scope, ticks) = match self.extras {
