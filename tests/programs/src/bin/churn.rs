@@ -2,7 +2,7 @@
 //! rounds and after all of them.
 
 use solco::prelude::*;
-use solco_test_support::process_status;
+use solco_test_programs::process_status;
 
 fn holdings() -> String {
     let descriptors = std::fs::read_dir("/proc/self/fd").unwrap().count();

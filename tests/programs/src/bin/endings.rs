@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use solco::prelude::*;
-use solco_test_support::boot_nanos;
+use solco_test_programs::boot_nanos;
 
 fn main() -> Result<(), solco::Error> {
     let session = Session::from_env()?;

@@ -1,0 +1,23 @@
+//! What the programs ask of the OS. They cannot use solco-test-support: `cargo package --workspace`
+//! refuses a dependency on a crate that is not published, except for tests.
+#![allow(unsafe_code)]
+
+/// The boot clock, in nanoseconds.
+pub fn boot_nanos() -> i64 {
+    #[cfg(not(target_vendor = "apple"))]
+    use libc::CLOCK_BOOTTIME as CLOCK;
+    #[cfg(target_vendor = "apple")]
+    use libc::CLOCK_UPTIME_RAW as CLOCK;
+
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    unsafe { libc::clock_gettime(CLOCK, &mut time) };
+    time.tv_sec * 1_000_000_000 + time.tv_nsec
+}
+
+/// A number from /proc/self/status, such as `VmRSS`, which is in KiB.
+pub fn process_status(name: &str) -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
+    line.trim_end_matches("kB").trim().parse().unwrap()
+}
