@@ -118,7 +118,8 @@ impl<T: Value> Value for Option<T> {
 
     #[inline(always)]
     fn capture(&self) -> Self::Captured<'_> {
-        Optional(self.as_ref().map(T::capture))
+        // Rust 1.89 refuses `T::capture` in place of the closure.
+        Optional(self.as_ref().map(|value| value.capture()))
     }
 }
 
