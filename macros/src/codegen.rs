@@ -9,7 +9,7 @@ use crate::args::Arguments;
 
 pub(crate) fn instrument(arguments: Arguments, mut function: ItemFn) -> syn::Result<TokenStream> {
     let signature = &function.sig;
-    if let Some(keyword) = signature.constness {
+    if let Some(keyword) = &signature.constness {
         return Err(syn::Error::new_spanned(keyword, "a `const fn` cannot be traced"));
     }
     let Arguments { category, name, rest } = arguments;
