@@ -138,15 +138,7 @@ fn key(field: &Field) -> Text<'static> {
 #[inline]
 fn push_title(held: &mut Held, site: &Site, field: &Field, value: Text<'_>) -> bool {
     let title = site.title.filter(|it| it.index == field.index() && !value.bytes.is_empty());
-    match title.map(|title| title.prefix) {
-        None => return false,
-        Some(None) => held.push(Text { tag: Tag::Name, ..value }),
-        Some(Some(prefix)) => {
-            let value = String::from_utf8_lossy(value.bytes);
-            held.push(Formatted::new(Tag::Name, format_args!("{prefix}: {value}")));
-        }
-    }
-    true
+    title.inspect(|title| title.push(held, value)).is_some()
 }
 
 /// A visitor that hands each value on with its type.

@@ -71,7 +71,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
                     // Its slice would stay open on this thread, with other tasks' slices inside.
                     state.begin_bar(None, None);
                 } else {
-                    needs_bar = state.was_entered_without_bar();
+                    needs_bar = state.site.may_be_future && state.was_entered_without_bar();
                     scope = state.enter();
                 }
             });

@@ -29,6 +29,7 @@ mod hooks;
 mod site;
 mod span;
 mod table;
+mod title;
 
 use std::fmt;
 
@@ -52,7 +53,7 @@ impl Layer {
     /// ```
     /// use solco::tracing::{Bars, layer};
     ///
-    /// // A game engine enters each system's span once a frame, for as long as it runs.
+    /// // This program enters the same few spans again and again, and has no futures.
     /// let layer = layer().bars(Bars::OnlyIfNeeded);
     /// ```
     pub fn bars(self, bars: Bars) -> Self {
@@ -72,6 +73,7 @@ impl fmt::Debug for Layer {
 pub enum Bars {
     /// Spans that are entered more than once, as every instrumented future's is: for each poll,
     /// and to be dropped. The bar starts at the first entry, and is written at the second.
+    /// bevy_ecs's spans are left out, since it enters the same ones in every frame.
     #[default]
     Reentered,
     /// Every span, from its creation. This also shows spans that are never entered, and futures

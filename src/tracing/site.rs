@@ -7,37 +7,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use tracing_core::{Level, Metadata};
 
+use super::title::TitleField;
 use crate::record::field::{Text, text};
 use crate::record::layout::Tag;
 use crate::record::{self, Callsite};
 
 /// A `log` record's target can be made at run time, so their callsites need a bound.
 const MAX_LOG_SITES: usize = 8192;
-
-/// The field whose value names a slice, in place of the callsite's name.
-#[derive(Clone, Copy)]
-pub(super) struct TitleField {
-    pub index: usize,
-    /// Goes before the value, with a colon.
-    pub prefix: Option<&'static str>,
-}
-
-impl TitleField {
-    fn of(metadata: &Metadata<'_>) -> Option<Self> {
-        let (name, is_bevy) = (metadata.name(), metadata.target().starts_with("bevy_"));
-        let field =
-            |key, prefix| Some(Self { index: metadata.fields().field(key)?.index(), prefix });
-        if metadata.is_event() {
-            // The name that `tracing` or `tracing-log` made up says nothing.
-            field("message", None).filter(|_| name.starts_with("event ") || name == "log event")
-        } else if is_bevy {
-            // All of bevy's systems share one callsite.
-            field("name", Some(name).filter(|name| *name != "system"))
-        } else {
-            field("otel.name", None)
-        }
-    }
-}
 
 pub(super) struct Site {
     /// Its keys are `level`, then `span_id` for a span, then the fields.
@@ -47,6 +23,8 @@ pub(super) struct Site {
     pub title: Option<TitleField>,
     /// How many of the callsite's fields are arguments. The rest are `tracing-log`'s own.
     pub fields: usize,
+    /// Whether a second entry suggests a future. bevy enters the same spans in every frame.
+    pub may_be_future: bool,
     level: Level,
     /// Whether a span from here has been exited on another thread than it was entered on.
     changes_threads: AtomicBool,
@@ -64,6 +42,7 @@ impl Site {
             unnamed: Callsite::new(record::Metadata { keys, ..origin }),
             title: TitleField::of(metadata),
             fields,
+            may_be_future: !metadata.target().starts_with("bevy_ecs"),
             level: *metadata.level(),
             changes_threads: AtomicBool::new(false),
             origin,

@@ -1,11 +1,10 @@
 //! Traces a bevy_ecs schedule, into game.perfetto-trace.
 
-use solco::tracing::Bars;
 use tracing_subscriber::prelude::*;
 
 fn main() -> Result<(), solco::Error> {
     let session = solco::Session::builder().file("game.perfetto-trace").start()?;
-    tracing_subscriber::registry().with(solco::tracing::layer().bars(Bars::OnlyIfNeeded)).init();
+    tracing_subscriber::registry().with(solco::tracing::layer()).init();
 
     let mut game = solco_ecosystem::game::Game::load();
     for number in 0..10 {

@@ -18,7 +18,7 @@ fn systems_appear_by_name_on_the_threads_that_ran_them() {
     assert!(report.is_clean(), "{report}");
     for system in ["steer", "advance", "heal"] {
         let threads: Vec<String> = trace.rows(&format!(
-            "select thread from {THREAD_SLICES} where name = 'solco_ecosystem::game::{system}'
+            "select thread from {THREAD_SLICES} where name = '{system}'
              order by ts"
         ));
         let expected = runs.iter().filter(|run| run.0 == system).map(|run| run.1.clone());
@@ -26,4 +26,5 @@ fn systems_appear_by_name_on_the_threads_that_ran_them() {
         assert_eq!(threads.len(), 30);
     }
     assert_eq!(trace.count("slice where name = 'schedule: DefaultSchedule'"), 30);
+    assert_eq!(trace.count(&format!("slice where {IS_BAR}")), 0);
 }

@@ -47,7 +47,7 @@ fn the_filter_matches_targets_and_what_is_off_is_not_formatted() {
 #[ignore = "needs the trace processor"]
 fn a_span_may_outlive_sessions() {
     let turn = turn();
-    let span = info_span!(target: "bevy_ecs", "system", name = "steer", size = 1);
+    let span = info_span!("system", size = 1, otel.name = "steer");
     let entered_before = info_span!("before").entered();
     let (mut first, _) = record_in(&turn, Session::builder(), || {
         drop(entered_before);

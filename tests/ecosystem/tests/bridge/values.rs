@@ -137,7 +137,12 @@ fn a_value_recorded_after_the_only_exit_is_shown_on_a_bar() {
 #[ignore = "needs the trace processor"]
 fn only_bevy_and_opentelemetry_fields_name_a_slice() {
     let mut trace = record(|| {
-        info_span!(target: "bevy_ecs::system", "system", name = "game::steer").in_scope(|| ());
+        for name in
+            ["game::ai::steer<game::Orc, a::B>", "game::Map::load", "game::init::{{closure}}"]
+        {
+            let span = info_span!(target: "bevy_ecs::system", "system", name);
+            span.in_scope(|| ());
+        }
         info_span!(target: "bevy_ecs::schedule", "schedule", name = %"Update").in_scope(|| ());
         info_span!("greet", name = "Ada").in_scope(|| ());
         let span = info_span!("HTTP request", otel.name = Empty);
@@ -145,7 +150,15 @@ fn only_bevy_and_opentelemetry_fields_name_a_slice() {
         span.record("otel.name", "GET /");
         span.in_scope(|| ());
     });
-    let expected = ["game::steer", "schedule: Update", "greet", "HTTP request", "GET /"];
+    let expected = [
+        "steer<Orc, B>",
+        "Map::load",
+        "init::{{closure}}",
+        "schedule: Update",
+        "greet",
+        "HTTP request",
+        "GET /",
+    ];
     assert_eq!(trace.tree(ON_THREAD), expected);
     let bar = "select slice.name as bar, track.name from slice join track on track_id = track.id";
     assert_eq!(trace.lines(&format!("{bar} where {IS_BAR}")), ["GET /|HTTP request"]);
