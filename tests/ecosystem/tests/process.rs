@@ -99,3 +99,24 @@ fn the_users_metadata_adds_replaces_removes_and_is_cut() {
     let expected = expected.map(|(key, value)| (key.to_owned(), value.to_owned()));
     assert_eq!(metadata(&mut record_with(builder, || ())), expected);
 }
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_flight_recorder_keeps_the_metadata_after_it_has_wrapped() {
+    let turn = turn();
+    let builder = Session::builder().in_memory(1 << 20).process_counters(true);
+    let session = builder.metadata("level", "cave").start().unwrap();
+    (0..100_000).for_each(|index| tracing::info_span!("step", index).in_scope(|| ()));
+    await_sample(&session);
+    session.snapshot(turn.path("trace")).unwrap();
+
+    let mut trace = Trace::load(turn.path("trace"));
+    let index = argument("index");
+    let (oldest, newest): (u64, u64) = trace.one(&format!(
+        "select min({index}) as oldest, max({index}) as newest from slice
+         where extract_arg(arg_set_id, 'source.file_name') is not null"
+    ));
+    assert!(oldest > 0 && newest == 99_999, "{oldest}..={newest}");
+    assert!(metadata(&mut trace).contains(&("level".to_owned(), "cave".to_owned())));
+    assert!(!samples(&mut trace, "resident memory").is_empty());
+}
