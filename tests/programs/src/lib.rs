@@ -1,4 +1,4 @@
-//! What the programs ask of the OS. They cannot use solco-test-support: `cargo package --workspace`
+//! What the programs share. They cannot use solco-test-support: `cargo package --workspace`
 //! refuses a dependency on a crate that is not published, except for tests.
 #![allow(unsafe_code)]
 
@@ -20,4 +20,9 @@ pub fn process_status(name: &str) -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
     line.trim_end_matches("kB").trim().parse().unwrap()
+}
+
+/// `quick`, or `long` under `tools/test --long`.
+pub fn rounds(quick: u64, long: u64) -> u64 {
+    if std::env::var_os("SOLCO_TEST_LONG").is_some() { long } else { quick }
 }

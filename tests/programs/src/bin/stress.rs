@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 
 use solco::prelude::*;
-use solco_test_support::rounds;
+use solco_test_programs::rounds;
 
 type Task = std::pin::Pin<Box<dyn Future<Output = ()> + Send>>;
 
