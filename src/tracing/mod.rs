@@ -28,6 +28,10 @@ mod fields;
 mod hooks;
 mod site;
 mod span;
+mod table;
+mod title;
+
+use std::fmt;
 
 /// A layer with the default settings.
 pub fn layer() -> Layer {
@@ -36,10 +40,11 @@ pub fn layer() -> Layer {
 
 /// What [`layer`] gives: a [`tracing_subscriber::Layer`] for any subscriber that is built on a
 /// [`Registry`](tracing_subscriber::Registry).
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 #[must_use = "a layer records nothing until it is added to a subscriber"]
 pub struct Layer {
     bars: Bars,
+    spans: table::SpanTable,
 }
 
 impl Layer {
@@ -48,11 +53,17 @@ impl Layer {
     /// ```
     /// use solco::tracing::{Bars, layer};
     ///
-    /// // A game engine enters each system's span once a frame, for as long as it runs.
+    /// // This program enters the same few spans again and again, and has no futures.
     /// let layer = layer().bars(Bars::OnlyIfNeeded);
     /// ```
     pub fn bars(self, bars: Bars) -> Self {
-        Self { bars }
+        Self { bars, ..self }
+    }
+}
+
+impl fmt::Debug for Layer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Layer").field("bars", &self.bars).finish_non_exhaustive()
     }
 }
 
@@ -62,6 +73,7 @@ impl Layer {
 pub enum Bars {
     /// Spans that are entered more than once, as every instrumented future's is: for each poll,
     /// and to be dropped. The bar starts at the first entry, and is written at the second.
+    /// bevy_ecs's spans are left out, since it enters the same ones in every frame.
     #[default]
     Reentered,
     /// Every span, from its creation. This also shows spans that are never entered, and futures
