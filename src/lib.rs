@@ -28,6 +28,7 @@
 //! | a scope on this thread | [`trace_event!`], or [`trace_scope!`] to hold the guard |
 //! | a slice that crosses `.await` or threads | [`trace_span!`] |
 //! | a future, with its polls | [`trace_task!`] |
+//! | GPU work | `trace_gpu!` for wgpu, or [`trace_gpu_stage!`] for any API |
 //! | a moment, a value, a frame | [`trace_instant!`], [`trace_counter!`], [`trace_frame!`] |
 //!
 //! With `default-features = false` the crate has the same API and no dependencies, and the

@@ -3,6 +3,7 @@
 //! A destination that forgets old packets, or starts a new file, replays these. A slice that
 //! began long ago then still has its true start, and its end closes the right slice.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::thread::MAX_DEPTH;
@@ -47,6 +48,17 @@ impl Opening {
     pub fn store(&self, out: &mut Vec<Word>) {
         out.extend([self.ring as u64, self.position, self.block].map(u64::to_ne_bytes));
         out.extend(&self.words);
+    }
+
+    /// A scope with only its callsite and start, or anything else as it is.
+    pub fn without_arguments(&self) -> Cow<'_, Self> {
+        if !self.is(Kind::ScopeBegin) {
+            return Cow::Borrowed(self);
+        }
+        let Record { header, time, .. } = self.record();
+        let header =
+            Header::new(Kind::ScopeBegin, header.callsite(), header.flags()).with_words(BARE_WORDS);
+        Cow::Owned(Self { words: [header.0, time].map(u64::to_ne_bytes).into(), ..*self })
     }
 
     /// Reads stored openings of rings below `rings`.
@@ -112,7 +124,7 @@ impl OpenSlices {
     }
 
     /// Threads first, each followed by its scopes from the outside in.
-    pub fn all(&self) -> impl Iterator<Item = &Opening> {
+    pub fn all(&self) -> impl Iterator<Item = &Opening> + Clone {
         let threads =
             self.threads.iter().flat_map(|thread| thread.start.iter().chain(&thread.scopes));
         threads.chain(self.others.values())
@@ -258,17 +270,29 @@ impl OpenSlices {
 
     fn insert(&mut self, key: u64, opening: Opening) {
         let is_end = opening.is(Kind::SpanEnd);
-        if self.other_words + opening.stored_words() > self.max_other_words {
-            self.not_kept += u64::from(!is_end);
+        let record = opening.record();
+        let parent = record.field(Tag::Parent).map(|parent| parent.number());
+        // Without an early end, its begin would stay for good. Without a nested task's begin, its
+        // end would close the parent.
+        let is_needed = is_end || parent.is_some_and(|parent| self.others.contains_key(&parent));
+        if !is_needed && self.other_words + opening.stored_words() > self.max_other_words {
+            self.not_kept += 1;
             return;
         }
         self.early_ends[0].extend(is_end.then_some(key));
-        self.other_words += opening.stored_words();
+        self.other_words += Self::share_of_limit(&opening);
         self.others.insert(key, opening);
     }
 
+    /// Early ends are soon gone, and must not crowd out begins meanwhile.
+    fn share_of_limit(opening: &Opening) -> usize {
+        if opening.is(Kind::SpanEnd) { 0 } else { opening.stored_words() }
+    }
+
     fn remove(&mut self, key: u64) -> Option<Opening> {
-        self.others.remove(&key).inspect(|opening| self.other_words -= opening.stored_words())
+        self.others
+            .remove(&key)
+            .inspect(|opening| self.other_words -= Self::share_of_limit(opening))
     }
 
     fn close(&mut self, opening: &Opening) {

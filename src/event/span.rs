@@ -96,12 +96,12 @@ impl Span {
     #[inline]
     pub fn arg(&self, key: &str, value: impl Value) {
         if self.is_recording() {
-            self.add_fields((text(Tag::Key, key), value.capture()));
+            // Before the lock, since it may run the user's code.
+            let value = value.capture();
+            let mut late = self.late_arguments.lock().unwrap_or_else(PoisonError::into_inner);
+            late.remove(key);
+            late.push((text(Tag::Key, key), value));
         }
-    }
-
-    pub(crate) fn add_fields(&self, fields: impl Fields) {
-        self.late_arguments.lock().unwrap_or_else(PoisonError::into_inner).push(fields);
     }
 
     /// Whether the slice's start was recorded.

@@ -9,6 +9,8 @@ pub(crate) const MAX_NAME_BYTES: usize = 1 << 10;
 
 /// Ends a string or list that was cut short.
 pub(crate) const CUT_MARK: &str = "…[cut]";
+/// The lowest limit that a crowded record is tried with.
+pub(crate) const LAST_LIMIT: usize = 16;
 /// The limit for fields that are known to be shorter than any other.
 pub(crate) const NO_LIMIT: usize = usize::MAX;
 
@@ -180,5 +182,5 @@ impl Fields for Text<'_> {
 #[cold]
 pub(crate) fn limit_to_fit(words_at: &dyn Fn(usize) -> usize, room: usize) -> Option<usize> {
     let halves = std::iter::successors(Some(MAX_VALUE_BYTES), |limit| Some(limit / 2));
-    halves.take_while(|limit| *limit >= 16).find(|limit| words_at(*limit) <= room)
+    halves.take_while(|limit| *limit >= LAST_LIMIT).find(|limit| words_at(*limit) <= room)
 }

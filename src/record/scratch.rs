@@ -4,7 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Write};
 
-use super::field::{CUT_MARK, Fields, MAX_VALUE_BYTES, Out, Text, limit_to_fit};
+use super::field::{CUT_MARK, Fields, LAST_LIMIT, MAX_VALUE_BYTES, Out, Text, limit_to_fit};
 use super::layout::{Label, Tag};
 use super::writer;
 
@@ -141,6 +141,20 @@ impl Held {
         }
     }
 
+    /// Takes out the argument with `key`, which runs up to the next key.
+    pub fn remove(&mut self, key: &str) {
+        let (mut start, mut end) = (None, 0);
+        for (label, bytes) in self.each() {
+            match start {
+                _ if label.tag() != Some(Tag::Key) => {}
+                None => start = (bytes == key.as_bytes()).then_some(end),
+                Some(_) => break,
+            }
+            end += 8 + bytes.len().next_multiple_of(8);
+        }
+        self.0.0.drain(start.unwrap_or(end)..end);
+    }
+
     /// Each field's label and body.
     fn each(&self) -> impl Iterator<Item = (Label, &[u8])> {
         let mut rest = self.0.0.as_slice();
@@ -159,11 +173,16 @@ impl Held {
     }
 }
 
+/// Only texts can be cut further. If that is not enough, all of it is left out and counted, so
+/// that the slice still gets its begin or end.
 impl Fields for Held {
     #[inline]
     fn words(&self, limit: usize) -> usize {
         if limit >= MAX_VALUE_BYTES {
             return self.0.0.len() / 8;
+        }
+        if limit == LAST_LIMIT {
+            return 0;
         }
         let words = |(label, bytes)| match Self::too_long(label, bytes, limit) {
             Some(text) => text.words(limit),
@@ -176,6 +195,12 @@ impl Fields for Held {
     fn put(&self, out: &mut impl Out, limit: usize) {
         if limit >= MAX_VALUE_BYTES {
             return out.bytes(&self.0.0);
+        }
+        if limit == LAST_LIMIT {
+            if !self.is_empty() {
+                writer::count_lost_argument();
+            }
+            return;
         }
         for (label, bytes) in self.each() {
             if let Some(text) = Self::too_long(label, bytes, limit) {

@@ -178,10 +178,12 @@ impl Control {
         let (claim, thread) = running.take().ok_or_else(finished)?;
         self.is_running.store(false, Relaxed);
         registry::set_filter(self.recorder.generation, None);
-        let result = self.ask(Request::Finish);
+        let mut result = self.ask(Request::Finish);
         // A blocked drain is left behind. It ends by itself if its write ever returns.
-        if !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Stalled) {
-            let _ = thread.join();
+        let is_blocked = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Stalled);
+        if !is_blocked && thread.join().is_err() {
+            let message = "the drain thread panicked, so the trace may be incomplete: see its message on stderr";
+            result = Err(Error::new(ErrorKind::Io, message));
         }
         let snapshots = self.snapshots().map_or(Ok(Vec::new()), Snapshots::finish);
         writer::leave(self.recorder.generation);

@@ -59,7 +59,8 @@ impl Rotating {
         replay.replay(self.open.all().cloned().collect(), context);
         self.stream.switch_to(next, replay.out.as_bytes());
         self.file_start = self.stream.bytes_written();
-        while self.files.len() > self.files_kept {
+        // On a full disk the old files are all there is.
+        while self.files.len() > self.files_kept && self.stream.flush().is_ok() {
             self.files.pop_front().into_iter().for_each(|old| drop(std::fs::remove_file(old)));
         }
     }

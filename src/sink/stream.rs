@@ -140,7 +140,10 @@ fn attempt(
     let Ok(Output(writer, name)) = output else { return false };
     let result = catch_unwind(AssertUnwindSafe(|| work(writer)));
     if let Err(cause) = result.unwrap_or_else(|_| Err(io::Error::other("the writer panicked"))) {
-        *output = Err(Error::io(format_args!("cannot write {name}"), &cause));
+        let error = Error::io(format_args!("cannot write {name}"), &cause);
+        let failed = std::mem::replace(output, Err(error));
+        // A buffering writer tries once more as it is dropped.
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(failed)));
     }
     output.is_ok()
 }

@@ -146,3 +146,30 @@ fn a_writer_that_blocks() {
     assert_a_new_session_works();
     gate.open();
 }
+
+#[test]
+fn a_writer_that_panics_as_it_is_dropped() {
+    struct Touchy(Failure);
+    impl Write for Touchy {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0().map(|_| bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    impl Drop for Touchy {
+        fn drop(&mut self) {
+            panic!("on purpose");
+        }
+    }
+    let _turn = Turn::take();
+    let finish = |writer| Session::builder().writer(writer).start().unwrap().finish();
+    assert_error(
+        finish(Touchy(|| Err(io::Error::other("cable cut")))),
+        ErrorKind::Io,
+        &["cable cut"],
+    );
+    assert_error(finish(Touchy(|| Ok(0))), ErrorKind::Io, &["the drain thread panicked"]);
+}

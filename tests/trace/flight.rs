@@ -250,3 +250,38 @@ fn settings_that_cannot_work_are_refused() {
     let error = file().start().unwrap().snapshot(turn.path("snapshot")).unwrap_err();
     assert!(error.to_string().contains("only a flight recorder has snapshots"));
 }
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_crowded_table_of_open_slices_tells_no_lies() {
+    let turn = Turn::take();
+    let session = Session::builder().in_memory(1 << 20).max_threads(2).start().unwrap();
+    // This ring is drained first, so the ends below come before their begins.
+    trace_instant!("t", "first ring");
+    for _ in 0..5 {
+        session.flush().unwrap();
+        let begin_many = || (0..400).map(|_| trace_span!("t", "handed")).collect::<Vec<_>>();
+        drop(thread::spawn(begin_many).join().unwrap());
+    }
+    let mut crowd = Vec::new();
+    let ((), window) = timed(|| {
+        block_on(trace_task!("t", "parent").wrap(async {
+            crowd.extend((0..400).map(|_| trace_span!("t", "crowd")));
+            // More scopes than fit with their arguments.
+            let mut deep: Vec<_> =
+                (0..300).map(|id| trace_scope!("t", "deep", id, text = "x".repeat(64))).collect();
+            let child = async { (0..4).for_each(|_| overwrite_everything()) };
+            trace_task!("t", "child").wrap(child).await;
+            session.flush().unwrap();
+            while deep.pop().is_some() {}
+        }));
+    });
+    drop(crowd);
+    let mut trace = snapshot(&turn, &session);
+    assert_eq!(trace.tree("name in ('parent', 'child', 'handed')"), ["parent", "  child"]);
+    assert_times(&mut trace, "parent", &[(window, window)]);
+    assert_eq!(
+        trace.lines("select count(*), max(depth) from slice where name = 'deep' and dur > 0"),
+        ["300|300"]
+    );
+}

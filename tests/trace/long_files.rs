@@ -67,3 +67,16 @@ fn rotated_files_load_alone_and_only_the_latest_stay() {
     }
     assert_eq!(next, Some(40_000));
 }
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_rotation_that_fails_is_an_error_and_keeps_the_last_file() {
+    let turn = Turn::take();
+    std::fs::create_dir(turn.path("logs")).unwrap();
+    let session = Session::builder().file(turn.path("logs/app")).rotate(LIMIT, 1).start().unwrap();
+    std::fs::rename(turn.path("logs"), turn.path("moved")).unwrap();
+    steps();
+    let error = session.finish().unwrap_err().to_string();
+    assert!(error.contains("app.0002") && error.contains(" lost"), "{error}");
+    assert!(Trace::load(turn.path("moved/app.0001")).count("slice") > 1000);
+}

@@ -195,3 +195,21 @@ fn a_scope_held_across_await_on_a_local_executor_is_reported_and_shifts_nothing(
         assert!(report.to_string().contains(&format!("spans.rs:{LINE}: ")), "{report}");
     }
 }
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn late_arguments_replace_each_other_and_never_cost_a_slice() {
+    let (mut trace, report) = record_with(Session::builder().ring_size(4096), |_| {
+        let span = trace_span!("t", "replaced");
+        for round in 0..10_000 {
+            span.arg("list", [round, 2]);
+            span.arg("round", round);
+        }
+        drop(span);
+        trace_span!("t", "span").arg("list", [7; 4096]);
+        block_on(trace_task!("t", "task", list = [7; 4096]; polls = false).wrap(async {}));
+    });
+    assert_eq!((report.events_lost, report.arguments_lost), (0, 2));
+    assert_eq!(trace.tree("category = 't'"), ["replaced", "span", "spawn task", "task"]);
+    assert_eq!(trace.arguments("replaced"), ["list[0]=9999", "list[1]=2", "round=9999"]);
+}

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::future::{pending, poll_fn};
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -278,4 +279,25 @@ fn a_hundred_thousand_tasks_take_as_many_rows_as_were_alive() {
     let totals = "select count(distinct track_id), count(distinct extract_arg(arg_set_id, 'debug.id')),
         count(distinct extract_arg(arg_set_id, 'debug.task_id')), max(depth), min(dur) > 0 from slice where name = 'request'";
     assert_eq!(trace.lines(totals), ["16|100000|100000|0|1"]);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn traced_wake_ups_do_not_keep_an_abandoned_task_alive() {
+    /// As in executors that free a pending task when its last waker goes.
+    struct OwnsItsTask(std::sync::Mutex<Pin<Box<dyn Future<Output = ()> + Send>>>);
+    impl std::task::Wake for OwnsItsTask {
+        fn wake(self: Arc<Self>) {
+            unreachable!("nothing wakes it");
+        }
+    }
+    let mut trace = record(|| {
+        let task = trace_task!("t", "abandoned"; wakes = true).wrap(pending::<()>());
+        let owner = Arc::new(OwnsItsTask(std::sync::Mutex::new(Box::pin(task))));
+        let waker = Waker::from(Arc::clone(&owner));
+        assert!(
+            owner.0.lock().unwrap().as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
+        );
+    });
+    assert_eq!(outcomes(&mut trace), ["abandoned|cancelled|1"]);
 }

@@ -7,10 +7,9 @@
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::sync::Arc;
 use std::task::{Context, Waker};
 
-use super::waker::TracedWaker;
+use super::waker::Wakers;
 use crate::event::builder::form;
 use crate::event::span::{place, ticks_after};
 use crate::event::{Flow, Track};
@@ -88,7 +87,7 @@ pub(in crate::event) struct State {
     last_ticks: u64,
     /// The arrow from where the task was made, until it has arrived.
     arrow: Option<Flow>,
-    waker: Option<Arc<TracedWaker>>,
+    waker: Option<Wakers>,
     polls: u64,
     busy_ticks: u64,
     outcome: Option<Outcome>,
@@ -232,8 +231,9 @@ impl State {
 
     #[cold]
     fn traced_waker(&mut self, inner: &Waker) -> Waker {
-        let make = || TracedWaker::new(self.callsite, self.id, &self.name, inner);
-        self.waker.get_or_insert_with(make).forwarding_to(inner)
+        self.waker
+            .get_or_insert_with(|| Wakers::new(self.callsite, self.id, &self.name))
+            .around(inner)
     }
 }
 

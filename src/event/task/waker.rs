@@ -1,6 +1,6 @@
 //! Arrows from a wake-up to the poll that it causes.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Wake, Waker};
 
 use crate::event::Flow;
@@ -9,44 +9,58 @@ use crate::record::layout::{Kind, Tag, flag};
 use crate::record::scratch::Held;
 use crate::record::{Callsite, clock, writer};
 
-pub(super) struct TracedWaker {
+/// What a task shares with its wakers.
+struct Wakeups {
     callsite: &'static Callsite,
     task: u64,
     name: Held,
-    /// The executor's waker from the latest poll.
-    inner: Mutex<Waker>,
     /// The arrow of the first wake-up since the last poll. Later ones cause nothing.
     arrow: Mutex<Option<Flow>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+struct TracedWaker {
+    wakeups: Arc<Wakeups>,
+    inner: Waker,
 }
 
-impl TracedWaker {
-    pub fn new(
-        callsite: &'static Callsite,
-        task: u64,
-        task_name: &Held,
-        inner: &Waker,
-    ) -> Arc<Self> {
+/// A task's side of its wakers.
+pub(super) struct Wakers {
+    wakeups: Arc<Wakeups>,
+    /// Weak, because some executors drop a task when its last waker goes.
+    latest: Weak<TracedWaker>,
+}
+
+impl Wakeups {
+    fn arrow(&self) -> MutexGuard<'_, Option<Flow>> {
+        self.arrow.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Wakers {
+    pub fn new(callsite: &'static Callsite, task: u64, task_name: &Held) -> Self {
         let mut name = Held::new();
         name.push(task_name);
-        Arc::new(Self { callsite, task, name, inner: inner.clone().into(), arrow: None.into() })
+        Self {
+            wakeups: Arc::new(Wakeups { callsite, task, name, arrow: None.into() }),
+            latest: Weak::new(),
+        }
     }
 
-    pub fn forwarding_to(self: &Arc<Self>, inner: &Waker) -> Waker {
-        let mut current = lock(&self.inner);
-        let replaced =
-            (!current.will_wake(inner)).then(|| std::mem::replace(&mut *current, inner.clone()));
-        // Dropping a waker can drop a task, which may wake this one.
-        drop(current);
-        drop(replaced);
-        Arc::clone(self).into()
+    /// A waker that records, and then wakes `inner`.
+    pub fn around(&mut self, inner: &Waker) -> Waker {
+        let make =
+            || Arc::new(TracedWaker { wakeups: Arc::clone(&self.wakeups), inner: inner.clone() });
+        let waker = self
+            .latest
+            .upgrade()
+            .filter(|latest| latest.inner.will_wake(inner))
+            .unwrap_or_else(make);
+        self.latest = Arc::downgrade(&waker);
+        waker.into()
     }
 
     pub fn take_arrow(&self) -> Option<Flow> {
-        lock(&self.arrow).take()
+        self.wakeups.arrow().take()
     }
 }
 
@@ -56,18 +70,17 @@ impl Wake for TracedWaker {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        if let Some(ticket) = self.callsite.enabled() {
-            let mut arrow = lock(&self.arrow);
+        let Wakeups { callsite, task, name, .. } = &*self.wakeups;
+        if let Some(ticket) = callsite.enabled() {
+            let mut arrow = self.wakeups.arrow();
             if arrow.is_none() {
                 let flow = Flow::new();
-                let fields =
-                    ((number(Tag::Task, self.task), &self.name), number(Tag::Flow, flow.id()));
+                let fields = ((number(Tag::Task, *task), name), number(Tag::Flow, flow.id()));
                 *arrow = writer::event(ticket, Kind::Instant, flag::WAKE, clock::ticks, fields)
                     .map(|_| flow);
             }
         }
         // Not under the lock: an executor may poll the task from inside `wake`.
-        let inner = lock(&self.inner).clone();
-        inner.wake();
+        self.inner.wake_by_ref();
     }
 }

@@ -3,6 +3,7 @@
 //! There are two slots, used in turn, so a crash in mid-write leaves the other. A slot holds its
 //! length, a checksum, the numbers below, each ring's position, and the open slices.
 
+use std::borrow::Cow;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::fence;
 
@@ -34,7 +35,7 @@ impl Buffer {
     pub(super) fn publish<'a>(
         &self,
         state: &Checkpoint,
-        open: impl Iterator<Item = &'a Opening>,
+        open: impl Iterator<Item = &'a Opening> + Clone,
         words: &mut Vec<Word>,
     ) {
         let number = self.header[CHECKPOINT_NUMBER].load(Relaxed) + 1;
@@ -43,7 +44,11 @@ impl Buffer {
         words.resize(NUMBERS, [0; 8]);
         words.extend(state.positions.iter().map(|position| position.to_ne_bytes()));
         let mut not_kept = state.not_kept;
+        let is_crowded =
+            words.len() + open.clone().map(Opening::stored_words).sum::<usize>() + 2 > slot.len();
         for opening in open {
+            let opening =
+                if is_crowded { opening.without_arguments() } else { Cow::Borrowed(opening) };
             if words.len() + opening.stored_words() + 2 <= slot.len() {
                 opening.store(words);
             } else {

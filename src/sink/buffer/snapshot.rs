@@ -44,7 +44,7 @@ impl Capture {
     pub fn undrained(&self) -> impl Iterator<Item = Batch<'_>> {
         self.rings.iter().enumerate().filter_map(|(ring, (start, words))| {
             let position = self.checkpoint.positions.get(ring).copied().unwrap_or(0);
-            let words = words.get(position.checked_sub(*start)? as usize..)?;
+            let words = words.get(position.checked_sub(*start)? as usize..).unwrap_or_default();
             Some(Batch { ring, position, words })
         })
     }
@@ -136,8 +136,14 @@ impl Buffer {
         }
         let has_wrapped =
             segments.first().map_or(capture.checkpoint.head, |segment| segment.block) != 0;
-        if let (true, count @ 1..) = (has_wrapped, capture.checkpoint.not_kept) {
-            warnings.push(format!("the starts of {count} open slices found no room, so those slices may be missing: use a larger buffer"));
+        if let count @ 1.. = capture.checkpoint.not_kept {
+            warnings.push(format!(
+                "the starts of {count} open slices found no room, so old slices may be missing or \
+                 misnested: use a larger buffer"
+            ));
+        }
+        if history.was_overtaken() {
+            warnings.push("most of the history is missing: it is damaged, or is overwritten faster than it can be copied".into());
         }
         Ok(Snapshot { bytes: pieces.map(|piece| piece.len() as u64).sum(), has_wrapped, warnings })
     }
@@ -169,6 +175,9 @@ impl Buffer {
         encoder.reopen();
 
         encoder.introduce(context);
+        if capture.undrained().count() < capture.rings.len() {
+            warnings.push("a ring is damaged: its latest events are missing".into());
+        }
         for batch in capture.undrained() {
             if encoder.encode(batch, context) < batch.words.len() {
                 warnings

@@ -63,6 +63,21 @@ fn a_damaged_history_gives_what_follows_with_a_warning() {
 }
 
 #[test]
+fn damaged_positions_are_warned_of() {
+    let folder = tempdir().unwrap();
+    let (path, output) = (folder.path().join("buffer"), folder.path().join("out"));
+    // The history's tail, and the common ring's released position.
+    for (word, warning) in
+        [(4, "most of the history is missing"), (4 * 2048 + 16, "a ring is damaged")]
+    {
+        let mut bytes = std::fs::read(fixture()).unwrap();
+        bytes[8 * word + 5] = 1;
+        std::fs::write(&path, bytes).unwrap();
+        assert!(text(&run(&[&"snapshot", &path, &"-o", &output]).stderr).contains(warning));
+    }
+}
+
+#[test]
 fn traces_that_cannot_be_read_say_why() {
     let folder = tempdir().unwrap();
     let (path, output) = (folder.path().join("trace"), folder.path().join("out"));
