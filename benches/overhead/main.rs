@@ -8,6 +8,7 @@ mod measure;
 mod scopes;
 mod tasks;
 
+use measure::Cost;
 use solco::{Report, Session, SessionBuilder};
 
 #[global_allocator]
@@ -30,6 +31,13 @@ fn recording<R>(builder: SessionBuilder, work: impl FnOnce() -> R) -> (R, Report
     let report = session.finish().unwrap();
     assert!(report.is_clean(), "{report}");
     (result, report)
+}
+
+/// The median of several sessions, since the cores that the threads land on make a difference.
+fn recorded_cost(builder: impl Fn() -> SessionBuilder, measure: impl Fn() -> Cost) -> Cost {
+    let mut costs: Vec<_> = (0..5).map(|_| recording(builder(), &measure).0).collect();
+    costs.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
+    costs[2]
 }
 
 fn main() {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 /// Short enough that most batches run without being preempted.
 pub const BATCH: u64 = 2_000;
-const BATCHES: usize = 1_500;
+const BATCHES: usize = 750;
 
 /// Two bare reads of the cycle counter.
 #[inline(always)]

@@ -6,7 +6,7 @@ use std::time::Instant;
 use solco::prelude::*;
 
 use crate::measure::{self, Cost, against_floor, cost_row, median, on_threads, row};
-use crate::recording;
+use crate::{recorded_cost, recording};
 
 const SPANS: u64 = 5_000_000;
 
@@ -34,15 +34,14 @@ pub fn run_spans(count: u64) {
 
 pub fn calling_thread() {
     cost_row("no session", against_floor(two_arguments), Some(0.05));
-    let (cost, _) =
-        recording(Session::builder().categories("-bench"), || against_floor(two_arguments));
+    let cost =
+        recorded_cost(|| Session::builder().categories("-bench"), || against_floor(two_arguments));
     cost_row("category off", cost, Some(0.05));
     for threads in [1, 2] {
-        let (cost, _) =
-            recording(Session::builder(), || on_threads(threads, || against_floor(empty)));
+        let cost = recorded_cost(Session::builder, || on_threads(threads, || against_floor(empty)));
         cost_row(&format!("empty span, {threads} thread(s)"), cost, Some(1.25));
     }
-    let (cost, _) = recording(Session::builder(), || against_floor(two_arguments));
+    let cost = recorded_cost(Session::builder, || against_floor(two_arguments));
     cost_row("span with a u64 and a 16-byte string", cost, Some(1.6));
     let (count, _) = recording(Session::builder(), || measure::allocations(every_kind));
     row("allocations per event, of every kind", count, "", Some(0.0), "");

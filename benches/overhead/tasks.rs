@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use solco::prelude::*;
 
 use crate::measure::{self, Cost, against_floor, cost_row, on_threads, row};
-use crate::recording;
+use crate::{recorded_cost, recording};
 
 #[inline(always)]
 fn span(_: u64) {
@@ -29,7 +29,7 @@ fn whole_task(_: u64) {
 }
 
 fn measured(threads: usize, measure: fn() -> Cost) -> Cost {
-    recording(Session::builder(), || on_threads(threads, measure)).0
+    recorded_cost(Session::builder, || on_threads(threads, measure))
 }
 
 pub fn calling_thread() {

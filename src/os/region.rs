@@ -33,6 +33,17 @@ impl Region {
             .map(Self::whole)
     }
 
+    /// Makes `words` words from `start` resident without changing them, where the system can.
+    #[cfg_attr(any(loom, not(target_os = "linux")), allow(dead_code, unused_variables))]
+    pub fn populate(&self, start: usize, words: usize) {
+        #[cfg(target_os = "linux")]
+        let _ = self.mapping.advise_range(
+            memmap2::Advice::PopulateWrite,
+            8 * (self.start + start),
+            8 * words,
+        );
+    }
+
     /// Splits off the first `words` words.
     pub fn take(&mut self, words: usize) -> Option<Self> {
         let rest = self.len.checked_sub(words)?;

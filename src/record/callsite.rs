@@ -51,6 +51,11 @@ pub(super) const OFF: u64 = 0;
 /// Not yet known to the registry, or to the session that wants it.
 pub(super) const UNREGISTERED: u64 = 1;
 
+/// Moves the code that records out of line, so that a callsite that is off takes no branch.
+#[cold]
+#[inline]
+fn out_of_the_hosts_way() {}
+
 impl Callsite {
     /// A callsite that will register itself when it is first reached.
     pub const fn new(metadata: Metadata) -> Self {
@@ -80,11 +85,12 @@ impl Callsite {
             return None;
         }
         // Acquire, so that whoever sees a record with this id also sees its table entry.
-        match self.state.load(Acquire) {
-            OFF => None,
-            UNREGISTERED => registry::register(self),
-            state => Ticket::from_state(state),
+        let state = self.state.load(Acquire);
+        if state == OFF {
+            return None;
         }
+        out_of_the_hosts_way();
+        if state == UNREGISTERED { registry::register(self) } else { Ticket::from_state(state) }
     }
 
     /// Takes the lowest lane that no living task from here has.

@@ -262,18 +262,33 @@ impl GpuTiming {
     }
 }
 
-/// What ends an open scope. All zero stands for a scope that is not being recorded.
+/// What ends an open scope: its begin's position above its session's generation. It is one word,
+/// so that a callsite keeps it in one register.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct OpenScope {
-    pub generation: u32,
-    pub end: Header,
-}
+pub(crate) struct OpenScope(u64);
 
 impl OpenScope {
-    pub const NONE: Self = Self { generation: 0, end: Header(0) };
+    /// A scope that is not being recorded.
+    pub const NONE: Self = Self(0);
+    pub const MAX_GENERATION: u32 = (1 << 24) - 1;
+
+    #[inline(always)]
+    pub const fn new(generation: u32, position: u64) -> Self {
+        Self(position << 24 | generation as u64)
+    }
 
     #[inline(always)]
     pub const fn is_recorded(self) -> bool {
-        self.generation != 0
+        self.0 != 0
+    }
+
+    #[inline(always)]
+    pub const fn generation(self) -> u32 {
+        self.0 as u32 & Self::MAX_GENERATION
+    }
+
+    #[inline(always)]
+    pub const fn position(self) -> u64 {
+        self.0 >> 24
     }
 }

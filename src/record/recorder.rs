@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::WhenFull;
 use super::field::{Fields, Out, limit_to_fit};
-use super::layout::{BARE_WORDS, Header};
+use super::layout::{BARE_WORDS, Header, OpenScope};
 use super::ring::{Producer, Ring};
 use super::sync::Mutex;
 use super::table::Table;
@@ -96,12 +96,12 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new(storage: Storage, when_full: WhenFull) -> Self {
-        static GENERATIONS: AtomicU32 = AtomicU32::new(1);
+        static GENERATIONS: AtomicU32 = AtomicU32::new(0);
         let common = Producer::new();
         common.attach(storage.common_ring.clone());
         let all = vec![storage.common_ring.clone()];
         Self {
-            generation: GENERATIONS.fetch_add(1, Relaxed),
+            generation: GENERATIONS.fetch_add(1, Relaxed) % OpenScope::MAX_GENERATION + 1,
             table: Table(storage.table),
             losses: storage.losses,
             when_full,

@@ -27,7 +27,8 @@ const LOST: usize = 1;
 /// Two cache lines on, since processors fetch lines in pairs.
 const RELEASED: usize = 16;
 const DATA: usize = 32;
-const PREFETCH_WORDS: usize = 128;
+const FAULT_IN_WORDS: u64 = 512 << 10;
+const PREFETCH_WORDS: usize = 384;
 
 /// The memory of a ring. Clones share it.
 #[derive(Clone)]
@@ -85,6 +86,14 @@ impl Ring {
             for (to, from) in to.iter_mut().zip(from) {
                 *to = from.load(Relaxed).to_ne_bytes();
             }
+        }
+    }
+
+    /// Takes the next page faults off a producer that is in its first lap, at `position`.
+    pub fn fault_in(&self, position: u64) {
+        let ahead = (self.capacity() as u64).saturating_sub(position).min(FAULT_IN_WORDS);
+        if ahead != 0 {
+            self.0.populate(DATA + position as usize, ahead as usize);
         }
     }
 

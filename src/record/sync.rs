@@ -44,6 +44,10 @@ mod model {
         }
     }
 
+    impl Words {
+        pub fn populate(&self, _: usize, _: usize) {}
+    }
+
     impl std::ops::Deref for Words {
         type Target = [AtomicU64];
 

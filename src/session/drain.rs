@@ -16,7 +16,7 @@ use crate::sink::Sink;
 use crate::{Error, os};
 
 /// The longest that an event stays in its ring while the drain keeps up. Threads wake it sooner
-/// when a ring is a quarter full.
+/// when a ring holds 512 KiB or is a quarter full.
 const PERIOD: Duration = Duration::from_millis(20);
 /// How much is copied out of a ring at a time: little enough to stay in the cache.
 const BATCH_WORDS: usize = 4096;
@@ -196,6 +196,9 @@ impl Worker {
         let holds_records = self.sink.holds_records_until_end_of_pass();
         for (index, (ring, &end)) in pass.rings_of(own_index) {
             let mut position = ring.released();
+            if end.saturating_sub(position) >= ring.max_record() as u64 {
+                ring.fault_in(end);
+            }
             while position < end {
                 let words = copy_batch(ring, position, end, &mut self.copy);
                 let taken = self.sink.take(Batch { ring: index, position, words }, pass.context);

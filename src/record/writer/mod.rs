@@ -134,9 +134,7 @@ pub(crate) fn event(
 pub(crate) fn begin_scope(ticket: Ticket, flags: u16, fields: impl Fields) -> (OpenScope, u64) {
     let need = Need { reserve: BARE_WORDS as u8, ..Need::event(ticket) };
     match write(need, ticket.header(Kind::ScopeBegin, flags), clock::ticks, fields) {
-        Some((position, ticks)) => {
-            (OpenScope { generation: need.generation, end: Header::scope_end(position) }, ticks)
-        }
+        Some((position, ticks)) => (OpenScope::new(need.generation, position), ticks),
         None => (OpenScope::NONE, 0),
     }
 }
@@ -145,9 +143,9 @@ pub(crate) fn begin_scope(ticket: Ticket, flags: u16, fields: impl Fields) -> (O
 #[inline(always)]
 pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
     let writer = this_writer();
-    if scope.is_recorded() && writer.generation.get() == scope.generation {
+    if scope.generation() != 0 && writer.generation.get() == scope.generation() {
         // SAFETY: the generation is not 0, so there is a ring.
-        unsafe { writer.put(scope.end, ticks, &(), 0) };
+        unsafe { writer.put(Header::scope_end(scope.position()), ticks, &(), 0) };
     }
 }
 
@@ -155,8 +153,8 @@ pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
 pub(crate) fn scope_arguments(scope: OpenScope, fields: impl Fields) {
     if scope.is_recorded() {
         let need =
-            Need { generation: scope.generation, reserve: 0, if_lost: IfLost::CountArgument };
-        write(need, Header::for_scope(Kind::ScopeArgs, scope.end.0 >> 24), || 0, fields);
+            Need { generation: scope.generation(), reserve: 0, if_lost: IfLost::CountArgument };
+        write(need, Header::for_scope(Kind::ScopeArgs, scope.position()), || 0, fields);
     }
 }
 
