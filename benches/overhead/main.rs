@@ -1,6 +1,6 @@
 //! What solco costs, as ratios within one run. docs/performance.md explains the method.
 //!
-//! `cargo bench --all-features --bench overhead [-- GROUP...]`
+//! `cargo bench --features compress --bench overhead [-- GROUP...]`
 #![allow(unsafe_code)]
 
 mod flight;

@@ -27,6 +27,7 @@ const LOST: usize = 1;
 /// Two cache lines on, since processors fetch lines in pairs.
 const RELEASED: usize = 16;
 const DATA: usize = 32;
+/// How far ahead of the producer pages are made resident, and cache lines are fetched.
 const FAULT_IN_WORDS: u64 = 512 << 10;
 const PREFETCH_WORDS: usize = 384;
 

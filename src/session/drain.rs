@@ -30,7 +30,7 @@ pub(super) enum Request {
 
 pub(super) struct Drain {
     pub recorder: Arc<Recorder>,
-    pub sampler: Option<Sampler>,
+    sampler: Option<Sampler>,
     /// It has the common ring, and shows the losses.
     first: Worker,
     helpers: Vec<Worker>,
@@ -42,10 +42,15 @@ pub(super) struct Drain {
 }
 
 impl Drain {
-    pub fn new(recorder: Arc<Recorder>, sink: Box<dyn Sink>, clock: ClockMap) -> Self {
+    pub fn new(
+        recorder: Arc<Recorder>,
+        sink: Box<dyn Sink>,
+        clock: ClockMap,
+        samples_process: bool,
+    ) -> Self {
         Self {
+            sampler: samples_process.then(|| Sampler::start(&recorder)),
             recorder,
-            sampler: None,
             first: Worker { sink, copy: Vec::new() },
             helpers: Vec::new(),
             clock,

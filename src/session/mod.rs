@@ -5,6 +5,8 @@ mod report;
 mod triggers;
 
 #[cfg(feature = "record")]
+mod checks;
+#[cfg(feature = "record")]
 mod control;
 #[cfg(feature = "record")]
 mod drain;

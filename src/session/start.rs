@@ -1,4 +1,4 @@
-//! Checks the settings, and puts a session's parts together.
+//! Puts a session's parts together.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -6,9 +6,8 @@ use std::time::SystemTime;
 use super::builder::Destination;
 use super::control::{Claim, Control, Flight};
 use super::drain::Drain;
-use super::sampler::Sampler;
 use super::snapshots::Snapshots;
-use super::{Session, SessionBuilder, Triggers, environment, filter, metadata};
+use super::{Session, SessionBuilder, Triggers, checks, environment, filter, metadata};
 use crate::clock::{self, ClockMap};
 use crate::encode::{Catalog, Context, Encoder, Options, Process};
 use crate::record::recorder::{Recorder, Storage};
@@ -20,18 +19,6 @@ use crate::sink::stream::{Output, Stream};
 use crate::{Error, os};
 
 const DEFAULT_RING_BYTES: usize = 4 << 20;
-const MIN_RING_BYTES: usize = 4 << 10;
-const MAX_RING_BYTES: usize = 1 << 30;
-const MIN_FILE_BYTES: u64 = 64 << 10;
-
-fn ring_words(bytes: usize) -> Result<usize, Error> {
-    let refuse = |why| Err(Error::setting(format!("ring size of {bytes} bytes is {why}")));
-    match bytes {
-        ..MIN_RING_BYTES => refuse("too small: use at least 4096 (4 KiB)"),
-        MIN_RING_BYTES..=MAX_RING_BYTES => Ok(bytes.next_power_of_two() / 8),
-        _ => refuse("too large: use at most 1073741824 (1 GiB)"),
-    }
-}
 
 fn this_process(metadata: Vec<(String, String)>) -> Process {
     let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -43,54 +30,6 @@ fn this_process(metadata: Vec<(String, String)>) -> Process {
         uuid: ids::salt(),
         metadata: metadata::collect(metadata),
     }
-}
-
-/// Refuses settings that the destination would ignore.
-fn check_combination(settings: &SessionBuilder, destination: &Destination) -> Result<(), Error> {
-    let is_buffer = matches!(destination, Destination::Buffer(..));
-    let is_file = matches!(destination, Destination::File(_));
-    let is_stream = is_file || matches!(destination, Destination::Writer(_));
-    let (stream, buffer) = ("`.file` or `.writer`", "`.shared_memory` or `.in_memory`");
-    for (name, is_set, suits, needs) in [
-        ("compress", settings.compress, is_stream, stream),
-        ("max_size", settings.max_size.is_some(), is_stream, stream),
-        (
-            "rotate",
-            settings.rotation.is_some(),
-            is_file && settings.max_size.is_none(),
-            "`.file`, and no `max_size`",
-        ),
-        (
-            "drain_threads",
-            settings.drain_threads.is_some_and(|threads| threads > 1),
-            is_stream && settings.max_size.is_none() && settings.rotation.is_none(),
-            "`.file` or `.writer`, and no `max_size` or `rotate`",
-        ),
-        ("max_threads", settings.max_threads.is_some(), is_buffer, buffer),
-        ("triggers", settings.triggers.is_some(), is_buffer, buffer),
-    ] {
-        if is_set && !suits {
-            return Err(Error::setting(format!(
-                "the setting `{name}` needs the destination {needs}"
-            )));
-        }
-    }
-    if let Some(bytes @ ..MIN_FILE_BYTES) =
-        settings.max_size.or(settings.rotation.map(|(bytes, _)| bytes))
-    {
-        return Err(Error::setting(format!(
-            "a file size of {bytes} bytes is too small: use at least 65536 (64 KiB)"
-        )));
-    }
-    if let Some(threads @ (0 | 65..)) = settings.drain_threads {
-        return Err(Error::setting(format!(
-            "{threads} drain threads are not possible: use 1 to 64"
-        )));
-    }
-    if matches!(settings.rotation, Some((_, 0))) {
-        return Err(Error::setting("rotation must keep at least one file"));
-    }
-    settings.triggers.as_ref().map_or(Ok(()), Snapshots::check)
 }
 
 /// What a destination consists of.
@@ -151,9 +90,9 @@ fn flight_recorder(
 pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
     let no_destination = "the session has no destination: call `.file(path)` before `.start()`";
     let destination = settings.destination.take().ok_or_else(|| Error::setting(no_destination))?;
-    check_combination(&settings, &destination)?;
+    checks::combination(&settings, &destination)?;
     let filter = filter::parse(&settings.categories)?;
-    let ring_words = settings.ring_size.map(ring_words).transpose()?;
+    let ring_words = settings.ring_size.map(checks::ring_words).transpose()?;
     clock::choose(environment::allows_cycle_counter()?);
     let claim = Claim::take()?;
 
@@ -194,9 +133,8 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
     };
 
     let recorder = Arc::new(Recorder::new(storage, settings.when_full));
-    let mut drain = Drain::new(Arc::clone(&recorder), sink, clock);
+    let mut drain = Drain::new(Arc::clone(&recorder), sink, clock, settings.process_counters);
     helpers.into_iter().for_each(|helper| drain.add_helper(Box::new(helper)));
-    drain.sampler = settings.process_counters.then(|| Sampler::start(&recorder));
     let control = Control::spawn(claim, drain, flight)?;
     registry::activate(recorder, filter);
     Ok(Session::new(Some(control)))

@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::builder::Destination;
 use super::control::{Claim, Control};
 use super::drain::Drain;
-use super::sampler::Sampler;
 use super::{Handle, Session, SessionBuilder, filter};
 use crate::Error;
 use crate::clock::ClockMap;
@@ -87,8 +86,7 @@ pub(super) fn start(
     let limit = limit(&settings.categories)?;
     let sink = SystemSink::new(&recorder, limit, settings.source_locations, process)?;
     let (status, listener) = (Arc::clone(&sink.status), Arc::clone(&sink.listener));
-    let mut drain = Drain::new(Arc::clone(&recorder), Box::new(sink), clock);
-    drain.sampler = settings.process_counters.then(|| Sampler::start(&recorder));
+    let drain = Drain::new(Arc::clone(&recorder), Box::new(sink), clock, settings.process_counters);
     let control = Control::spawn(claim, drain, None)?;
     control.daemon.get_or_init(|| Arc::clone(&status));
     let session = Session::new(Some(control));
