@@ -35,6 +35,15 @@ impl Segment {
         let offset = ticks.wrapping_sub(self.start.ticks);
         (offset < self.ticks).then(|| self.start.nanos.wrapping_add(scale(offset, self.rate)))
     }
+
+    /// The same for the segment's first 2^40 ticks, where it needs no shift of the wide product.
+    #[inline(always)]
+    pub fn early_nanos(&self, ticks: u64) -> Option<u64> {
+        let offset = ticks.wrapping_sub(self.start.ticks);
+        let product = u128::from(offset << (u64::BITS - FRACTION_BITS)) * u128::from(self.rate);
+        (offset < self.ticks.min(1 << FRACTION_BITS))
+            .then(|| self.start.nanos.wrapping_add((product >> u64::BITS) as u64))
+    }
 }
 
 #[inline(always)]
@@ -173,6 +182,19 @@ mod tests {
         assert_eq!(map.nanos(3960 * MS), 90 * MS);
         assert_eq!(map.nanos(4060 * MS), 115 * MS);
         assert_eq!(map.nanos(4200 * MS), 150 * MS);
+    }
+
+    #[test]
+    fn the_quick_conversion_gives_the_same_time_or_none() {
+        const REACH: u64 = 1 << FRACTION_BITS;
+        // Counters of 4 GHz, 2.45 GHz, 1 GHz and 24 MHz.
+        for rate in [REACH / 4, REACH * 100 / 245, REACH, REACH * 1000 / 24] {
+            let segment = Segment { start: Reading { ticks: 9, nanos: 5 }, ticks: 1 << 50, rate };
+            for ticks in [8, 9, 10, 123_456_789, REACH + 8] {
+                assert_eq!(segment.early_nanos(ticks), segment.nanos(ticks));
+            }
+            assert_eq!(segment.early_nanos(REACH + 9), None);
+        }
     }
 
     #[test]

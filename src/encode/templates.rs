@@ -1,4 +1,4 @@
-//! The fast path: scopes without arguments, written as a time delta and two prepared pieces.
+//! The fast path: scopes without arguments, written as a time delta and prepared pieces.
 //!
 //! ```text
 //! 0a length | 40 delta | sequence id and flags | the TrackEvent
@@ -20,6 +20,7 @@ const TEMPLATE_BYTES: usize = 24;
 const WINDOW: usize = 64;
 /// How many records' room to ask for at a time.
 const STRIDE: usize = 512;
+const ROOM: usize = (STRIDE + 1) * WINDOW;
 const PLAIN_BEGIN: Header = Header::new(Kind::ScopeBegin, 0, 0).with_words(BARE_WORDS);
 const CALLSITE_BITS: u64 = (MAX_CALLSITE_ID as u64) << 24;
 
@@ -41,38 +42,49 @@ impl Template {
         out.truncate(start);
         template
     }
+}
 
-    fn event(out: &mut Packets, kind: Type, identity: Option<&Identity<'_>>) -> Self {
-        Self::new(out, |out| {
-            out.message(field::packet::TRACK_EVENT, |out| {
-                out.uint(field::event::TYPE, kind as u64);
-                identity.inspect(|identity| identity.write(out));
-            });
-        })
-    }
+fn track_event(out: &mut Packets, kind: Type, identity: Option<&Identity<'_>>) {
+    out.message(field::packet::TRACK_EVENT, |out| {
+        out.uint(field::event::TYPE, kind as u64);
+        identity.inspect(|identity| identity.write(out));
+    });
+}
+
+/// Starts a packet that has `rest` bytes after its time, and returns where those go.
+#[inline(always)]
+fn write_head(window: &mut [u8], delta: u32, rest: usize) -> usize {
+    let (delta, delta_len) = short_varint(delta);
+    let head = u64::from_le_bytes([0x0a, 1, 0x40, 0, 0, 0, 0, 0])
+        + (((delta_len + rest) as u64) << 8)
+        + (u64::from(delta) << 24);
+    window[..8].copy_from_slice(&head.to_le_bytes());
+    // The masks in this file change nothing. They show the compiler that the copies fit.
+    3 + (delta_len & 7)
 }
 
 #[inline(always)]
-fn write_packet(window: &mut [u8], delta: u32, signature: &Template, event: &Template) -> usize {
-    let (delta, delta_len) = short_varint(delta);
-    // The masks change nothing. They show the compiler that the copies fit.
-    let signature_at = 3 + (delta_len & 7);
-    let event_at = signature_at + usize::from(signature.len & 15);
-    let end = event_at + usize::from(event.len);
-    let head = u64::from_le_bytes([0x0a, 0, 0x40, 0, 0, 0, 0, 0])
-        | (end as u64 - 2) << 8
-        | u64::from(delta) << 24;
-    window[..8].copy_from_slice(&head.to_le_bytes());
-    window[signature_at..][..8].copy_from_slice(&signature.bytes[..8]);
-    window[event_at..][..TEMPLATE_BYTES].copy_from_slice(&event.bytes);
-    end
+fn write_begin(window: &mut [u8], delta: u32, signature: &Template, event: &Template) -> usize {
+    let (signature_len, event_len) = (usize::from(signature.len & 15), usize::from(event.len));
+    let at = write_head(window, delta, signature_len + event_len);
+    window[at..][..8].copy_from_slice(&signature.bytes[..8]);
+    window[at + signature_len..][..TEMPLATE_BYTES].copy_from_slice(&event.bytes);
+    at + signature_len + event_len
+}
+
+#[inline(always)]
+fn write_end(window: &mut [u8], delta: u32, signed_end: &Template) -> usize {
+    let at = write_head(window, delta, signed_end.len.into());
+    window[at..][..16].copy_from_slice(&signed_end.bytes[..16]);
+    at + usize::from(signed_end.len)
 }
 
 impl Pen<'_> {
     pub(super) fn make_template(&mut self, callsite: u32, identity: &Identity<'_>) {
         let index = callsite as usize;
         self.templates.resize(self.templates.len().max(index + 1), Template::default());
-        self.templates[index] = Template::event(self.out, Type::SliceBegin, Some(identity));
+        self.templates[index] =
+            Template::new(self.out, |out| track_event(out, Type::SliceBegin, Some(identity)));
     }
 
     /// Encodes the plain begins and ends at the start of `words`, and returns their length.
@@ -102,7 +114,10 @@ impl Pen<'_> {
         };
         let mut run = Run {
             signature: Template::new(self.out, |out| sequence.sign(out)),
-            end: Template::event(self.out, Type::SliceEnd, None),
+            signed_end: Template::new(self.out, |out| {
+                sequence.sign(out);
+                track_event(out, Type::SliceEnd, None);
+            }),
             templates: self.templates,
             interned: &sequence.sites,
             named: thread.innermost_named(),
@@ -112,8 +127,8 @@ impl Pen<'_> {
         };
         let (depth, mut done) = (thread.stack.len(), 0);
         for stride in words.as_chunks().0.chunks(STRIDE) {
-            let (records, bytes) =
-                run.encode(stride, &mut thread.stack, self.out.room((STRIDE + 2) * WINDOW));
+            let Some(room) = self.out.room(ROOM).first_chunk_mut() else { break };
+            let (records, bytes) = run.encode(stride, &mut thread.stack, room);
             self.out.advance(bytes);
             done += records;
             if records < STRIDE {
@@ -131,7 +146,7 @@ impl Pen<'_> {
 /// What the inner loop needs, and nothing that it could alias.
 struct Run<'a> {
     signature: Template,
-    end: Template,
+    signed_end: Template,
     templates: &'a [Template],
     interned: &'a Bits,
     named: Option<Header>,
@@ -147,17 +162,19 @@ impl Run<'_> {
         &mut self,
         records: &[[Word; BARE_WORDS]],
         stack: &mut Vec<Open>,
-        room: &mut [u8],
+        room: &mut [u8; ROOM],
     ) -> (usize, usize) {
-        let (mut done, mut filled, mut now) = (0, 0, self.nanos);
-        let read = |index: usize, now: u64| {
-            let [header, ticks] = records.get(index)?.map(u64::from_ne_bytes);
-            let delta = self.segment.nanos(ticks)?.wrapping_sub(now);
+        let (mut rest, mut filled, mut now) = (records, 0, self.nanos);
+        let read = |record: &[Word; BARE_WORDS], now: u64| {
+            let [header, ticks] = record.map(u64::from_ne_bytes);
+            let delta = self.segment.early_nanos(ticks)?.wrapping_sub(now);
             (delta < 1 << 28).then_some((Header(header), delta as u32))
         };
-        while let Some((header, delta)) = read(done, now)
-            && let Some(window) =
-                room.get_mut(filled..).and_then(<[u8]>::first_chunk_mut::<{ 2 * WINDOW }>)
+        let position_of = |rest: &[_]| {
+            self.position.wrapping_add(((records.len() - rest.len()) * BARE_WORDS) as u64)
+        };
+        while let [record, after @ ..] = rest
+            && let Some((header, delta)) = read(record, now)
         {
             if header.0 & !CALLSITE_BITS == PLAIN_BEGIN.0 {
                 let is_ready =
@@ -167,31 +184,32 @@ impl Run<'_> {
                 else {
                     break;
                 };
-                let end = Header::scope_end(self.position.wrapping_add((done * BARE_WORDS) as u64));
-                let bytes = write_packet(window, delta, &self.signature, template);
-                (done, filled, now) = (done + 1, filled + bytes, now + u64::from(delta));
+                let end = Header::scope_end(position_of(rest));
+                filled += write_begin(window(room, filled), delta, &self.signature, template);
+                (rest, now) = (after, now + u64::from(delta));
                 // Most scopes hold no other, and never need to go on the stack.
-                match read(done, now).filter(|(next, _)| *next == end) {
-                    Some((_, delta)) => {
-                        filled += write_packet(
-                            &mut window[bytes & (WINDOW - 1)..],
-                            delta,
-                            &self.signature,
-                            &self.end,
-                        );
-                        (done, now) = (done + 1, now + u64::from(delta));
-                    }
-                    None => stack.push(Open { end, begin: header }),
+                if let [record, after @ ..] = rest
+                    && let Some((_, delta)) = read(record, now).filter(|(next, _)| *next == end)
+                {
+                    filled += write_end(window(room, filled), delta, &self.signed_end);
+                    (rest, now) = (after, now + u64::from(delta));
+                } else {
+                    stack.push(Open { end, begin: header });
                 }
             } else if Some(header) != self.named && stack.pop_if(|top| top.end == header).is_some()
             {
-                filled += write_packet(window, delta, &self.signature, &self.end);
-                (done, now) = (done + 1, now + u64::from(delta));
+                filled += write_end(window(room, filled), delta, &self.signed_end);
+                (rest, now) = (after, now + u64::from(delta));
             } else {
                 break;
             }
         }
-        (self.nanos, self.position) = (now, self.position.wrapping_add((done * BARE_WORDS) as u64));
-        (done, filled)
+        (self.nanos, self.position) = (now, position_of(rest));
+        (records.len() - rest.len(), filled)
     }
+}
+
+#[inline(always)]
+fn window(room: &mut [u8; ROOM], at: usize) -> &mut [u8] {
+    &mut room[at % (STRIDE * WINDOW)..][..WINDOW]
 }
