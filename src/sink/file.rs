@@ -27,7 +27,10 @@ impl TraceFile {
                 );
                 return Err(Error::new(ErrorKind::Io, message));
             }
-            file.set_len(0).map_err(failed)?;
+            // ext4 makes `close` start writing out a file that was truncated, even an empty one.
+            if file.metadata().map_err(failed)?.len() != 0 {
+                file.set_len(0).map_err(failed)?;
+            }
         }
         Ok(Self(file))
     }
