@@ -33,11 +33,16 @@ fn cycles() -> u64 {
 }
 
 /// Nanoseconds per call, over one batch.
-#[inline(never)]
 pub fn batch(mut work: impl FnMut(u64)) -> f64 {
+    batch_of(&mut work)
+}
+
+/// Calls `work` itself. Calling a reference to it would keep larger bodies out of the loop.
+#[inline(never)]
+fn batch_of<F: FnMut(u64)>(work: &mut F) -> f64 {
     let start = Instant::now();
     for index in 0..BATCH {
-        work(index);
+        (*work)(index);
     }
     start.elapsed().as_nanos() as f64 / BATCH as f64
 }
@@ -62,7 +67,12 @@ impl Cost {
 
 /// The median cost of a call, in batches that alternate with batches of the floor.
 pub fn against_floor(mut work: impl FnMut(u64)) -> Cost {
-    let (floors, costs) = (0..BATCHES).map(|_| (batch(floor), batch(&mut work))).unzip();
+    in_batches(BATCHES, &mut work)
+}
+
+/// The same, over so many batches.
+pub fn in_batches(batches: usize, work: &mut impl FnMut(u64)) -> Cost {
+    let (floors, costs) = (0..batches).map(|_| (batch(floor), batch_of(work))).unzip();
     Cost { nanos: median(costs), floor: median(floors) }
 }
 

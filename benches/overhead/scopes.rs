@@ -39,10 +39,10 @@ pub fn calling_thread() {
     cost_row("category off", cost, Some(0.05));
     for threads in [1, 2] {
         let cost = recorded_cost(Session::builder, || on_threads(threads, || against_floor(empty)));
-        cost_row(&format!("empty span, {threads} thread(s)"), cost, Some(1.25));
+        cost_row(&format!("empty span, {threads} thread(s)"), cost, Some(1.1));
     }
     let cost = recorded_cost(Session::builder, || against_floor(two_arguments));
-    cost_row("span with a u64 and a 16-byte string", cost, Some(1.6));
+    cost_row("span with a u64 and a 16-byte string", cost, Some(1.35));
     let (count, _) = recording(Session::builder(), || measure::allocations(every_kind));
     row("allocations per event, of every kind", count, "", Some(0.0), "");
 }
@@ -71,8 +71,8 @@ fn flat_out(builder: impl Fn() -> solco::SessionBuilder) -> (Cost, Cost, f64) {
 
 pub fn whole_process() {
     let (wall, cpu, bytes) = flat_out(Session::builder);
-    cost_row("whole-process CPU per span, file closed", cpu, Some(2.5));
-    cost_row("wall time per span, flat out, nothing lost", wall, None);
+    cost_row("whole-process CPU per span, file closed", cpu, Some(2.0));
+    cost_row("wall time per span, flat out, nothing lost", wall, Some(1.5));
     row("file size per empty span", bytes, "bytes", Some(30.0), "");
     #[cfg(feature = "compress")]
     {

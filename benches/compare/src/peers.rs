@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::measure::{self, BATCH, Cost, batch, floor, median, on_threads};
+use crate::measure::{self, BATCH, Cost, median, on_threads};
 use crate::tracers::*;
 use crate::{chart, child};
 
@@ -33,14 +33,15 @@ fn bytes_in(folder: &Path) -> Vec<u8> {
 /// The calling thread's cost over `spans` spans, in batches that alternate with the floor's.
 fn calling_thread<T: Tracer>(spans: u64, mut span: impl FnMut(u64)) -> Cost {
     T::before_thread(spans as usize);
-    let (floors, costs) = (0..spans / BATCH).map(|_| (batch(floor), batch(&mut span))).unzip();
+    let cost = measure::in_batches((spans / BATCH) as usize, &mut span);
     T::after_thread();
-    Cost { nanos: median(costs), floor: median(floors) }
+    cost
 }
 
-/// CPU per span over the floor, bytes per span, peak MiB, and the share of spans in the file.
+/// CPU per span over the floor, bytes per span, MiB added, and the share of spans in the file.
 fn whole_process<T: Tracer>(folder: &Path) -> Vec<f64> {
-    let (floor, cpu) = (measure::floor_nanos(), measure::process_cpu());
+    let (floor, idle_mib) = (measure::floor_nanos(), measure::peak_mib());
+    let cpu = measure::process_cpu();
     let finish = T::start(folder);
     let run = || {
         T::before_thread(SPANS as usize);
@@ -52,7 +53,7 @@ fn whole_process<T: Tracer>(folder: &Path) -> Vec<f64> {
     let (nanos, peak) = ((measure::process_cpu() - cpu).as_nanos() as f64, measure::peak_mib());
     let (file, spans) = (bytes_in(folder), SPANS as f64);
     let share = T::count(&file).map_or(f64::NAN, |count| 100.0 * count as f64 / spans);
-    vec![nanos / spans / floor, file.len() as f64 / spans, peak, share]
+    vec![nanos / spans / floor, file.len() as f64 / spans, peak - idle_mib, share]
 }
 
 fn measure_case<T: Tracer + 'static>(case: &str) -> Vec<f64> {

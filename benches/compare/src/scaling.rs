@@ -81,27 +81,39 @@ fn unit_of_work(state: &mut u64, rounds: u32) {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Addition {
+    Nothing,
+    Span,
+    ClockReads,
+}
+
 fn real_workload() {
     let mut state = 1;
     let per_round =
         median((0..20).map(|_| measure::batch(|_| unit_of_work(&mut state, 10))).collect()) / 10.0;
     let rounds = (3000.0 / per_round).round() as u32;
-    let pair = |_| {
-        let plain = measure::batch(|_| unit_of_work(&mut state, rounds));
-        let traced = measure::batch(|_| {
-            trace_event!("bench", "work");
+    // One loop for all three, since the work's time depends on where its stack and its caller are.
+    let mut time_with = |addition| {
+        measure::batch(|index| {
+            let _scope = (addition == Addition::Span).then(|| trace_scope!("bench", "work"));
+            if addition == Addition::ClockReads {
+                measure::floor(index);
+            }
             unit_of_work(&mut state, rounds);
-        });
-        (100.0 * (traced / plain - 1.0), plain)
+        })
     };
-    let (slowdowns, plain): (Vec<_>, Vec<_>) = recording(|| (0..200).map(pair).unzip());
-    row(
-        "slowdown of real work",
-        median(slowdowns),
-        "%",
-        Some(1.0),
-        &format!("one span per {:.0} ns", median(plain)),
-    );
+    let round = |_| {
+        let [plain, traced, clocked] =
+            black_box([Addition::Nothing, Addition::Span, Addition::ClockReads])
+                .map(&mut time_with);
+        [100.0 * (traced / plain - 1.0), 100.0 * (clocked / plain - 1.0), plain]
+    };
+    let rounds: Vec<_> = recording(|| (0..400).map(round).collect());
+    let [traced, clocked, plain] =
+        [0, 1, 2].map(|index| median(rounds.iter().map(|round| round[index]).collect()));
+    row("slowdown of real work", traced, "%", Some(1.0), &format!("one span per {plain:.0} ns"));
+    row("the same with two bare clock reads for each span", clocked, "%", None, "");
 }
 
 #[unsafe(no_mangle)]
