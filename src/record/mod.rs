@@ -10,6 +10,8 @@ pub(crate) mod layout;
 pub(crate) mod scratch;
 
 #[cfg(feature = "record")]
+mod cache;
+#[cfg(feature = "record")]
 pub(crate) mod ids;
 #[cfg(feature = "record")]
 pub(crate) mod reader;

@@ -17,6 +17,7 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::cache::{self, LINE_WORDS};
 use super::field::Out;
 use super::layout::{MAX_RECORD_WORDS, Word};
 use super::sync::{AtomicU64, Words};
@@ -79,7 +80,7 @@ impl Ring {
         self.0[LOST].store(self.lost() + 1, Relaxed);
     }
 
-    /// Fills `copy` with the words from `position` on.
+    /// Fills `copy` with the words from `position` on, and leaves their lines to the producer.
     pub fn copy(&self, position: u64, copy: &mut [Word]) {
         let (wrapped, first) = self.0[DATA..].split_at(position as usize & (self.capacity() - 1));
         let (head, tail) = copy.split_at_mut(first.len().min(copy.len()));
@@ -87,6 +88,7 @@ impl Ring {
             for (to, from) in to.iter_mut().zip(from) {
                 *to = from.load(Relaxed).to_ne_bytes();
             }
+            cache::evict(&from[..to.len().min(from.len())]);
         }
     }
 
@@ -192,13 +194,9 @@ impl Producer {
     #[inline(always)]
     pub fn prefetch(&self, words: usize) {
         for line in 0..=usize::from(words > 4) {
-            let ahead = self.position.get() as usize + PREFETCH_WORDS + 8 * line;
-            let _address = self.region.get().wrapping_add(DATA + (ahead & self.mask.get()));
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: a prefetch is only a hint. It cannot fault, and changes no memory.
-            unsafe {
-                std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-            }
+            let ahead = self.position.get() as usize + PREFETCH_WORDS + LINE_WORDS * line;
+            let index = DATA + (ahead & self.mask.get());
+            cache::prefetch_to_write(self.region.get().wrapping_add(index));
         }
     }
 
