@@ -10,17 +10,12 @@ mod events;
 mod gpu;
 mod interning;
 mod open;
+pub(crate) mod proto;
 mod sequence;
 mod templates;
 mod thread;
 mod tracks;
 mod wire;
-
-/// The types generated from `protos/`.
-#[allow(dead_code, clippy::all)]
-pub(crate) mod proto {
-    include!(concat!(env!("OUT_DIR"), "/perfetto.protos.rs"));
-}
 
 use std::collections::{BTreeMap, HashMap};
 
