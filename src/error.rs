@@ -4,6 +4,14 @@ use std::path::Path;
 use std::{fmt, io};
 
 /// Why a session could not start, flush or finish. Recording an event never fails.
+///
+/// The message names what went wrong and, where it can, what to do about it.
+///
+/// ```
+/// let builder = solco::Session::builder().writer(std::io::sink()).ring_size(100);
+/// let message = builder.start().unwrap_err().to_string();
+/// assert_eq!(message, "ring size of 100 bytes is too small: use at least 4096 (4 KiB)");
+/// ```
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
@@ -11,7 +19,16 @@ pub struct Error {
     os: Option<io::ErrorKind>,
 }
 
-/// The kinds of [`Error`].
+/// The kinds of [`Error`], for a program that handles some of them itself.
+///
+/// ```
+/// use solco::{ErrorKind, Session};
+///
+/// let start = || Session::builder().writer(std::io::sink()).start();
+/// let _first = start()?;
+/// assert_eq!(start().unwrap_err().kind(), ErrorKind::AlreadyRunning);
+/// # Ok::<(), solco::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {

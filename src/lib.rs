@@ -5,7 +5,7 @@
 //! ```
 //! fn decode(block: &[u8]) {
 //!     solco::trace_event!("codec", "decode", bytes = block.len());
-//!     // The slice lasts until the end of this scope.
+//!     // The slice lasts until the end of this block.
 //! }
 //! ```
 //!
@@ -23,12 +23,15 @@
 //! # }
 //! ```
 //!
+//! The viewer draws a trace as rows, which are called *tracks*. Anything on a track that has a
+//! start and an end is a *slice*.
+//!
 //! | To record | Use |
 //! |---|---|
-//! | a scope on this thread | [`trace_event!`], or [`trace_scope!`] to hold the guard |
-//! | a slice that crosses `.await` or threads | [`trace_span!`] |
-//! | a future, with its polls | [`trace_task!`] |
-//! | GPU work | `trace_gpu!` for wgpu, or [`trace_gpu_stage!`] for any API |
+//! | a *scope*: a slice that starts and ends on one thread | [`trace_event!`], or [`trace_scope!`] to hold the guard |
+//! | a *span*: a slice that may cross `.await` or threads | [`trace_span!`] |
+//! | a *task*: a future, with its polls | [`trace_task!`] |
+//! | a *stage*: work on a GPU | `trace_gpu!` for wgpu, or [`trace_gpu_stage!`] for any API |
 //! | a moment, a value, a frame | [`trace_instant!`], [`trace_counter!`], [`trace_frame!`] |
 //!
 //! With `default-features = false` the crate has the same API and no dependencies, and the
@@ -67,6 +70,15 @@ pub use session::{Handle, MisnestedScope, Report, Session, SessionBuilder, Trigg
 pub use solco_macros::trace;
 
 /// The names that instrumented code and applications use most.
+///
+/// ```
+/// use solco::prelude::*;
+///
+/// let session = Session::builder().writer(std::io::sink()).start()?;
+/// trace_counter!("cache", "size", 4096; unit = Unit::Bytes);
+/// assert_eq!(session.finish()?.events_written, 1);
+/// # Ok::<(), solco::Error>(())
+/// ```
 pub mod prelude {
     #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
     pub use crate::trace_gpu;

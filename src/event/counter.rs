@@ -5,7 +5,15 @@ use std::time::Duration;
 use crate::record::field::{Number, Text, number, text};
 use crate::record::layout::Tag;
 
-/// What a counter's values measure.
+/// What a counter's values measure. It is the `unit` option of
+/// [`trace_counter!`](crate::trace_counter).
+///
+/// ```
+/// use solco::{Unit, trace_counter};
+///
+/// trace_counter!("cache", "size", 4096; unit = Unit::Bytes);
+/// trace_counter!("render", "speed", 1.5e6; unit = Unit::Custom("rays/s"));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Unit {
@@ -32,8 +40,26 @@ impl Unit {
     }
 }
 
-/// A type that can be a counter's value: an integer, a float, or a `Duration`, in nanoseconds.
-/// The viewer keeps counters as `f64`, so integers above 2^53 are rounded.
+/// A type that can be a counter's value: an integer, a float or a `Duration`.
+///
+/// A `Duration` is recorded in nanoseconds. The viewer keeps counters as `f64`, so it rounds
+/// integers above 2^53.
+///
+/// ```
+/// use std::time::Duration;
+/// use solco::{CounterValue, Session, trace_counter};
+///
+/// fn plot(name: &str, value: impl CounterValue) {
+///     trace_counter!("server", name, value);
+/// }
+///
+/// let session = Session::builder().writer(std::io::sink()).start()?;
+/// plot("connections", 12);
+/// plot("load", 0.75);
+/// plot("latency", Duration::from_micros(250));
+/// assert_eq!(session.finish()?.events_written, 3);
+/// # Ok::<(), solco::Error>(())
+/// ```
 ///
 /// The trait is sealed.
 #[diagnostic::on_unimplemented(message = "a counter needs a number, and `{Self}` is not one")]

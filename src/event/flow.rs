@@ -4,11 +4,13 @@ use crate::record::field::{Fields, Out, number};
 use crate::record::ids;
 use crate::record::layout::Tag;
 
-/// A chain of arrows through the events that name it, in order of time.
+/// A chain of arrows that joins the events that name it, in order of time.
 ///
-/// `flow = ..` starts or continues the chain, and `flow_end = ..` ends it. Since it is a chain,
-/// fanning out takes one `Flow` for each arrow. An arrow joins the starts of two slices, so put
-/// the receiving end on an instant, or on a slice that starts after the send.
+/// The option `flow = ..` starts or continues the chain, and `flow_end = ..` ends it. A chain
+/// cannot branch, so use one `Flow` for each arrow when one event leads to several others.
+///
+/// The viewer orders slices by their starts. If the receiver's slice began before the sender's,
+/// the arrow would point backwards, so put the receiving end on an instant instead.
 ///
 /// ```
 /// use solco::{Flow, trace_event};
@@ -21,12 +23,16 @@ use crate::record::layout::Tag;
 ///     trace_event!("jobs", "run"; flow_end = flow);
 /// });
 /// # worker.join().unwrap();
+///
+/// // To continue the flow in another process, send its id there.
+/// assert_eq!(Flow::from_id(flow.id()), flow);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Flow(u64);
 
 impl Flow {
-    /// A flow that no other event of any process has. Without the `record` feature its id is 0.
+    /// A new flow, whose id differs from that of any other in this process or another. Without
+    /// the `record` feature its id is 0.
     #[inline]
     #[must_use]
     pub fn new() -> Self {
@@ -55,8 +61,21 @@ impl Default for Flow {
     }
 }
 
-/// What `flow =` and `flow_end =` take: a [`Flow`], or an `Option`, array, slice or `Vec` of
-/// them. Both options may also be repeated.
+/// What the options `flow =` and `flow_end =` take: a [`Flow`], or an `Option`, an array, a
+/// `&[Flow]` or a `Vec` of them. Both options may also be repeated.
+///
+/// ```
+/// use solco::{Flow, trace_event, trace_instant};
+///
+/// let requests = vec![Flow::new(), Flow::new()];
+/// for request in &requests {
+///     trace_instant!("db", "enqueue"; flow = request);
+/// }
+///
+/// // Two arrows end at this slice, and one may start here.
+/// let reply: Option<Flow> = None;
+/// trace_event!("db", "write batch"; flow_end = requests, flow = reply);
+/// ```
 ///
 /// The trait is sealed.
 #[diagnostic::on_unimplemented(

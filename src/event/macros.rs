@@ -1,13 +1,14 @@
 //! The public macros. `grammar` parses their input.
 
-/// Records a slice on this thread's track, from here to the end of the enclosing scope.
+/// Records a scope: a slice on this thread's track, from here to the end of the enclosing block.
 ///
 /// Every macro takes `category, name, arguments; options`:
 ///
 /// - The category is a constant `&str`. Sessions filter by it.
 /// - The name is a literal, or any [`Name`](crate::Name), such as `format_args!(..)`.
 /// - An argument is `key = value` for a [`Value`](crate::Value), `key = ?value` for `Debug` or
-///   `key = %value` for `Display`. A variable alone is its own key, and a key may be a literal.
+///   `key = %value` for `Display`. A variable alone is short for `name = name`. A key that is not
+///   an identifier can be written as a string literal.
 /// - The options `flow = ..` and `flow_end = ..` draw arrows: see [`Flow`](crate::Flow).
 ///
 /// Nothing after the category is evaluated unless the category is on.
@@ -21,7 +22,7 @@
 /// }
 /// ```
 ///
-/// The slice belongs to this thread, so it must not be open at an `.await`. Use
+/// A scope belongs to its thread, so it must not be open at an `.await`. Use
 /// [`trace_span!`](crate::trace_span) there.
 #[macro_export]
 macro_rules! trace_event {
@@ -30,8 +31,8 @@ macro_rules! trace_event {
     };
 }
 
-/// Like [`trace_event!`], but gives the guard, a [`Scope`](crate::Scope), which ends the slice
-/// when it is dropped.
+/// Records a scope as [`trace_event!`] does, and returns its guard, a [`Scope`](crate::Scope).
+/// Use the guard to add arguments later, or drop it to end the scope early.
 ///
 /// ```
 /// let scope = solco::trace_scope!("db", "query", table = "users");
@@ -46,10 +47,11 @@ macro_rules! trace_scope {
     };
 }
 
-/// Begins a slice that ends when its [`Span`](crate::Span) is dropped, on any thread and in any
-/// order. It may be held across `.await`.
+/// Begins a span: a slice that is tied to no thread. It ends when its [`Span`](crate::Span) is
+/// dropped, on any thread and in any order, so it may be held across `.await`.
 ///
-/// Inside a traced task it is drawn with that task, and otherwise on a track named after it.
+/// A span that starts inside a traced task is drawn with that task. Any other is drawn on a track
+/// that has the span's name.
 /// The option `track = &track` puts it on a [`Track`](crate::Track). The rest of the input is as
 /// for [`trace_event!`].
 ///
@@ -68,10 +70,13 @@ macro_rules! trace_span {
 
 /// Describes a [`Task`](crate::Task), which then wraps a future for any executor.
 ///
-/// The trace shows a bar from the first poll to completion or cancellation, each poll as a
-/// slice on its thread, and an arrow from here to the first poll. Besides the input of
-/// [`trace_span!`] it takes the options `polls = false`, for the bar alone, and `wakes = true`,
-/// for an arrow from each wake-up to the poll that it caused.
+/// The trace shows the task as a bar, from its first poll until it completes or is cancelled. Each
+/// poll is a slice on the thread that ran it, and an arrow leads from here to the first poll.
+///
+/// The input is as for [`trace_span!`], with two more options:
+///
+/// - `polls = false` leaves the polls out, and records only the bar.
+/// - `wakes = true` adds an arrow from each wake-up to the poll that it caused.
 ///
 /// ```
 /// let request = solco::trace_task!("net", "request", id = 7; wakes = true).wrap(async { 200 });
@@ -84,8 +89,8 @@ macro_rules! trace_task {
     };
 }
 
-/// Records a moment on this thread's track, or on the one given by `track = &track`. The rest
-/// of the input is as for [`trace_event!`].
+/// Records an instant: a moment on this thread's track, or on the track that the option
+/// `track = &track` names. The rest of the input is as for [`trace_event!`].
 ///
 /// ```
 /// let error = "x".parse::<u32>().unwrap_err();
@@ -117,8 +122,9 @@ macro_rules! trace_counter {
     };
 }
 
-/// Ends one frame and starts the next, on a track of that name. Arguments belong to the frame
-/// that starts. The input is as for [`trace_event!`].
+/// Ends one frame and starts the next. Frames of one name are drawn on a track with that name.
+///
+/// The input is as for [`trace_event!`], and the arguments belong to the frame that starts.
 ///
 /// ```
 /// for number in 0..3 {
@@ -132,7 +138,7 @@ macro_rules! trace_frame {
     };
 }
 
-/// Whether a session is recording this category.
+/// Whether a session is recording this category. Use it to skip work that only the trace needs.
 ///
 /// ```
 /// if solco::trace_enabled!("heap") {

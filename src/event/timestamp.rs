@@ -5,8 +5,22 @@ use std::time::{Duration, Instant};
 
 use crate::record::{COMPILED_IN, clock};
 
-/// A moment on the trace's clock: `CLOCK_BOOTTIME` on Linux and Android, `mach_absolute_time` on
-/// macOS and the performance counter on Windows.
+/// A moment on the trace's clock, for events whose times you supply yourself.
+///
+/// That clock is `CLOCK_BOOTTIME` on Linux and Android, `mach_absolute_time` on macOS and the
+/// performance counter on Windows.
+///
+/// ```
+/// use std::time::Duration;
+/// use solco::{Timestamp, Track};
+///
+/// // A device reports that the transfer it has just completed took 3 ms.
+/// let end = Timestamp::now();
+/// let start = end - Duration::from_millis(3);
+/// Track::new("disk 0").slice_at("io", "transfer", start, end);
+///
+/// assert_eq!(end.as_boot_nanos() - start.as_boot_nanos(), 3_000_000);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(u64);
 
@@ -32,8 +46,8 @@ impl Timestamp {
 }
 
 impl From<Instant> for Timestamp {
-    /// `Instant` stands still while Linux is suspended, so one from before a suspend comes out
-    /// late by its length.
+    /// On Linux, `Instant` stands still while the machine is suspended and the trace's clock does
+    /// not. An `Instant` from before a suspend is therefore late by the length of the suspend.
     #[inline]
     fn from(instant: Instant) -> Self {
         if !COMPILED_IN {

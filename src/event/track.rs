@@ -12,8 +12,8 @@ use crate::record::{COMPILED_IN, Callsite, Metadata, Ticket, ids, registry, writ
 
 /// A named row of the timeline, for spans, tasks, instants and counters.
 ///
-/// Tracks with the same name and parent are the same track. Slices that overlap on one are
-/// stacked, and each keeps its own start and end.
+/// Two `Track` values with the same name, order and parent stand for the same track. The viewer
+/// stacks slices that overlap on a track, and each keeps its own start and end.
 ///
 /// ```
 /// use solco::{Timestamp, Track, trace_span};
@@ -51,8 +51,8 @@ impl Track {
         Self(COMPILED_IN.then(|| path.cloned().collect()))
     }
 
-    /// Sets its place among its parent's children: lowest first, and 0 by default. The viewer
-    /// sorts tracks without a parent by name.
+    /// Sets this track's place among its parent's children. The lowest comes first, and the default
+    /// is 0. It has no effect on tracks without a parent, which the viewer sorts by name.
     #[inline]
     #[must_use]
     pub fn order(mut self, order: i32) -> Self {
@@ -62,8 +62,10 @@ impl Track {
         self
     }
 
-    /// Records a slice whose times were measured elsewhere. It lasts at least a nanosecond. One
-    /// that ends before it starts, or lies over 146 years from boot, is counted as lost.
+    /// Records a slice whose times were measured elsewhere.
+    ///
+    /// The slice is made at least a nanosecond long. If it ends before it starts, or more than 146
+    /// years after boot, it is left out and counted as lost.
     #[inline]
     #[track_caller]
     pub fn slice_at(

@@ -4,6 +4,19 @@ use std::fmt;
 
 /// Why a [`GpuTimeline`](crate::GpuTimeline) refused a stage or a clock pair. A refused stage has
 /// already been counted as lost, so this is only for diagnosis.
+///
+/// ```
+/// use solco::{GpuFault, GpuTimeline, Session, trace_gpu_stage};
+///
+/// let session = Session::builder().writer(std::io::sink()).start()?;
+/// let queue = GpuTimeline::new("GPU 0", 1.0).queue("graphics");
+///
+/// // The queries were read before the GPU had written them.
+/// let stage = trace_gpu_stage!(queue, "render", "shadows");
+/// assert_eq!(stage.finish(0..0), Err(GpuFault::Unwritten));
+/// assert_eq!(session.finish()?.events_lost, 1);
+/// # Ok::<(), solco::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GpuFault {
@@ -11,16 +24,18 @@ pub enum GpuFault {
     BadPeriod,
     /// The CPU times are in the wrong order, or over 146 years from boot.
     BadBounds,
-    /// A timestamp is zero, as a query is until it is written.
+    /// A timestamp is zero, which is what a query holds until the GPU writes it.
     Unwritten,
     /// The end comes before the start.
     Reversed,
     /// The stage is longer than the time from its issue to its completion.
     TooLong,
-    /// The start repeats that of an earlier stage, as a reused query does until it is written.
+    /// The start equals that of an earlier stage. A reused query holds its old value until the GPU
+    /// writes it again.
     Stale,
-    /// The ticks do not fit the CPU times, going by earlier evidence. If later ones agree with
-    /// them, the timeline concludes that the counter jumped, and follows it.
+    /// By what earlier stages and clock pairs showed, these ticks cannot fall between these CPU
+    /// times. If later ticks agree with these, the timeline concludes that the GPU's counter has
+    /// jumped, and follows it.
     Contradictory,
 }
 

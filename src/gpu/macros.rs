@@ -1,10 +1,11 @@
 //! The GPU macros. After their first inputs they follow the grammar of `trace_event!`.
 
-/// Starts a [`GpuStage`](crate::GpuStage) on a [`GpuQueue`](crate::GpuQueue), with an arrow from
-/// here: `queue, category, name, arguments; options`.
+/// Starts a [`GpuStage`](crate::GpuStage) on a [`GpuQueue`](crate::GpuQueue). The input is
+/// `queue, category, name, arguments; options`.
 ///
-/// Call it before the work is submitted. The input after the queue is as for
-/// [`trace_event!`](crate::trace_event); flows attach to this moment on the thread.
+/// Call it before the work is submitted. The trace marks this moment, the stage's *issue*, on the
+/// thread's track, and draws an arrow from there to the stage. The input after the queue is as for
+/// [`trace_event!`](crate::trace_event), and any flows attach to the issue.
 ///
 /// ```
 /// let queue = solco::GpuTimeline::new("GPU 0", 1.0).queue("graphics");
@@ -22,14 +23,17 @@ macro_rules! trace_gpu_stage {
     };
 }
 
-/// Makes a `GpuTimer` for a wgpu pass or scope, with an arrow from here:
+/// Makes a `GpuTimer`, which times one wgpu pass or GPU scope. The input is
 /// `tracer, &encoder, category, name, arguments; options`.
 ///
-/// The encoder must be the one that will hold the work, and of the tracer's device. For a scope
-/// inside a pass, give the pass. The rest of the input is as for
-/// [`trace_event!`](crate::trace_event); flows attach to this moment on the thread.
+/// The encoder must be the one that will hold the work, and it must belong to the tracer's device.
+/// For a GPU scope inside a pass, give the pass instead.
 ///
-/// ```
+/// The trace marks this moment, the stage's *issue*, on the thread's track, and draws an arrow from
+/// there to the stage. The rest of the input is as for [`trace_event!`](crate::trace_event), and
+/// any flows attach to the issue.
+///
+/// ```no_run
 /// # #[cfg(feature = "wgpu-31")] use {solco::wgpu31::GpuTracer, wgpu31 as wgpu};
 /// # #[cfg(not(feature = "wgpu-31"))] use {solco::wgpu30::GpuTracer, wgpu30 as wgpu};
 /// use solco::trace_gpu;

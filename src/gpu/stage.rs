@@ -68,8 +68,30 @@ impl Drop for Issued {
     }
 }
 
-/// What [`trace_gpu_stage!`](crate::trace_gpu_stage) gives: a stage that waits for its timestamps,
-/// on any thread. If it is dropped, or the session ends first, it is counted as lost.
+/// A piece of GPU work that is waiting for its timestamps.
+/// [`trace_gpu_stage!`](crate::trace_gpu_stage) makes one, and any thread may finish it.
+///
+/// A stage is counted as lost if it is dropped unfinished, or if the session ends first.
+///
+/// ```
+/// use solco::{GpuTimeline, Session, Timestamp, trace_gpu_stage};
+/// # let read_query = || Timestamp::now().as_boot_nanos();
+///
+/// let session = Session::builder().writer(std::io::sink()).start()?;
+/// let queue = GpuTimeline::new("GPU 0", 1.0).queue("graphics");
+/// let stage = trace_gpu_stage!(queue, "render", "shadows");
+///
+/// let reader = std::thread::spawn(move || {
+///     // Wait for the work's fence, and then read its two timestamp queries.
+///     let (start, end) = (read_query(), read_query());
+///     stage.finish(start..end)
+/// });
+/// reader.join().unwrap()?;
+///
+/// // The issue and the stage are one event each.
+/// assert_eq!(session.finish()?.events_written, 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "call `finish` with the stage's timestamps, or it is counted as lost"]
 pub struct GpuStage(Option<(GpuQueue, Issued)>);
 

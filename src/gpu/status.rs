@@ -2,7 +2,18 @@
 
 use std::fmt;
 
-/// Whether a `GpuTracer` is timing passes. Its `Display` says why not, and what to do.
+/// Whether a `GpuTracer` is timing passes. If it is not, `Display` says why, and what to do.
+///
+/// ```no_run
+/// # #[cfg(feature = "wgpu-31")] use solco::wgpu31::{GpuStatus, GpuTracer};
+/// # #[cfg(not(feature = "wgpu-31"))] use solco::wgpu30::{GpuStatus, GpuTracer};
+/// fn warn_if_untimed(gpu: &GpuTracer) {
+///     match gpu.status() {
+///         GpuStatus::On | GpuStatus::NoSession => {}
+///         problem => eprintln!("{problem}"),
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GpuStatus {

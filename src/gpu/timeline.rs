@@ -14,7 +14,14 @@ use crate::record::layout::{GpuWork, Kind, Tag, flag};
 use crate::record::{COMPILED_IN, Callsite, Metadata, Ticket, registry, writer};
 use crate::{Flow, Name, Timestamp, Track};
 
-/// The API that drives a GPU, for the viewer to show. Perfetto has no name for Metal or Direct3D.
+/// The API that drives a GPU, which the viewer shows with its stages. Perfetto has no name for
+/// Metal or Direct3D, so those are `Other`.
+///
+/// ```
+/// use solco::{GpuApi, GpuTimeline};
+///
+/// let gpu = GpuTimeline::new("GPU 0", 1.0).api(GpuApi::Vulkan);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -31,9 +38,11 @@ pub enum GpuApi {
 /// One GPU's clock, aligned with the CPU's. Give it the raw timestamps of any API, and they appear
 /// as Perfetto's render stages.
 ///
-/// Every stage tells it something, having run between its issue and its completion. Pairs given
-/// to [`sync`](Self::sync) tell it more. From both it follows offset, drift, wraps and resets of
-/// the counter, and each stage in the trace states how far off it may be.
+/// A stage must have run after the CPU issued it and before the CPU saw it complete, so every stage
+/// narrows down the offset between the two clocks. A *clock pair*, which is a reading of both
+/// clocks that you give to [`sync`](Self::sync), narrows it further. From these the timeline
+/// follows the GPU counter's offset, drift, wraps and resets. Each stage in the trace states how
+/// far off it may be.
 ///
 /// ```
 /// use solco::{GpuApi, GpuTimeline, Timestamp, trace_gpu_stage};
@@ -64,8 +73,8 @@ pub(super) struct State {
 }
 
 impl GpuTimeline {
-    /// A GPU whose counter advances once in `period` nanoseconds. `name` is that of its track, so
-    /// give each GPU its own. A timeline outlives sessions, and may be made before one.
+    /// A GPU whose counter ticks once every `period` nanoseconds. `name` names its track, so give
+    /// each GPU a different one. A timeline may be made before a session, and used in several.
     #[must_use]
     pub fn new(name: impl AsRef<str>, period: f64) -> Self {
         let state = State { clock: Clock::new(period), api: GpuApi::Other, lanes: Vec::new() };
@@ -99,12 +108,13 @@ impl GpuTimeline {
         GpuQueue(Arc::new(Queue { timeline: self.clone(), track, lane }))
     }
 
-    /// Says that the GPU's counter read `ticks` at some moment of `between`, ends included. The
-    /// narrower and the more often, the better; once a second is plenty.
+    /// Gives a clock pair: the GPU's counter read `ticks` at some moment in `between`, ends
+    /// included. A narrower range and more frequent calls align the clocks better, and once a
+    /// second is plenty.
     ///
     /// # Errors
     ///
-    /// If the pair is impossible, or stages contradict it. It then moves nothing.
+    /// If the pair is impossible, or stages contradict it. The alignment then stays as it was.
     pub fn sync(&self, ticks: u64, between: Range<Timestamp>) -> Result<(), GpuFault> {
         if !COMPILED_IN {
             return Ok(());
@@ -112,7 +122,8 @@ impl GpuTimeline {
         self.lock().clock.learn(&sample(ticks..ticks, between), Source::Pair)
     }
 
-    /// The most that a stage would be misplaced as of the latest evidence, if there is any.
+    /// How far off a stage could be at the time of the latest stage or clock pair. It is `None`
+    /// until there has been one.
     #[must_use]
     pub fn error_bound(&self) -> Option<Duration> {
         self.lock().clock.error_bound().map(|nanos| Duration::from_nanos(nanos.ceil() as u64))
@@ -128,10 +139,26 @@ pub(super) fn sample(ticks: Range<u64>, between: Range<Timestamp>) -> Sample {
     Sample { start: ticks.start, end: ticks.end, earliest, latest }
 }
 
-/// A queue of a [`GpuTimeline`]: one row of render stages, and a counter of its busy time.
+/// A queue of a [`GpuTimeline`]. The trace shows it as one row of stages, with a counter of its
+/// busy time.
 ///
-/// [`trace_gpu_stage!`](crate::trace_gpu_stage) starts a stage on it. Finish stages in the order
-/// of their starts, or the busy time leaves the late ones out.
+/// [`trace_gpu_stage!`](crate::trace_gpu_stage) starts a stage on it. The busy time only moves
+/// forwards, so finish stages in the order of their starts, or it leaves the late ones out.
+///
+/// ```
+/// use solco::{GpuTimeline, Session, Timestamp};
+/// # let run_copy = || Timestamp::now().as_boot_nanos()..Timestamp::now().as_boot_nanos();
+///
+/// let session = Session::builder().writer(std::io::sink()).start()?;
+/// let transfers = GpuTimeline::new("GPU 0", 1.0).queue("transfers");
+///
+/// let submitted = Timestamp::now();
+/// let ticks = run_copy(); // Waits for the copy, and returns its two timestamps.
+/// transfers.stage_at("upload", "textures", ticks, submitted..Timestamp::now())?;
+///
+/// assert_eq!(session.finish()?.events_written, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct GpuQueue(Arc<Queue>);
 

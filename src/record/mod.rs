@@ -40,7 +40,25 @@ pub use callsite::{Callsite, Metadata, Ticket};
 /// Whether the recorder is compiled in.
 pub(crate) const COMPILED_IN: bool = cfg!(feature = "record");
 
-/// What a thread does when it records faster than the drain writes, and its ring fills up.
+/// What a thread does when its ring is full.
+///
+/// Each thread writes its events to a buffer of its own, its *ring*, and a background thread, the
+/// *drain*, empties the rings. A ring fills up when its thread records faster than that.
+///
+/// ```
+/// use solco::{Session, WhenFull, trace_instant};
+///
+/// // This thread must never wait, even if that costs events.
+/// let builder = Session::builder().writer(std::io::sink()).ring_size(4096);
+/// let session = builder.when_full(WhenFull::Drop).start()?;
+/// for _ in 0..10_000 {
+///     trace_instant!("audio", "sample");
+/// }
+/// let report = session.finish()?;
+/// assert_eq!(report.waits, 0);
+/// assert_eq!(report.events_written + report.events_lost, 10_000);
+/// # Ok::<(), solco::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WhenFull {

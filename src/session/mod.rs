@@ -44,17 +44,39 @@ use crate::Error;
 
 /// A recording. A process has at most one at a time.
 ///
-/// It ends with [`finish`](Self::finish), when it is dropped, or when the process exits. Each
-/// leaves a complete trace, and no thread ever has to flush.
+/// A session ends when you call [`finish`](Self::finish), when it is dropped, or when the process
+/// exits. Each of these leaves a complete trace, and no thread ever has to flush.
 ///
-/// Without the `record` feature every session is inert: it starts, and writes nothing.
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("app.perfetto-trace");
+/// let session = solco::Session::builder().file(&path).start()?;
+/// solco::trace_instant!("app", "started");
+/// let report = session.finish()?;
+/// assert_eq!(report.bytes_written, std::fs::metadata(&path)?.len());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Without the `record` feature every session is *inert*: it starts, and writes nothing.
 #[must_use = "recording stops when the session is dropped; write `let _session = ..` to keep it"]
 #[derive(Debug)]
 pub struct Session {
     handle: Handle,
 }
 
-/// Steers a [`Session`] from anywhere, without keeping it running.
+/// Steers a [`Session`] from any thread. A handle does not keep its session running.
+///
+/// ```
+/// let session = solco::Session::builder().writer(std::io::sink()).start()?;
+/// let handle = session.handle();
+///
+/// let admin = std::thread::spawn(move || handle.set_categories("db"));
+/// admin.join().unwrap()?;
+///
+/// assert!(solco::trace_enabled!("db"));
+/// assert!(!solco::trace_enabled!("net"));
+/// # Ok::<(), solco::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Handle {
     /// `None` if the session is inert.
@@ -71,10 +93,10 @@ impl Session {
     ///
     /// | Variable | Meaning |
     /// |---|---|
-    /// | `SOLCO_TRACE` | the file to write; `%p` becomes the process id, `%n` the session's number in it, and `%%` a `%` |
-    /// | `SOLCO_MAX_SIZE`, `SOLCO_ROTATE` | its [largest size](SessionBuilder::max_size), or with a number of files to keep, the size at which it [rotates](SessionBuilder::rotate) |
+    /// | `SOLCO_TRACE` | the file to write; `%p` becomes the process id, `%n` the number of the session in this process, and `%%` a `%` |
+    /// | `SOLCO_MAX_SIZE`, `SOLCO_ROTATE` | the file's [largest size](SessionBuilder::max_size); if `SOLCO_ROTATE` gives a number of files to keep, the file [rotates](SessionBuilder::rotate) at that size |
     /// | `SOLCO_BUFFER`, `SOLCO_BUFFER_SIZE` | a [flight recorder](SessionBuilder::shared_memory) instead, of 64 MiB by default |
-    /// | `SOLCO_MAX_THREADS` | [how many threads](SessionBuilder::max_threads) it has room for |
+    /// | `SOLCO_MAX_THREADS` | [how many threads](SessionBuilder::max_threads) the flight recorder has room for |
     /// | `SOLCO_SYSTEM` | `1` to record for the `traced` daemon instead (feature `system`) |
     /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories) |
     /// | `SOLCO_RING_SIZE` | [each thread's ring](SessionBuilder::ring_size), such as `16M` or `512 KiB` |
@@ -148,14 +170,14 @@ impl Handle {
         self.control.as_deref().filter(|control| control.is_ours())
     }
 
-    /// Whether the session is running: not inert, and not finished. A system session also needs
-    /// a consumer.
+    /// Whether the session is running, which means that it is neither inert nor finished. A system
+    /// session counts only while one of the daemon's consumers is recording it.
     pub fn is_recording(&self) -> bool {
         self.control().is_some_and(Control::is_recording)
     }
 
     /// Replaces the [category filter](SessionBuilder::categories). Slices that are open still
-    /// get their ends. A bad filter changes nothing.
+    /// get their ends. If the filter is invalid, this fails and the old one stays.
     pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
         self.control().map_or(Ok(()), |control| control.set_categories(filter))
     }
@@ -173,8 +195,11 @@ impl Handle {
         self.control().map_or(Ok(()), |control| control.snapshot(path.as_ref()))
     }
 
-    /// Asks for a snapshot as the session's [`Triggers`] describe, marked with `reason`, and
-    /// returns at once. Says whether one will follow: not without triggers or past their limit.
+    /// Asks for a snapshot, which is marked with `reason` and written as the session's
+    /// [`Triggers`] describe. The call does not wait for it.
+    ///
+    /// Returns whether a snapshot will follow. None does if the session has no triggers, or if
+    /// their [rate limit](Triggers::rate_limit) refuses it.
     pub fn trigger(&self, reason: &str) -> bool {
         self.control().is_some_and(|control| control.trigger(reason))
     }

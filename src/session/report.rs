@@ -5,20 +5,34 @@ use std::path::PathBuf;
 
 /// What a session wrote and what it lost. A slice, an instant, a counter sample and a frame
 /// mark each count as one event.
+///
+/// ```
+/// let session = solco::Session::builder().writer(std::io::sink()).start()?;
+/// {
+///     solco::trace_event!("app", "load");
+///     solco::trace_counter!("app", "files", 3);
+/// }
+/// let report = session.finish()?;
+/// assert_eq!(report.events_written, 2);
+/// assert!(report.is_clean(), "{report}");
+/// # Ok::<(), solco::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
     /// Events that reached the destination.
     pub events_written: u64,
-    /// Events that were recorded and did not. The trace shows them as data loss.
+    /// Events that were recorded but did not reach it. The trace shows them as data loss.
     pub events_lost: u64,
-    /// Calls of `arg` that found no room, on slices that were written.
+    /// Arguments from calls of `arg` that found no room, although their slices were written.
     pub arguments_lost: u64,
     /// The size of the trace, with any part that was overwritten or rotated away.
     pub bytes_written: u64,
     /// How often a thread waited for room in its ring.
     pub waits: u64,
-    /// Open spans whose start a flight recorder or a rotating file had no room to keep for later.
+    /// Spans, tasks and frames whose start could not be kept. A flight recorder or a rotating file
+    /// keeps the starts of open slices so that later snapshots or files can show them, but has
+    /// room for only so many.
     pub starts_not_kept: u64,
     /// The files that [`Triggers`](crate::Triggers) wrote.
     pub snapshots: Vec<PathBuf>,
@@ -26,8 +40,23 @@ pub struct Report {
     pub misnested_scopes: Vec<MisnestedScope>,
 }
 
-/// A [`trace_event!`](crate::trace_event) or [`trace_scope!`](crate::trace_scope) whose slice
-/// overlapped another without nesting in it, usually because it was held across `.await`.
+/// A scope that overlapped another without nesting in it, usually because it was held across
+/// `.await`. To fix it, replace its [`trace_event!`](crate::trace_event) or
+/// [`trace_scope!`](crate::trace_scope) with [`trace_span!`](crate::trace_span).
+///
+/// ```
+/// let session = solco::Session::builder().writer(std::io::sink()).start()?;
+/// let outer = solco::trace_scope!("app", "outer");
+/// let inner = solco::trace_scope!("app", "inner");
+/// drop(outer); // The mistake: `inner` is still open.
+/// drop(inner);
+///
+/// // solco cannot tell which of the two is at fault, so it names both.
+/// let report = session.finish()?;
+/// let names: Vec<_> = report.misnested_scopes.iter().map(|scope| &scope.name).collect();
+/// assert_eq!(names, ["outer", "inner"]);
+/// # Ok::<(), solco::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MisnestedScope {

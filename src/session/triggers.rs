@@ -4,20 +4,27 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// When a flight recorder writes snapshots by itself, for
+/// Says when a flight recorder writes snapshots by itself, and where. Give it to
 /// [`SessionBuilder::triggers`](crate::SessionBuilder::triggers).
-/// [`Handle::trigger`](crate::Handle::trigger) always fires one.
+///
+/// Besides the conditions that are set here, the program can ask for a snapshot with
+/// [`Handle::trigger`](crate::Handle::trigger).
 ///
 /// ```
 /// use std::time::Duration;
 /// use solco::{Session, Triggers};
+/// # let folder = tempfile::tempdir()?;
+/// # let folder = folder.path();
 ///
-/// let triggers = Triggers::new("hitch.perfetto-trace")
+/// let triggers = Triggers::new(folder.join("hitch.perfetto-trace"))
 ///     .on_slow("frame", Duration::from_millis(30))
 ///     .on_panic()
 ///     .window(Duration::from_secs(2), Duration::from_millis(500));
-/// let session = Session::builder().in_memory(64 << 20).triggers(triggers).start()?;
-/// # Ok::<(), solco::Error>(())
+/// let session = Session::builder().in_memory(8 << 20).triggers(triggers).start()?;
+///
+/// session.trigger("checksum mismatch");
+/// assert_eq!(session.finish()?.snapshots, [folder.join("hitch.0001.perfetto-trace")]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use]
 #[derive(Clone, Debug)]
@@ -32,8 +39,8 @@ pub struct Triggers {
 }
 
 impl Triggers {
-    /// Snapshots get a number before the extension: `hitch.0001.perfetto-trace` and so on. No
-    /// existing file is replaced.
+    /// Triggers that write their snapshots to `path`, with a number before the extension, as in
+    /// `hitch.0001.perfetto-trace`. No existing file is replaced.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
@@ -46,8 +53,8 @@ impl Triggers {
         }
     }
 
-    /// Fires when a slice, span, task or frame ends that is called `name` and lasted longer than
-    /// `limit`. `*` and `?` are wildcards. It may be given several times.
+    /// Fires when a scope, span, task or frame called `name` ends after lasting longer than
+    /// `limit`. In `name`, `*` and `?` are wildcards. Call this again to watch more names.
     pub fn on_slow(mut self, name: impl Into<String>, limit: Duration) -> Self {
         self.slow.push((name.into(), limit));
         self
@@ -59,15 +66,20 @@ impl Triggers {
         Self { on_panic: true, ..self }
     }
 
-    /// Keeps at least `before` ahead of the trigger, or of the slow slice's start, as far as the
-    /// buffer still has it, and goes on for `after` before the snapshot is taken. The default is
-    /// the whole buffer, at once.
+    /// Limits each snapshot to the time around its trigger.
+    ///
+    /// The snapshot starts at least `before` ahead of the trigger, or ahead of the slow slice's
+    /// start, if the buffer reaches back that far. It is taken once `after` has passed since the
+    /// trigger. Without a window, a snapshot is taken at once and has the whole buffer.
     pub fn window(self, before: Duration, after: Duration) -> Self {
         Self { before: Some(before), after, ..self }
     }
 
-    /// Ignores a trigger that comes within `interval` of the last one, or after `max_snapshots`.
-    /// Panics are limited apart from the others. The default is 10 seconds and 100.
+    /// Ignores a trigger that comes within `interval` of the last one, or after `max_snapshots`
+    /// snapshots. The defaults are 10 seconds and 100.
+    ///
+    /// Panics have the same limit but are counted separately, so slow frames cannot use up the
+    /// snapshot of a crash.
     pub fn rate_limit(self, interval: Duration, max_snapshots: usize) -> Self {
         Self { interval, max_snapshots, ..self }
     }

@@ -2,8 +2,19 @@
 
 use super::wgpu;
 
-/// What [`trace_gpu!`](crate::trace_gpu) can time work in: a `CommandEncoder`, a `RenderPass`, a
-/// `ComputePass`, or a [`GpuScope`](super::GpuScope) or `&mut` of one.
+/// What [`trace_gpu!`](crate::trace_gpu) can time work in: a `CommandEncoder`, a `RenderPass` or a
+/// `ComputePass`. A [`GpuScope`](super::GpuScope) around one of these, or a `&mut` to one, works
+/// too.
+///
+/// ```no_run
+/// # #[cfg(feature = "wgpu-31")] use solco::wgpu31::{GpuRecorder, GpuTracer};
+/// # #[cfg(not(feature = "wgpu-31"))] use solco::wgpu30::{GpuRecorder, GpuTracer};
+/// /// Times what `record` adds to an encoder or to a pass of either kind.
+/// fn timed<R: GpuRecorder>(gpu: &GpuTracer, name: &str, into: &mut R, record: fn(&mut R)) {
+///     let mut scope = solco::trace_gpu!(gpu, &*into, "render", name).scope(into);
+///     record(&mut scope);
+/// }
+/// ```
 ///
 /// The trait is sealed.
 #[diagnostic::on_unimplemented(

@@ -7,11 +7,25 @@ use super::pool::{Lease, Use};
 use super::recorder::{GpuRecorder, scope_feature, sealed};
 use super::wgpu;
 
-/// What [`trace_gpu!`](crate::trace_gpu) gives: the timestamp queries for one pass or scope.
+/// The timestamp queries for one pass or GPU scope. [`trace_gpu!`](crate::trace_gpu) makes it.
 ///
-/// Use it once, in the encoder that it was made for; it may be dropped at any time after that.
-/// One that is never used, or whose encoder is never submitted, is counted as lost. While timing
-/// is off it does nothing.
+/// Use a timer once, in the encoder that it was made for. After that it may be dropped at any time.
+/// If it is never used, or its encoder is never submitted, its stage is counted as lost. While
+/// timing is off, a timer does nothing.
+///
+/// ```no_run
+/// # #[cfg(feature = "wgpu-31")] use {solco::wgpu31::GpuTracer, wgpu31 as wgpu};
+/// # #[cfg(not(feature = "wgpu-31"))] use {solco::wgpu30::GpuTracer, wgpu30 as wgpu};
+/// fn blur(gpu: &GpuTracer, encoder: &mut wgpu::CommandEncoder, pipeline: &wgpu::ComputePipeline) {
+///     let timer = solco::trace_gpu!(gpu, &encoder, "render", "blur");
+///     let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+///         label: None,
+///         timestamp_writes: timer.compute(),
+///     });
+///     pass.set_pipeline(pipeline);
+///     pass.dispatch_workgroups(64, 64, 1);
+/// }
+/// ```
 #[must_use = "give `render()` or `compute()` to a pass as its `timestamp_writes`, or call `scope`"]
 pub struct GpuTimer {
     lease: Option<Lease>,
@@ -53,10 +67,11 @@ impl GpuTimer {
         })
     }
 
-    /// Times whatever is recorded through the guard, which stands in for the encoder or pass.
+    /// Begins a GPU scope, which times the commands that are recorded through the returned guard.
     ///
-    /// This needs `TIMESTAMP_QUERY_INSIDE_ENCODERS` or `TIMESTAMP_QUERY_INSIDE_PASSES`. Without
-    /// that feature the scope is left out, and is not counted as lost.
+    /// The device needs `TIMESTAMP_QUERY_INSIDE_ENCODERS` for a GPU scope in an encoder, and
+    /// `TIMESTAMP_QUERY_INSIDE_PASSES` for one in a pass. Without that feature the GPU scope is
+    /// left out, and is not counted as lost.
     #[inline]
     pub fn scope<R: GpuRecorder>(self, recorder: &mut R) -> GpuScope<'_, R> {
         let lease = self.lease.filter(|lease| {
@@ -78,7 +93,22 @@ impl GpuTimer {
     }
 }
 
-/// An encoder or pass, with a stage that ends when this is dropped. Scopes nest.
+/// The guard of [`GpuTimer::scope`]. It stands in for the encoder or pass, and the commands that
+/// are recorded through it until it is dropped form one stage. GPU scopes can nest.
+///
+/// ```no_run
+/// # #[cfg(feature = "wgpu-31")] use {solco::wgpu31::GpuTracer, wgpu31 as wgpu};
+/// # #[cfg(not(feature = "wgpu-31"))] use {solco::wgpu30::GpuTracer, wgpu30 as wgpu};
+/// use solco::trace_gpu;
+///
+/// fn draw(gpu: &GpuTracer, pass: &mut wgpu::RenderPass) {
+///     let mut world = trace_gpu!(gpu, &pass, "render", "world").scope(pass);
+///     world.draw(0..36, 0..1);
+///
+///     let mut trees = trace_gpu!(gpu, &world, "render", "trees").scope(&mut world);
+///     trees.draw(36..72, 0..500);
+/// }
+/// ```
 #[must_use = "the stage ends when this is dropped; record its work through it"]
 pub struct GpuScope<'a, R: GpuRecorder> {
     recorder: &'a mut R,

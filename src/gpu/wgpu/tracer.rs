@@ -29,9 +29,9 @@ const PROBING_TIME: Duration = Duration::from_millis(50);
 /// How long `flush` waits, with the GPU idle, for another thread to hand over what it has taken.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Times the passes of one wgpu device. Clones share its work, on any thread.
+/// Times the passes of one wgpu device. Clone it to use it from other threads.
 ///
-/// ```
+/// ```no_run
 /// # #[cfg(feature = "wgpu-31")] use {solco::wgpu31::GpuTracer, wgpu31 as wgpu};
 /// # #[cfg(not(feature = "wgpu-31"))] use {solco::wgpu30::GpuTracer, wgpu30 as wgpu};
 /// // The device was requested with `adapter.features() & GpuTracer::FEATURES`.
@@ -117,18 +117,21 @@ impl GpuTracer {
         self.0.device.stopped().cloned().unwrap_or(running)
     }
 
-    /// The most that a pass would be misplaced as of the latest readback, once there was one.
+    /// How far off a pass could be at the time of the latest readback. It is `None` until there has
+    /// been one.
     #[must_use]
     pub fn error_bound(&self) -> Option<Duration> {
         self.0.timeline.error_bound()
     }
 
-    /// Moves completed passes towards the trace, and keeps the clocks aligned. Call it once a
+    /// Reads back the timestamps of completed passes, and keeps the clocks aligned. Call it once a
     /// frame, or now and then. It never waits for the GPU.
     ///
     /// Passes are read in batches, so one reaches the trace some 200 ms and two calls after it ran.
-    /// A software driver's submissions wait for each other, so there a batch is put off until a
-    /// call finds the queue idle, or 4,096 passes have gathered; only then may a call be held up.
+    ///
+    /// On a software driver, each submission waits for the one before it. There `collect` puts a
+    /// batch off until it finds the queue idle. Once 4,096 passes have gathered it reads them
+    /// anyway, and only that call may be held up.
     #[inline]
     pub fn collect(&self) {
         if COMPILED_IN {
@@ -148,8 +151,9 @@ impl GpuTracer {
     /// Aligns the clocks closely, by waiting for a few empty passes, and then flushes. On an idle
     /// GPU that takes a few milliseconds. It does nothing while timing is off.
     ///
-    /// The bound that it gives widens as the clocks may drift. To keep it narrow, call this every
-    /// second or so from a thread of your own; it holds up no other thread's calls.
+    /// The clocks may drift apart afterwards, so the [error bound](Self::error_bound) widens again
+    /// with time. To keep it narrow, call this every second or so from a thread of your own. It
+    /// holds up no other thread's calls.
     #[inline]
     pub fn calibrate(&self) {
         if COMPILED_IN && self.status().is_on() {
