@@ -4,16 +4,16 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::thread::Thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::WhenFull;
 use super::field::{Fields, Out, limit_to_fit};
 use super::layout::{BARE_WORDS, Header, OpenScope};
 use super::ring::{Producer, Ring};
-use super::sync::Mutex;
+use super::sync::{AtomicBool, AtomicU64, Instant, Mutex, sleep};
 use super::table::Table;
 use crate::os::Region;
 
@@ -242,14 +242,16 @@ impl Recorder {
 
     /// Sleeps until `has_room`, the end of the session, or a stall, which is then latched.
     pub(super) fn wait_for_room(&self, has_room: impl Fn() -> bool) {
-        let mut nap = Duration::from_micros(20);
+        let (mut nap, mut progress) = (Duration::from_micros(20), 0);
         let waited = self.wait_on_drain(PATIENCE, || {
-            std::thread::sleep(nap);
+            // Read before the stall is found, so that a drain that moves just after is not blamed.
+            progress = self.progress.load(Relaxed);
+            sleep(nap);
             nap = (nap + nap / 4).min(Duration::from_millis(10));
             (has_room() || !self.may_wait()).then_some(())
         });
         if waited.is_none() {
-            self.stalled_at.store(self.progress.load(Relaxed), Relaxed);
+            self.stalled_at.store(progress, Relaxed);
         }
     }
 

@@ -1,14 +1,17 @@
-//! The shared state of rings and of the recorder, which loom replaces when it models them.
+//! The shared state and the sense of time of rings and of the recorder, which loom replaces when
+//! it models them.
 
 #[cfg(not(all(test, loom)))]
 use std::sync as plain;
 use std::sync::PoisonError;
+#[cfg(not(all(test, loom)))]
+pub(super) use std::{thread::sleep, time::Instant};
 
 #[cfg(all(test, loom))]
 use loom::sync as plain;
 #[cfg(all(test, loom))]
-pub(super) use model::Words;
-pub(super) use plain::atomic::AtomicU64;
+pub(super) use model::{Instant, NAP_LENGTH, Words, sleep};
+pub(super) use plain::atomic::{AtomicBool, AtomicU64};
 
 #[cfg(not(all(test, loom)))]
 pub(super) use crate::os::Region as Words;
@@ -33,7 +36,33 @@ impl<T> Mutex<T> {
 
 #[cfg(all(test, loom))]
 mod model {
+    use std::cell::Cell;
+    use std::time::Duration;
+
     use super::AtomicU64;
+
+    thread_local! {
+        /// Only naps move this clock. loom runs all of a model's threads on one real thread.
+        static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+        pub static NAP_LENGTH: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    }
+
+    pub fn sleep(_: Duration) {
+        NOW.set(NOW.get() + NAP_LENGTH.get());
+        loom::thread::yield_now();
+    }
+
+    pub struct Instant(Duration);
+
+    impl Instant {
+        pub fn now() -> Self {
+            Self(NOW.get())
+        }
+
+        pub fn elapsed(&self) -> Duration {
+            NOW.get() - self.0
+        }
+    }
 
     #[derive(Clone)]
     pub struct Words(std::sync::Arc<[AtomicU64]>);

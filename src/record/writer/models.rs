@@ -2,6 +2,8 @@
 //! read that the memory model allows, up to a few preemptions.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use loom::thread;
 
@@ -13,6 +15,7 @@ use crate::record::layout::{Header, Kind, Tag, Word};
 use crate::record::reader::Record;
 use crate::record::recorder::{Losses, Recorder, Storage};
 use crate::record::ring::{Producer, Ring};
+use crate::record::sync::{Instant, NAP_LENGTH};
 
 fn model(run: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
@@ -58,7 +61,7 @@ fn a_ring_hands_over_exactly_what_was_written() {
 }
 
 /// A recorder with one ring for threads.
-fn recorder() -> Arc<Recorder> {
+fn recorder(when_full: WhenFull) -> Arc<Recorder> {
     let (mut only, words) = (Some(ring(64)), || Region::anonymous(Storage::LOSS_WORDS).unwrap());
     let storage = Storage {
         losses: words(),
@@ -66,22 +69,33 @@ fn recorder() -> Arc<Recorder> {
         common_ring: ring(16),
         next_ring: Box::new(move || only.take()),
     };
-    Arc::new(Recorder::new(storage, WhenFull::Drop))
+    Arc::new(Recorder::new(storage, when_full))
+}
+
+const INSTANT_WORDS: usize = 4;
+
+fn need(recorder: &Recorder) -> Need {
+    Need { generation: recorder.generation, reserve: 0, if_lost: IfLost::CountEvent }
+}
+
+/// Records an instant that holds `value`. Returns whether it could.
+fn record(writer: &Writer, recorder: &Recorder, value: u64) -> bool {
+    let has_room = writer.make_room(need(recorder), &|_| INSTANT_WORDS).is_some();
+    if has_room {
+        let header = Header::new(Kind::Instant, 1, 0).with_words(INSTANT_WORDS);
+        // SAFETY: `make_room` found room in a ring.
+        unsafe { writer.put(header, value, &number(Tag::Unsigned, value), 0) };
+    }
+    has_room
 }
 
 /// The life of a thread that records `value` once. Returns whether it could.
 fn live(recorder: &Arc<Recorder>, value: u64) -> bool {
     let writer = Writer::new();
-    let need = Need { generation: recorder.generation, reserve: 0, if_lost: IfLost::CountEvent };
-    let has_room = writer.attach(recorder) && writer.make_room(need, &|_| 4).is_some();
-    if has_room {
-        let header = Header::new(Kind::Instant, 1, 0).with_words(4);
-        // SAFETY: `make_room` found room in a ring.
-        unsafe { writer.put(header, value, &number(Tag::Unsigned, value), 0) };
-    }
+    let has_room = writer.attach(recorder) && record(&writer, recorder, value);
     writer.exit();
     // As a later destructor would. The ring may be another thread's by now.
-    assert!(writer.make_room(need, &|_| 2).is_none());
+    assert!(writer.make_room(need(recorder), &|_| 2).is_none());
     has_room
 }
 
@@ -106,7 +120,7 @@ fn pass(recorder: &Recorder, rings: &mut Vec<Ring>, seen: &mut Vec<Word>) {
 #[test]
 fn a_ring_passes_from_an_exiting_thread_to_the_next() {
     model(|| {
-        let (recorder, mut rings, mut seen) = (recorder(), Vec::new(), Vec::new());
+        let (recorder, mut rings, mut seen) = (recorder(WhenFull::Drop), Vec::new(), Vec::new());
         let spawn = |value| {
             let recorder = Arc::clone(&recorder);
             thread::spawn(move || live(&recorder, value).then_some(value))
@@ -126,13 +140,12 @@ fn a_ring_passes_from_an_exiting_thread_to_the_next() {
 #[test]
 fn a_session_stops_under_a_thread_that_is_recording() {
     model(|| {
-        let (recorder, mut rings, mut seen) = (recorder(), Vec::new(), Vec::new());
+        let (recorder, mut rings, mut seen) = (recorder(WhenFull::Drop), Vec::new(), Vec::new());
         let returned = loom::sync::Arc::new(loom::sync::atomic::AtomicBool::new(false));
         let (own, flag) = (Arc::clone(&recorder), returned.clone());
-        let late =
-            thread::spawn(move || flag.store(live(&own, 1), std::sync::atomic::Ordering::Release));
+        let late = thread::spawn(move || flag.store(live(&own, 1), Ordering::Release));
 
-        let was_before_the_stop = returned.load(std::sync::atomic::Ordering::Acquire);
+        let was_before_the_stop = returned.load(Ordering::Acquire);
         pass(&recorder, &mut rings, &mut seen);
         recorder.close();
         assert!(recorder.lend_ring().is_none());
@@ -140,4 +153,112 @@ fn a_session_stops_under_a_thread_that_is_recording() {
         late.join().unwrap();
         assert!(values(&seen) == [1] || !was_before_the_stop);
     });
+}
+
+/// A thread under `WhenFull::Wait` whose ring has no room for another instant.
+struct FullRing {
+    recorder: Arc<Recorder>,
+    writer: Writer,
+    ring: Ring,
+    /// The instants so far hold the values below this.
+    count: u64,
+}
+
+impl FullRing {
+    fn new(nap_length: Duration) -> Self {
+        NAP_LENGTH.set(nap_length);
+        let (recorder, writer, mut rings) = (recorder(WhenFull::Wait), Writer::new(), Vec::new());
+        assert!(writer.attach(&recorder));
+        recorder.discover_rings(&mut rings);
+        let mut count = 0;
+        while writer.producer.refill(INSTANT_WORDS) {
+            assert!(record(&writer, &recorder, count));
+            count += 1;
+        }
+        Self { recorder, writer, ring: rings.remove(1), count }
+    }
+
+    fn record(&self, value: u64) -> bool {
+        record(&self.writer, &self.recorder, value)
+    }
+
+    fn lost(&self) -> u64 {
+        Losses::read(&self.recorder.losses, [&self.ring]).events
+    }
+}
+
+impl Drop for FullRing {
+    fn drop(&mut self) {
+        self.writer.detach();
+    }
+}
+
+#[test]
+fn a_thread_that_waits_for_room_loses_nothing() {
+    static HAS_WAITED: AtomicBool = AtomicBool::new(false);
+    model(|| {
+        let full = FullRing::new(Duration::ZERO);
+        let (recorder, ring) = (Arc::clone(&full.recorder), full.ring.clone());
+        let drainer = thread::spawn(move || {
+            let mut seen = Vec::new();
+            for _ in 0..2 {
+                drain(&ring, &mut seen);
+                recorder.note_progress();
+            }
+            seen
+        });
+        assert!(full.record(full.count) && full.record(full.count + 1));
+        let mut seen = drainer.join().unwrap();
+        drain(&full.ring, &mut seen);
+
+        let of_kind = |kind| Record::all(&seen).filter(move |it| it.header.kind() == Some(kind));
+        assert!(of_kind(Kind::Instant).map(|it| it.time).eq(0..full.count + 2));
+        assert_eq!(full.lost(), 0);
+        HAS_WAITED.fetch_or(of_kind(Kind::Wait).count() == 1, Ordering::Relaxed);
+    });
+    assert!(HAS_WAITED.load(Ordering::Relaxed));
+}
+
+/// No time passes here, so loom would report an endless loop if only patience ended the wait.
+#[test]
+fn a_stop_frees_a_thread_that_waits_for_room() {
+    model(|| {
+        let full = FullRing::new(Duration::ZERO);
+        let recorder = Arc::clone(&full.recorder);
+        let stopper = thread::spawn(move || recorder.close());
+        assert!(!full.record(full.count));
+        stopper.join().unwrap();
+        assert_eq!(full.lost(), 1);
+    });
+}
+
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[test]
+fn a_thread_gives_up_on_a_stuck_drain_until_it_moves() {
+    model(|| {
+        let (full, start) = (FullRing::new(PATIENCE / 10), Instant::now());
+        assert!(!full.record(full.count) && !full.record(full.count));
+        assert_eq!((start.elapsed(), full.lost()), (PATIENCE, 2));
+        full.recorder.note_progress();
+        assert!(full.recorder.may_wait());
+    });
+}
+
+#[test]
+fn a_drain_that_moves_at_any_point_of_a_wait_earns_new_patience() {
+    for naps in [0, 5, 9, 10] {
+        model(move || {
+            let full = FullRing::new(PATIENCE / 10);
+            let recorder = Arc::clone(&full.recorder);
+            let drainer = thread::spawn(move || {
+                (0..naps).for_each(|_| thread::yield_now());
+                recorder.note_progress();
+                Instant::now()
+            });
+            assert!(!full.record(full.count));
+            let moved = drainer.join().unwrap();
+            assert!(full.recorder.may_wait() || moved.elapsed() >= PATIENCE);
+        });
+    }
 }
