@@ -36,9 +36,11 @@ fn a_session_starts_either_way() {
     let builder = Session::builder().writer(std::io::sink()).categories("counted").ring_size(4096);
     let session = builder.when_full(WhenFull::Drop).source_locations(true).start().unwrap();
     trace_instant!("counted", "instant");
-    let is_recording = session.is_recording();
+    assert_eq!(session.is_recording(), cfg!(feature = "record"));
     session.flush().unwrap();
-    assert_eq!(session.finish().unwrap().events_written, u64::from(is_recording));
+    let report = session.finish().unwrap();
+    assert_eq!(report.events_written, u64::from(cfg!(feature = "record")));
+    assert_eq!(report.bytes_written > 0, cfg!(feature = "record"));
 }
 
 #[test]
