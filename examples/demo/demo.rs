@@ -3,9 +3,7 @@
 //!
 //! `cargo run --release --example demo`
 
-#[path = "demo/archive.rs"]
 mod archive;
-#[path = "demo/renderer.rs"]
 mod renderer;
 
 use solco::prelude::*;
