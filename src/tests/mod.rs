@@ -1,5 +1,4 @@
-//! Tests of the whole path that need the crate's private prost types.
+//! Tests of the whole path that run with the unit tests.
 
-mod decode;
 mod model;
 mod schema;

@@ -9,9 +9,8 @@ use std::thread::JoinHandle;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
-use solco_test_support::{Trace, Turn, assert_between, boot_nanos, rounds, thread_id};
+use solco_test_support::{Decoded, Trace, Turn, assert_between, boot_nanos, rounds, thread_id};
 
-use super::decode::{Event, decode};
 use crate::prelude::*;
 
 const THREADS: usize = 3;
@@ -111,6 +110,36 @@ impl Worker {
 
 type Window = (i64, i64);
 
+/// A slice, an instant or a counter sample, without its times.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Event {
+    name: String,
+    category: String,
+    /// The tid and depth, on a thread's track.
+    on_thread: Option<(i64, usize)>,
+    arguments: Vec<String>,
+    flows: Vec<u64>,
+}
+
+/// The program's own events with their starts and ends: the slices, and then the samples.
+fn events(trace: &Decoded) -> Vec<(Event, i64, Option<i64>)> {
+    let slices = trace.slices.iter().filter(|it| it.category != "solco").map(|it| {
+        let event = Event {
+            name: it.name.clone(),
+            category: it.category.clone(),
+            on_thread: it.track.thread.as_ref().map(|thread| (thread.tid, it.depth)),
+            arguments: it.arguments.iter().map(|(key, value)| format!("{key}={value}")).collect(),
+            flows: it.flow_ids.clone(),
+        };
+        (event, it.start, it.end)
+    });
+    let samples = trace.samples.iter().map(|it| {
+        let (name, arguments) = (it.track.name.clone(), vec![it.value.to_string()]);
+        (Event { name, arguments, ..Event::default() }, it.time, Some(it.time))
+    });
+    slices.chain(samples).collect()
+}
+
 struct Expected {
     event: Event,
     start: Window,
@@ -164,11 +193,10 @@ impl Model {
                 self.workers[thread].open.push(index);
             }
             Step::BeginFull { name, number, text, list } => {
-                let items: Vec<_> = list.iter().map(f64::to_string).collect();
                 let arguments = vec![
                     format!("number={number}"),
                     format!("text={text}"),
-                    format!("list=[{}]", items.join(", ")),
+                    format!("list={list:?}"),
                 ];
                 let own_name = name.clone();
                 let ((), window) = worker.run(move |scopes| {
@@ -243,41 +271,29 @@ impl Model {
     }
 
     fn finish_session(&mut self) {
-        let (report, expected) =
+        let (report, mut expected) =
             (self.session.take().unwrap().finish().unwrap(), std::mem::take(&mut self.expected));
         assert!(report.is_clean(), "{report}");
         assert_eq!(report.events_written, expected.len() as u64);
 
-        let mut decoded = decode(&std::fs::read(&self.path).unwrap());
-        decoded.retain(|event| event.category != "solco");
+        let trace = Decoded::from_bytes(&std::fs::read(&self.path).unwrap());
+        let decoded = events(&trace);
         assert_eq!(decoded.len(), expected.len());
-        for (found, mut expected) in decoded.iter().zip(expected) {
+        // Only samples have no category.
+        expected.sort_by_key(|it| it.event.category.is_empty());
+        for ((found, start, end), mut expected) in decoded.into_iter().zip(expected) {
             // Late arguments are written with the end.
             expected
                 .event
                 .arguments
                 .retain(|it| expected.end.is_some() || !it.starts_with("late="));
-            assert_eq!(Event { start: 0, end: None, ..found.clone() }, expected.event);
-            assert_between(found.start, expected.start);
-            assert_eq!(found.end.is_some(), expected.end.is_some(), "{found:?}");
-            found.end.zip(expected.end).inspect(|(end, window)| assert_between(*end, *window));
+            assert_eq!(found, expected.event);
+            assert_between(start, expected.start);
+            assert_eq!(end.is_some(), expected.end.is_some(), "{found:?}");
+            end.zip(expected.end).inspect(|(end, window)| assert_between(*end, *window));
         }
         if self.in_processor {
-            let slices = decoded
-                .into_iter()
-                .filter(|event| event.name != "counter" || !event.category.is_empty());
-            let row = |it: Event| {
-                (
-                    it.name,
-                    it.start,
-                    it.end.map_or(-1, |end| end - it.start),
-                    it.on_thread.map_or(0, |it| it.1),
-                )
-            };
-            let rows = Trace::load(&self.path).rows::<(String, i64, i64, usize)>(
-                "select name, ts, dur, depth from slice where category != 'solco' order by ts, id",
-            );
-            assert_eq!(rows, slices.map(row).collect::<Vec<_>>());
+            trace.assert_agrees_with(&mut Trace::load(&self.path));
         }
     }
 }

@@ -48,16 +48,18 @@ async fn stays_send(inbox: Receiver<u8>) -> bool {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn functions_methods_and_async_ones() {
-    let mut trace = record(|| {
+    let trace = record(|| {
         assert_eq!(block_on(Parser(10).method("ff".into())).unwrap().to_string(), "256");
         let future = stays_send(channel().1);
         assert!(!std::thread::spawn(|| block_on(future)).join().unwrap());
     });
-    assert_eq!(bars(&mut trace), ["method", "  generic", "stays_send"]);
-    assert_eq!(trace.tree("name in ('renamed', 'bare')"), ["renamed", "  bare"]);
+    assert_eq!(bars(&trace), ["method", "  generic", "stays_send"]);
+    assert_eq!(
+        trace.tree_where(|it| ["renamed", "bare"].contains(&&*it.name)),
+        ["renamed", "  bare"]
+    );
     assert_eq!(trace.arguments("renamed"), ["base=16", "text=ff"]);
     assert!(trace.arguments("method").contains(&"length=2".to_owned()));
-    assert_eq!(trace.lines("select category from slice where name = 'bare'"), ["trace::attribute"]);
+    assert_eq!(trace.one("bare").category, "trace::attribute");
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use solco::prelude::*;
 use solco::{Error, ErrorKind};
-use solco_test_support::{Trace, Turn};
+use solco_test_support::{Decoded, Turn};
 
 use crate::Gate;
 
@@ -119,7 +119,6 @@ impl Write for Failing {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_writer_that_fails_or_panics_keeps_what_it_took() {
     let turn = Turn::take();
     let failures: [(Failure, _); 2] = [
@@ -133,7 +132,7 @@ fn a_writer_that_fails_or_panics_keeps_what_it_took() {
         session.flush().unwrap();
         trace_instant!("t", "lost");
         assert_error(session.finish(), ErrorKind::Io, &[cause, "1 events written", "1 lost"]);
-        assert_eq!(Trace::load(turn.path("trace")).tree("true"), ["kept"]);
+        assert_eq!(Decoded::load(turn.path("trace")).tree(), ["kept"]);
     }
 }
 

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use solco::prelude::*;
-use solco_test_support::{rounds, spin};
+use solco_test_support::{Decoded, Value, rounds, spin};
 
 use crate::{assert_times, record, record_with, timed};
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn names_categories_and_nesting_are_as_emitted() {
     const CATEGORY: &str = "constant";
-    let mut trace = record(|| {
+    let trace = record(|| {
         trace_event!("a", "outer");
         {
             trace_event!(CATEGORY, format_args!("block {}", 7));
@@ -38,46 +37,45 @@ fn names_categories_and_nesting_are_as_emitted() {
         "  plain",
         "    inner",
     ];
-    assert_eq!(trace.tree("true"), expected);
-    assert_eq!(
-        trace.lines("select category from slice order by id limit 5"),
-        ["a", "constant", "a", "b", "b"]
+    assert_eq!(trace.tree(), expected);
+    let categories: Vec<_> = trace.slices.iter().map(|it| &it.category).collect();
+    assert_eq!(categories[..5], ["a", "constant", "a", "b", "b"]);
+}
+
+pub fn every_type_of_argument() {
+    let (short, error, address) =
+        (5_u8, std::num::IntErrorKind::InvalidDigit, std::net::Ipv4Addr::LOCALHOST);
+    trace_instant!(
+        "t",
+        "numbers",
+        short,
+        negative = i64::MIN,
+        float = 0.25_f32,
+        big = u64::MAX,
+        wide = -5_i128,
+        wider = u128::MAX,
+        yes = true,
+        no = false
     );
+    trace_instant!("t", "texts", borrowed = "a\"b", owned = String::from("é"), letter = '✓', empty = "", ?error, %address, peer = %address, made = format_args!("{short}!"), "http.status" = 503, r#type = 1);
+    trace_instant!(
+        "t",
+        "others",
+        some = Some(3),
+        none = None::<&str>,
+        wait = Duration::from_micros(7),
+        list = [1, 2],
+        nested = vec![vec!["x"], vec![]],
+        holes = &[Some(1.5), None][..]
+    );
+    let scope = trace_scope!("t", "late", early = 1, replaced = 1);
+    scope.arg("replaced", 2);
+    (0..10_000).for_each(|round| scope.arg("round", round));
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn every_type_of_argument_keeps_its_value() {
-    let mut trace = record(|| {
-        let (short, error, address) =
-            (5_u8, std::num::IntErrorKind::InvalidDigit, std::net::Ipv4Addr::LOCALHOST);
-        trace_instant!(
-            "t",
-            "numbers",
-            short,
-            negative = i64::MIN,
-            float = 0.25_f32,
-            big = u64::MAX,
-            wide = -5_i128,
-            wider = u128::MAX,
-            yes = true,
-            no = false
-        );
-        trace_instant!("t", "texts", borrowed = "a\"b", owned = String::from("é"), letter = '✓', empty = "", ?error, %address, peer = %address, made = format_args!("{short}!"), "http.status" = 503, r#type = 1);
-        trace_instant!(
-            "t",
-            "others",
-            some = Some(3),
-            none = None::<&str>,
-            wait = Duration::from_micros(7),
-            list = [1, 2],
-            nested = vec![vec!["x"], vec![]],
-            holes = &[Some(1.5), None][..]
-        );
-        let scope = trace_scope!("t", "late", early = 1, replaced = 1);
-        scope.arg("replaced", 2);
-        (0..10_000).for_each(|round| scope.arg("round", round));
-    });
+    let trace = record(every_type_of_argument);
     assert_eq!(
         trace.arguments("numbers").join(" "),
         format!(
@@ -96,15 +94,16 @@ fn every_type_of_argument_keeps_its_value() {
         "holes[0]=1.5 holes[1]=None list[0]=1 list[1]=2 nested[0][0]=x nested[1]=[] none=None some=3 wait=7000"
     );
     assert_eq!(trace.arguments("late"), ["early=1", "replaced=2", "round=9999"]);
-    let types = "select value_type from args where key in ('debug.short', 'debug.float', 'debug.yes') order by key";
-    assert_eq!(trace.lines(types), ["real", "uint", "bool"]);
+    assert_eq!(
+        ["float", "short", "yes"].map(|key| trace.one("numbers").argument(key).cloned()),
+        [Value::Float(0.25), Value::Unsigned(5), Value::Bool(true)].map(Some)
+    );
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn times_agree_with_the_boot_clock() {
     let mut windows = Vec::new();
-    let mut trace = record(|| {
+    let trace = record(|| {
         // The long run takes ten minutes.
         for id in 0..rounds(60, 60_000) {
             let (scope, begin) = timed(|| trace_scope!("t", "timed", id));
@@ -114,65 +113,77 @@ fn times_agree_with_the_boot_clock() {
             std::thread::sleep(Duration::from_millis(if id == 58 { 300 } else { id % 21 }));
         }
     });
-    assert_times(&mut trace, "timed", &windows);
+    assert_times(&trace, "timed", &windows);
+}
+
+pub fn every_sort_of_counter() {
+    trace_counter!("t", "depth", 17);
+    std::thread::spawn(|| trace_counter!("t", "depth", 0_usize)).join().unwrap();
+    trace_counter!("t", "depth", -2.5);
+    trace_counter!("t", "size", 4096; unit = Unit::Bytes);
+    trace_counter!("t", "lag", Duration::from_micros(3); unit = Unit::Nanoseconds);
+    trace_counter!("t", format_args!("fan {}", 1), 900; unit = Unit::Custom("rpm"));
+    trace_counter!("t", "huge", u64::MAX; unit = Unit::Count);
+    trace_counter!("t", "odd", f64::NAN);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn counters_keep_values_and_units_across_threads() {
-    let mut trace = record(|| {
-        trace_counter!("t", "depth", 17);
-        std::thread::spawn(|| trace_counter!("t", "depth", 0_usize)).join().unwrap();
-        trace_counter!("t", "depth", -2.5);
-        trace_counter!("t", "size", 4096; unit = Unit::Bytes);
-        trace_counter!("t", "lag", Duration::from_micros(3); unit = Unit::Nanoseconds);
-        trace_counter!("t", format_args!("fan {}", 1), 900; unit = Unit::Custom("rpm"));
-        trace_counter!("t", "huge", u64::MAX; unit = Unit::Count);
-        trace_counter!("t", "odd", f64::NAN);
+    let trace = record(every_sort_of_counter);
+    let samples = trace.samples.iter().map(|it| {
+        format!("{}|{}|{:?}", it.track.name, it.track.unit.as_deref().unwrap_or(""), it.value)
     });
     assert_eq!(
-        trace.lines("select name, unit, value from counter join process_counter_track t on t.id = track_id order by counter.id"),
-        ["depth|null|17", "depth|null|0", "depth|null|-2.5", "size|bytes|4096", "lag|ns|3000", "fan 1|rpm|900", "huge|count|1.8446744073709552e+19", "odd|null|null"]
+        samples.collect::<Vec<_>>(),
+        [
+            "depth||17.0",
+            "depth||0.0",
+            "depth||-2.5",
+            "size|bytes|4096.0",
+            "lag|ns|3000.0",
+            "fan 1|rpm|900.0",
+            "huge|count|1.8446744073709552e19",
+            "odd||NaN"
+        ]
     );
-    assert_eq!(trace.count("counter_track where name = 'depth'"), 1);
+    assert!(trace.samples.iter().all(|it| it.track.pid == Some(std::process::id())));
+    assert!(trace.counter("depth").is_sorted_by(|a, b| a.track.uuid == b.track.uuid));
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn frames_tile_their_track_and_own_up_to_gaps() {
-    let (mut trace, _) = record_with(Session::builder(), |session| {
+    let (trace, _) = record_with(Session::builder(), |session| {
         for number in 0..6 {
             session.set_categories(if number == 3 { "-frames" } else { "*" }).unwrap();
             let mark = move || trace_frame!("frames", "frame", number);
             if number == 1 { std::thread::spawn(mark).join().unwrap() } else { mark() }
         }
     });
+    assert_eq!(trace.tree(), ["frame", "frame", "frame", "frame", "frame…"]);
+    let frames = trace.slices.iter().map(|it| (it.number("number"), it.argument("gap").is_some()));
     assert_eq!(
-        trace.lines(
-            "select extract_arg(arg_set_id, 'debug.number') as n, depth, dur = -1 as open,
-                    ts + dur = lead(ts) over (order by ts) as tiles, extract_arg(arg_set_id, 'debug.gap') is not null as gap
-             from slice"
-        ),
-        ["0|0|0|1|0", "1|0|0|1|0", "2|0|0|1|1", "4|0|0|1|0", "5|0|1|null|0"]
+        frames.collect::<Vec<_>>(),
+        [(0, false), (1, false), (2, true), (4, false), (5, false)]
     );
+    assert!(trace.slices.is_sorted_by(|frame, next| frame.end == Some(next.start)));
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn source_locations_are_an_option() {
     const LINE: u32 = line!() + 1;
     let emit = |_: &Session| (0..3).for_each(|_| drop(trace_scope!("t", "here")));
-    let query = "select extract_arg(arg_set_id, 'source.file_name') as file, extract_arg(arg_set_id, 'source.line_number') as line from slice";
-    let (mut trace, _) = record_with(Session::builder().source_locations(true), emit);
-    assert_eq!(trace.lines(query), vec![format!("tests/trace/events.rs|{LINE}"); 3]);
-    assert_eq!(record_with(Session::builder(), emit).0.lines(query), ["null|null"; 3]);
+    let places = |trace: Decoded| -> Vec<_> {
+        trace.slices.into_iter().map(|it| it.source.map(|it| (it.file, it.line))).collect()
+    };
+    let (trace, _) = record_with(Session::builder().source_locations(true), emit);
+    assert_eq!(places(trace), vec![Some(("tests/trace/events.rs".to_owned(), LINE)); 3]);
+    assert_eq!(places(record_with(Session::builder(), emit).0), [None, None, None]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn long_values_are_cut_between_characters_and_marked() {
     let long = format!("x{}", "é".repeat(50_000));
-    let mut trace = record(|| {
+    let trace = record(|| {
         trace_instant!("t", "text", value = long);
         trace_instant!("t", "formatted", value = %long);
         trace_span!("t", "held").arg("value", &long);
@@ -186,14 +197,13 @@ fn long_values_are_cut_between_characters_and_marked() {
     assert_eq!(trace.arguments("exact"), [format!("value={}", "y".repeat(65_536))]);
     let list = trace.arguments("list");
     assert!(list.len() == 4097 && list.contains(&"value[4096]=…[cut]".to_owned()));
-    assert_eq!(trace.tree("category = 'name'"), [format!("{}…[cut]", &long[..1023])]);
+    assert_eq!(trace.tree_where(|it| it.category == "name"), [format!("{}…[cut]", &long[..1023])]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_small_ring_cuts_values_further_and_keeps_the_event() {
     let long = "z".repeat(3000);
-    let (mut trace, report) = record_with(Session::builder().ring_size(4096), |_| {
+    let (trace, report) = record_with(Session::builder().ring_size(4096), |_| {
         trace_instant!("t", "direct", a = long, b = 5);
         trace_span!("t", "held").arg("a", &long);
     });
@@ -204,25 +214,19 @@ fn a_small_ring_cuts_values_further_and_keeps_the_event() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn run_time_names_beyond_the_interned_ones_stay_right() {
-    let mut trace = record(|| {
+    let trace = record(|| {
         (0..6000).for_each(|id| drop(trace_scope!("t", format_args!("name {}", id % 5000), id)))
     });
-    assert_eq!(
-        trace.count("slice where name = 'name ' || (extract_arg(arg_set_id, 'debug.id') % 5000)"),
-        6000
-    );
+    assert_eq!(trace.count(|it| it.name == format!("name {}", it.number("id") % 5000)), 6000);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 #[cfg(feature = "compress")]
 fn a_compressed_trace_holds_the_same() {
     let emit = |_: &Session| (0..30_000).for_each(|id| drop(trace_scope!("t", "work", id)));
-    let (mut trace, packed) = record_with(Session::builder().compress(true), emit);
-    let totals =
-        "select count(*), sum(extract_arg(arg_set_id, 'debug.id')) from slice where dur >= 0";
-    assert_eq!(trace.one::<(u64, u64)>(totals), (30_000, (0..30_000).sum()));
+    let (trace, packed) = record_with(Session::builder().compress(true), emit);
+    assert_eq!(trace.tree(), ["work"; 30_000]);
+    assert!(trace.slices.iter().map(|it| it.number("id")).eq(0..30_000));
     assert!(packed.bytes_written < record_with(Session::builder(), emit).1.bytes_written / 2);
 }

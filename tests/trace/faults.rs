@@ -18,9 +18,8 @@ impl fmt::Display for Shown {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn display_may_trace_panic_or_fail() {
-    let mut trace = record(|| {
+    let trace = record(|| {
         let traces = Shown(|out| {
             trace_event!("t", "from display", inner = %"nested");
             out.write_str("done")
@@ -33,13 +32,12 @@ fn display_may_trace_panic_or_fail() {
         assert!(panics.is_err());
         trace_instant!("t", "fails", value = %Shown(|_| Err(fmt::Error)));
     });
-    assert_eq!(trace.tree("true"), ["from display", "traces", "unwound", "fails"]);
+    assert_eq!(trace.tree(), ["from display", "traces", "unwound", "fails"]);
     assert_eq!(trace.arguments("traces"), ["value=done"]);
     assert_eq!(trace.arguments("fails"), ["value=<formatting failed>"]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn thread_local_destructors_are_recorded() {
     struct Farewell(&'static str, RefCell<Option<Scope>>);
     impl Drop for Farewell {
@@ -52,7 +50,7 @@ fn thread_local_destructors_are_recorded() {
         static EARLY: Farewell = const { Farewell("early", RefCell::new(None)) };
         static LATE: Farewell = const { Farewell("late", RefCell::new(None)) };
     }
-    let mut trace = record(|| {
+    let trace = record(|| {
         let whole_life = || {
             EARLY.with(|_| ());
             let scope = trace_scope!("t", "life", formatted = ?());
@@ -61,11 +59,10 @@ fn thread_local_destructors_are_recorded() {
         std::thread::spawn(whole_life).join().unwrap();
         std::thread::spawn(|| EARLY.with(|_| ())).join().unwrap();
     });
-    assert_eq!(trace.tree("true"), ["life", "late", "early", "early"]);
+    assert_eq!(trace.tree(), ["life", "late", "early", "early"]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_writer_that_traces_does_not_feed_itself() {
     struct Chatty(std::fs::File);
     impl Write for Chatty {
@@ -83,45 +80,40 @@ fn a_writer_that_traces_does_not_feed_itself() {
     let session = Session::builder().writer(writer).ring_size(4096).start().unwrap();
     trace_instant!("t", "only");
     session.flush().unwrap();
-    let (mut trace, report) = load(&turn, session);
+    let (trace, report) = load(&turn, session);
     assert!(report.is_clean());
-    assert_eq!(trace.tree("true"), ["only"]);
+    assert_eq!(trace.tree(), ["only"]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn nesting_past_the_limit_is_counted_and_shifts_nothing() {
-    let (mut trace, report) = record_with(Session::builder(), |_| {
+    let (trace, report) = record_with(Session::builder(), |_| {
         let mut scopes: Vec<_> = (0..10_000).map(|_| trace_scope!("t", "deep")).collect();
         while scopes.pop().is_some() {}
         trace_event!("t", "after");
     });
     assert_eq!((report.events_written, report.events_lost), (501, 9500));
-    assert_eq!(
-        trace.lines("select count(*), max(depth), min(dur) > 0 from slice where name = 'deep'"),
-        ["500|499|1"]
-    );
-    assert_eq!(trace.tree("name = 'after'"), ["after"]);
+    let deep = trace.named("deep");
+    assert!(deep.iter().map(|it| it.depth).eq(0..500) && deep.iter().all(|it| it.duration() > 0));
+    assert_eq!(trace.tree_where(|it| it.name == "after"), ["after"]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn huge_arguments_and_nul_bytes() {
     let huge = "h".repeat(100 << 20);
-    let mut trace = record(|| {
+    let trace = record(|| {
         trace_instant!("t", "huge", text = huge, shown = %huge, list = huge.as_bytes());
         trace_instant!("t\0", "a\0b", "k\0" = "v\0w");
         trace_instant!("t", format_args!("c\0{}", 1));
     });
-    assert_eq!(trace.tree("true"), ["huge", "a␀b", "c␀1"]);
+    assert_eq!(trace.tree(), ["huge", "a␀b", "c␀1"]);
     assert_eq!(trace.arguments("a␀b"), ["k␀=v␀w"]);
-    assert_eq!(trace.count("args where string_value glob '*…[[]cut]'"), 3);
+    assert_eq!(trace.arguments("huge").iter().filter(|it| it.ends_with("…[cut]")).count(), 3);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn leaked_guards_stay_unfinished_and_never_block() {
-    let (mut trace, report) = record_with(Session::builder().ring_size(4096), |_| {
+    let (trace, report) = record_with(Session::builder().ring_size(4096), |_| {
         {
             trace_event!("t", "parent");
             std::mem::forget(trace_scope!("t", "leaked"));
@@ -130,7 +122,10 @@ fn leaked_guards_stay_unfinished_and_never_block() {
         (0..10_000).for_each(|_| std::mem::forget(trace_scope!("many", "leak")));
         trace_instant!("many", "instants still fit");
     });
-    assert_eq!(trace.tree("category = 't'"), ["parent", "  leaked", "leaked…", "after"]);
+    assert_eq!(
+        trace.tree_where(|it| it.category == "t"),
+        ["parent", "  leaked", "leaked…", "after"]
+    );
     assert_eq!(report.events_written + report.events_lost, 10_004);
-    assert_eq!(trace.count("slice where name = 'instants still fit'"), 1);
+    assert_eq!(trace.count(|it| it.name == "instants still fit"), 1);
 }

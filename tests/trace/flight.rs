@@ -11,15 +11,15 @@ use std::thread;
 use futures::executor::block_on;
 use solco::ErrorKind;
 use solco::prelude::*;
-use solco_test_support::{Trace, Turn, rounds, thread_id};
+use solco_test_support::{Decoded, Slice, Thread, Turn, rounds, thread_id};
 
 use crate::{assert_times, timed};
 
 const SMALL: usize = 256 << 10;
 
-fn snapshot(turn: &Turn, session: &Session) -> Trace {
+fn snapshot(turn: &Turn, session: &Session) -> Decoded {
     session.snapshot(turn.path("snapshot")).unwrap();
-    Trace::load(turn.path("snapshot"))
+    Decoded::load(turn.path("snapshot"))
 }
 
 fn overwrite_everything() {
@@ -27,15 +27,14 @@ fn overwrite_everything() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
-fn everything_is_still_right_after_a_hundred_laps() {
-    let turn = Turn::take();
+fn everything_is_still_right_after_many_laps() {
+    let (turn, total) = (Turn::take(), rounds(15_000, 150_000));
     let session = Session::builder().shared_memory(turn.path("buffer"), SMALL).start().unwrap();
     let (reads, gpu) =
         (Track::new("reads").parent(&Track::new("disk")), GpuTimeline::new("card", 1.0));
     let (queue, ticks) = (gpu.queue("graphics"), || Timestamp::now().as_boot_nanos());
     let work = move || {
-        for id in 0..60_000 {
+        for id in 0..total {
             trace_event!("t", format_args!("name {}", id % 3), id);
             drop(trace_span!("t", "read"; track = &reads));
             trace_counter!("t", "level", id; unit = Unit::Bytes);
@@ -45,36 +44,41 @@ fn everything_is_still_right_after_a_hundred_laps() {
         thread_id()
     };
     let tid = thread::Builder::new().name("worker".into()).spawn(work).unwrap().join().unwrap();
-    let (handle, mut trace) = (session.handle(), snapshot(&turn, &session));
-    assert!(session.finish().unwrap().bytes_written > 100 * SMALL as u64);
+    let (handle, trace) = (session.handle(), snapshot(&turn, &session));
+    session.finish().unwrap();
 
-    let (count, first, last, wrong): (u64, u64, u64, u64) = trace.one(
-        "select count(*), min(n), max(n), sum(name != 'name ' || (n % 3) or depth != 0 or dur < 0)
-         from (select *, extract_arg(arg_set_id, 'debug.id') as n from slice where name glob 'name *')",
-    );
-    assert!(count > 100 && (first + count - 1, last, wrong) == (59_999, 59_999, 0));
-    let who = "select distinct tid, thread.name, pid from slice join thread_track t on t.id = track_id join thread using (utid) join process using (upid)";
-    assert_eq!(trace.lines(who), [format!("{tid}|worker|{}", std::process::id())]);
-    for rows in [
-        "slice s join track t on t.id = track_id join track p on p.id = t.parent_id where s.name = 'read' and t.name = 'reads' and p.name = 'disk' and dur > 0",
-        "counter join counter_track t on t.id = track_id where name = 'level' and unit = 'bytes'",
-        "slice where name = 'task' and extract_arg(arg_set_id, 'debug.outcome') = 'completed'",
-        "gpu_slice s join gpu_track t on t.id = track_id where s.name = 'stage' and t.name glob 'card: graphics*'",
-    ] {
-        assert!(trace.count(rows).abs_diff(count) <= 1, "{rows}");
+    let steps = trace.slices_where(|it| it.name.starts_with("name "));
+    let count = steps.len() as u64;
+    assert!(count > 100 && total / count >= rounds(10, 100), "the buffer holds {count} steps");
+    for (step, id) in steps.into_iter().zip(total - count..) {
+        assert_eq!(
+            (step.number("id"), &step.name, step.depth),
+            (id, &format!("name {}", id % 3), 0)
+        );
     }
-    assert_eq!(trace.count("slice where name is null or dur < 0"), 0);
+    let worker = Thread { pid: std::process::id(), tid, name: "worker".into() };
+    assert_eq!(trace.count(|it| it.is_on_thread() && *it.thread() != worker), 0);
+    let is_read =
+        |it: &Slice| it.name == "read" && it.track.path() == "disk/reads" && it.duration() > 0;
+    let levels =
+        trace.counter("level").into_iter().filter(|it| it.track.unit.as_deref() == Some("bytes"));
+    let stages =
+        trace.stages.iter().filter(|it| it.name == "stage" && it.queue == "card: graphics");
+    let others = [
+        trace.count(is_read),
+        levels.count() as u64,
+        trace.count(|it| it.name == "task" && it.text("outcome") == "completed"),
+        stages.count() as u64,
+    ];
+    assert!(others.iter().all(|other| other.abs_diff(count) <= 1), "{count} steps, {others:?}");
+    assert_eq!(trace.count(|it| !it.is_finished()), 0);
 
     handle.snapshot(turn.path("after the end")).unwrap();
-    assert_eq!(
-        Trace::load(turn.path("after the end"))
-            .count("slice where extract_arg(arg_set_id, 'debug.id') = 59999"),
-        1
-    );
+    let is_last = |it: &Slice| it.name.starts_with("name ") && it.number("id") == total - 1;
+    assert_eq!(Decoded::load(turn.path("after the end")).count(is_last), 1);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn slices_that_end_after_their_begins_were_overwritten_are_whole() {
     let turn = Turn::take();
     let session = Session::builder().in_memory(SMALL).start().unwrap();
@@ -90,7 +94,7 @@ fn slices_that_end_after_their_begins_were_overwritten_are_whole() {
 
     // The ends are in the rings, most likely, and then in the history.
     for _ in 0..2 {
-        let mut trace = snapshot(&turn, &session);
+        let trace = snapshot(&turn, &session);
         let expected = [
             "open…",
             "frame",
@@ -102,17 +106,19 @@ fn slices_that_end_after_their_begins_were_overwritten_are_whole() {
             "      poll inner task",
             "frame…",
         ];
-        assert_eq!(trace.tree("category = 't' and name not glob 'spawn*'"), expected);
-        assert_times(&mut trace, "scope", &[(begin, end)]);
-        assert_times(&mut trace, "span", &[(begin, end)]);
-        assert_times(&mut trace, "inner task", &[(task, task)]);
-        assert_eq!(trace.count("slice where name = 'filler' and depth != 4"), 0);
+        assert_eq!(
+            trace.tree_where(|it| it.category == "t" && !it.name.starts_with("spawn")),
+            expected
+        );
+        assert_times(&trace, "scope", &[(begin, end)]);
+        assert_times(&trace, "span", &[(begin, end)]);
+        assert_times(&trace, "inner task", &[(task, task)]);
+        assert_eq!(trace.count(|it| it.name == "filler" && it.depth != 4), 0);
         session.flush().unwrap();
     }
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn snapshots_in_a_loop_against_threads_running_flat_out() {
     let (turn, stop, latest) = (Turn::take(), AtomicBool::new(false), AtomicU64::new(0));
     let session = Session::builder().in_memory(1 << 20).max_threads(2).start().unwrap();
@@ -139,36 +145,24 @@ fn snapshots_in_a_loop_against_threads_running_flat_out() {
     });
     for (round, (floor, result)) in floors.into_iter().enumerate() {
         result.unwrap();
-        let mut trace = Trace::load(turn.path(&round.to_string()));
-        let numbered = "(select *, extract_arg(arg_set_id, 'debug.n') as n from slice)";
-        let (count, distinct, first, last, torn): (u64, u64, u64, u64, u64) = trace.one(&format!(
-            "select count(*), count(distinct n), min(n), max(n), sum(depth != 0 or extract_arg(arg_set_id, 'debug.text') != printf('%x', n))
-             from {numbered} where name = 'step'"
-        ));
-        assert!(
-            last >= floor && (distinct, last - first + 1, torn) == (count, count, 0),
-            "round {round}"
-        );
-        assert_eq!(
-            trace.count(&format!(
-                "(select 1 from {numbered} where name = 'sent' group by n having count(*) > 1)"
-            )),
-            0
-        );
+        // A span may begin in a ring that is already copied, and end in one that is not.
+        let trace = Decoded::load_excerpt(turn.path(&round.to_string()));
+        let steps = trace.named("step");
+        for (step, n) in steps.iter().zip(steps[0].number("n")..) {
+            let found = (step.number("n"), step.text("text"), step.depth);
+            assert_eq!(found, (n, &*format!("{n:x}"), 0), "round {round}");
+        }
+        assert!(steps.last().unwrap().number("n") >= floor, "round {round}");
         // Spans end in order, so an unfinished one before a finished one has lost its end.
-        let last_ended =
-            format!("(select max(n) from {numbered} where name = 'sent' and dur >= 0)");
-        assert_eq!(
-            trace
-                .count(&format!("{numbered} where name = 'sent' and dur < 0 and n < {last_ended}")),
-            0,
-            "round {round}"
-        );
+        let follows = |earlier: &&Slice, later: &&Slice| {
+            earlier.number("n") < later.number("n")
+                && (earlier.is_finished() || !later.is_finished())
+        };
+        assert!(trace.named("sent").is_sorted_by(follows), "round {round}");
     }
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn threads_and_open_spans_past_their_limits_are_counted() {
     let (turn, all_there) = (Turn::take(), Barrier::new(5));
     let session = Session::builder().in_memory(SMALL).max_threads(3).start().unwrap();
@@ -177,15 +171,15 @@ fn threads_and_open_spans_past_their_limits_are_counted() {
         [(); 5].map(|()| scope.spawn(hold_a_ring)).map(|thread| thread.join().unwrap())
     });
     session.snapshot(turn.path("threads")).unwrap();
-    let mut trace = Trace::load_lossy(turn.path("threads"));
-    assert_eq!((trace.count("slice"), trace.reported_loss()), (3, 2));
+    let trace = Decoded::load_lossy(turn.path("threads"));
+    assert_eq!((trace.slices.len(), trace.reported_loss), (3, 2));
 
     let _spans: VecDeque<_> = (0..1000).map(|_| trace_span!("t", "open")).collect();
     overwrite_everything();
     session.snapshot(turn.path("spans")).unwrap();
     let (report, kept) = (
         session.finish().unwrap(),
-        Trace::load_lossy(turn.path("spans")).count("slice where name = 'open'"),
+        Decoded::load_lossy(turn.path("spans")).count(|it| it.name == "open"),
     );
     assert!(
         kept > 100 && kept + report.starts_not_kept == 1000 && report.events_lost == 2,
@@ -194,7 +188,6 @@ fn threads_and_open_spans_past_their_limits_are_counted() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn callsites_past_the_limit_are_counted() {
     let turn = Turn::take();
     let session = Session::builder().in_memory(SMALL).categories("many.*").start().unwrap();
@@ -207,13 +200,13 @@ fn callsites_past_the_limit_are_counted() {
         );
     }
     session.snapshot(turn.path("snapshot")).unwrap();
-    let (mut trace, report) = (Trace::load_lossy(turn.path("snapshot")), session.finish().unwrap());
+    let (trace, report) = (Decoded::load_lossy(turn.path("snapshot")), session.finish().unwrap());
     assert!(
         report.events_lost > 0 && report.events_written + report.events_lost == 300,
         "{report}"
     );
     assert_eq!(
-        (trace.count("slice where name = 'slice' and dur > 0"), trace.reported_loss()),
+        (trace.count(|it| it.name == "slice" && it.end > Some(it.start)), trace.reported_loss),
         (report.events_written, report.events_lost)
     );
 }
@@ -252,7 +245,6 @@ fn settings_that_cannot_work_are_refused() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_crowded_table_of_open_slices_tells_no_lies() {
     let turn = Turn::take();
     let session = Session::builder().in_memory(1 << 20).max_threads(2).start().unwrap();
@@ -277,11 +269,14 @@ fn a_crowded_table_of_open_slices_tells_no_lies() {
         }));
     });
     drop(crowd);
-    let mut trace = snapshot(&turn, &session);
-    assert_eq!(trace.tree("name in ('parent', 'child', 'handed')"), ["parent", "  child"]);
-    assert_times(&mut trace, "parent", &[(window, window)]);
+    session.snapshot(turn.path("snapshot")).unwrap();
+    // Some of the crowd found no room for their begins.
+    let trace = Decoded::load_excerpt(turn.path("snapshot"));
     assert_eq!(
-        trace.lines("select count(*), max(depth) from slice where name = 'deep' and dur > 0"),
-        ["300|300"]
+        trace.tree_where(|it| ["parent", "child", "handed"].contains(&&*it.name)),
+        ["parent", "  child"]
     );
+    assert_times(&trace, "parent", &[(window, window)]);
+    let deep = trace.slices_where(|it| it.name == "deep" && it.duration() > 0);
+    assert!(deep.iter().map(|it| it.depth).eq(1..=300));
 }

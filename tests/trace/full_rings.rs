@@ -1,19 +1,22 @@
 //! Threads that record faster than the drain writes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 
 use solco::prelude::*;
-use solco_test_support::{Turn, assert_between};
+use solco_test_support::{Slice, Turn, assert_between, eventually};
 
 use crate::{Gate, Window, load, record_with, timed};
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn threads_recording_flat_out_wait_and_lose_nothing() {
-    let (mut trace, report) = record_with(Session::builder().ring_size(16 << 10), |_| {
+    eventually("a thread outruns the drain", || waits_of_threads_recording_flat_out() > 0);
+}
+
+fn waits_of_threads_recording_flat_out() -> u64 {
+    let (trace, report) = record_with(Session::builder().ring_size(16 << 10), |_| {
         thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| {
@@ -26,50 +29,59 @@ fn threads_recording_flat_out_wait_and_lose_nothing() {
         });
     });
     assert_eq!((report.events_written, report.events_lost), (320_000, 0));
-    let counts = "select name, depth, count(*) from slice where dur >= 0 and category = 't' group by track_id, name, depth order by name";
-    assert_eq!(trace.lines(counts), [["inner|1|40000"; 4], ["outer|0|40000"; 4]].concat());
-    assert!(report.waits > 0);
-    assert_eq!(trace.count("slice where name = 'solco: ring full' and dur > 0"), report.waits);
+    let mut counts = BTreeMap::new();
+    for it in trace.slices_where(|it| it.category == "t" && it.is_finished()) {
+        *counts.entry((&*it.name, it.depth, it.track.uuid)).or_insert(0) += 1;
+    }
+    let counts: Vec<_> =
+        counts.into_iter().map(|((name, depth, _), count)| (name, depth, count)).collect();
+    assert_eq!(counts, [[("inner", 1, 40_000); 4], [("outer", 0, 40_000); 4]].concat());
+    assert_eq!(trace.count(|it| it.name == "solco: ring full" && it.duration() > 0), report.waits);
+    report.waits
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn dropping_loses_whole_slices_and_counts_them() {
     let mut windows: Vec<(Window, Window)> = Vec::new();
-    let builder = Session::builder().ring_size(4096).when_full(WhenFull::Drop);
-    let (mut trace, report) = record_with(builder, |session| {
-        for round in 0..30_000 {
-            let id = windows.len();
-            let (outer, outer_begin) = timed(|| trace_scope!("t", "outer", id));
-            let (inner, inner_begin) = timed(|| trace_scope!("t", "inner", id = id + 1));
-            let (inner_end, outer_end) = (timed(|| drop(inner)).1, timed(|| drop(outer)).1);
-            windows.extend([(outer_begin, outer_end), (inner_begin, inner_end)]);
-            if round % 3000 == 0 {
-                session.flush().unwrap();
-            }
+    let (turn, gate) = (Turn::take(), Gate::default());
+    let builder = Session::builder().writer(gate.writer(&turn)).ring_size(4096);
+    let session = builder.when_full(WhenFull::Drop).start().unwrap();
+    for round in 0..30_000 {
+        let id = windows.len();
+        let (outer, outer_begin) = timed(|| trace_scope!("t", "outer", id));
+        let (inner, inner_begin) = timed(|| trace_scope!("t", "inner", id = id + 1));
+        let (inner_end, outer_end) = (timed(|| drop(inner)).1, timed(|| drop(outer)).1);
+        windows.extend([(outer_begin, outer_end), (inner_begin, inner_end)]);
+        if round % 3000 == 0 {
+            gate.open();
+            session.flush().unwrap();
         }
-    });
+        // However quick the drain is, it misses this stretch.
+        if round == 15_000 {
+            gate.shut();
+        }
+    }
+    let (trace, report) = load(&turn, session);
     assert!(report.events_lost > 0 && report.events_written > 500 && report.waits == 0, "{report}");
-    assert_eq!(report.events_written + report.events_lost, 60_000);
+    assert_eq!(report.events_written + report.events_lost, 60_001);
 
-    let rows: Vec<(usize, i64, i64, u32)> = trace.rows(
-        "select extract_arg(arg_set_id, 'debug.id') as id, ts, dur, depth from slice order by 1",
-    );
-    assert_eq!(rows.len() as u64, report.events_written);
+    assert_eq!(trace.slices.len() as u64, report.events_written);
     let mut previous = None;
-    for (id, start, duration, depth) in rows {
-        assert_between(start, windows[id].0);
-        assert_between(start + duration, windows[id].1);
+    for slice in trace.slices_where(|it| it.name != "knock") {
+        let id = slice.number("id") as usize;
+        assert_between(slice.start, windows[id].0);
+        assert_between(slice.start + slice.duration(), windows[id].1);
         let parent_is_kept = id % 2 == 1 && previous == Some(id - 1);
-        assert_eq!((depth, duration >= 0), (parent_is_kept.into(), true));
+        assert_eq!(slice.depth, usize::from(parent_is_kept));
         previous = Some(id);
     }
-    let shown = "select max(value) from counter join counter_track t on t.id = track_id where name = 'solco: events lost'";
-    assert_eq!(trace.one::<u64>(shown), report.events_lost);
+    assert_eq!(
+        trace.counter("solco: events lost").last().unwrap().value,
+        report.events_lost as f64
+    );
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_stuck_drain_is_waited_for_once_and_then_recovers() {
     let (turn, gate) = (Turn::take(), Gate::default());
     let session = Session::builder().writer(gate.writer(&turn)).ring_size(4096).start().unwrap();
@@ -83,21 +95,20 @@ fn a_stuck_drain_is_waited_for_once_and_then_recovers() {
     session.flush().unwrap();
     (0..5_000).for_each(|_| drop(trace_scope!("t", "after")));
 
-    let (mut trace, report) = load(&turn, session);
+    let (trace, report) = load(&turn, session);
     assert_eq!((report.events_written + report.events_lost, report.arguments_lost), (105_002, 1));
     assert_eq!(
-        trace.count("slice where name = 'during' and depth = 1") + report.events_lost,
+        trace.count(|it| it.name == "during" && it.depth == 1) + report.events_lost,
         100_000
     );
-    assert_eq!(trace.count("slice where name = 'after' and depth = 0"), 5_000);
-    assert_eq!(trace.count("slice where dur < 0"), 0);
+    assert_eq!(trace.count(|it| it.name == "after" && it.depth == 0), 5_000);
+    assert_eq!(trace.count(|it| !it.is_finished()), 0);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn several_drain_threads_write_one_right_trace() {
-    struct Watched(std::fs::File, Arc<Mutex<HashSet<thread::ThreadId>>>);
-    impl Write for Watched {
+    struct Watched<W>(W, Arc<Mutex<HashSet<thread::ThreadId>>>);
+    impl<W: Write> Write for Watched<W> {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
             self.1.lock().unwrap().insert(thread::current().id());
             // In pieces, so that a write from another thread could land in between.
@@ -109,23 +120,35 @@ fn several_drain_threads_write_one_right_trace() {
         }
     }
     let (turn, writers, all_there) = (Turn::take(), Arc::default(), Barrier::new(4));
-    let writer = Watched(std::fs::File::create(turn.path("trace")).unwrap(), Arc::clone(&writers));
+    let gate = Gate::default();
+    let writer = Watched(gate.writer(&turn), Arc::clone(&writers));
     let session = Session::builder().writer(writer).drain_threads(3).start().unwrap();
+    // The drain uses more threads only for a backlog, so it is held for the first half.
+    gate.shut();
     let handed = Mutex::new(Span::none());
     let work = || {
         let mut too_deep: Vec<_> = (0..501).map(|_| trace_scope!("t", "deep")).collect();
         while too_deep.pop().is_some() {}
         all_there.wait();
         for n in 0..30_000 {
+            if n == 15_000 && all_there.wait().is_leader() {
+                gate.open();
+            }
             trace_event!("t", format_args!("step {}", n % 2), n);
             *handed.lock().unwrap() =
                 if n % 10 == 0 { trace_span!("t", "handed") } else { Span::none() };
         }
     };
     thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(work)));
-    let (mut trace, report) = load(&turn, session);
-    assert_eq!((report.events_written, report.events_lost), (4 * (500 + 33_000), 4));
-    assert_eq!(trace.count("slice where depth = 0 and dur >= 0 and name = 'step ' || (extract_arg(arg_set_id, 'debug.n') % 2)"), 120_000);
-    assert_eq!(trace.count("slice where name = 'handed' and dur > 0"), 12_000);
+    let (trace, report) = load(&turn, session);
+    assert_eq!((report.events_written, report.events_lost), (1 + 4 * (500 + 33_000), 4));
+    let is_right = |it: &Slice| {
+        it.name.starts_with("step")
+            && it.name == format!("step {}", it.number("n") % 2)
+            && it.depth == 0
+            && it.is_finished()
+    };
+    assert_eq!(trace.count(is_right), 120_000);
+    assert_eq!(trace.count(|it| it.name == "handed" && it.end > Some(it.start)), 12_000);
     assert!(writers.lock().unwrap().len() > 1);
 }

@@ -1,4 +1,4 @@
-//! Records in this process, and asserts on what Perfetto's trace processor makes of it.
+//! Records in this process, and asserts on the decoded trace. `viewer` asks the real trace processor.
 #![cfg(all(feature = "record", target_os = "linux"))]
 
 #[cfg(feature = "attributes")]
@@ -15,21 +15,22 @@ mod tasks;
 mod threads;
 mod tracks;
 mod triggers;
+mod viewer;
 
 use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex};
 
 use solco::{Report, Session, SessionBuilder};
-use solco_test_support::{Trace, Turn, assert_between, boot_nanos};
+use solco_test_support::{Decoded, Turn, assert_between, boot_nanos};
 
 /// Records `work`, which must lose nothing, and loads the trace.
-fn record(work: impl FnOnce()) -> Trace {
+fn record(work: impl FnOnce()) -> Decoded {
     let (trace, report) = record_with(Session::builder(), |_| work());
     assert!(report.is_clean(), "{report}");
     trace
 }
 
-fn record_with(builder: SessionBuilder, work: impl FnOnce(&Session)) -> (Trace, Report) {
+fn record_with(builder: SessionBuilder, work: impl FnOnce(&Session)) -> (Decoded, Report) {
     let turn = Turn::take();
     let session = builder.file(turn.path("trace")).start().unwrap();
     work(&session);
@@ -37,10 +38,10 @@ fn record_with(builder: SessionBuilder, work: impl FnOnce(&Session)) -> (Trace, 
 }
 
 /// Finishes a session that writes the file `trace`, and checks that the viewer knows of any loss.
-fn load(turn: &Turn, session: Session) -> (Trace, Report) {
+fn load(turn: &Turn, session: Session) -> (Decoded, Report) {
     let report = session.finish().unwrap();
-    let mut trace = Trace::load_lossy(turn.path("trace"));
-    assert_eq!(trace.reported_loss(), report.events_lost);
+    let trace = Decoded::load_lossy(turn.path("trace"));
+    assert_eq!(trace.reported_loss, report.events_lost);
     assert_eq!(report.bytes_written, turn.path("trace").metadata().unwrap().len());
     (trace, report)
 }
@@ -56,15 +57,13 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, Window) {
 /// Asserts that the slices named `name`, in order of their argument `id`, begin and end in these
 /// windows.
 #[track_caller]
-fn assert_times(trace: &mut Trace, name: &str, expected: &[(Window, Window)]) {
-    let rows: Vec<(i64, i64)> = trace.rows(&format!(
-        "select ts, dur from slice where name = '{name}' order by extract_arg(arg_set_id, 'debug.id'), ts"
-    ));
-    assert_eq!(rows.len(), expected.len());
-    for ((start, duration), (begin, end)) in rows.into_iter().zip(expected) {
-        assert!(duration >= 0, "a slice named {name} is unfinished");
-        assert_between(start, *begin);
-        assert_between(start + duration, *end);
+fn assert_times(trace: &Decoded, name: &str, expected: &[(Window, Window)]) {
+    let mut slices = trace.named(name);
+    slices.sort_by_key(|it| it.argument("id").map(|_| it.number("id")));
+    assert_eq!(slices.len(), expected.len());
+    for (slice, (begin, end)) in slices.into_iter().zip(expected) {
+        assert_between(slice.start, *begin);
+        assert_between(slice.start + slice.duration(), *end);
     }
 }
 
@@ -112,12 +111,4 @@ impl Write for GatedFile {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// Every arrow, as `from -> to`, sorted.
-fn arrows(trace: &mut Trace) -> Vec<String> {
-    trace.rows(
-        "select a.name || ' -> ' || b.name as arrow from flow
-         join slice a on a.id = slice_out join slice b on b.id = slice_in order by arrow",
-    )
 }

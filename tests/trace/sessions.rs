@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 
 use solco::prelude::*;
-use solco_test_support::{Trace, Turn};
+use solco_test_support::{Decoded, Turn};
 
 use crate::{load, record_with};
 
@@ -33,9 +33,8 @@ fn nothing_is_evaluated_without_a_session_or_for_a_category_that_is_off() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_filter_can_change_inside_open_scopes() {
-    let (mut trace, report) = record_with(Session::builder().categories("net.*"), |session| {
+    let (trace, report) = record_with(Session::builder().categories("net.*"), |session| {
         let (kept, unseen) = (trace_scope!("net.tcp", "began on"), trace_scope!("db", "began off"));
         session.handle().set_categories("db, debug.db").unwrap();
         assert!(session.set_categories("db net").is_err());
@@ -47,11 +46,10 @@ fn a_filter_can_change_inside_open_scopes() {
         trace_instant!("db", "last");
     });
     assert!(report.is_clean());
-    assert_eq!(trace.tree("true"), ["began on", "  asked for", "  now on", "last"]);
+    assert_eq!(trace.tree(), ["began on", "  asked for", "  now on", "last"]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn guards_from_an_earlier_session_end_nothing_in_the_next() {
     let turn = Turn::take();
     let first = Session::builder().file(turn.path("first")).start().unwrap();
@@ -67,15 +65,14 @@ fn guards_from_an_earlier_session_end_nothing_in_the_next() {
     trace_instant!("t", "inside");
     drop(fresh);
 
-    let (mut trace, report) = load(&turn, second);
+    let (trace, report) = load(&turn, second);
     assert!(report.is_clean());
-    assert_eq!(trace.tree("true"), ["fresh", "  inside"]);
+    assert_eq!(trace.tree(), ["fresh", "  inside"]);
     assert_eq!(trace.arguments("fresh"), [""; 0]);
-    assert_eq!(Trace::load(turn.path("first")).tree("true"), ["stale scope…", "stale span…"]);
+    assert_eq!(Decoded::load(turn.path("first")).tree(), ["stale scope…", "stale span…"]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn restarts_under_threads_that_keep_recording() {
     let (turn, stop, laps) = (Turn::take(), AtomicBool::new(false), AtomicU64::new(0));
     thread::scope(|scope| {
@@ -102,11 +99,13 @@ fn restarts_under_threads_that_keep_recording() {
         stop.store(true, Relaxed);
     });
     for name in ["0", "1"] {
-        let mut trace = Trace::load(turn.path(name));
-        assert!(trace.count("slice where name = 'inner' and depth = 1") > 50);
-        assert_eq!(trace.count("slice where name = 'outer' and depth != 0"), 0);
-        let strangers = "slice a join slice b on b.id = a.parent_id where a.name = 'inner'
-            and extract_arg(a.arg_set_id, 'debug.lap') != extract_arg(b.arg_set_id, 'debug.lap')";
-        assert_eq!(trace.count(strangers), 0);
+        let trace = Decoded::load(turn.path(name));
+        assert!(trace.count(|it| it.name == "inner" && it.depth == 1) > 50);
+        assert_eq!(trace.count(|it| it.name == "outer" && it.depth != 0), 0);
+        for inner in trace.named("inner") {
+            assert!(
+                trace.parent(inner).is_none_or(|outer| outer.number("lap") == inner.number("lap"))
+            );
+        }
     }
 }

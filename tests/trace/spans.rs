@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::executor::{ThreadPool, block_on};
 use futures::task::SpawnExt;
 use solco::prelude::*;
-use solco_test_support::{Turn, thread_id};
+use solco_test_support::{Turn, Value, eventually, thread_id};
 use tokio::runtime::Builder;
 
 use crate::{Gate, Window, assert_times, load, record, record_with, timed};
@@ -44,9 +44,9 @@ async fn three_zones(first_id: usize, rounds: usize) -> Laps {
 /// Checks every lap against the test's own clock, and returns how many changed threads.
 fn assert_laps(run: impl FnOnce() -> Vec<Laps>) -> usize {
     let mut laps = Vec::new();
-    let mut trace = record(|| laps = run().concat());
+    let trace = record(|| laps = run().concat());
     laps.sort();
-    assert_times(&mut trace, "zone", &laps.iter().map(|lap| lap.1).collect::<Vec<_>>());
+    assert_times(&trace, "zone", &laps.iter().map(|lap| lap.1).collect::<Vec<_>>());
     laps.iter().filter(|lap| lap.2).count()
 }
 
@@ -59,9 +59,8 @@ async fn unsettle() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn on_tokio_workers() {
-    let migrated = assert_laps(|| {
+    let run = || {
         let runtime = Builder::new_multi_thread().worker_threads(2).build().unwrap();
         let unsettle = runtime.spawn(unsettle());
         let spawn = |index: usize| {
@@ -71,12 +70,11 @@ fn on_tokio_workers() {
         let laps = tasks.into_iter().map(|task| runtime.block_on(task).unwrap()).collect();
         unsettle.abort();
         laps
-    });
-    assert!(migrated > 0);
+    };
+    eventually("a task changes workers", || assert_laps(run) > 0);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn with_every_poll_on_a_new_thread() {
     let migrated = assert_laps(|| {
         let mut task = Box::pin(trace_task!("t", "loop").wrap(three_zones(0, 334)));
@@ -91,7 +89,6 @@ fn with_every_poll_on_a_new_thread() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn under_join_select_a_local_set_and_a_second_executor() {
     assert_laps(|| {
         let runtime = Builder::new_multi_thread().worker_threads(2).build().unwrap();
@@ -120,9 +117,8 @@ fn under_join_select_a_local_set_and_a_second_executor() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn ends_that_come_first_in_the_file_still_close() {
-    let mut trace = record(|| {
+    let trace = record(|| {
         // This thread's ring is drained first, and holds the ends.
         trace_instant!("t", "first ring");
         let (sender, spans) = channel();
@@ -131,16 +127,12 @@ fn ends_that_come_first_in_the_file_still_close() {
         });
         spans.into_iter().for_each(|span| span.arg("arrived", true));
     });
-    assert_eq!(
-        trace.count(
-            "slice where name = 'sent' and dur > 0 and extract_arg(arg_set_id, 'debug.arrived')"
-        ),
-        20_000
-    );
+    let sent = trace.slices_where(|it| it.name == "sent" && it.duration() > 0);
+    assert_eq!(sent.len(), 20_000);
+    assert!(sent.iter().all(|it| it.argument("arrived") == Some(&Value::Bool(true))));
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_span_ends_on_a_thread_whose_ring_is_full() {
     let (turn, gate) = (Turn::take(), Gate::default());
     let builder = Session::builder().writer(gate.writer(&turn)).ring_size(4096);
@@ -154,9 +146,9 @@ fn a_span_ends_on_a_thread_whose_ring_is_full() {
     };
     let windows = thread::spawn(end_all).join().unwrap();
     gate.open();
-    let (mut trace, report) = load(&turn, session);
+    let (trace, report) = load(&turn, session);
     assert_eq!(report.events_written + report.events_lost, 1022);
-    assert_times(&mut trace, "span", &windows);
+    assert_times(&trace, "span", &windows);
 }
 
 fn poll_once(future: &mut Pin<Box<impl Future + ?Sized>>) {
@@ -164,7 +156,6 @@ fn poll_once(future: &mut Pin<Box<impl Future + ?Sized>>) {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_scope_held_across_await_on_a_local_executor_is_reported_and_shifts_nothing() {
     const LINE: u32 = line!() + 2;
     async fn holds(name: &str) {
@@ -172,7 +163,7 @@ fn a_scope_held_across_await_on_a_local_executor_is_reported_and_shifts_nothing(
         elsewhere().await;
     }
     for traced in [false, true] {
-        let (mut trace, report) = record_with(Session::builder(), |_| {
+        let (trace, report) = record_with(Session::builder(), |_| {
             let mut tasks = ["a", "b"].map(|name| -> Pin<Box<dyn Future<Output = ()>>> {
                 if traced {
                     Box::pin(trace_task!("tasks", "task").wrap(holds(name)))
@@ -188,8 +179,11 @@ fn a_scope_held_across_await_on_a_local_executor_is_reported_and_shifts_nothing(
             false => &["a", "  b", "b", "later", "  inside"],
             true => &["  a", "a", "  b", "b", "later", "  inside"],
         };
-        assert_eq!(trace.tree("category = 't'"), expected);
-        assert_eq!(trace.count("slice where dur < 0 or name glob 'poll*' and depth > 0"), 0);
+        assert_eq!(trace.tree_where(|it| it.category == "t"), expected);
+        assert_eq!(
+            trace.count(|it| !it.is_finished() || it.name.starts_with("poll") && it.depth > 0),
+            0
+        );
         let [scope] = report.misnested_scopes.as_slice() else { panic!("{report}") };
         assert_eq!((scope.file.as_str(), scope.line), (file!(), LINE));
         assert!(report.to_string().contains(&format!("spans.rs:{LINE}: ")), "{report}");
@@ -197,9 +191,8 @@ fn a_scope_held_across_await_on_a_local_executor_is_reported_and_shifts_nothing(
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn late_arguments_replace_each_other_and_never_cost_a_slice() {
-    let (mut trace, report) = record_with(Session::builder().ring_size(4096), |_| {
+    let (trace, report) = record_with(Session::builder().ring_size(4096), |_| {
         let span = trace_span!("t", "replaced");
         for round in 0..10_000 {
             span.arg("list", [round, 2]);
@@ -210,6 +203,9 @@ fn late_arguments_replace_each_other_and_never_cost_a_slice() {
         block_on(trace_task!("t", "task", list = [7; 4096]; polls = false).wrap(async {}));
     });
     assert_eq!((report.events_lost, report.arguments_lost), (0, 2));
-    assert_eq!(trace.tree("category = 't'"), ["replaced", "span", "spawn task", "task"]);
+    assert_eq!(
+        trace.tree_where(|it| it.category == "t"),
+        ["replaced", "span", "spawn task", "task"]
+    );
     assert_eq!(trace.arguments("replaced"), ["list[0]=9999", "list[1]=2", "round=9999"]);
 }

@@ -1,6 +1,6 @@
 //! Traced futures: bars, polls, outcomes, nesting and arrows.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::future::{pending, poll_fn};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use futures::executor::block_on;
 use solco::prelude::*;
-use solco_test_support::{Trace, spin};
+use solco_test_support::{Decoded, Slice, spin};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{arrows, assert_times, record, record_with, timed};
+use crate::{assert_times, record, record_with, timed};
 
 const MS: i64 = 1_000_000;
 
@@ -34,21 +34,21 @@ async fn yield_once() {
 }
 
 /// The bars and spans, without the threads' slices.
-pub fn bars(trace: &mut Trace) -> Vec<String> {
-    trace.tree("track_id not in (select id from thread_track)")
+pub fn bars(trace: &Decoded) -> Vec<String> {
+    trace.tree_where(|it| !it.is_on_thread())
 }
 
-fn outcomes(trace: &mut Trace) -> Vec<String> {
-    trace.lines(
-        "select name, extract_arg(arg_set_id, 'debug.outcome') as outcome, extract_arg(arg_set_id, 'debug.polls') as polls
-         from slice where outcome is not null order by ts",
-    )
+fn outcomes(trace: &Decoded) -> Vec<String> {
+    let ended = trace.slices_where(|it| it.argument("outcome").is_some());
+    ended
+        .iter()
+        .map(|it| format!("{}|{}|{}", it.name, it.text("outcome"), it.number("polls")))
+        .collect()
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn work_sleep_work_is_one_bar_and_two_polls() {
-    let mut trace = record(|| {
+    let trace = record(|| {
         let work = || {
             trace_event!("t", "work");
             spin(Duration::from_millis(1));
@@ -71,28 +71,26 @@ fn work_sleep_work_is_one_bar_and_two_polls() {
         let runtime = runtime();
         runtime.block_on(runtime.spawn(task)).unwrap();
     });
-    assert_eq!(
-        trace.tree("true"),
-        ["spawn job", "job", "poll job", "  work", "poll job", "  work"]
-    );
-    assert_eq!(outcomes(&mut trace), ["job|completed|2"]);
-    let (duration, busy, input): (i64, i64, i64) = trace.one(
-        "select dur, extract_arg(arg_set_id, 'debug.busy_ns') as busy, extract_arg(arg_set_id, 'debug.input') as input from slice where name = 'job'",
-    );
-    let polled: i64 = trace.one("select sum(dur) from slice where name = 'poll job'");
+    assert_eq!(trace.tree(), ["spawn job", "job", "poll job", "  work", "poll job", "  work"]);
+    assert_eq!(outcomes(&trace), ["job|completed|2"]);
+    let job = trace.one("job");
+    let (duration, busy) = (job.duration(), job.number("busy_ns") as i64);
+    let polled: i64 = trace.named("poll job").into_iter().map(Slice::duration).sum();
     assert!(
         duration >= 52 * MS && busy >= 2 * MS && (busy - polled).abs() < polled / 100,
         "{duration} {busy} {polled}"
     );
-    assert_eq!(input, 7);
-    assert_eq!(trace.count("(select distinct extract_arg(arg_set_id, 'debug.task_id') from slice where name != 'work')"), 1);
+    assert_eq!(job.number("input"), 7);
+    assert_eq!(
+        trace.count(|it| it.name != "work" && it.number("task_id") != job.number("task_id")),
+        0
+    );
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn cancelled_and_panicked_tasks_end_then_and_say_so() {
     let mut windows = Vec::new();
-    let mut trace = record(|| {
+    let trace = record(|| {
         let mut task = Box::pin(trace_task!("t", "dropped").wrap(async {
             let _span = trace_span!("t", "held");
             trace_task!("t", "child").wrap(pending::<()>()).await;
@@ -110,7 +108,7 @@ fn cancelled_and_panicked_tasks_end_then_and_say_so() {
         assert!(runtime.block_on(runtime.spawn(panics)).is_err());
     });
     assert_eq!(
-        outcomes(&mut trace),
+        outcomes(&trace),
         [
             "dropped|cancelled|1",
             "child|cancelled|1",
@@ -118,46 +116,39 @@ fn cancelled_and_panicked_tasks_end_then_and_say_so() {
             "panics|panicked|2"
         ]
     );
-    ["dropped", "held", "child"]
-        .into_iter()
-        .for_each(|name| assert_times(&mut trace, name, &windows));
-    assert_eq!(trace.count("slice where dur < 0"), 0);
+    ["dropped", "held", "child"].into_iter().for_each(|name| assert_times(&trace, name, &windows));
+    assert_eq!(trace.count(|it| !it.is_finished()), 0);
+}
+
+pub fn a_family_of_tasks() {
+    let child = |name: &'static str| trace_task!("t", name).wrap(yield_once());
+    block_on(trace_task!("t", "parent").wrap(async {
+        trace_task!("t", "first").wrap(async { child("grandchild").await }).await;
+        child("second").await;
+        tokio::join!(biased; child("left"), child("right"));
+        let _span = trace_span!("t", "span");
+    }));
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn awaited_children_nest_and_concurrent_ones_sit_beside_each_other() {
-    let child = |name: &'static str| trace_task!("t", name).wrap(yield_once());
-    let mut trace = record(|| {
-        block_on(trace_task!("t", "parent").wrap(async {
-            trace_task!("t", "first").wrap(async { child("grandchild").await }).await;
-            child("second").await;
-            tokio::join!(biased; child("left"), child("right"));
-            let _span = trace_span!("t", "span");
-        }));
-    });
+    let trace = record(a_family_of_tasks);
     assert_eq!(
-        bars(&mut trace),
+        bars(&trace),
         ["parent", "  first", "    grandchild", "  second", "  left", "right", "span"]
     );
-    // The viewer draws tracks of one merge group as one.
-    let tracks = "select distinct name, track_group_id from track where id in (select track_id from slice except select id from thread_track)";
-    assert!(matches!(trace.lines(tracks).as_slice(), [only] if only.starts_with("parent|")));
-    let owner = |name| {
-        format!("select extract_arg(arg_set_id, 'debug.task_id') from slice where name = '{name}'")
-    };
-    assert_eq!(trace.one::<u64>(&owner("span")), trace.one::<u64>(&owner("parent")));
+    assert_eq!(trace.count(|it| !it.is_on_thread() && it.track.name != "parent"), 0);
+    assert_eq!(trace.one("span").number("task_id"), trace.one("parent").number("task_id"));
     assert_eq!(
-        trace.tree("name glob 'poll *'")[..3],
+        trace.tree_where(|it| it.name.starts_with("poll "))[..3],
         ["poll parent", "  poll first", "    poll grandchild"]
     );
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn what_outlives_its_parent_keeps_its_own_end() {
     let (mut parent, mut others) = (Vec::new(), Vec::new());
-    let mut trace = record(|| {
+    let trace = record(|| {
         let ((child, span), window) = timed(|| {
             block_on(trace_task!("t", "parent").wrap(async {
                 let mut child = Box::pin(trace_task!("t", "child").wrap(pending::<()>()));
@@ -175,16 +166,15 @@ fn what_outlives_its_parent_keeps_its_own_end() {
             pin!(trace_task!("t", "combinator").wrap(futures::future::poll_immediate(loser)));
         assert_eq!(poll(polls_once.as_mut()), Poll::Ready(None));
     });
-    assert_times(&mut trace, "parent", &parent);
-    assert_times(&mut trace, "child", &others);
-    assert_times(&mut trace, "span", &others);
-    assert_eq!(outcomes(&mut trace)[2..], ["combinator|completed|1", "loser|cancelled|1"]);
+    assert_times(&trace, "parent", &parent);
+    assert_times(&trace, "child", &others);
+    assert_times(&trace, "span", &others);
+    assert_eq!(outcomes(&trace)[2..], ["combinator|completed|1", "loser|cancelled|1"]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn three_children_have_three_arrows() {
-    let mut trace = record(|| {
+    let trace = record(|| {
         let runtime = runtime();
         let parent = trace_task!("t", "parent").wrap(async {
             for child in
@@ -196,20 +186,20 @@ fn three_children_have_three_arrows() {
         runtime.block_on(runtime.spawn(parent)).unwrap();
     });
     assert_eq!(
-        arrows(&mut trace),
+        trace.arrows(),
         ["a", "b", "c", "parent"].map(|name| format!("spawn {name} -> poll {name}"))
     );
-    let from_parent_to_first_poll =
-        "flow join slice a on a.id = slice_out join slice b on b.id = slice_in
-        join slice p on p.id = a.parent_id where p.name = 'poll parent' and a.ts < b.ts
-        and b.ts = (select min(ts) from slice where name = b.name)";
-    assert_eq!(trace.count(from_parent_to_first_poll), 3);
+    let from_parent_to_first_poll = trace.flow_ends().filter(|(spawn, poll)| {
+        trace.parent(spawn).is_some_and(|it| it.name == "poll parent")
+            && spawn.start < poll.start
+            && poll.start == trace.named(&poll.name)[0].start
+    });
+    assert_eq!(from_parent_to_first_poll.count(), 3);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn options_hide_polls_and_show_wake_ups() {
-    let mut trace = record(|| {
+    let trace = record(|| {
         block_on(trace_task!("t", "quiet"; polls = false).wrap(yield_once()));
         let (sender, receiver) = tokio::sync::oneshot::channel();
         let mut task = pin!(trace_task!("t", "woken"; wakes = true).wrap(receiver));
@@ -233,8 +223,8 @@ fn options_hide_polls_and_show_wake_ups() {
         "  wake woken",
         "poll woken",
     ];
-    assert_eq!(trace.tree("category = 't'"), expected);
-    assert_eq!(outcomes(&mut trace)[0], "quiet|completed|2");
+    assert_eq!(trace.tree_where(|it| it.category == "t"), expected);
+    assert_eq!(outcomes(&trace)[0], "quiet|completed|2");
     let expected = [
         "spawn quiet -> quiet",
         "spawn self -> poll self",
@@ -242,13 +232,12 @@ fn options_hide_polls_and_show_wake_ups() {
         "wake self -> poll self",
         "wake woken -> poll woken",
     ];
-    assert_eq!(arrows(&mut trace), expected);
+    assert_eq!(trace.arrows(), expected);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_task_from_before_its_category_was_on_shows_polls_and_no_false_bar() {
-    let (mut trace, report) = record_with(Session::builder().categories("-t"), |session| {
+    let (trace, report) = record_with(Session::builder().categories("-t"), |session| {
         let mut task = pin!(trace_task!("t", "old").wrap(async {
             yield_once().await;
             drop(trace_span!("t", "span"));
@@ -258,31 +247,32 @@ fn a_task_from_before_its_category_was_on_shows_polls_and_no_false_bar() {
         assert!(poll(task).is_ready());
     });
     assert!(report.is_clean());
-    assert_eq!(trace.tree("true"), ["poll old", "span"]);
+    assert_eq!(trace.tree(), ["poll old", "span"]);
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_hundred_thousand_tasks_take_as_many_rows_as_were_alive() {
-    let mut trace = record(|| {
-        let mut alive = VecDeque::new();
-        for id in 0..100_000 {
-            let mut task =
-                Box::pin(trace_task!("t", "request", id; polls = false).wrap(yield_once()));
-            assert!(poll(task.as_mut()).is_pending());
-            alive.push_back(task);
-            if alive.len() == 16 {
-                assert!(poll(alive.pop_front().unwrap().as_mut()).is_ready());
-            }
+/// Sixteen are alive at a time.
+pub fn requests(count: u64) {
+    let mut alive = VecDeque::new();
+    for id in 0..count {
+        let mut task = Box::pin(trace_task!("t", "request", id; polls = false).wrap(yield_once()));
+        assert!(poll(task.as_mut()).is_pending());
+        alive.push_back(task);
+        if alive.len() == 16 {
+            assert!(poll(alive.pop_front().unwrap().as_mut()).is_ready());
         }
-    });
-    let totals = "select count(distinct track_id), count(distinct extract_arg(arg_set_id, 'debug.id')),
-        count(distinct extract_arg(arg_set_id, 'debug.task_id')), max(depth), min(dur) > 0 from slice where name = 'request'";
-    assert_eq!(trace.lines(totals), ["16|100000|100000|0|1"]);
+    }
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
+fn a_hundred_thousand_tasks_each_have_their_own_bar_and_id() {
+    let trace = record(|| requests(100_000));
+    let bars = trace.named("request");
+    assert!(bars.iter().map(|it| it.number("id")).eq(0..100_000));
+    assert!(bars.iter().all(|it| it.depth == 0 && it.duration() > 0));
+    assert_eq!(bars.iter().map(|it| it.number("task_id")).collect::<HashSet<_>>().len(), 100_000);
+}
+
+#[test]
 fn traced_wake_ups_do_not_keep_an_abandoned_task_alive() {
     /// As in executors that free a pending task when its last waker goes.
     struct OwnsItsTask(std::sync::Mutex<Pin<Box<dyn Future<Output = ()> + Send>>>);
@@ -291,7 +281,7 @@ fn traced_wake_ups_do_not_keep_an_abandoned_task_alive() {
             unreachable!("nothing wakes it");
         }
     }
-    let mut trace = record(|| {
+    let trace = record(|| {
         let task = trace_task!("t", "abandoned"; wakes = true).wrap(pending::<()>());
         let owner = Arc::new(OwnsItsTask(std::sync::Mutex::new(Box::pin(task))));
         let waker = Waker::from(Arc::clone(&owner));
@@ -299,5 +289,5 @@ fn traced_wake_ups_do_not_keep_an_abandoned_task_alive() {
             owner.0.lock().unwrap().as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
         );
     });
-    assert_eq!(outcomes(&mut trace), ["abandoned|cancelled|1"]);
+    assert_eq!(outcomes(&trace), ["abandoned|cancelled|1"]);
 }

@@ -4,18 +4,23 @@ use std::sync::mpsc::channel;
 use std::thread::{self, Builder};
 
 use solco::prelude::*;
-use solco_test_support::{Trace, Turn, process_status, thread_id};
+use solco_test_support::{Decoded, Turn, eventually, process_status, thread_id};
 
 use crate::record;
 
-const WHO: &str = "select slice.name as slice, thread.name as thread, tid from slice
-    join thread_track on thread_track.id = track_id join thread using (utid) order by ts";
+/// Each slice as `slice|thread|tid`.
+fn who(trace: &Decoded) -> Vec<String> {
+    trace
+        .slices
+        .iter()
+        .map(|it| format!("{}|{}|{}", it.name, it.thread().name, it.thread().tid))
+        .collect()
+}
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn parked_and_exited_threads_lose_nothing_and_are_named() {
     let mut expected = Vec::new();
-    let mut trace = record(|| {
+    let trace = record(|| {
         for (name, parks) in [("exits", false), ("a parked thread with a long name", true)] {
             let (done, tid) = channel();
             let run = move || {
@@ -34,12 +39,10 @@ fn parked_and_exited_threads_lose_nothing_and_are_named() {
             }
         }
     });
-    assert_eq!(trace.lines(WHO), expected);
+    assert_eq!(who(&trace), expected);
     let program = std::env::current_exe().unwrap().file_name().unwrap().display().to_string();
-    let process = trace.lines(
-        "select distinct pid, process.name from thread join process using (upid) where tid > 0",
-    );
-    assert_eq!(process, [format!("{}|{program}", std::process::id())]);
+    assert_eq!(trace.count(|it| it.thread().pid != std::process::id()), 0);
+    assert_eq!(trace.processes, [(std::process::id(), program)].into());
 }
 
 fn mapped_kib() -> u64 {
@@ -47,10 +50,9 @@ fn mapped_kib() -> u64 {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn ten_thousand_short_threads_share_a_few_rings() {
     let mut expected = Vec::new();
-    let mut trace = record(|| {
+    let trace = record(|| {
         let before = mapped_kib();
         for index in 0..10_000 {
             let run = move || {
@@ -64,22 +66,20 @@ fn ten_thousand_short_threads_share_a_few_rings() {
         // A ring each would be 40 GiB. The rest is room for other tests' threads and arenas.
         assert!(mapped_kib() < before + (2 << 20));
     });
-    assert_eq!(trace.lines(WHO), expected);
+    assert_eq!(who(&trace), expected);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn events_reach_the_file_with_no_flush_and_at_once_with_one() {
     let turn = Turn::take();
     let path = turn.path("trace");
     let session = Session::builder().file(&path).start().unwrap();
     trace_instant!("t", "unflushed");
     let holds = |name: &str| String::from_utf8_lossy(&std::fs::read(&path).unwrap()).contains(name);
-    let mut naps = (0..3000).map(|_| thread::sleep(std::time::Duration::from_millis(10)));
-    assert!(naps.any(|()| holds("unflushed")));
+    eventually("the event is in the file", || holds("unflushed"));
 
     let _open = trace_scope!("t", "still open");
     session.flush().unwrap();
     assert!(holds("still open"));
-    assert_eq!(Trace::load(&path).tree("true"), ["unflushed", "still open…"]);
+    assert_eq!(Decoded::load(&path).tree(), ["unflushed", "still open…"]);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use solco::Triggers;
 use solco::prelude::*;
-use solco_test_support::{Trace, Turn};
+use solco_test_support::{CLOCK_SLACK, Decoded, Turn, boot_nanos, eventually};
 
 use crate::timed;
 
@@ -16,69 +16,108 @@ fn start(triggers: Triggers) -> Session {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
-fn one_slow_frame_among_ten_thousand_gives_one_file_and_none_gives_none() {
-    for slow_frame in [Some(6000), None] {
-        // A loaded machine can make another frame slow. The test's own clock tells.
-        let undisturbed = (0..20).find_map(|_| {
-            let turn = Turn::take();
-            let session =
-                start(Triggers::new(turn.path("hitch.pftrace")).on_slow("frame", 30 * MS));
-            let frame = |number| {
-                trace_frame!("t", "frame", number);
-                (slow_frame == Some(number)).then(|| sleep(80 * MS));
-            };
-            let windows: Vec<_> = (0..10_000).map(|number| timed(|| frame(number)).1).collect();
-            let long = windows.windows(2).filter(|pair| pair[1].1 - pair[0].0 > 29_000_000).count();
-            let report = session.finish().unwrap();
-            (long == if slow_frame.is_some() { 2 } else { 0 }).then_some((turn, report))
-        });
-        let (turn, report) = undisturbed.unwrap();
-        assert_eq!(turn.path("").read_dir().unwrap().count(), usize::from(slow_frame.is_some()));
-        if slow_frame.is_some() {
+fn one_slow_slice_among_ten_thousand_gives_one_file_and_none_gives_none() {
+    for slow_one in [Some(6000), None] {
+        let (turn, track) = (Turn::take(), Track::new("simulated"));
+        let triggers = Triggers::new(turn.path("hitch.pftrace")).on_slow("step *", 30 * MS);
+        let (session, begin) = (start(triggers.rate_limit(Duration::ZERO, 100)), Timestamp::now());
+        for number in 0..10_000 {
+            let lasts = 30 * MS + Duration::from_nanos((slow_one == Some(number)).into());
+            track.slice_at("t", format_args!("step {number}"), begin, begin + lasts);
+        }
+        let report = session.finish().unwrap();
+        assert_eq!(turn.path("").read_dir().unwrap().count(), usize::from(slow_one.is_some()));
+        if slow_one.is_some() {
             assert_eq!(report.snapshots, [turn.path("hitch.0001.pftrace")]);
-            let mut trace = Trace::load(&report.snapshots[0]);
-            assert_eq!(
-                trace.lines(
-                    "select extract_arg(arg_set_id, 'debug.number') from slice where dur >= 80e6"
-                ),
-                ["6000"]
-            );
-            assert_eq!(trace.count("slice where name glob 'trigger: frame took *s'"), 1);
+            let trace = Decoded::load(&report.snapshots[0]);
+            assert_eq!(trace.tree_where(|it| it.duration() > 30_000_000), ["step 6000"]);
+            assert_eq!(trace.named("trigger: step 6000 took 30.000001ms").len(), 1);
         }
     }
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
+fn a_slow_frame_gives_a_file_and_quick_ones_give_none() {
+    const LIMIT: i64 = 30_000_000;
+    let turn = Turn::take();
+    let triggers = Triggers::new(turn.path("hitch")).on_slow("frame", 30 * MS);
+    let session = start(triggers.rate_limit(Duration::ZERO, 10_000));
+    let mark = |number| {
+        let ((), window) = timed(|| trace_frame!("t", "frame", number));
+        if number == 6000 {
+            sleep(40 * MS);
+        }
+        window
+    };
+    let marks: Vec<_> = (0..10_000).map(mark).collect();
+    let report = session.finish().unwrap();
+
+    let frame_that_fired = |path| {
+        let trace = Decoded::load(path);
+        let [note] = trace.slices_where(|it| it.name.starts_with("trigger: frame took "))[..]
+        else {
+            panic!("not one trigger")
+        };
+        let frames = trace.named("frame");
+        frames.iter().find(|it| it.end == Some(note.start)).unwrap().number("number") as usize
+    };
+    let fired: Vec<_> = report.snapshots.iter().map(frame_that_fired).collect();
+    assert!(fired.contains(&6000) && fired.is_sorted_by(|a, b| a < b), "{fired:?}");
+    // A loaded machine can make other frames slow too. The test's own clock tells which.
+    for number in fired {
+        assert!(marks[number + 1].1 - marks[number].0 > LIMIT - 2 * CLOCK_SLACK, "frame {number}");
+    }
+}
+
+#[test]
 fn a_window_reaches_before_the_slow_slice_and_after_it() {
+    let (turn, hour) = (Turn::take(), Duration::from_secs(3600));
+    let session =
+        start(Triggers::new(turn.path("slow")).on_slow("db.*", 100 * MS).window(600 * MS, hour));
+    // The history is kept or left out in blocks of a quarter of a second.
+    let end_block = || (session.flush().unwrap(), sleep(300 * MS), session.flush().unwrap());
+    trace_instant!("t", "too early");
+    end_block();
+    let begin = Timestamp::now() + 600 * MS;
+    trace_instant!("t", "before");
+    end_block();
+    end_block();
+    Track::new("db").slice_at("t", "db.query", begin, begin + 101 * MS);
+    session.flush().unwrap();
+    sleep(200 * MS);
+    trace_instant!("t", "after");
+    assert_eq!(turn.path("").read_dir().unwrap().count(), 0);
+    // The end of the session cuts the hour short.
+    assert_eq!(session.finish().unwrap().snapshots, [turn.path("slow.0001")]);
+    let trace = Decoded::load(turn.path("slow.0001"));
+    assert_eq!(trace.tree_where(|it| it.category == "t"), ["before", "db.query", "after"]);
+}
+
+#[test]
+fn a_snapshot_is_taken_once_its_window_has_passed() {
     let turn = Turn::take();
     let session = start(
-        Triggers::new(turn.path("slow")).on_slow("db.*", 100 * MS).window(300 * MS, 1000 * MS),
+        Triggers::new(turn.path("slow"))
+            .on_slow("db.*", 10 * MS)
+            .window(300 * MS, 200 * MS)
+            .rate_limit(Duration::ZERO, 100),
     );
-    trace_instant!("t", "too early");
-    for _ in 0..3 {
-        session.flush().unwrap();
-        sleep(300 * MS);
-    }
-    let span = (trace_instant!("t", "before"), trace_span!("t", format_args!("db.{}", "query"))).1;
+    let span = trace_span!("t", format_args!("db.{}", "query"));
     let other = trace_scope!("t", "slow but not chosen");
-    sleep(400 * MS);
-    drop((other, span));
-    session.flush().unwrap();
-    trace_instant!("t", "after");
+    sleep(20 * MS);
+    let ((), end) = timed(|| drop((other, span)));
     let path = turn.path("slow.0001");
-    assert!((0..3000).any(|_| (sleep(10 * MS), path.exists()).1));
+    eventually("the snapshot is written", || path.exists());
+    assert!(boot_nanos() >= end.0 + 200_000_000 - CLOCK_SLACK);
     trace_instant!("t", "too late");
     assert_eq!(session.finish().unwrap().snapshots, std::slice::from_ref(&path));
     assert_eq!(
-        Trace::load(path).tree("category = 't'"),
-        ["before", "db.query", "slow but not chosen", "after"]
+        Decoded::load(path).tree_where(|it| it.category == "t"),
+        ["db.query", "slow but not chosen"]
     );
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn code_and_panics_fire_within_their_limits() {
     let turn = Turn::take();
     std::fs::write(turn.path("dump.0007"), "from an earlier run").unwrap();
@@ -92,13 +131,13 @@ fn code_and_panics_fire_within_their_limits() {
     assert!(session.handle().trigger("asked for") && !session.trigger("too soon"));
     let report = session.finish().unwrap();
     assert_eq!(report.snapshots, [turn.path("dump.0008"), turn.path("dump.0009")]);
-    let at_panic = Trace::load(&report.snapshots[0]).tree("true");
+    let at_panic = Decoded::load(&report.snapshots[0]).tree();
     assert!(
         matches!(&at_panic[..], [open, note] if open == "doomed…" && note.starts_with("trigger: panic at tests/")),
         "{at_panic:?}"
     );
     assert_eq!(
-        Trace::load(&report.snapshots[1]).tree("true"),
+        Decoded::load(&report.snapshots[1]).tree(),
         ["doomed", "doomed", "trigger: asked for"]
     );
 
