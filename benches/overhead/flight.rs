@@ -1,11 +1,11 @@
-//! The flight recorder.
+//! A flight recorder's snapshot.
 
 use std::time::Instant;
 
 use solco::Session;
 
-use crate::measure::{against_floor, cost_row, median, row};
-use crate::{recording, scopes};
+use crate::kinds;
+use crate::measure::{median, row};
 
 const BYTES: usize = 64 << 20;
 
@@ -15,29 +15,11 @@ fn millis(work: impl FnOnce()) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-pub fn run() {
+pub fn snapshot() {
     let in_memory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
-    let buffer = in_memory.path().join("buffer");
-    let start = || Session::builder().shared_memory(&buffer, BYTES).start().unwrap();
-    let pair = |_| {
-        let (to_file, _) = recording(Session::builder(), || against_floor(scopes::empty));
-        let session = start();
-        let to_buffer = against_floor(scopes::empty);
-        assert!(session.finish().unwrap().is_clean());
-        (to_buffer.ratio() / to_file.ratio(), to_buffer)
-    };
-    let (ratios, costs): (Vec<_>, Vec<_>) = (0..5).map(pair).unzip();
-    cost_row("empty span, shared memory", costs[4], None);
-    row("empty span, shared memory over file", median(ratios), "x", Some(1.05), "");
-
-    let (session, on_disk) = (start(), tempfile::tempdir().unwrap());
-    let floor = crate::measure::floor_nanos();
-    let nanos = millis(|| scopes::run_spans(5_000_000)) / 5.0;
-    cost_row(
-        "wall time per span, flat out, shared memory",
-        crate::measure::Cost { nanos, floor },
-        None,
-    );
+    let (buffer, on_disk) = (in_memory.path().join("buffer"), tempfile::tempdir().unwrap());
+    let session = Session::builder().shared_memory(&buffer, BYTES).start().unwrap();
+    kinds::SCOPE(5_000_000);
     let pair = |round: u32| {
         let path = |name| on_disk.path().join(format!("{name}{round}"));
         let copy = millis(|| _ = std::fs::copy(&buffer, path("copy")).unwrap());

@@ -1,61 +1,55 @@
 //! What solco costs, as ratios within one run. docs/performance.md explains the method.
 //!
-//! `cargo bench --features compress --bench overhead [-- GROUP...]`
+//! `cargo bench --features compress,tracing --bench overhead [-- GROUP... ROW... --against PROGRAM]`
 #![allow(unsafe_code)]
 
 mod flight;
+mod kinds;
 mod measure;
-mod scopes;
-mod tasks;
+mod memory;
+mod off;
+mod sustained;
 
-use measure::Cost;
-use solco::{Report, Session, SessionBuilder};
+use std::path::PathBuf;
+
+use solco::SessionBuilder;
 
 #[global_allocator]
 static ALLOCATOR: measure::CountingAllocator = measure::CountingAllocator;
 
-const GROUPS: &[(&str, fn())] = &[
-    ("scopes", scopes::calling_thread),
-    ("process", scopes::whole_process),
-    ("memory", scopes::memory),
-    ("async", tasks::calling_thread),
-    ("async-memory", tasks::memory),
-    ("flight", flight::run),
-];
+const GROUPS: &[(&str, fn())] =
+    &[("off", off::run), ("memory", memory::run), ("snapshot", flight::snapshot)];
 
 /// Runs `work` while a session writes a real file, and checks that nothing was lost.
-fn recording<R>(builder: SessionBuilder, work: impl FnOnce() -> R) -> (R, Report) {
+fn recording<R>(builder: SessionBuilder, work: impl FnOnce() -> R) -> R {
     let folder = tempfile::tempdir().unwrap();
     let session = builder.file(folder.path().join("bench.perfetto-trace")).start().unwrap();
     let result = work();
     let report = session.finish().unwrap();
     assert!(report.is_clean(), "{report}");
-    (result, report)
-}
-
-/// The median of several sessions, since the cores that the threads land on make a difference.
-fn recorded_cost(builder: impl Fn() -> SessionBuilder, measure: impl Fn() -> Cost) -> Cost {
-    let mut costs: Vec<_> = (0..5).map(|_| recording(builder(), &measure).0).collect();
-    costs.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
-    costs[2]
+    result
 }
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
+    let mut arguments: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
     if let [flag, job, count] = arguments.as_slice()
         && flag == "--child"
     {
-        let work = if job == "tasks" { tasks::run_tasks } else { scopes::run_spans };
-        recording(Session::builder(), || work(count.parse().unwrap()));
-        return println!("{}", measure::peak_mib());
+        let run = if sustained::has_row(job) { sustained::measure_here } else { memory::peak_here };
+        return run(job, count.parse().unwrap());
     }
-    let names: Vec<_> = GROUPS.iter().map(|(name, _)| *name).collect();
-    for argument in &arguments {
-        assert!(names.contains(&argument.as_str()), "no group {argument:?} among {names:?}");
+    let other = arguments.iter().position(|it| it == "--against").map(|at| {
+        PathBuf::from(arguments.drain(at..).nth(1).expect("--against needs a program"))
+    });
+    let (rows, groups): (Vec<_>, Vec<_>) =
+        arguments.iter().cloned().partition(|it| sustained::has_row(it));
+    let names: Vec<_> = GROUPS.iter().map(|(name, _)| *name).chain(["sustained"]).collect();
+    for group in &groups {
+        assert!(names.contains(&group.as_str()), "{group:?} is no row, nor a group of {names:?}");
     }
-    for (name, run) in GROUPS {
-        if arguments.is_empty() || arguments.iter().any(|argument| argument == name) {
-            run();
-        }
+    let is_wanted = |name| arguments.is_empty() || groups.iter().any(|group| group == name);
+    if is_wanted("sustained") || !rows.is_empty() {
+        sustained::table(&rows, other.as_deref());
     }
+    GROUPS.iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, run)| run());
 }

@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::hint::black_box;
-use std::sync::Barrier;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// Short enough that most batches run without being preempted.
@@ -67,27 +67,8 @@ impl Cost {
 
 /// The median cost of a call, in batches that alternate with batches of the floor.
 pub fn against_floor(mut work: impl FnMut(u64)) -> Cost {
-    in_batches(BATCHES, &mut work)
-}
-
-/// The same, over so many batches.
-pub fn in_batches(batches: usize, work: &mut impl FnMut(u64)) -> Cost {
-    let (floors, costs) = (0..batches).map(|_| (batch(floor), batch_of(work))).unzip();
+    let (floors, costs) = (0..BATCHES).map(|_| (batch(floor), batch_of(&mut work))).unzip();
     Cost { nanos: median(costs), floor: median(floors) }
-}
-
-/// The worst of `threads` threads that run `measure` at once.
-pub fn on_threads(threads: usize, measure: impl Fn() -> Cost + Sync) -> Cost {
-    let start = Barrier::new(threads);
-    let run = || {
-        start.wait();
-        measure()
-    };
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
-        let costs = threads.into_iter().map(|thread| thread.join().unwrap());
-        costs.max_by(|a, b| a.ratio().total_cmp(&b.ratio())).unwrap()
-    })
 }
 
 pub fn floor_nanos() -> f64 {
@@ -96,9 +77,18 @@ pub fn floor_nanos() -> f64 {
 
 /// User and system time of all threads.
 pub fn process_cpu() -> Duration {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// User and system time of this thread.
+pub fn thread_cpu() -> Duration {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+fn read_clock(clock: libc::clockid_t) -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for the write.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    unsafe { libc::clock_gettime(clock, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
@@ -109,12 +99,12 @@ pub fn peak_mib() -> f64 {
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }
 
-/// Runs this program again for one `job`, and returns the number that it prints.
-pub fn in_fresh_process(job: &str, count: u64) -> f64 {
-    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+/// Runs a build of this benchmark for one `job`, and returns the numbers that it prints.
+pub fn in_fresh_process(program: &Path, job: &str, count: u64) -> Vec<f64> {
+    let mut command = std::process::Command::new(program);
     let output = command.args(["--child", job, &count.to_string()]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).trim().parse().unwrap()
+    String::from_utf8_lossy(&output.stdout).split_whitespace().map(|it| it.parse().unwrap()).collect()
 }
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });

@@ -1,0 +1,167 @@
+//! The sustained table: each kind of event flat out, with its waits and the drain's work.
+//!
+//! Each figure comes from a new process, so it includes the start of a session and its first laps.
+
+use std::path::Path;
+use std::time::Instant;
+
+use solco::Session;
+
+use crate::kinds::{self, Calls};
+use crate::measure::{self, median};
+
+const CALLS: u64 = 2_000_000;
+const ROUNDS: usize = 7;
+
+#[derive(Clone, Copy)]
+enum Destination {
+    File,
+    #[cfg(feature = "compress")]
+    Compressed,
+    FlightRecorder,
+}
+
+struct Row {
+    key: &'static str,
+    title: &'static str,
+    calls: Calls,
+    destination: Destination,
+    /// For the thread, the process and the bytes. 0 is none.
+    goals: [f64; 3],
+}
+
+const fn row(key: &'static str, title: &'static str, calls: Calls, goals: [f64; 3]) -> Row {
+    Row { key, title, calls, destination: Destination::File, goals }
+}
+
+const fn in_flight(key: &'static str, title: &'static str, calls: Calls) -> Row {
+    Row { destination: Destination::FlightRecorder, ..row(key, title, calls, NONE) }
+}
+
+const NONE: [f64; 3] = [0.0; 3];
+
+const ROWS: &[Row] = &[
+    row("scope", "a scope", kinds::SCOPE, [1.1, 2.0, 0.0]),
+    row("u64", "a scope with a `u64`", kinds::ONE_ARGUMENT, [1.25, 3.0, 0.0]),
+    row("two", "a scope with a `u64` and a 16-byte string", kinds::TWO_ARGUMENTS, [1.4, 3.8, 0.0]),
+    #[cfg(feature = "compress")]
+    Row {
+        destination: Destination::Compressed,
+        ..row("compressed", "the same, compressed", kinds::TWO_ARGUMENTS, [1.4, 7.0, 4.7])
+    },
+    row("types", "a scope with six arguments of other types", kinds::OTHER_ARGUMENTS, NONE),
+    row("late", "a scope with a `u64` added by `arg`", kinds::LATE_ARGUMENT, NONE),
+    row("instant", "an instant", kinds::INSTANT, [0.7, 1.5, 0.0]),
+    row("counter", "a counter", kinds::COUNTER, [0.75, 1.8, 0.0]),
+    row("frame", "a frame mark", kinds::FRAME, NONE),
+    row("named", "a scope named by one of 100 run-time strings", kinds::NAMED, [1.5, 3.8, 0.0]),
+    row("flow", "two scopes joined by a flow", kinds::FLOW, [2.6, 6.0, 0.0]),
+    row("span", "`trace_span!`", kinds::SPAN, [1.5, 4.5, 60.0]),
+    row("long-span", "`trace_span!`, with 10,000 open at once", kinds::LONG_SPAN, NONE),
+    row("task", "a task with one argument, polled once", kinds::TASK, [5.0, 12.0, 150.0]),
+    row("mix", "a mix: ten of these in turn", kinds::MIX, NONE),
+    #[cfg(feature = "tracing")]
+    row("layer-span", "the layer: a `tracing` span", kinds::layer::SPAN, NONE),
+    #[cfg(feature = "tracing")]
+    row("layer-two", "the layer: the same with two fields", kinds::layer::TWO_FIELDS, NONE),
+    #[cfg(feature = "tracing")]
+    row("layer-event", "the layer: an event with a field", kinds::layer::EVENT, NONE),
+    in_flight("flight-scope", "flight recorder: a scope", kinds::SCOPE),
+    in_flight("flight-two", "flight recorder: a scope with two arguments", kinds::TWO_ARGUMENTS),
+    in_flight("flight-span", "flight recorder: `trace_span!`", kinds::SPAN),
+    in_flight("flight-task", "flight recorder: a task", kinds::TASK),
+];
+
+/// The thread's CPU time, the process's, wall time (all over the floor), bytes, and the floor.
+type Figures = [f64; 5];
+
+pub fn has_row(key: &str) -> bool {
+    ROWS.iter().any(|row| row.key == key)
+}
+
+/// Measures one row in this process, and prints its figures.
+pub fn measure_here(key: &str, calls: u64) {
+    let row = ROWS.iter().find(|row| row.key == key).unwrap();
+    let (folder, floor_before) = (tempfile::tempdir().unwrap(), measure::floor_nanos());
+    let in_memory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+    let to_file = Session::builder().file(folder.path().join("trace"));
+    let (wall, process) = (Instant::now(), measure::process_cpu());
+    let session = match row.destination {
+        Destination::File => to_file,
+        #[cfg(feature = "compress")]
+        Destination::Compressed => to_file.compress(true),
+        Destination::FlightRecorder => {
+            Session::builder().shared_memory(in_memory.path().join("buffer"), 64 << 20)
+        }
+    };
+    let session = session.start().unwrap();
+    let thread = measure::thread_cpu();
+    let events = (row.calls)(calls);
+    let thread = measure::thread_cpu() - thread;
+    let report = session.finish().unwrap();
+    let times = [thread, measure::process_cpu() - process, wall.elapsed()];
+    assert_eq!((report.events_written, report.events_lost), (events, 0));
+
+    let floor = floor_before.midpoint(measure::floor_nanos());
+    let [thread, process, wall] = times.map(|time| time.as_nanos() as f64 / calls as f64 / floor);
+    println!("{thread} {process} {wall} {} {floor}", report.bytes_written as f64 / calls as f64);
+}
+
+fn cells(figures: Figures, goals: [f64; 3]) -> String {
+    let cell = |value: f64, digits: usize, goal: f64| {
+        let shown = format!("{value:.digits$}");
+        let misses = goal != 0.0 && shown.parse::<f64>().unwrap() > goal;
+        let goal = if goal == 0.0 { String::new() } else { format!(" ({goal})") };
+        if misses { format!("**{shown}**{goal}") } else { format!("{shown}{goal}") }
+    };
+    let [thread, process, wall, bytes, _] = figures;
+    let bytes = cell(bytes, usize::from(bytes < 10.0), goals[2]);
+    [cell(thread, 2, goals[0]), cell(process, 2, goals[1]), cell(wall, 2, 0.0), bytes].join(" | ")
+}
+
+/// Prints the rows with these keys, or all. Rounds of `other`, another build of this benchmark,
+/// alternate with this one's.
+pub fn table(keys: &[String], other: Option<&Path>) {
+    let is_wanted = |row: &&Row| keys.is_empty() || keys.iter().any(|key| key == row.key);
+    let rows: Vec<_> = ROWS.iter().filter(is_wanted).collect();
+    let this = std::env::current_exe().unwrap();
+    let programs: Vec<_> = [this.as_path()].into_iter().chain(other).collect();
+    let mut rounds = vec![vec![Vec::new(); programs.len()]; rows.len()];
+    for _ in 0..ROUNDS {
+        for (row, rounds) in rows.iter().zip(&mut rounds) {
+            for (program, rounds) in programs.iter().zip(rounds) {
+                rounds.push(measure::in_fresh_process(program, row.key, CALLS));
+            }
+        }
+    }
+    let medians = |rounds: &Vec<Vec<f64>>| -> Figures {
+        std::array::from_fn(|at| median(rounds.iter().map(|round| round[at]).collect()))
+    };
+    let figures: Vec<Vec<Figures>> =
+        rounds.iter().map(|programs| programs.iter().map(medians).collect()).collect();
+
+    let floor = median(figures.iter().map(|row| row[0][4]).collect());
+    println!("\nThe floor is {floor:.1} ns. Goals are in brackets, and a miss is in bold.\n");
+    let others = if other.is_some() { " other: thread | process | wall | bytes |" } else { "" };
+    println!("| one call of | thread | process | wall | bytes |{others}");
+    println!("|---|{}", "--:|".repeat(4 * programs.len()));
+    let print = |title: &str, figures: &[Figures], goals| {
+        let columns = figures.iter().zip([goals, NONE]).map(|(it, goals)| cells(*it, goals));
+        println!("| {title} | {} |", columns.collect::<Vec<_>>().join(" | "));
+    };
+    let parts: Vec<_> =
+        rows.iter().zip(&figures).filter(|(row, _)| kinds::PARTS_OF_MIX.contains(&row.key)).collect();
+    for (row, figures) in rows.iter().zip(&figures) {
+        print(row.title, figures, row.goals);
+        if row.key == "mix" && parts.len() == kinds::PARTS_OF_MIX.len() {
+            let sum = |program: usize| -> Figures {
+                std::array::from_fn(|at| parts.iter().map(|(_, part)| part[program][at]).sum())
+            };
+            print("the sum of its parts", &(0..programs.len()).map(sum).collect::<Vec<_>>(), NONE);
+        }
+    }
+    if !cfg!(all(feature = "compress", feature = "tracing")) {
+        println!("\nSome rows are left out: they need `--features compress,tracing`.");
+    }
+    println!();
+}
