@@ -37,7 +37,7 @@ fn two_arguments(index: u64) {
 
 #[inline(always)]
 fn other_arguments(index: u64) {
-    let (signed, float, flag) = (-(index as i64), index as f64 * 0.5, index % 3 == 0);
+    let (signed, float, flag) = (-(index as i64), index as f64 * 0.5, index.is_multiple_of(3));
     let (maybe, time) = (flag.then_some(index), Duration::from_nanos(index));
     trace_event!("bench", "types", signed, float, flag, maybe, time, text = black_box("größer"));
 }

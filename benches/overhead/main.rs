@@ -38,9 +38,10 @@ fn main() {
         let run = if sustained::has_row(job) { sustained::measure_here } else { memory::peak_here };
         return run(job, count.parse().unwrap());
     }
-    let other = arguments.iter().position(|it| it == "--against").map(|at| {
-        PathBuf::from(arguments.drain(at..).nth(1).expect("--against needs a program"))
-    });
+    let other = arguments
+        .iter()
+        .position(|it| it == "--against")
+        .map(|at| PathBuf::from(arguments.drain(at..).nth(1).expect("--against needs a program")));
     let (rows, groups): (Vec<_>, Vec<_>) =
         arguments.iter().cloned().partition(|it| sustained::has_row(it));
     let names: Vec<_> = GROUPS.iter().map(|(name, _)| *name).chain(["sustained"]).collect();

@@ -104,7 +104,10 @@ pub fn in_fresh_process(program: &Path, job: &str, count: u64) -> Vec<f64> {
     let mut command = std::process::Command::new(program);
     let output = command.args(["--child", job, &count.to_string()]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).split_whitespace().map(|it| it.parse().unwrap()).collect()
+    String::from_utf8_lossy(&output.stdout)
+        .split_whitespace()
+        .map(|it| it.parse().unwrap())
+        .collect()
 }
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });

@@ -149,8 +149,11 @@ pub fn table(keys: &[String], other: Option<&Path>) {
         let columns = figures.iter().zip([goals, NONE]).map(|(it, goals)| cells(*it, goals));
         println!("| {title} | {} |", columns.collect::<Vec<_>>().join(" | "));
     };
-    let parts: Vec<_> =
-        rows.iter().zip(&figures).filter(|(row, _)| kinds::PARTS_OF_MIX.contains(&row.key)).collect();
+    let parts: Vec<_> = rows
+        .iter()
+        .zip(&figures)
+        .filter(|(row, _)| kinds::PARTS_OF_MIX.contains(&row.key))
+        .collect();
     for (row, figures) in rows.iter().zip(&figures) {
         print(row.title, figures, row.goals);
         if row.key == "mix" && parts.len() == kinds::PARTS_OF_MIX.len() {

@@ -1,35 +1,46 @@
 //! Writes a record's arguments and flows into a TrackEvent.
 
 use super::catalog::Interned;
+use super::own_keys::{OwnKey, OwnKeys};
 use super::wire::Packets;
 use super::wire::field::{annotation, event};
 use crate::clock::ClockMap;
 use crate::record::field::CUT_MARK;
-use crate::record::layout::Tag;
+use crate::record::layout::{Outcome, Tag};
 use crate::record::reader::{Field, FieldReader};
 
 /// Lists nest only as deep as a Rust type does, but a damaged buffer could claim more.
 const MAX_LIST_DEPTH: usize = 32;
 
 /// `keys` name the values that have no `Key` field before them.
-#[inline]
 pub(super) fn write(
     out: &mut Packets,
     mut fields: FieldReader<'_>,
     keys: &[Interned],
+    own_keys: OwnKeys,
     clock: &ClockMap,
 ) {
     let (mut keys, mut own_key) = (keys.iter(), None);
+    let own = |out: &mut Packets, key, number, value| {
+        out.message(event::ANNOTATION, |out| {
+            out.uint(annotation::NAME_IID, own_keys.iid(key));
+            out.uint(number, value);
+        });
+    };
     while let Some(field) = fields.next() {
         match field.tag {
             Tag::Key => own_key = Some(field),
             Tag::Flow => out.fixed64(event::FLOW_ID, field.number()),
             Tag::FlowEnd => out.fixed64(event::TERMINATING_FLOW_ID, field.number()),
-            Tag::Task | Tag::Parent => out.message(event::ANNOTATION, |out| {
-                let key = if field.tag == Tag::Task { "task_id" } else { "parent_task_id" };
-                out.bytes(annotation::NAME, key);
-                out.uint(annotation::UINT, field.number());
-            }),
+            Tag::Task => own(out, OwnKey::TaskId, annotation::UINT, field.number()),
+            Tag::Parent => own(out, OwnKey::ParentTaskId, annotation::UINT, field.number()),
+            Tag::TaskEnd => {
+                if let Some(outcome) = Outcome::from_byte(field.label.extra() as u8) {
+                    own(out, OwnKey::Outcome, annotation::STRING_IID, outcome as u64);
+                }
+                own(out, OwnKey::Polls, annotation::UINT, field.word(0));
+                own(out, OwnKey::BusyNanos, annotation::UINT, clock.duration(field.word(1)));
+            }
             Tag::Name | Tag::Track | Tag::Unit | Tag::Place | Tag::GpuId => {}
             _ => out.message(event::ANNOTATION, |out| {
                 if let Some(key) = own_key.take() {
@@ -53,7 +64,6 @@ pub(super) fn write_note(out: &mut Packets, key: &str, text: &str) {
     });
 }
 
-#[inline(always)]
 fn write_text(out: &mut Packets, number: u32, field: &Field<'_>) {
     match field.plain_ascii() {
         Some(bytes) => out.bytes(number, bytes),
@@ -61,7 +71,6 @@ fn write_text(out: &mut Packets, number: u32, field: &Field<'_>) {
     }
 }
 
-#[inline]
 fn write_value(
     out: &mut Packets,
     field: Field<'_>,
@@ -90,7 +99,6 @@ fn write_value(
 }
 
 /// The viewer would show a number from 2^63 on as negative, so such a one becomes text.
-#[inline(always)]
 fn write_unsigned(out: &mut Packets, value: u128) {
     match i64::try_from(value) {
         Ok(narrow) => out.uint(annotation::UINT, narrow as u64),
@@ -98,7 +106,6 @@ fn write_unsigned(out: &mut Packets, value: u128) {
     }
 }
 
-#[inline(never)]
 fn write_list(
     out: &mut Packets,
     list: Field<'_>,

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::tracks::hash;
+use super::key_map::hash;
+use super::own_keys::{OwnKeys, RESERVED_IIDS};
 use crate::record::layout::Tag;
 use crate::record::reader::Record;
 use crate::record::table::Table;
@@ -14,7 +15,7 @@ pub(crate) struct Interned {
     pub text: String,
 }
 
-/// A callsite. Its id is also the interning id of its name and of its location.
+/// A callsite. Its id is also the interning id of its location.
 pub(crate) struct Site {
     pub id: u32,
     pub category: Interned,
@@ -25,6 +26,7 @@ pub(crate) struct Site {
     pub line: u32,
     pub module: String,
     pub(super) title_hash: u64,
+    pub(super) own_keys: OwnKeys,
 }
 
 impl Site {
@@ -47,8 +49,8 @@ pub(crate) struct Catalog {
     keys: HashMap<String, u64>,
 }
 
-fn intern(known: &mut HashMap<String, u64>, text: String) -> Interned {
-    let next = known.len() as u64 + 1;
+fn intern(known: &mut HashMap<String, u64>, reserved: u64, text: String) -> Interned {
+    let next = reserved + known.len() as u64 + 1;
     Interned { iid: *known.entry(text.clone()).or_insert(next), text }
 }
 
@@ -61,15 +63,18 @@ impl Catalog {
             let [category, name, file, module] = [(); 4].map(|()| texts.next().unwrap_or_default());
             let mut site = Site {
                 id: self.sites.len() as u32 + 1,
-                category: intern(&mut self.categories, category),
-                keys: texts.map(|key| intern(&mut self.keys, key)).collect(),
+                category: intern(&mut self.categories, 0, category),
+                keys: texts.map(|key| intern(&mut self.keys, RESERVED_IIDS, key)).collect(),
                 line: record.time as u32,
                 name,
                 file,
                 module,
                 title_hash: 0,
+                own_keys: OwnKeys::default(),
             };
             site.title_hash = hash(0, site.title().as_bytes());
+            let keys = site.keys.iter().map(|key| key.text.as_bytes());
+            site.own_keys = keys.fold(OwnKeys::default(), OwnKeys::beside);
             self.sites.push(site);
         }
     }

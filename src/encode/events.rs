@@ -1,20 +1,31 @@
-//! The general path: any one record.
+//! Writes any one record, field by field. It takes what the fast path leaves, and is the reference
+//! that the fast path must equal.
 
 use super::catalog::Site;
-use super::interning::{Identity, slot};
+use super::interning::Identity;
+use super::own_keys::OwnKey;
 use super::proto::trace_stats::BufferStats;
 use super::proto::track_event::Type;
 use super::proto::{TracePacket, TraceStats};
 use super::sequence::Time;
 use super::wire::Packets;
 use super::wire::field::{event, packet};
-use super::{Pen, annotations};
-use crate::record::layout::{Group, Kind, Tag, flag};
-use crate::record::reader::Record;
+use super::{RingEncoder, annotations};
+use crate::record::layout::{Group, Kind, Label, Tag, Word, flag};
+use crate::record::reader::{FieldReader, Record};
 
-impl Pen<'_> {
-    #[inline]
-    pub(super) fn record(&mut self, record: Record<'_>, position: u64) {
+/// The fields of a span's end that follow its place, less the task's id, which the begin has.
+#[inline(always)]
+pub(super) fn without_task_id(fields: &[Word]) -> &[Word] {
+    match fields {
+        [label, _, rest @ ..] if Label(u64::from_ne_bytes(*label)).is(Tag::Task) => rest,
+        _ => fields,
+    }
+}
+
+impl RingEncoder<'_> {
+    /// The batch goes on with `rest`.
+    pub(super) fn record(&mut self, record: Record<'_>, position: u64, rest: &[Word]) {
         match record.header.kind() {
             Some(Kind::ThreadStart) => self.thread_start(&record),
             Some(Kind::ThreadEnd) => self.thread_end(),
@@ -22,20 +33,27 @@ impl Pen<'_> {
             Some(Kind::ScopeArgs) => self.scope_arguments(&record),
             Some(Kind::Wait) => self.wait(&record),
             Some(Kind::Callsite) | None => {}
-            Some(kind) => self.record_of_callsite(kind, &record, position),
+            Some(kind) => self.record_of_callsite(kind, &record, position, rest),
         }
     }
 
-    #[inline]
-    fn record_of_callsite(&mut self, kind: Kind, record: &Record<'_>, position: u64) {
+    pub(super) fn wants(&self, site: &Site) -> bool {
+        let is_known = self.sequence.sites.contains(site.id as usize);
+        is_known || self.options.filter.as_ref().is_none_or(|wanted| wanted(&site.category.text))
+    }
+
+    fn record_of_callsite(
+        &mut self,
+        kind: Kind,
+        record: &Record<'_>,
+        position: u64,
+        rest: &[Word],
+    ) {
         let Some(site) = self.context.catalog.site(record.header.callsite()) else {
             self.tally.lost += u64::from(kind != Kind::SpanEnd);
             return;
         };
-        if let Some(wanted) = &self.options.filter
-            && !self.sequence.sites.contains(slot(site.id, 0))
-            && !wanted(&site.category.text)
-        {
+        if !self.wants(site) {
             if kind == Kind::GpuStage && self.bare_stages.is_some_and(|it| it(&site.category.text))
             {
                 let time = self.time_of(record);
@@ -46,13 +64,14 @@ impl Pen<'_> {
         }
         let time = self.time_of(record);
         self.open_sequence(time);
+        self.intern_own_keys(record);
         match kind {
             Kind::ScopeBegin => self.scope_begin(site, record, time, position),
             Kind::Instant => self.instant(site, record, time),
             Kind::Counter => self.counter(site, record, time),
             Kind::Frame => self.frame(site, record, time),
-            Kind::SpanBegin => self.span_begin(site, record, time),
-            Kind::SpanEnd => self.span_end(record, time),
+            Kind::SpanBegin => self.span_begin(site, record, time, rest),
+            Kind::SpanEnd => self.span_end(site, record, time),
             Kind::GpuIssue => self.gpu_issue(site, record, time),
             Kind::GpuStage => self.gpu_stage(site, record, time, false),
             _ => {}
@@ -60,7 +79,6 @@ impl Pen<'_> {
     }
 
     /// Writes a TrackEvent on `track`, or else on the sequence's own.
-    #[inline(always)]
     pub(super) fn event(
         &mut self,
         time: Time,
@@ -93,7 +111,7 @@ impl Pen<'_> {
         let clock = self.context.clock;
         self.event(time, kind, track, |out| {
             identity.write(out);
-            annotations::write(out, record.fields, &site.keys, clock);
+            annotations::write(out, record.fields, &site.keys, site.own_keys, clock);
         });
         self.tally.written += 1;
     }
@@ -106,8 +124,7 @@ impl Pen<'_> {
     }
 
     fn counter(&mut self, site: &Site, record: &Record<'_>, time: Time) {
-        let parent = self.named_track(record).map(|track| track.uuid);
-        let track = self.counter_track(parent, &site.name_of(record), record.field(Tag::Unit));
+        let track = self.counter_track_of(site, record);
         self.event(time, Type::Counter, Some(track), |out| {
             for field in record.fields {
                 match (field.tag, field.number()) {
@@ -132,7 +149,7 @@ impl Pen<'_> {
             if record.header.has(flag::AFTER_GAP) {
                 annotations::write_note(
                     out,
-                    "gap",
+                    site.own_keys.name(OwnKey::Gap),
                     "marks were not recorded; this may be several frames",
                 );
             }
@@ -140,20 +157,31 @@ impl Pen<'_> {
         self.named_event(time, Type::SliceBegin, track, &identity, site, record);
     }
 
-    fn span_begin(&mut self, site: &Site, record: &Record<'_>, time: Time) {
+    fn span_begin(&mut self, site: &Site, record: &Record<'_>, time: Time, rest: &[Word]) {
         let Some(place) = record.field(Tag::Place) else { return };
-        let (identity, uuid) = (self.identify(site, record), self.uuid(place.number()));
-        let track = self.named_track(record);
-        self.span_track(uuid, track, Group(place.label.extra()), site);
-        self.named_event(time, Type::SliceBegin, Some(uuid), &identity, site, record);
+        let (identity, track) = (self.identify(site, record), self.named_track(record));
+        let span = (self.span_track(track, Group(place.label.extra()), site), place.number());
+        let placement = self.spans.place(span, time, rest, self.sequence);
+        if placement.needs_descriptor {
+            self.describe_span(placement.uuid, span.0);
+        }
+        self.spans.begin(span, placement, self.sequence);
+        self.named_event(time, Type::SliceBegin, Some(placement.uuid), &identity, site, record);
     }
 
     /// It may come before its begin in the file. The viewer sorts them by time.
-    fn span_end(&mut self, record: &Record<'_>, time: Time) {
-        let Some(place) = record.field(Tag::Place) else { return };
-        let (uuid, clock) = (self.uuid(place.number()), self.context.clock);
+    fn span_end(&mut self, site: &Site, record: &Record<'_>, time: Time) {
+        let mut fields = record.fields;
+        let Some(place) = fields.next().filter(|first| first.tag == Tag::Place) else { return };
+        let (uuid, clock) = (self.spans.end(place.number(), self.sequence), self.context.clock);
         self.event(time, Type::SliceEnd, Some(uuid), |out| {
-            annotations::write(out, record.fields, &[], clock)
+            annotations::write(
+                out,
+                FieldReader(without_task_id(fields.0)),
+                &[],
+                site.own_keys,
+                clock,
+            )
         });
     }
 

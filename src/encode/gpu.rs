@@ -7,6 +7,8 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use super::catalog::Site;
+use super::key_map::hash;
+use super::own_keys::OwnKey;
 use super::proto::field_descriptor_proto::{Label, Type as FieldType};
 use super::proto::track_event::Type;
 use super::proto::{
@@ -15,10 +17,9 @@ use super::proto::{
     TracePacket,
 };
 use super::sequence::Time;
-use super::tracks::hash;
 use super::wire::Packets;
 use super::wire::field::event;
-use super::{Pen, annotations};
+use super::{RingEncoder, annotations};
 use crate::record::field::CUT_MARK;
 use crate::record::layout::{GpuTiming, Label as FieldLabel, Tag};
 use crate::record::reader::{Field, FieldReader, Record};
@@ -59,7 +60,7 @@ fn global_iid(uuid: u64) -> u64 {
     uuid >> 33 | 1
 }
 
-impl Pen<'_> {
+impl RingEncoder<'_> {
     pub(super) fn gpu_issue(&mut self, site: &Site, record: &Record<'_>, time: Time) {
         let Some(id) = record.field(Tag::GpuId).map(|id| id.number()) else { return };
         if !std::mem::replace(&mut self.sequence.gpu.knows_correlation, true) {
@@ -70,7 +71,7 @@ impl Pen<'_> {
         let clock = self.context.clock;
         self.event(time, Type::Instant, None, |out| {
             identity.write(out);
-            annotations::write(out, record.fields, &site.keys, clock);
+            annotations::write(out, record.fields, &site.keys, site.own_keys, clock);
             out.fixed64(event::FLOW_ID, id);
             out.message(number::CORRELATION, |out| out.uint(number::SUBMITTED_ID, id));
         });
@@ -100,7 +101,11 @@ impl Pen<'_> {
                 out.uint(number::QUEUE_IID, queue);
                 out.uint(number::STAGE_IID, stage);
                 write_arguments(out, site, record.fields);
-                write_extra(out, "alignment_error_ns", &timing.bound.to_string());
+                write_extra(
+                    out,
+                    site.own_keys.name(OwnKey::AlignmentError),
+                    &timing.bound.to_string(),
+                );
             });
         });
         self.tally.written += 1;

@@ -2,42 +2,78 @@
 
 use std::borrow::Cow;
 
-use super::Pen;
 use super::catalog::Site;
+use super::key_map::{KeyMap, mix, mix_all};
 use super::proto::{
     DebugAnnotationName, EventCategory, EventName, InternedData, SourceLocation, TracePacket,
 };
 use super::wire::{Packets, field};
-use crate::record::layout::{Header, MAX_CALLSITE_ID, Tag, flag};
+use super::{RingEncoder, own_keys};
+use crate::record::layout::{Header, Label, Tag, Word, flag};
 use crate::record::reader::Record;
 
 /// Later run-time names are written out each time, so that memory stays flat.
 const MAX_RUN_TIME_NAMES: usize = 4096;
-const PREFIXES: [&str; 6] = ["", "poll ", "spawn ", "wake ", "issue ", "start "];
+const ROLES: [(u16, &str); 5] = [
+    (flag::POLL, "poll "),
+    (flag::SPAWN, "spawn "),
+    (flag::WAKE, "wake "),
+    (flag::GPU_ISSUE, "issue "),
+    (flag::GPU_START, "start "),
+];
+/// The flags that put a word before the callsite's name.
+const ROLE_FLAGS: u16 = flag::POLL | flag::SPAWN | flag::WAKE | flag::GPU_ISSUE | flag::GPU_START;
 
-/// An index into `PREFIXES`.
 #[inline(always)]
-fn role(header: Header) -> usize {
-    [flag::POLL, flag::SPAWN, flag::WAKE, flag::GPU_ISSUE, flag::GPU_START]
-        .iter()
-        .position(|role| header.has(*role))
-        .map_or(0, |at| at + 1)
+pub(super) fn role(header: Header) -> u16 {
+    header.flags() & ROLE_FLAGS
 }
 
-/// The place in `Sequence::sites` of a callsite's name with a role's prefix.
-#[inline(always)]
-pub(super) fn slot(callsite: u32, role: usize) -> usize {
-    callsite as usize * PREFIXES.len() + role
+fn prefix(role: u16) -> &'static str {
+    ROLES.iter().find(|(flag, _)| role & flag != 0).map_or("", |(_, prefix)| prefix)
 }
 
-/// Name ids come in blocks: one for each role, then one for run-time names.
-fn name_iid(block: usize, index: u32) -> u64 {
-    block as u64 * (u64::from(MAX_CALLSITE_ID) + 1) + u64::from(index)
+/// The interning ids of event names, in order of first use so that they stay short.
+pub(super) struct Names {
+    iids: KeyMap<u32>,
+    run_time: usize,
+    /// Random, so that names from outside the program cannot be chosen to collide.
+    seed: u64,
+}
+
+impl Names {
+    pub fn new(seed: u64) -> Self {
+        Self { iids: KeyMap::default(), run_time: 0, seed }
+    }
+
+    #[inline(always)]
+    fn key(&self, role: u16, label: Label, body: &[Word]) -> u64 {
+        mix_all(mix(self.seed ^ u64::from(role) << 48, label.0), body)
+    }
+
+    /// The id of the name in a `Name` field, if it has one yet.
+    #[inline(always)]
+    pub fn find(&self, role: u16, label: Label, body: &[Word]) -> Option<u32> {
+        self.iids.get(self.key(role, label, body)).copied()
+    }
+
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.run_time == MAX_RUN_TIME_NAMES
+    }
+
+    fn iid(&mut self, key: u64) -> u32 {
+        self.iids.get(key).copied().unwrap_or_else(|| {
+            let iid = self.iids.len() as u32 + 1;
+            self.iids.insert(key, iid);
+            iid
+        })
+    }
 }
 
 #[derive(Clone)]
 pub(super) enum EventTitle<'a> {
-    Interned(u64),
+    Interned(u32),
     Inline(Cow<'a, str>),
 }
 
@@ -50,12 +86,15 @@ pub(super) struct Identity<'a> {
 }
 
 impl Identity<'_> {
-    #[inline]
     pub fn write(&self, out: &mut Packets) {
         match &self.name {
-            EventTitle::Interned(iid) => out.uint(field::event::NAME_IID, *iid),
+            EventTitle::Interned(iid) => out.uint(field::event::NAME_IID, (*iid).into()),
             EventTitle::Inline(name) => out.bytes(field::event::NAME, name.as_bytes()),
         }
+        self.write_without_name(out);
+    }
+
+    pub fn write_without_name(&self, out: &mut Packets) {
         out.uint(field::event::CATEGORY_IID, self.category_iid);
         if let Some(iid) = self.location_iid {
             out.uint(field::event::LOCATION_IID, iid);
@@ -63,52 +102,53 @@ impl Identity<'_> {
     }
 }
 
-impl Pen<'_> {
+impl RingEncoder<'_> {
     /// Interns what `record` needs that the open sequence lacks.
-    #[inline]
     pub(super) fn identify<'r>(&mut self, site: &Site, record: &Record<'r>) -> Identity<'r> {
         let role = role(record.header);
-        let mut identity = self.identify_site(site, role, record.header.has(flag::LOCATED));
-        if site.name.is_empty()
-            && let Some(name) = record.field(Tag::Name)
-        {
-            let name = if role == 0 {
-                name.text()
-            } else {
-                format!("{}{}", PREFIXES[role], name.text()).into()
-            };
-            identity.name = self.run_time_name(name);
-        }
-        identity
-    }
-
-    #[inline]
-    pub(super) fn identify_site(
-        &mut self,
-        site: &Site,
-        role: usize,
-        located: bool,
-    ) -> Identity<'static> {
-        let identity = Identity {
-            name: EventTitle::Interned(name_iid(role, site.id)),
-            category_iid: site.category.iid,
-            location_iid: (located || self.options.source_locations).then_some(site.id.into()),
+        let name = match record.field(Tag::Name).filter(|_| site.name.is_empty()) {
+            None => self.name(mix(site.id.into(), u64::from(role) << 32), role, || site.title()),
+            Some(name) => {
+                let key = self.names.key(role, name.label, name.body);
+                let is_new = self.names.iids.get(key).is_none();
+                if is_new && self.names.is_full() {
+                    EventTitle::Inline(Cow::from(prefix(role)) + name.text())
+                } else {
+                    self.names.run_time += usize::from(is_new);
+                    self.name(key, role, || name.text())
+                }
+            }
         };
-        if self.sequence.sites.insert(slot(site.id, role)) {
-            self.intern_site(site, role, &identity);
+        let is_located = record.header.has(flag::LOCATED) || self.options.source_locations;
+        if self.sequence.sites.insert(site.id as usize) {
+            self.intern_site(site, is_located);
         }
-        identity
+        let location_iid = is_located.then_some(site.id.into());
+        Identity { name, category_iid: site.category.iid, location_iid }
     }
 
-    #[cold]
-    fn intern_site(&mut self, site: &Site, role: usize, identity: &Identity<'_>) {
-        let name = format!("{}{}", PREFIXES[role], site.title());
+    fn name<T: AsRef<str>>(
+        &mut self,
+        key: u64,
+        role: u16,
+        text: impl FnOnce() -> T,
+    ) -> EventTitle<'static> {
+        let iid = self.names.iid(key);
+        if self.sequence.names.insert(iid as usize) {
+            let name = Some([prefix(role), text().as_ref()].concat());
+            let event_names = vec![EventName { iid: Some(iid.into()), name }];
+            self.intern(InternedData { event_names, ..Default::default() });
+        }
+        EventTitle::Interned(iid)
+    }
+
+    fn intern_site(&mut self, site: &Site, is_located: bool) {
         let keys = site
             .keys
             .iter()
             .map(|key| DebugAnnotationName { iid: Some(key.iid), name: Some(key.text.clone()) });
-        let location = identity.location_iid.map(|iid| SourceLocation {
-            iid: Some(iid),
+        let location = is_located.then(|| SourceLocation {
+            iid: Some(site.id.into()),
             file_name: Some(site.file.clone()),
             function_name: Some(site.module.clone()),
             line_number: Some(site.line),
@@ -119,44 +159,22 @@ impl Pen<'_> {
             event_categories: vec![category],
             debug_annotation_names: keys.collect(),
             source_locations: location.into_iter().collect(),
-            ..named(name_iid(role, site.id), name)
+            ..Default::default()
         });
-        if role == 0 {
-            self.make_template(site.id, identity);
-        }
     }
 
-    fn run_time_name<'r>(&mut self, name: Cow<'r, str>) -> EventTitle<'r> {
-        let index = match self.run_time_names.get(name.as_bytes()) {
-            Some(index) => *index,
-            None if self.run_time_names.len() < MAX_RUN_TIME_NAMES => {
-                let index = self.run_time_names.len() as u32;
-                self.run_time_names.insert(name.as_bytes().into(), index);
-                index
-            }
-            None => return EventTitle::Inline(name),
-        };
-        let iid = name_iid(PREFIXES.len(), index);
-        if self.sequence.run_time_names.insert(index as usize) {
-            self.intern(named(iid, name.into_owned()));
+    /// Interns the keys of solco's own arguments, if `record` is the first to have one.
+    pub(super) fn intern_own_keys(&mut self, record: &Record<'_>) {
+        let mut tags = record.fields.map(|field| field.tag);
+        if !self.sequence.has_own_keys
+            && tags.any(|tag| matches!(tag, Tag::Task | Tag::Parent | Tag::TaskEnd))
+        {
+            self.sequence.has_own_keys = true;
+            self.intern(own_keys::interned());
         }
-        EventTitle::Interned(iid)
-    }
-
-    /// A run-time name from earlier, unless the sequence has been reopened since.
-    pub(super) fn known_run_time_name(&self, iid: u64) -> Option<EventTitle<'static>> {
-        let index = iid.checked_sub(name_iid(PREFIXES.len(), 0))?;
-        self.sequence.run_time_names.contains(index as usize).then_some(EventTitle::Interned(iid))
     }
 
     pub(super) fn intern(&mut self, data: InternedData) {
         self.out.packet(&TracePacket { interned_data: Some(data), ..self.sequence.packet() });
-    }
-}
-
-fn named(iid: u64, name: String) -> InternedData {
-    InternedData {
-        event_names: vec![EventName { iid: Some(iid), name: Some(name) }],
-        ..Default::default()
     }
 }

@@ -1,29 +1,39 @@
 //! Turns records into TracePackets. It does no I/O and knows no threads, so it runs the same in
 //! the drain and on the rings of a dead process.
 //!
-//! Each ring has one packet sequence. `templates` takes the runs of plain scopes, which are most
-//! records, and `events` takes everything else.
+//! Each ring has one packet sequence. `fast` writes nearly all records from `templates`, and
+//! `events` writes the rest field by field.
 
 mod annotations;
 mod catalog;
+#[cfg(all(test, not(loom)))]
+mod equivalence;
 mod events;
+mod fast;
 mod gpu;
 mod interning;
+mod key_map;
+mod late;
 mod open;
+mod own_keys;
 pub(crate) mod proto;
 mod sequence;
+mod span_tracks;
 mod templates;
 mod thread;
 mod tracks;
 mod wire;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 pub(crate) use catalog::Catalog;
+use interning::Names;
+use key_map::KeyMap;
 pub(crate) use open::{Ended, OpenSlices, Opening, Watch};
 use proto::{TracePacket, TraceUuid};
 use sequence::{Sequence, Time};
-use templates::Template;
+use span_tracks::SpanTracks;
+use templates::{MAX_TEMPLATES, Template};
 use thread::Thread;
 pub(crate) use wire::Packets;
 
@@ -52,6 +62,8 @@ pub(crate) struct Options {
     /// Whether packets can be overwritten or dropped once they are written.
     pub may_lose_packets: bool,
     pub source_locations: bool,
+    /// Whether tracks must match those in the history of a buffer of format 1.
+    pub continues_format_1: bool,
     /// The categories to keep, if not all that were recorded.
     pub filter: Option<Filter>,
 }
@@ -94,7 +106,7 @@ impl Batch<'_> {
 }
 
 /// What the encoder has seen. A slice counts as one event.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Tally {
     pub written: u64,
     /// Events that the viewer could not show, or whose callsite is not in the table.
@@ -123,7 +135,7 @@ impl Tally {
 }
 
 /// The encoder's state for one ring.
-struct Stream {
+struct RingState {
     sequence: Sequence,
     /// `None` for the common ring, and between owners.
     thread: Option<Thread>,
@@ -137,14 +149,15 @@ pub(crate) struct Encoder {
     pub bare_stages: Option<Filter>,
     options: Options,
     process: Process,
-    streams: Vec<Stream>,
-    /// By callsite id.
-    templates: Vec<Template>,
-    run_time_names: HashMap<Box<[u8]>, u32>,
+    rings: Vec<RingState>,
+    /// By `Shape::key`.
+    templates: KeyMap<Template>,
+    names: Names,
+    spans: SpanTracks,
 }
 
 /// The encoder, at work on one ring.
-struct Pen<'a> {
+struct RingEncoder<'a> {
     out: &'a mut Packets,
     tally: &'a mut Tally,
     bare_stages: Option<&'a Filter>,
@@ -152,8 +165,9 @@ struct Pen<'a> {
     process: &'a Process,
     sequence: &'a mut Sequence,
     thread: &'a mut Option<Thread>,
-    templates: &'a mut Vec<Template>,
-    run_time_names: &'a mut HashMap<Box<[u8]>, u32>,
+    templates: &'a mut KeyMap<Template>,
+    names: &'a mut Names,
+    spans: &'a mut SpanTracks,
     context: Context<'a>,
     /// The piece of the clock map that the last record fell in.
     segment: Segment,
@@ -166,25 +180,35 @@ impl Encoder {
             tally: Tally::default(),
             bare_stages: None,
             options,
+            rings: Vec::new(),
+            templates: KeyMap::default(),
+            names: Names::new(process.uuid),
+            spans: SpanTracks::default(),
             process,
-            streams: Vec::new(),
-            templates: Vec::new(),
-            run_time_names: HashMap::new(),
         }
     }
 
-    fn stream(&mut self, ring: usize) -> &mut Stream {
-        while self.streams.len() <= ring {
-            let sequence = Sequence::new(self.streams.len(), &self.options, &self.process);
-            self.streams.push(Stream { sequence, thread: None });
+    fn ring(&mut self, ring: usize) -> &mut RingState {
+        for index in self.rings.len()..=ring {
+            let sequence = Sequence::new(index, &self.options, &self.process, &mut self.out);
+            self.rings.push(RingState { sequence, thread: None });
         }
-        &mut self.streams[ring]
+        &mut self.rings[ring]
     }
 
-    fn pen<'a>(&'a mut self, ring: usize, context: Context<'a>) -> Pen<'a> {
-        self.stream(ring);
-        let Stream { sequence, thread } = &mut self.streams[ring];
-        Pen {
+    /// Lets `other`, a sibling whose packets go after these, carry on with `ring`.
+    pub fn hand_over(&mut self, ring: usize, other: &mut Self) {
+        std::mem::swap(self.ring(ring), other.ring(ring));
+        // Each encoder numbers names and templates in its own way.
+        let RingState { sequence, thread } = other.ring(ring);
+        sequence.close();
+        thread.iter_mut().flat_map(|thread| &mut thread.stack).for_each(|open| open.name = 0);
+    }
+
+    fn on_ring<'a>(&'a mut self, ring: usize, context: Context<'a>) -> RingEncoder<'a> {
+        self.ring(ring);
+        let RingState { sequence, thread } = &mut self.rings[ring];
+        RingEncoder {
             out: &mut self.out,
             tally: &mut self.tally,
             bare_stages: self.bare_stages.as_ref(),
@@ -193,7 +217,8 @@ impl Encoder {
             sequence,
             thread,
             templates: &mut self.templates,
-            run_time_names: &mut self.run_time_names,
+            names: &mut self.names,
+            spans: &mut self.spans,
             context,
             segment: Segment::default(),
         }
@@ -201,27 +226,43 @@ impl Encoder {
 
     /// Encodes the whole records of `batch`, and returns how many words they were.
     pub fn encode(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
-        let mut pen = self.pen(batch.ring, context);
-        let mut done = 0;
+        self.encode_with(batch, context, |encoder, words, at| encoder.encode_fast(words, at))
+    }
+
+    /// The same, with `fast` in place of the fast path, so that a test can leave it out.
+    fn encode_with(
+        &mut self,
+        batch: Batch<'_>,
+        context: Context<'_>,
+        mut fast: impl FnMut(&mut RingEncoder<'_>, &[Word], u64) -> usize,
+    ) -> usize {
+        if self.templates.len().max(self.spans.len()) >= MAX_TEMPLATES {
+            (self.templates, self.spans) = Default::default();
+            self.rings.iter_mut().for_each(|ring| ring.sequence.templates = Default::default());
+        }
+        self.spans.start_batch();
+        let (mut encoder, mut done) = (self.on_ring(batch.ring, context), 0);
+        let position = |done: usize| batch.position.wrapping_add(done as u64);
         loop {
-            done +=
-                pen.plain_scopes(&batch.words[done..], batch.position.wrapping_add(done as u64));
+            done += fast(&mut encoder, &batch.words[done..], position(done));
             let Some(record) = Record::first(&batch.words[done..]) else { return done };
-            pen.record(record, batch.position.wrapping_add(done as u64));
-            done += record.header.words();
+            let end = done + record.header.words();
+            encoder.record(record, position(done), &batch.words[end..]);
+            encoder.prepare_template(&record);
+            done = end;
         }
     }
 
     /// Makes the packets from here on independent of all earlier ones.
     pub fn reopen(&mut self) {
-        self.streams.iter_mut().for_each(|stream| stream.sequence.close());
+        self.rings.iter_mut().for_each(|ring| ring.sequence.close());
     }
 
     /// Lets the packets of `ring` follow those of `earlier` on one sequence of the destination.
     #[cfg(all(feature = "system", unix))]
     pub fn reopen_after(&mut self, ring: usize, earlier: usize) {
-        let floor = self.streams.get(earlier).map_or(0, |stream| stream.sequence.nanos);
-        let sequence = &mut self.stream(ring).sequence;
+        let floor = self.rings.get(earlier).map_or(0, |ring| ring.sequence.nanos);
+        let sequence = &mut self.ring(ring).sequence;
         sequence.close();
         sequence.nanos = sequence.nanos.max(floor);
     }
@@ -241,7 +282,7 @@ impl Encoder {
 
     /// Gives the trace a uuid from which `solco merge` can tell its session and its part.
     pub fn name_part(&mut self, part: Part) {
-        let session = tracks::hash(self.process.uuid, &self.process.start_nanos.to_le_bytes());
+        let session = key_map::hash(self.process.uuid, &self.process.start_nanos.to_le_bytes());
         let part = match part {
             Part::File(number) => number as i64,
             Part::Snapshot => -1,
@@ -252,26 +293,26 @@ impl Encoder {
 
     /// Writes an instant of solco's own on the process's track.
     pub fn note(&mut self, text: &str, nanos: u64, context: Context<'_>) {
-        self.pen(0, context).note(text, nanos);
+        self.on_ring(0, context).note(text, nanos);
     }
 
     /// The part of `show_losses` that needs no earlier packet.
     pub fn loss_statistics(&mut self, total: u64, context: Context<'_>) {
-        self.pen(0, context).loss_statistics(total);
+        self.on_ring(0, context).loss_statistics(total);
     }
 
     /// Describes the process, so that even a trace without events loads and has a start.
     pub fn introduce(&mut self, context: Context<'_>) {
-        self.pen(0, context).open_sequence(Time::Absolute(0));
+        self.on_ring(0, context).open_sequence(Time::Absolute(0));
     }
 
     /// Shows in the trace that `total` events have been lost so far.
     pub fn show_losses(&mut self, total: u64, context: Context<'_>) {
-        self.pen(0, context).losses(total);
+        self.on_ring(0, context).losses(total);
     }
 }
 
-impl Pen<'_> {
+impl RingEncoder<'_> {
     #[inline]
     fn nanos(&mut self, ticks: u64) -> u64 {
         self.segment.nanos(ticks).unwrap_or_else(|| {
@@ -292,6 +333,7 @@ impl Pen<'_> {
     #[inline]
     fn open_sequence(&mut self, time: Time) {
         if !self.sequence.is_open {
+            self.spans.start_sequence();
             self.sequence.open(self.out, self.process, self.thread.as_ref(), time);
         }
     }

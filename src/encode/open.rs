@@ -6,8 +6,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use super::key_map::hash;
 use super::thread::MAX_DEPTH;
-use super::tracks::hash;
 use super::{Batch, Context};
 use crate::record::layout::{BARE_WORDS, Header, Kind, Tag, Word, flag};
 use crate::record::reader::Record;

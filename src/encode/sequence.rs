@@ -1,22 +1,24 @@
 //! A packet sequence: its running clock, and what it has already interned and described.
 
-use std::collections::HashSet;
-
+use super::key_map::{KeyMap, mix};
 use super::proto::clock_snapshot::Clock;
+use super::proto::track_event::Type;
 use super::proto::{
     ChromeEventBundle, ChromeMetadata, ClockSnapshot, ProcessDescriptor, ThreadDescriptor,
     TracePacket, TracePacketDefaults, TrackDescriptor, TrackEventDefaults,
 };
 use super::thread::Thread;
-use super::wire::{Packets, field};
+use super::wire::{Packets, Piece, field};
 use super::{Options, Process, gpu};
 
 const REALTIME: u32 = 1;
-const BOOTTIME: u32 = 6;
+pub(super) const BOOTTIME: u32 = 6;
 /// The first id that a sequence may define for itself.
 const INCREMENTAL: u32 = 64;
 const STATE_CLEARED: u32 = 1;
 const NEEDS_STATE: u32 = 2;
+/// A sequence that has described this many tracks forgets them, and describes them again.
+const MAX_REMEMBERED_TRACKS: usize = 4096;
 
 /// When an event happened, in boot nanoseconds.
 #[derive(Clone, Copy)]
@@ -63,6 +65,28 @@ impl Bits {
     }
 }
 
+/// The uuids of the tracks that a sequence has described lately.
+#[derive(Default)]
+pub(super) struct Described(KeyMap<()>);
+
+impl Described {
+    pub fn contains(&self, uuid: u64) -> bool {
+        self.0.get(uuid).is_some()
+    }
+
+    /// Returns whether it is new.
+    pub fn insert(&mut self, uuid: u64) -> bool {
+        let is_new = !self.contains(uuid);
+        if is_new {
+            if self.0.len() == MAX_REMEMBERED_TRACKS {
+                self.0 = KeyMap::default();
+            }
+            self.0.insert(uuid, ());
+        }
+        is_new
+    }
+}
+
 pub(super) struct Sequence {
     id: Option<u32>,
     flags: Option<u32>,
@@ -71,34 +95,66 @@ pub(super) struct Sequence {
     /// The incremental clock. It never goes back, not even on reopening: the viewer would refuse
     /// the snapshot.
     pub nanos: u64,
-    /// By `interning::slot`.
+    process_uuid: u64,
+    /// Different for each sequence of any trace.
+    pub seed: u64,
+    /// The fields that every packet has. Then those and the start of a TrackEvent, and those and a
+    /// whole end.
+    pub signature: Piece<8>,
+    pub event_start: Piece<16>,
+    pub scope_end: Piece<16>,
+    /// What it has been told: by callsite id, by the name's iid, and by the template's index.
     pub sites: Bits,
-    pub run_time_names: Bits,
-    pub tracks: HashSet<u64>,
+    pub names: Bits,
+    pub templates: Bits,
+    pub has_own_keys: bool,
+    pub tracks: Described,
     pub gpu: gpu::Interned,
 }
 
 impl Sequence {
-    pub fn new(index: usize, options: &Options, process: &Process) -> Self {
+    pub fn new(index: usize, options: &Options, process: &Process, out: &mut Packets) -> Self {
+        let id = options.first_sequence_id.map(|first| first + index as u32);
+        let flags = options.may_lose_packets.then_some(NEEDS_STATE);
+        let sign = |out: &mut Packets| {
+            id.inspect(|id| out.uint(field::packet::SEQUENCE_ID, (*id).into()));
+            flags.inspect(|flags| out.uint(field::packet::SEQUENCE_FLAGS, (*flags).into()));
+        };
+        let event = |out: &mut Packets, body: fn(&mut Packets)| {
+            Piece::new(out, |out| (sign(out), out.message(field::packet::TRACK_EVENT, body)).1)
+        };
+        let end = |out: &mut Packets| out.uint(field::event::TYPE, Type::SliceEnd as u64);
         Self {
-            id: options.first_sequence_id.map(|first| first + index as u32),
-            flags: options.may_lose_packets.then_some(NEEDS_STATE),
+            id,
+            flags,
             is_open: false,
             nanos: process.start_nanos,
+            process_uuid: process.uuid,
+            seed: mix(mix(process.uuid, process.start_nanos), id.unwrap_or(index as u32).into()),
+            // All fit, whatever the id.
+            signature: Piece::new(out, sign).unwrap_or_default(),
+            event_start: event(out, |_| ()).unwrap_or_default(),
+            scope_end: event(out, end).unwrap_or_default(),
             sites: Bits::default(),
-            run_time_names: Bits::default(),
-            tracks: HashSet::new(),
+            names: Bits::default(),
+            templates: Bits::default(),
+            has_own_keys: false,
+            tracks: Described::default(),
             gpu: gpu::Interned::default(),
         }
     }
 
+    /// The track uuid for an id that the process gave out.
+    #[inline(always)]
+    pub fn uuid(&self, id: u64) -> u64 {
+        self.process_uuid.wrapping_add(id)
+    }
+
     /// Makes the next packets independent of all earlier ones.
     pub fn close(&mut self) {
-        self.is_open = false;
-        self.sites.0.clear();
-        self.run_time_names.0.clear();
-        self.tracks.clear();
-        self.gpu = gpu::Interned::default();
+        (self.is_open, self.has_own_keys) = (false, false);
+        (self.sites, self.names, self.templates) = Default::default();
+        (self.tracks, self.gpu) = Default::default();
     }
 
     /// Writes the opening packets: the clock, the default track, and who is speaking.
@@ -182,18 +238,11 @@ impl Sequence {
     }
 
     /// Writes the fields that every packet of this sequence has.
-    #[inline(always)]
     pub fn sign(&self, out: &mut Packets) {
-        if let Some(id) = self.id {
-            out.uint(field::packet::SEQUENCE_ID, id.into());
-        }
-        if let Some(flags) = self.flags {
-            out.uint(field::packet::SEQUENCE_FLAGS, flags.into());
-        }
+        out.raw(&self.signature.bytes[..self.signature.len.into()]);
     }
 
     /// Writes a packet at `time`, whose other fields `body` writes.
-    #[inline(always)]
     pub fn timed_packet(&mut self, out: &mut Packets, time: Time, body: impl FnOnce(&mut Packets)) {
         out.message(field::PACKET, |out| {
             match time {

@@ -7,17 +7,19 @@ use std::collections::HashSet;
 
 use super::catalog::Site;
 use super::interning::EventTitle;
+use super::key_map::hash;
+use super::late::LateArguments;
+use super::own_keys::{OwnKey, OwnKeys};
 use super::proto::track_event::Type;
 use super::sequence::Time;
-use super::tracks::hash;
 use super::wire::field::event;
-use super::{Pen, annotations};
+use super::{RingEncoder, annotations};
 use crate::record::layout::{Group, Header, Tag, Word, flag};
 use crate::record::reader::{FieldReader, Record};
 
 /// The viewer breaks at 512 levels. Deeper scopes are counted as lost.
 pub(super) const MAX_DEPTH: usize = 500;
-/// How many cut scopes, and how many late arguments, one thread may have waiting for an end.
+/// How many cut scopes one thread may have waiting for an end.
 const MAX_WAITING: usize = 4096;
 
 #[derive(Clone, Copy)]
@@ -25,6 +27,9 @@ pub(super) struct Open {
     /// The header of its end.
     pub end: Header,
     pub begin: Header,
+    /// The iid of its run-time name, in case it is cut, or 0.
+    pub name: u32,
+    pub has_late: bool,
 }
 
 pub(super) struct Thread {
@@ -34,46 +39,39 @@ pub(super) struct Thread {
     pub stack: Vec<Open>,
     /// The time of the last event on the track, which the next must not precede.
     pub floor: u64,
-    /// Arguments that wait for their scope's end.
-    pub late: Vec<(Header, Vec<Word>)>,
-    /// The run-time names of the open scopes that have one, in case they are cut.
-    names: Vec<(Header, u64)>,
+    pub late: LateArguments,
     /// Scopes that were cut, and are open on a track of their own.
     displaced: HashSet<u64>,
 }
 
 impl Thread {
-    fn holds(&self, scope: Header) -> bool {
-        self.stack.iter().rev().any(|open| open.end == scope) || self.displaced.contains(&scope.0)
+    /// Keeps an argument for the end of `scope`, if that is open. Returns false if there is no room.
+    pub fn add_late(&mut self, scope: Header, fields: &[Word]) -> bool {
+        match self.stack.iter_mut().rfind(|open| open.end == scope) {
+            Some(open) => open.has_late = true,
+            None if self.displaced.contains(&scope.0) => {}
+            None => return true,
+        }
+        self.late.add(scope, fields)
     }
 
-    /// Takes what was kept for `scope`: its late arguments and its name.
-    fn forget(&mut self, scope: Header) -> (Vec<Word>, Option<u64>) {
-        let late = self
-            .late
-            .extract_if(.., |(owner, _)| *owner == scope)
-            .flat_map(|(_, words)| words)
-            .collect();
-        (late, self.names.pop_if(|(owner, _)| *owner == scope).map(|(_, name)| name))
-    }
-
-    /// The innermost scope with a run-time name. Ending it takes more than popping the stack.
-    pub fn innermost_named(&self) -> Option<Header> {
-        self.names.last().map(|(owner, _)| *owner)
+    fn take_late(&mut self, scope: Header) -> Vec<Word> {
+        let late = self.late.of(scope).flatten().copied().collect();
+        self.late.remove(scope);
+        late
     }
 }
 
-impl Pen<'_> {
+impl RingEncoder<'_> {
     pub(super) fn thread_start(&mut self, record: &Record<'_>) {
         let (id, tid, name) = record.thread_identity();
         *self.thread = Some(Thread {
-            uuid: self.uuid(id),
+            uuid: self.sequence.uuid(id),
             tid,
             name,
             stack: Vec::new(),
             floor: 0,
-            late: Vec::new(),
-            names: Vec::new(),
+            late: LateArguments::default(),
             displaced: HashSet::new(),
         });
         self.sequence.close();
@@ -107,29 +105,19 @@ impl Pen<'_> {
         let (identity, time) = (self.identify(site, record), self.on_thread(time));
         self.named_event(time, Type::SliceBegin, None, &identity, site, record);
         if let Some(thread) = self.thread {
-            let end = Header::scope_end(position);
-            thread.stack.push(Open { end, begin: record.header });
-            if let (true, EventTitle::Interned(name)) = (site.name.is_empty(), identity.name) {
-                thread.names.push((end, name));
-            }
+            let name = match identity.name {
+                EventTitle::Interned(iid) if site.name.is_empty() => iid,
+                _ => 0,
+            };
+            let (end, begin) = (Header::scope_end(position), record.header);
+            thread.stack.push(Open { end, begin, name, has_late: false });
         }
     }
 
     pub(super) fn scope_arguments(&mut self, record: &Record<'_>) {
-        let scope = record.header.scope();
-        let Some(thread) = self.thread.as_mut().filter(|thread| thread.holds(scope)) else {
-            return;
-        };
-        // A loop that sets one key again and again must not pile up values.
-        let key =
-            |fields: FieldReader<'_>| fields.into_iter().next().map(|key| hash(0, key.bytes()));
-        let new_key = key(record.fields);
-        thread.late.retain(|(owner, words)| *owner != scope || key(FieldReader(words)) != new_key);
-        if thread.late.len() < MAX_WAITING {
-            thread.late.push((scope, record.fields.0.to_vec()));
-        } else {
-            self.tally.lost_arguments += 1;
-        }
+        let Some(thread) = self.thread else { return };
+        let is_kept = thread.add_late(record.header.scope(), record.fields.0);
+        self.tally.lost_arguments += u64::from(!is_kept);
     }
 
     pub(super) fn scope_end(&mut self, scope: Header, ticks: u64) {
@@ -153,9 +141,9 @@ impl Pen<'_> {
         if track.is_none() {
             thread.stack.pop();
         }
-        let ((late, _), clock) = (thread.forget(scope), self.context.clock);
+        let (late, clock) = (thread.take_late(scope), self.context.clock);
         self.event(time, Type::SliceEnd, track, |out| {
-            annotations::write(out, FieldReader(&late), &[], clock)
+            annotations::write(out, FieldReader(&late), &[], OwnKeys::default(), clock)
         });
     }
 
@@ -170,24 +158,35 @@ impl Pen<'_> {
         self.blame(open);
         let (time, context) = (self.on_thread(time), self.context);
         let Some(thread) = self.thread else { return };
-        let (late, name) = thread.forget(open.end);
+        let (late, site) =
+            (thread.take_late(open.end), context.catalog.site(open.begin.callsite()));
+        let late_keys = FieldReader(&late).filter(|it| it.tag == Tag::Key).map(|it| it.bytes());
+        let keys = late_keys.fold(site.map(|it| it.own_keys).unwrap_or_default(), OwnKeys::beside);
         let continues = thread.displaced.len() < MAX_WAITING && thread.displaced.insert(open.end.0);
         let uuid = hash(thread.uuid, &open.end.0.to_le_bytes());
         self.event(time, Type::SliceEnd, None, |out| {
-            annotations::write(out, FieldReader(&late), &[], context.clock);
-            annotations::write_note(out, "cut", "it outlived the scope around it; use trace_span!");
+            annotations::write(out, FieldReader(&late), &[], OwnKeys::default(), context.clock);
+            annotations::write_note(
+                out,
+                keys.name(OwnKey::Cut),
+                "it outlived the scope around it; use trace_span!",
+            );
         });
-        let Some(site) = context.catalog.site(open.begin.callsite()).filter(|_| continues) else {
-            return;
-        };
-        let mut identity = self.identify_site(site, 0, open.begin.has(flag::LOCATED));
-        if let Some(name) = name.and_then(|iid| self.known_run_time_name(iid)) {
-            identity.name = name;
+        let Some(site) = site.filter(|_| continues) else { return };
+        let mut identity = self.identify(site, &Record { header: open.begin, ..Record::default() });
+        // Unless the sequence has been reopened since, and has not used the name again.
+        if self.sequence.names.contains(open.name as usize) {
+            identity.name = EventTitle::Interned(open.name);
         }
-        self.span_track(uuid, None, Group::new(site.id, Group::SHARED_LANE), site);
+        let track = self.span_track(None, Group::new(site.id, Group::SHARED_LANE), site);
+        self.describe_span(uuid, track);
         self.event(time, Type::SliceBegin, Some(uuid), |out| {
             identity.write(out);
-            annotations::write_note(out, "continued", "from the thread's track, where it was cut");
+            annotations::write_note(
+                out,
+                keys.name(OwnKey::Continued),
+                "from the thread's track, where it was cut",
+            );
         });
     }
 

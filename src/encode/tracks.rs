@@ -1,15 +1,14 @@
 //! Track uuids and descriptors.
 
-use super::Pen;
+use super::RingEncoder;
 use super::catalog::Site;
+use super::key_map::{hash, mix};
 use super::proto::track_descriptor::{ChildTracksOrdering, SiblingMergeBehavior};
 use super::proto::{CounterDescriptor, TrackDescriptor};
+use super::wire::Packets;
 use super::wire::field::{self, descriptor};
 use crate::record::layout::{Group, Tag};
 use crate::record::reader::{Field, Record};
-
-/// A sequence that has described this many tracks forgets them, and describes them again.
-const MAX_REMEMBERED_TRACKS: usize = 4096;
 
 /// Keeps tracks of different sorts apart when they have the same name.
 #[derive(Clone, Copy)]
@@ -17,18 +16,6 @@ enum Sort {
     Named = 1,
     Counter = 2,
     Frames = 3,
-}
-
-/// A hash that is the same in every build, since another program may finish a session's trace.
-pub(super) fn hash(seed: u64, bytes: &[u8]) -> u64 {
-    let mix = |state: u64, word: u64| {
-        let product = u128::from(state ^ word ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
-        product as u64 ^ (product >> 64) as u64
-    };
-    let (words, rest) = bytes.as_chunks();
-    let rest = rest.iter().fold(0, |word, byte| word << 8 | u64::from(*byte));
-    let words = words.iter().map(|word| u64::from_le_bytes(*word));
-    words.chain([rest]).fold(mix(seed, bytes.len() as u64), mix)
 }
 
 /// Spells `key` in letters: siblings with the same merge key are drawn as one track.
@@ -44,13 +31,7 @@ pub(super) struct NamedTrack<'r> {
     level: Field<'r>,
 }
 
-impl Pen<'_> {
-    /// The uuid for an id that the process gave out.
-    #[inline]
-    pub(super) fn uuid(&self, id: u64) -> u64 {
-        self.process.uuid.wrapping_add(id)
-    }
-
+impl RingEncoder<'_> {
     /// Gives the uuid of a track, and describes it unless the sequence has.
     fn track(
         &mut self,
@@ -60,9 +41,6 @@ impl Pen<'_> {
         descriptor: impl FnOnce(u64) -> TrackDescriptor,
     ) -> u64 {
         let uuid = hash(parent.wrapping_add(salt.rotate_right(8)), name);
-        if self.sequence.tracks.len() == MAX_REMEMBERED_TRACKS {
-            self.sequence.tracks.clear();
-        }
         if self.sequence.tracks.insert(uuid) {
             let descriptor =
                 TrackDescriptor { uuid: Some(uuid), parent_uuid: Some(parent), ..descriptor(uuid) };
@@ -92,40 +70,52 @@ impl Pen<'_> {
         track
     }
 
-    /// Describes a span's own uuid as one more part of `track`, or else of its `group`.
-    #[inline]
+    /// The track that a span is drawn on: `track`, or else its `group`'s.
     pub(super) fn span_track(
         &mut self,
-        uuid: u64,
         track: Option<NamedTrack<'_>>,
         group: Group,
         site: &Site,
-    ) {
+    ) -> u32 {
         let leader = self.context.catalog.site(group.callsite()).unwrap_or(site);
-        let (parent, name, key) = match track {
-            Some(track) => (track.parent, track.level.text(), track.uuid),
-            // Spans of one name share a track, wherever they were made.
-            None if group.lane() == Group::SHARED_LANE => {
-                (self.process.uuid, leader.title().into(), leader.title_hash)
-            }
-            None => (self.process.uuid, leader.title().into(), group.0.into()),
+        let (parent, is_lane) = (self.process.uuid, group.lane() != Group::SHARED_LANE);
+        let key = match track {
+            Some(track) => track.uuid,
+            None if is_lane => group.0.into(),
+            None => leader.title_hash,
         };
+        let describe = |out: &mut Packets| {
+            out.uint(descriptor::PARENT_UUID, track.map_or(parent, |track| track.parent));
+            let name = track.map_or(leader.title().into(), |track| track.level.text());
+            out.bytes(descriptor::NAME, name.as_bytes());
+            track.inspect(|it| out.uint(descriptor::ORDER, it.level.label.extra() as i32 as u64));
+            if track.is_some() || self.options.continues_format_1 {
+                out.bytes(descriptor::MERGE_KEY, merge_key(key));
+            } else if is_lane {
+                out.uint(descriptor::MERGE_KEY_INT, key);
+            } else {
+                // Spans of one name share a track, as they do in the viewer by default.
+                return;
+            }
+            out.uint(descriptor::MERGE_BEHAVIOR, SiblingMergeBehavior::BySiblingMergeKey as u64);
+        };
+        self.spans.find_or_add(mix(key, 0), || self.out.render(describe, |bytes| bytes.into()))
+    }
+
+    /// Describes `uuid` as one more part of a track that `span_track` gave.
+    pub(super) fn describe_span(&mut self, uuid: u64, track: u32) {
         self.out.message(field::PACKET, |out| {
             self.sequence.sign(out);
             out.message(field::packet::TRACK_DESCRIPTOR, |out| {
                 out.uint(descriptor::UUID, uuid);
-                out.uint(descriptor::PARENT_UUID, parent);
-                out.bytes(descriptor::NAME, name.as_bytes());
-                out.uint(
-                    descriptor::MERGE_BEHAVIOR,
-                    SiblingMergeBehavior::BySiblingMergeKey as u64,
-                );
-                out.bytes(descriptor::MERGE_KEY, merge_key(key));
-                if let Some(track) = track {
-                    out.uint(descriptor::ORDER, track.level.label.extra() as i32 as u64);
-                }
+                out.raw(self.spans.description(track));
             });
         });
+    }
+
+    pub(super) fn counter_track_of(&mut self, site: &Site, record: &Record<'_>) -> u64 {
+        let parent = self.named_track(record).map(|track| track.uuid);
+        self.counter_track(parent, &site.name_of(record), record.field(Tag::Unit))
     }
 
     /// A counter with another unit is another counter.

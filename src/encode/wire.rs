@@ -15,6 +15,8 @@ pub(crate) mod field {
         pub const SEQUENCE_ID: u32 = 10;
         pub const TRACK_EVENT: u32 = 11;
         pub const SEQUENCE_FLAGS: u32 = 13;
+        #[cfg(feature = "compress")]
+        pub const COMPRESSED_PACKETS: u32 = 50;
         pub const CLOCK_ID: u32 = 58;
         pub const TRACK_DESCRIPTOR: u32 = 60;
     }
@@ -43,6 +45,7 @@ pub(crate) mod field {
         pub const STRING: u32 = 6;
         pub const NAME: u32 = 10;
         pub const ITEM: u32 = 12;
+        pub const STRING_IID: u32 = 17;
     }
 
     pub mod descriptor {
@@ -52,13 +55,18 @@ pub(crate) mod field {
         pub const ORDER: u32 = 12;
         pub const MERGE_BEHAVIOR: u32 = 15;
         pub const MERGE_KEY: u32 = 16;
+        pub const MERGE_KEY_INT: u32 = 17;
     }
 }
 
 /// The low 28 bits of `value`, seven to a byte.
 #[inline(always)]
-const fn spread(value: u32) -> u32 {
-    value & 0x7f | (value & 0x3f80) << 1 | (value & 0x1f_c000) << 2 | (value & 0xfe0_0000) << 3
+pub(super) const fn spread(value: u32) -> u32 {
+    // Adding the bits above a point moves them up by one.
+    let value = value & 0xfff_ffff;
+    let value = value + (value & !0x7f);
+    let value = value + (value & !0x7fff);
+    value + (value & !0x7f_ffff)
 }
 
 /// A value below 2^28 as a varint in the low bytes, and its length.
@@ -88,6 +96,30 @@ fn put_varint(room: &mut [u8], mut value: u64) -> usize {
     at + len
 }
 
+/// Prepared bytes, padded so that they are copied at a fixed size.
+#[derive(Clone, Copy)]
+pub(super) struct Piece<const N: usize> {
+    pub bytes: [u8; N],
+    pub len: u8,
+}
+
+impl<const N: usize> Default for Piece<N> {
+    fn default() -> Self {
+        Self { bytes: [0; N], len: 0 }
+    }
+}
+
+impl<const N: usize> Piece<N> {
+    /// What `write` writes, unless that is too long.
+    pub fn new(out: &mut Packets, write: impl FnOnce(&mut Packets)) -> Option<Self> {
+        out.render(write, |bytes| {
+            let mut piece = Self { len: bytes.len() as u8, ..Self::default() };
+            piece.bytes.get_mut(..bytes.len())?.copy_from_slice(bytes);
+            Some(piece)
+        })
+    }
+}
+
 /// Whole packets, framed as a trace file frames them.
 #[derive(Default)]
 pub(crate) struct Packets {
@@ -106,8 +138,12 @@ impl Packets {
         &self.buffer[..self.len]
     }
 
-    pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
+    /// Borrows the end of the buffer to show `keep` what `write` writes.
+    pub fn render<T>(&mut self, write: impl FnOnce(&mut Self), keep: impl FnOnce(&[u8]) -> T) -> T {
+        let start = self.len;
+        write(self);
+        let end = std::mem::replace(&mut self.len, start);
+        keep(&self.buffer[start..end])
     }
 
     pub fn clear(&mut self) {
@@ -125,7 +161,7 @@ impl Packets {
 
     #[cold]
     fn grow(&mut self, bytes: usize) {
-        self.buffer.resize((self.len + bytes).next_power_of_two(), 0);
+        self.buffer.resize((self.len + bytes + self.len / 4).next_multiple_of(4096), 0);
     }
 
     #[inline(always)]
@@ -133,14 +169,14 @@ impl Packets {
         self.len += bytes;
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn raw(&mut self, bytes: &[u8]) {
         self.room(bytes.len())[..bytes.len()].copy_from_slice(bytes);
         self.len += bytes.len();
     }
 
     /// Writes a field's key and then `value` as a varint. No field here needs over three bytes.
-    #[inline(always)]
+    #[inline]
     fn key_and_varint(&mut self, field: u32, wire_type: u32, value: u64) {
         let (key, key_len) = short_varint(field << 3 | wire_type);
         let room = &mut self.room(16)[..16];
@@ -148,26 +184,26 @@ impl Packets {
         self.len += key_len + put_varint(&mut room[key_len..], value);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn uint(&mut self, field: u32, value: u64) {
         self.key_and_varint(field, 0, value);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn fixed64(&mut self, field: u32, value: u64) {
         self.key_and_varint(field, 1, 0);
         self.len -= 1;
         self.raw(&value.to_le_bytes());
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn bytes(&mut self, field: u32, bytes: impl AsRef<[u8]>) {
         self.key_and_varint(field, 2, bytes.as_ref().len() as u64);
         self.raw(bytes.as_ref());
     }
 
     /// Writes a nested message. Its length gets one byte, and the body moves if that is too few.
-    #[inline(always)]
+    #[inline]
     pub fn message(&mut self, field: u32, body: impl FnOnce(&mut Self)) {
         self.key_and_varint(field, 2, 0);
         let start = self.len;
@@ -187,6 +223,12 @@ impl Packets {
         self.buffer.copy_within(start..end, start - 1 + varint_len);
         self.buffer[start - 1..][..varint_len].copy_from_slice(&varint[..varint_len]);
         self.len += varint_len - 1;
+    }
+
+    /// Writes a packet that holds others, as a zlib stream.
+    #[cfg(feature = "compress")]
+    pub fn compressed(&mut self, stream: &[u8]) {
+        self.message(field::PACKET, |out| out.bytes(field::packet::COMPRESSED_PACKETS, stream));
     }
 
     /// Writes a packet that is too rare to be worth writing by hand.

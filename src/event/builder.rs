@@ -167,8 +167,10 @@ impl<N, T, F> Event<form::Counter, N, T, F> {
     }
 
     #[inline(always)]
-    pub fn unit(self, unit: &Unit) -> Event<form::Counter, N, T, (F, Text<'static>)> {
-        self.with(unit.field())
+    pub fn unit(self, unit: &Unit) -> Event<form::Counter, (N, Text<'static>), T, F> {
+        // With the name, because what chooses the track comes first in a record.
+        let Self { form, callsite, ticket, name, track, fields } = self;
+        Event { form, callsite, ticket, name: (name, unit.field()), track, fields }
     }
 }
 
@@ -245,7 +247,7 @@ impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Task, N, T, F> 
 impl<M, N: Fields, T: MaybeTrack, F: Fields> Event<M, N, T, F> {
     #[inline(always)]
     fn record(&self, kind: Kind, flags: u16) -> bool {
-        let fields = ((&self.name, self.track.get().map(Track::path)), &self.fields);
+        let fields = ((self.track.get().map(Track::path), &self.name), &self.fields);
         writer::event(self.ticket, kind, flags, clock::ticks, fields).is_some()
     }
 }

@@ -36,7 +36,13 @@ impl Flow {
     #[inline]
     #[must_use]
     pub fn new() -> Self {
-        Self(ids::salt().wrapping_add(ids::next()))
+        Self::with_own_id(ids::next())
+    }
+
+    /// The flow of something that has an id from `ids::next` already.
+    #[inline]
+    pub(crate) fn with_own_id(id: u64) -> Self {
+        Self(ids::salt().wrapping_add(id))
     }
 
     /// The flow with exactly this id, which may come from another process or tracer.

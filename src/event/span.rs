@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use super::builder::MaybeTrack;
 use super::{Track, Value, task};
 use crate::record::field::{Fields, Fixed, Number, number, text};
-use crate::record::layout::{Group, Kind, Tag};
+use crate::record::layout::{Group, Kind, Tag, flag};
 use crate::record::scratch::Held;
 use crate::record::{COMPILED_IN, Ticket, clock, ids, writer};
 
@@ -31,7 +31,13 @@ pub(crate) fn place(id: u64, group: Group) -> Number {
 /// an end that ties with its begin and comes first in the file.
 #[inline(always)]
 pub(crate) fn ticks_after(earlier: u64) -> u64 {
-    clock::ticks().max(earlier.wrapping_add(clock::TICKS_APART))
+    later_than(earlier, clock::ticks())
+}
+
+/// The same for `ticks` that were read a moment ago.
+#[inline(always)]
+pub(crate) fn later_than(earlier: u64, ticks: u64) -> u64 {
+    ticks.max(earlier.wrapping_add(clock::TICKS_APART))
 }
 
 impl Span {
@@ -85,7 +91,7 @@ impl Span {
                     Kind::SpanBegin,
                     0,
                     clock::ticks,
-                    ((place, task), (track, fields)),
+                    ((place, track), (task, fields)),
                 )
             },
         )
@@ -115,9 +121,9 @@ impl Span {
         let (time, place) = (ticks_after(self.start), place(self.id, Group(0)));
         let late = self.late_arguments.get_mut().unwrap_or_else(PoisonError::into_inner);
         if late.is_empty() {
-            writer::end_span(ticket, 0, time, place);
+            writer::end_span(ticket, flag::ALONE, time, place);
         } else {
-            writer::end_span(ticket, 0, time, (place, &*late));
+            writer::end_span(ticket, flag::ALONE, time, (place, &*late));
         }
     }
 }

@@ -17,7 +17,7 @@ pub(crate) use region::Region;
 pub(crate) use socket::Socket;
 #[cfg(unix)]
 pub(crate) use unix::*;
-pub(crate) use usage::{cpu_time, resident_bytes};
+pub(crate) use usage::{cpu_time, resident_bytes, thread_cpu_time};
 #[cfg(windows)]
 pub(crate) use windows::*;
 

@@ -14,6 +14,7 @@ pub(crate) struct Region {
     mapping: Arc<MmapRaw>,
     start: usize,
     len: usize,
+    is_private: bool,
 }
 
 impl Region {
@@ -23,7 +24,7 @@ impl Region {
         // A huge page would cost a thread that records one event 2 MiB.
         #[cfg(target_os = "linux")]
         let _ = mapping.advise(memmap2::Advice::NoHugePage);
-        Ok(Self::whole(mapping.into()))
+        Ok(Self { is_private: true, ..Self::whole(mapping.into()) })
     }
 
     /// All of `file`, shared with other processes. A store to one that is not `writable` faults.
@@ -44,6 +45,12 @@ impl Region {
         );
     }
 
+    /// Whether no other process can reach it.
+    #[cfg_attr(loom, allow(dead_code))]
+    pub fn is_private(&self) -> bool {
+        self.is_private
+    }
+
     /// Splits off the first `words` words.
     pub fn take(&mut self, words: usize) -> Option<Self> {
         let rest = self.len.checked_sub(words)?;
@@ -53,7 +60,7 @@ impl Region {
     }
 
     fn whole(mapping: MmapRaw) -> Self {
-        Self { len: mapping.len() / 8, start: 0, mapping: Arc::new(mapping) }
+        Self { len: mapping.len() / 8, start: 0, mapping: Arc::new(mapping), is_private: false }
     }
 }
 

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+#[cfg(windows)]
+use windows_sys::Win32::Foundation::FILETIME;
+
 /// The bytes of this process that are in physical memory.
 #[cfg(all(unix, not(target_vendor = "apple")))]
 pub(crate) fn resident_bytes() -> Option<u64> {
@@ -44,23 +47,50 @@ pub(crate) fn resident_bytes() -> Option<u64> {
 /// The user and system time of all threads so far.
 #[cfg(unix)]
 pub(crate) fn cpu_time() -> Option<Duration> {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// The same for this thread alone.
+#[cfg(unix)]
+pub(crate) fn thread_cpu_time() -> Option<Duration> {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+#[cfg(unix)]
+fn read_clock(clock: libc::clockid_t) -> Option<Duration> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for the write.
-    let status = unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    let status = unsafe { libc::clock_gettime(clock, &mut time) };
     (status == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
 /// The user and system time of all threads so far. It advances with the scheduler's tick.
 #[cfg(windows)]
 pub(crate) fn cpu_time() -> Option<Duration> {
-    use windows_sys::Win32::Foundation::FILETIME;
     use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetProcessTimes};
 
-    let [mut created, mut exited, mut system, mut user] = [FILETIME::default(); 4];
     // SAFETY: the handle is always valid, and each time is valid for the write.
-    let succeeded = unsafe {
-        GetProcessTimes(GetCurrentProcess(), &mut created, &mut exited, &mut system, &mut user)
-    };
+    total_time(|[created, exited, system, user]| unsafe {
+        GetProcessTimes(GetCurrentProcess(), created, exited, system, user)
+    })
+}
+
+/// The same for this thread alone.
+#[cfg(windows)]
+pub(crate) fn thread_cpu_time() -> Option<Duration> {
+    use windows_sys::Win32::System::Threading::{GetCurrentThread, GetThreadTimes};
+
+    // SAFETY: the handle is always valid, and each time is valid for the write.
+    total_time(|[created, exited, system, user]| unsafe {
+        GetThreadTimes(GetCurrentThread(), created, exited, system, user)
+    })
+}
+
+#[cfg(windows)]
+fn total_time(read: impl FnOnce(&mut [FILETIME; 4]) -> i32) -> Option<Duration> {
+    let mut times = [FILETIME::default(); 4];
+    let succeeded = read(&mut times);
+    let [_, _, system, user] = times;
     let nanos = |time: FILETIME| {
         100 * (u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime))
     };

@@ -65,6 +65,15 @@ pub(crate) mod writer {
         (OpenScope::NONE, 0)
     }
 
+    pub fn begin_scope_at(
+        _: Ticket,
+        _: u16,
+        _: impl FnOnce() -> u64,
+        _: impl Fields,
+    ) -> (OpenScope, u64) {
+        (OpenScope::NONE, 0)
+    }
+
     pub fn end_scope(_: OpenScope, _: u64) {}
 
     pub fn scope_arguments(_: OpenScope, _: impl Fields) {}

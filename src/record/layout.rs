@@ -100,6 +100,17 @@ stored_enum! {
         GpuTiming = 25,
         /// The id of the task inside which a task was first polled.
         Parent = 26,
+        /// A task's number of polls, and the ticks that they took. `extra` is its [`Outcome`].
+        TaskEnd = 27,
+    }
+}
+
+stored_enum! {
+    /// How a task ended.
+    Outcome {
+        Completed = 1,
+        Cancelled = 2,
+        Panicked = 3,
     }
 }
 
@@ -120,6 +131,8 @@ pub(crate) mod flag {
     pub const TASK_BAR: u16 = 128;
     /// The event shows its source location, whatever the session says. A callsite's events agree.
     pub const LOCATED: u16 = 256;
+    /// On a span's end: no other slice was ever on its place.
+    pub const ALONE: u16 = 512;
 }
 
 /// The first word of a record.
@@ -142,6 +155,16 @@ impl Header {
     #[inline(always)]
     pub const fn with_words(self, words: usize) -> Self {
         Self(self.0 | (words as u64) << 8)
+    }
+
+    #[inline(always)]
+    pub const fn without_words(self) -> Self {
+        Self(self.0 & !((u16::MAX as u64) << 8))
+    }
+
+    #[inline(always)]
+    pub const fn is(self, kind: Kind) -> bool {
+        self.0 as u8 == kind as u8
     }
 
     #[inline(always)]
@@ -194,6 +217,18 @@ impl Label {
 
     pub fn tag(self) -> Option<Tag> {
         Tag::from_byte(self.0 as u8 & 0x7f)
+    }
+
+    /// The tag of a field that was not cut short.
+    #[inline(always)]
+    pub fn whole_tag(self) -> Option<Tag> {
+        Tag::from_byte(self.0 as u8)
+    }
+
+    /// Whether the field has this tag, and was not cut short.
+    #[inline(always)]
+    pub const fn is(self, tag: Tag) -> bool {
+        self.0 as u8 == tag as u8
     }
 
     pub const fn is_cut(self) -> bool {

@@ -12,6 +12,8 @@ pub(crate) mod scratch;
 #[cfg(feature = "record")]
 mod cache;
 #[cfg(feature = "record")]
+pub(crate) mod consumer;
+#[cfg(feature = "record")]
 pub(crate) mod ids;
 #[cfg(feature = "record")]
 pub(crate) mod reader;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::field::CUT_MARK;
-use super::layout::{BARE_WORDS, Header, Label, Tag, Word};
+use super::layout::{BARE_WORDS, Header, Kind, Label, Tag, Word, flag};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Record<'a> {
@@ -30,11 +30,26 @@ impl<'a> Record<'a> {
         })
     }
 
+    /// Its time, if that is in ticks.
+    #[inline]
+    pub fn ticks(&self) -> Option<u64> {
+        // These have a position where others have flags.
+        let has_flags = !self.header.is(Kind::ScopeEnd) && !self.header.is(Kind::ScopeArgs);
+        (!(has_flags && self.header.has(flag::BOOT_TIME))).then_some(self.time)
+    }
+
     /// The unique id, tid and name in a `ThreadStart`.
     pub fn thread_identity(&self) -> (u64, u64, String) {
         let mut numbers = self.fields.map(|field| field.number());
         let name = self.field(Tag::Name).map(|name| name.text().into_owned());
         (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0), name.unwrap_or_default())
+    }
+
+    /// The number in the first field, if that has `tag`.
+    #[inline(always)]
+    pub fn leading_number(&self, tag: Tag) -> Option<u64> {
+        let [label, number] = self.fields.0.first_chunk()?.map(u64::from_ne_bytes);
+        Label(label).is(tag).then_some(number)
     }
 
     /// The first field with `tag`.
@@ -64,7 +79,7 @@ impl<'a> Iterator for FieldReader<'a> {
 pub(crate) struct Field<'a> {
     pub tag: Tag,
     pub label: Label,
-    body: &'a [Word],
+    pub body: &'a [Word],
 }
 
 impl<'a> Field<'a> {

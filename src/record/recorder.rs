@@ -10,6 +10,7 @@ use std::thread::Thread;
 use std::time::Duration;
 
 use super::WhenFull;
+use super::consumer::Consumer;
 use super::field::{Fields, Out, limit_to_fit};
 use super::layout::{BARE_WORDS, Header, OpenScope};
 use super::ring::{Producer, Ring};
@@ -71,6 +72,8 @@ impl Losses {
 struct Rings {
     /// A ring's index here is its identity. The common ring is the first.
     all: Vec<Ring>,
+    /// How many of them have been given a consumer.
+    discovered: usize,
     /// Those whose thread has exited, oldest first.
     idle: VecDeque<Ring>,
     next: Box<dyn FnMut() -> Option<Ring> + Send>,
@@ -105,7 +108,12 @@ impl Recorder {
             table: Table(storage.table),
             losses: storage.losses,
             when_full,
-            rings: Mutex::new(Some(Rings { all, idle: VecDeque::new(), next: storage.next_ring })),
+            rings: Mutex::new(Some(Rings {
+                all,
+                discovered: 0,
+                idle: VecDeque::new(),
+                next: storage.next_ring,
+            })),
             common: Mutex::new(common),
             common_ring: storage.common_ring,
             drain: OnceLock::new(),
@@ -135,10 +143,19 @@ impl Recorder {
         }
     }
 
-    /// Extends `known` with the rings made since the last call.
+    #[cfg(all(test, loom))]
     pub fn discover_rings(&self, known: &mut Vec<Ring>) {
         if let Some(rings) = self.rings.lock().as_ref() {
             known.extend_from_slice(&rings.all[known.len()..]);
+        }
+    }
+
+    /// Extends `known` with the consumers of the rings made since the last call.
+    pub fn new_consumers(&self, known: &mut Vec<Consumer>) {
+        if let Some(rings) = self.rings.lock().as_mut() {
+            let new = rings.all.iter().enumerate().skip(rings.discovered);
+            known.extend(new.map(|(index, ring)| Consumer::new(ring.clone(), index)));
+            rings.discovered = rings.all.len();
         }
     }
 

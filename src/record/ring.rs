@@ -80,16 +80,38 @@ impl Ring {
         self.0[LOST].store(self.lost() + 1, Relaxed);
     }
 
-    /// Fills `copy` with the words from `position` on, and leaves their lines to the producer.
-    pub fn copy(&self, position: u64, copy: &mut [Word]) {
+    /// `words` words from `position` on, in the two pieces that the wrap makes.
+    fn pieces(&self, position: u64, words: usize) -> [&[AtomicU64]; 2] {
         let (wrapped, first) = self.0[DATA..].split_at(position as usize & (self.capacity() - 1));
-        let (head, tail) = copy.split_at_mut(first.len().min(copy.len()));
+        let in_first = words.min(first.len());
+        [&first[..in_first], &wrapped[..(words - in_first).min(wrapped.len())]]
+    }
+
+    pub(super) fn word(&self, position: u64) -> u64 {
+        self.pieces(position, 1)[0][0].load(Relaxed)
+    }
+
+    /// Fills `copy` with the words from `position` on.
+    pub fn copy(&self, position: u64, copy: &mut [Word]) {
+        let [first, wrapped] = self.pieces(position, copy.len());
+        let (head, tail) = copy.split_at_mut(first.len());
         for (to, from) in [(head, first), (tail, wrapped)] {
             for (to, from) in to.iter_mut().zip(from) {
                 *to = from.load(Relaxed).to_ne_bytes();
             }
-            cache::evict(&from[..to.len().min(from.len())]);
         }
+    }
+
+    /// `words` words from `position` on, if they are in one piece that only this process can write.
+    #[cfg(not(all(test, loom)))]
+    pub(super) fn private_run(&self, position: u64, words: usize) -> Option<&[AtomicU64]> {
+        let [first, _] = self.pieces(position, words);
+        (self.0.is_private() && first.len() == words).then_some(first)
+    }
+
+    /// Leaves the cache lines of words that have been read to the producer.
+    pub(super) fn evict(&self, position: u64, words: usize) {
+        self.pieces(position, words).into_iter().for_each(cache::evict);
     }
 
     /// Takes the next page faults off a producer that is in its first lap, at `position`.
@@ -101,7 +123,7 @@ impl Ring {
     }
 
     /// Lets the producer overwrite everything before `position`.
-    pub fn release(&self, position: u64) {
+    pub(super) fn release(&self, position: u64) {
         self.0[RELEASED].store(position, Release);
     }
 }

@@ -54,7 +54,7 @@ impl SessionBuilder {
         Self { destination: Some(Destination::File(path.into())), ..self }
     }
 
-    /// Writes to `writer`, from the drain thread, in large pieces of whole packets. It is
+    /// Writes to `writer`, from the drain's threads, in large pieces of whole packets. It is
     /// flushed after each, and dropped when the session finishes.
     pub fn writer(self, writer: impl Write + Send + 'static) -> Self {
         Self { destination: Some(Destination::Writer(Box::new(writer))), ..self }
@@ -113,15 +113,16 @@ impl SessionBuilder {
     }
 
     /// The size of each thread's ring, in bytes: 4 KiB to 1 GiB, rounded up to a power of two.
-    /// The default, 4 MiB, holds 131,072 slices without arguments. A ring takes up memory only
+    /// The default, 4 MiB, holds 131,072 scopes without arguments. A ring takes up memory only
     /// as far as it has been filled, or is about to be, and one event can take a quarter of it. In a flight
     /// recorder the default is what fits `max_threads` rings into a quarter of the buffer.
     pub fn ring_size(self, bytes: usize) -> Self {
         Self { ring_size: Some(bytes), ..self }
     }
 
-    /// Lets up to `threads` threads (1 to 64) encode and compress for a file or writer, each for
-    /// its own rings. Raise it from 1 if many cores record so much that the report shows waits.
+    /// Fixes how many threads (1 to 64) encode and compress for a file or writer, each for its own
+    /// rings. By default there is one, and another is added whenever they fall behind while a core
+    /// is free.
     pub fn drain_threads(self, threads: usize) -> Self {
         Self { drain_threads: Some(threads), ..self }
     }

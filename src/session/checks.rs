@@ -2,6 +2,7 @@
 
 use super::SessionBuilder;
 use super::builder::Destination;
+use super::drain::MAX_WORKERS;
 use super::snapshots::Snapshots;
 use crate::Error;
 
@@ -58,9 +59,9 @@ pub(super) fn combination(
             "a file size of {bytes} bytes is too small: use at least 65536 (64 KiB)"
         )));
     }
-    if let Some(threads @ (0 | 65..)) = settings.drain_threads {
+    if let Some(threads) = settings.drain_threads.filter(|it| !(1..=MAX_WORKERS).contains(it)) {
         return Err(Error::setting(format!(
-            "{threads} drain threads are not possible: use 1 to 64"
+            "{threads} drain threads are not possible: use 1 to {MAX_WORKERS}"
         )));
     }
     if matches!(settings.rotation, Some((_, 0))) {

@@ -36,15 +36,7 @@ fn this_process(metadata: Vec<(String, String)>) -> Process {
 struct Parts {
     storage: Storage,
     sink: Box<dyn Sink>,
-    helpers: Vec<Stream>,
     flight: Option<Flight>,
-}
-
-impl Parts {
-    fn streaming(storage: Storage, stream: Stream, drain_threads: Option<usize>) -> Self {
-        let helpers = (1..drain_threads.unwrap_or(1)).map(|_| stream.helper()).collect();
-        Self { storage, sink: Box::new(stream), helpers, flight: None }
-    }
 }
 
 fn private_storage(ring_words: Option<usize>) -> Result<Storage, Error> {
@@ -58,6 +50,7 @@ fn stream(settings: &SessionBuilder, process: Process, output: Output) -> Stream
         first_sequence_id: Some(1),
         may_lose_packets: false,
         source_locations: settings.source_locations,
+        continues_format_1: false,
         filter: None,
     };
     let mut stream = Stream::new(Encoder::new(options, process), output, settings.compress);
@@ -79,12 +72,7 @@ fn flight_recorder(
     clock.add(clock::read_both());
     let context = Context { catalog: &Catalog::default(), clock };
     let sink = Box::new(BufferSink::new(Arc::clone(&buffer), watch, max_block_nanos, context));
-    Ok(Parts {
-        storage: buffer.storage(),
-        sink,
-        helpers: Vec::new(),
-        flight: Some(Flight { buffer, snapshots }),
-    })
+    Ok(Parts { storage: buffer.storage(), sink, flight: Some(Flight { buffer, snapshots }) })
 }
 
 pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
@@ -98,24 +86,24 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
 
     let mut clock = ClockMap::new(clock::read_both());
     let process = this_process(std::mem::take(&mut settings.metadata));
-    let Parts { storage, sink, helpers, flight } = match destination {
+    let Parts { storage, sink, flight } = match destination {
         Destination::File(path) => {
             let (storage, stream) =
                 (private_storage(ring_words)?, |output| stream(&settings, process, output));
             match settings.rotation {
                 Some((bytes, files)) => {
                     let sink = Box::new(Rotating::new(path, bytes, files, stream)?);
-                    Parts { storage, sink, helpers: Vec::new(), flight: None }
+                    Parts { storage, sink, flight: None }
                 }
                 None => {
-                    Parts::streaming(storage, stream(Output::file(&path)?), settings.drain_threads)
+                    Parts { storage, sink: Box::new(stream(Output::file(&path)?)), flight: None }
                 }
             }
         }
         Destination::Writer(writer) => {
             let stream =
                 stream(&settings, process, Output(writer, "the trace to its writer".to_owned()));
-            Parts::streaming(private_storage(ring_words)?, stream, settings.drain_threads)
+            Parts { storage: private_storage(ring_words)?, sink: Box::new(stream), flight: None }
         }
         Destination::Buffer(path, bytes) => {
             let sizes = Sizes::plan(bytes, ring_words, settings.max_threads)?;
@@ -123,7 +111,7 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
                 Some(path) => Buffer::create(&path, sizes, process, settings.source_locations),
                 None => Buffer::in_memory(sizes, process, settings.source_locations),
             };
-            flight_recorder(buffer?, settings.triggers, &mut clock)?
+            flight_recorder(buffer?, settings.triggers.take(), &mut clock)?
         }
         #[cfg(all(feature = "system", unix))]
         Destination::System => {
@@ -133,8 +121,7 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
     };
 
     let recorder = Arc::new(Recorder::new(storage, settings.when_full));
-    let mut drain = Drain::new(Arc::clone(&recorder), sink, clock, settings.process_counters);
-    helpers.into_iter().for_each(|helper| drain.add_helper(Box::new(helper)));
+    let drain = Drain::new(Arc::clone(&recorder), sink, clock, &settings);
     let control = Control::spawn(claim, drain, flight)?;
     registry::activate(recorder, filter);
     Ok(Session::new(Some(control)))

@@ -86,7 +86,7 @@ pub(super) fn start(
     let limit = limit(&settings.categories)?;
     let sink = SystemSink::new(&recorder, limit, settings.source_locations, process)?;
     let (status, listener) = (Arc::clone(&sink.status), Arc::clone(&sink.listener));
-    let drain = Drain::new(Arc::clone(&recorder), Box::new(sink), clock, settings.process_counters);
+    let drain = Drain::new(Arc::clone(&recorder), Box::new(sink), clock, settings);
     let control = Control::spawn(claim, drain, None)?;
     control.daemon.get_or_init(|| Arc::clone(&status));
     let session = Session::new(Some(control));

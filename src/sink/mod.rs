@@ -1,6 +1,8 @@
 //! Where packets go. Only the drain calls a sink.
 
 pub(crate) mod buffer;
+#[cfg(feature = "compress")]
+mod compress;
 pub(crate) mod file;
 pub(crate) mod rotating;
 pub(crate) mod stream;
@@ -10,7 +12,7 @@ pub(crate) mod system;
 use std::time::Duration;
 
 use crate::Error;
-use crate::encode::{Batch, Context, Tally};
+use crate::encode::{Batch, Context, Encoder, Tally};
 
 /// A destination, with the encoder that suits it.
 ///
@@ -19,6 +21,25 @@ use crate::encode::{Batch, Context, Tally};
 pub(crate) trait Sink: Send {
     /// Takes the whole records of `batch`, and returns how many words they were.
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize;
+
+    /// Called before a batch at which the trace may stop, or go on in another file.
+    fn reach_possible_cut(&mut self, _context: Context<'_>) {}
+
+    /// If the sink ever cuts its trace, about how much it may take between possible cuts. The
+    /// drain then keeps the rings in step.
+    fn words_between_cuts(&self) -> Option<usize> {
+        None
+    }
+
+    /// If other workers can share the destination: the encoder, so that rings can move to them.
+    fn shared_encoder(&mut self) -> Option<&mut Encoder> {
+        None
+    }
+
+    /// A sink for one more of those workers.
+    fn helper(&self) -> Option<Box<dyn Sink>> {
+        None
+    }
 
     /// Whether records must stay in their rings until `end_pass` has made them safe.
     fn holds_records_until_end_of_pass(&self) -> bool {

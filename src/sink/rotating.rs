@@ -68,16 +68,24 @@ impl Rotating {
 
 impl Sink for Rotating {
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
-        // Before the batch, so that no file is left without events.
+        let words = self.stream.take(batch, context);
+        self.open.track(Batch { words: &batch.words[..words], ..batch }, context);
+        self.open.closed.clear();
+        words
+    }
+
+    /// Rotates before a batch, and not after one, so that no file is left without events.
+    fn reach_possible_cut(&mut self, context: Context<'_>) {
+        self.stream.reach_possible_cut(context);
         if self.stream.bytes_written() - self.file_start >= self.file_bytes
             && self.stream.flush().is_ok()
         {
             self.rotate(context);
         }
-        let words = self.stream.take(batch, context);
-        self.open.track(Batch { words: &batch.words[..words], ..batch }, context);
-        self.open.closed.clear();
-        words
+    }
+
+    fn words_between_cuts(&self) -> Option<usize> {
+        self.stream.words_between_cuts()
     }
 
     fn end_pass(&mut self, lost: u64, context: Context<'_>) {

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Sink;
+#[cfg(feature = "compress")]
+use super::compress::Compressor;
 use super::file::TraceFile;
 use crate::Error;
 use crate::encode::{Batch, Context, Encoder, Part, Tally};
@@ -33,7 +35,12 @@ pub(crate) struct Stream {
     /// Whether this one describes the process and shows the losses.
     is_first: bool,
     compress: bool,
+    /// Made by the thread that first needs it.
+    #[cfg(feature = "compress")]
+    compressor: Option<Compressor>,
     write_bytes: usize,
+    /// Whether the trace stops at a size, or goes on in another file.
+    is_cut: bool,
     max_bytes: u64,
     /// Whether `max_bytes` has been reached, so that all later events are lost.
     is_full: bool,
@@ -51,11 +58,6 @@ impl Stream {
         Self::sharing(encoder, Arc::new(Mutex::new(Ok(output))), compress, true)
     }
 
-    /// A stream for other rings, into the same output.
-    pub fn helper(&self) -> Self {
-        Self::sharing(self.encoder.sibling(1), Arc::clone(&self.output), self.compress, false)
-    }
-
     fn sharing(
         encoder: Encoder,
         output: Arc<Mutex<Result<Output, Error>>>,
@@ -67,7 +69,10 @@ impl Stream {
             output,
             is_first,
             compress,
+            #[cfg(feature = "compress")]
+            compressor: None,
             write_bytes: WRITE_BYTES,
+            is_cut: false,
             max_bytes: u64::MAX,
             is_full: false,
             needs_flush: false,
@@ -87,6 +92,7 @@ impl Stream {
     /// Keeps each write a small part of `bytes`.
     pub fn suit_file_size(&mut self, bytes: u64) {
         self.write_bytes = (bytes / 32).min(WRITE_BYTES as u64) as usize;
+        self.is_cut = true;
     }
 
     pub fn encoder(&self) -> &Encoder {
@@ -105,10 +111,13 @@ impl Stream {
     }
 
     fn write_out(&mut self) {
-        let packets = self.encoder.out.as_bytes();
-        if !packets.is_empty() && !self.is_full {
-            let compressed = self.compress.then(|| compressed(packets));
-            let bytes = compressed.as_deref().unwrap_or(packets);
+        let bytes = self.encoder.out.as_bytes();
+        if !bytes.is_empty() && !self.is_full {
+            #[cfg(feature = "compress")]
+            let bytes = match self.compress {
+                true => self.compressor.get_or_insert_with(Compressor::new).pack(bytes),
+                false => bytes,
+            };
             self.is_full = self.bytes + bytes.len() as u64 > self.max_bytes;
             if !self.is_full && attempt(&mut self.output.lock(), |writer| writer.write_all(bytes)) {
                 self.bytes += bytes.len() as u64;
@@ -148,30 +157,28 @@ fn attempt(
     output.is_ok()
 }
 
-/// One packet that holds `packets`.
-#[cfg(feature = "compress")]
-fn compressed(packets: &[u8]) -> Vec<u8> {
-    use crate::encode::proto::{Trace, TracePacket};
-
-    let compressed_packets = Some(miniz_oxide::deflate::compress_to_vec_zlib(packets, 1));
-    prost::Message::encode_to_vec(&Trace {
-        packet: vec![TracePacket { compressed_packets, ..Default::default() }],
-    })
-}
-
-/// The builder cannot ask for compression without the feature.
-#[cfg(not(feature = "compress"))]
-fn compressed(packets: &[u8]) -> Vec<u8> {
-    packets.to_vec()
-}
-
 impl Sink for Stream {
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
-        let words = self.encoder.encode(batch.at_most(self.write_bytes / 4), context);
+        self.encoder.encode(batch, context)
+    }
+
+    fn reach_possible_cut(&mut self, _: Context<'_>) {
         if self.encoder.out.len() >= self.write_bytes {
             self.write_out();
         }
-        words
+    }
+
+    fn words_between_cuts(&self) -> Option<usize> {
+        self.is_cut.then_some(self.write_bytes / 4)
+    }
+
+    fn shared_encoder(&mut self) -> Option<&mut Encoder> {
+        (!self.is_cut).then_some(&mut self.encoder)
+    }
+
+    fn helper(&self) -> Option<Box<dyn Sink>> {
+        let (encoder, output) = (self.encoder.sibling(1), Arc::clone(&self.output));
+        Some(Box::new(Self::sharing(encoder, output, self.compress, false)))
     }
 
     fn end_pass(&mut self, lost: u64, context: Context<'_>) {

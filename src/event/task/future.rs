@@ -58,7 +58,7 @@ impl<F> Drop for Traced<F> {
     #[inline]
     fn drop(&mut self) {
         // The future goes first, inside the task, so that its children end before it does.
-        let is_watched = COMPILED_IN && self.task.state.is_some();
+        let is_watched = COMPILED_IN && self.task.state.as_ref().is_some_and(|it| !it.is_over());
         let _entered = is_watched.then(|| Entered::last_time(&mut self.task.state));
         // SAFETY: this is the only drop of `future`, and nothing uses it afterwards.
         unsafe { ManuallyDrop::drop(&mut self.future) };

@@ -11,10 +11,10 @@ use std::task::{Context, Waker};
 
 use super::waker::Wakers;
 use crate::event::builder::form;
-use crate::event::span::{place, ticks_after};
+use crate::event::span::{later_than, place, ticks_after};
 use crate::event::{Flow, Track};
-use crate::record::field::{Fields, Number, number, text};
-use crate::record::layout::{Group, Kind, OpenScope, Tag, flag};
+use crate::record::field::{Fields, Fixed, Number, number};
+use crate::record::layout::{Group, Kind, OpenScope, Outcome, Tag, flag};
 use crate::record::scratch::Held;
 use crate::record::{Callsite, Ticket, clock, ids, writer};
 
@@ -49,13 +49,6 @@ pub(in crate::event) fn with_current<R>(
     result
 }
 
-#[derive(Clone, Copy)]
-enum Outcome {
-    Completed,
-    Cancelled,
-    Panicked,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Bar {
     /// Starts at the first poll.
@@ -79,6 +72,8 @@ pub(in crate::event) struct State {
     /// The task whose bar this one's nests in.
     nested_in: Option<u64>,
     has_nested_child: bool,
+    /// Whether no other bar has been on its place.
+    is_alone: bool,
     lane: Option<u8>,
     /// Where the wrapper future lies in memory.
     storage: Range<usize>,
@@ -108,6 +103,7 @@ impl State {
             place: id,
             nested_in: None,
             has_nested_child: false,
+            is_alone: true,
             lane: None,
             storage: 0..0,
             last_ticks: 0,
@@ -131,7 +127,7 @@ impl State {
 
     /// Records where the task was made.
     pub(super) fn announce(&mut self, ticket: Ticket) {
-        let arrow = Flow::new();
+        let arrow = Flow::with_own_id(self.id);
         let fields = (self.identity(), number(Tag::Flow, arrow.id()));
         if let Some(ticks) = writer::event(ticket, Kind::Instant, flag::SPAWN, clock::ticks, fields)
         {
@@ -140,10 +136,11 @@ impl State {
         self.bar = Bar::Due;
     }
 
-    #[cold]
-    fn begin_bar(&mut self, parent: Option<&mut Self>, storage: Range<usize>) {
+    /// Returns the ticks of the begin, if it was recorded.
+    #[inline(never)]
+    fn begin_bar(&mut self, parent: Option<&mut Self>, storage: Range<usize>) -> Option<u64> {
         (self.bar, self.storage) = (Bar::None, storage);
-        let Some(ticket) = self.callsite.enabled() else { return };
+        let ticket = self.callsite.enabled()?;
         let mut parent = parent.filter(|parent| self.track.is_none() && parent.is_drawn_in(ticket));
         if let Some(parent) = &parent {
             (self.group, self.track) = (parent.group, parent.track.clone());
@@ -154,47 +151,44 @@ impl State {
         let owner = parent.as_ref().map(|parent| number(Tag::Parent, parent.id));
         parent.take_if(|it| it.has_nested_child || !it.storage.contains(&self.storage.start));
         if let Some(parent) = &parent {
-            (self.place, self.nested_in) = (parent.place, Some(parent.id));
+            (self.place, self.nested_in, self.is_alone) = (parent.place, Some(parent.id), false);
             self.last_ticks = self.last_ticks.max(parent.last_ticks);
         }
 
-        let arguments = std::mem::replace(&mut self.arguments, Held::new());
         let arrow = self.arrow.take_if(|_| !self.options.polls).map(arrive);
         let position = (place(self.place, self.group), self.track.as_ref().map(Track::path));
-        let fields = ((position, (self.identity(), owner)), (arrow, arguments));
+        let fields = ((position, (self.identity(), owner)), (arrow, &self.arguments));
         let time = || ticks_after(self.last_ticks);
-        if let Some(ticks) = writer::event(ticket, Kind::SpanBegin, flag::TASK_BAR, time, fields) {
-            (self.bar, self.last_ticks) = (Bar::Open(ticket), ticks);
-            if let Some(parent) = parent {
-                parent.has_nested_child = true;
-            }
+        let ticks = writer::event(ticket, Kind::SpanBegin, flag::TASK_BAR, time, fields);
+        self.arguments = Held::new();
+        (self.bar, self.last_ticks) = (Bar::Open(ticket), ticks?);
+        if let Some(parent) = parent {
+            (parent.has_nested_child, parent.is_alone) = (true, false);
         }
+        ticks
     }
 
-    #[cold]
-    fn finish(&mut self, outcome: Outcome, is_dropped: bool) {
+    /// `poll_end` is the ticks at which its last poll has just ended, unless it is being dropped.
+    #[inline(never)]
+    fn finish(&mut self, outcome: Outcome, poll_end: Option<u64>) {
         let outcome = *self.outcome.get_or_insert(outcome);
         // A combinator can finish while it still holds a child. The bar then waits for the drop.
-        if is_dropped || !self.has_nested_child {
+        if poll_end.is_none() || !self.has_nested_child {
             let mut parent = swap_current(None);
-            self.end_bar(parent.as_deref_mut(), outcome);
+            self.end_bar(parent.as_deref_mut(), outcome, poll_end);
             swap_current(parent);
         }
     }
 
-    fn end_bar(&mut self, parent: Option<&mut Self>, outcome: Outcome) {
+    #[inline(always)]
+    fn end_bar(&mut self, parent: Option<&mut Self>, outcome: Outcome, ticks: Option<u64>) {
         if let Bar::Open(ticket) = std::mem::replace(&mut self.bar, Bar::None) {
-            let outcome = match outcome {
-                Outcome::Completed => "completed",
-                Outcome::Cancelled => "cancelled",
-                Outcome::Panicked => "panicked",
-            };
-            let outcome = (text(Tag::Key, "outcome"), text(Tag::Text, outcome));
-            let polls = (text(Tag::Key, "polls"), number(Tag::Unsigned, self.polls));
-            let busy = (text(Tag::Key, "busy_ns"), number(Tag::Ticks, self.busy_ticks));
+            let body = [self.polls, self.busy_ticks];
+            let result = Fixed { tag: Tag::TaskEnd, extra: outcome as u32, body };
             let place = (place(self.place, self.group), number(Tag::Task, self.id));
-            let ticks = ticks_after(self.last_ticks);
-            writer::end_span(ticket, flag::TASK_BAR, ticks, (place, (outcome, (polls, busy))));
+            let ticks = later_than(self.last_ticks, ticks.unwrap_or_else(clock::ticks));
+            let flags = flag::TASK_BAR | if self.is_alone { flag::ALONE } else { 0 };
+            writer::end_span(ticket, flags, ticks, (place, result));
             if let Some(parent) = parent.filter(|parent| Some(parent.id) == self.nested_in) {
                 (parent.has_nested_child, parent.last_ticks) = (false, ticks);
             }
@@ -204,29 +198,37 @@ impl State {
         }
     }
 
-    /// Begins the poll's slice if polls are shown, and reads the clock either way.
+    /// Whether it has ended, and has nothing left to record.
     #[inline(always)]
-    fn begin_poll(&mut self) -> (OpenScope, u64) {
+    pub(super) fn is_over(&self) -> bool {
+        self.outcome.is_some() && self.bar == Bar::None && self.lane.is_none()
+    }
+
+    /// Begins the poll's slice if polls are shown, and returns its ticks either way. A first poll
+    /// starts with the bar, at `bar_start`.
+    #[inline(always)]
+    fn begin_poll(&mut self, bar_start: Option<u64>) -> (OpenScope, u64) {
         self.polls += 1;
         if let Some(ticket) = self.callsite.enabled().filter(|_| self.options.polls) {
-            let (scope, ticks) =
-                if self.arrow.is_none() && self.waker.is_none() && self.name.is_empty() {
-                    writer::begin_scope(ticket, flag::POLL, number(Tag::Task, self.id))
-                } else {
-                    self.begin_poll_in_full(ticket)
-                };
+            let is_plain = self.arrow.is_none() && self.waker.is_none() && self.name.is_empty();
+            let (scope, ticks) = if is_plain && bar_start.is_none() {
+                writer::begin_scope(ticket, flag::POLL, number(Tag::Task, self.id))
+            } else {
+                self.begin_poll_in_full(ticket, bar_start)
+            };
             if scope.is_recorded() {
                 return (scope, ticks);
             }
         }
-        (OpenScope::NONE, clock::ticks())
+        (OpenScope::NONE, bar_start.unwrap_or_else(clock::ticks))
     }
 
     #[inline(never)]
-    fn begin_poll_in_full(&mut self, ticket: Ticket) -> (OpenScope, u64) {
+    fn begin_poll_in_full(&mut self, ticket: Ticket, bar_start: Option<u64>) -> (OpenScope, u64) {
         let woken = self.waker.as_ref().and_then(|waker| waker.take_arrow());
         let arrows = (self.arrow.take().map(arrive), woken.map(arrive));
-        writer::begin_scope(ticket, flag::POLL, (self.identity(), arrows))
+        let time = || bar_start.unwrap_or_else(clock::ticks);
+        writer::begin_scope_at(ticket, flag::POLL, time, (self.identity(), arrows))
     }
 
     #[cold]
@@ -253,12 +255,13 @@ pub(super) fn poll(
     // First, because cloning a waker runs the executor's code.
     let waker =
         (state.options.wakes && state.options.polls).then(|| state.traced_waker(context.waker()));
+    let mut bar_start = None;
     if state.bar == Bar::Due {
         let mut parent = swap_current(None);
-        state.begin_bar(parent.as_deref_mut(), storage);
+        bar_start = state.begin_bar(parent.as_deref_mut(), storage);
         swap_current(parent);
     }
-    let poll = Some(state.begin_poll());
+    let poll = Some(state.begin_poll(bar_start));
     let parent = ManuallyDrop::new(swap_current(home.take()));
     let mut entered = Entered { home, parent, poll, outcome: Some(Outcome::Panicked) };
     let is_ready = match &waker {
@@ -303,13 +306,14 @@ impl Drop for Entered<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         let Some(mut state) = swap_current(self.parent.take()) else { return };
-        if let Some((scope, start)) = self.poll {
+        let poll_end = self.poll.map(|(scope, start)| {
             let ticks = clock::ticks();
             writer::end_scope(scope, ticks);
             state.busy_ticks += ticks.saturating_sub(start);
-        }
+            ticks
+        });
         if let Some(outcome) = self.outcome {
-            state.finish(outcome, self.poll.is_none());
+            state.finish(outcome, poll_end);
         }
         // `home` is empty, so there is nothing to drop.
         std::mem::forget(self.home.replace(state));

@@ -132,8 +132,19 @@ pub(crate) fn event(
 /// Begins a scope and keeps room for its end. Also returns its ticks.
 #[inline(always)]
 pub(crate) fn begin_scope(ticket: Ticket, flags: u16, fields: impl Fields) -> (OpenScope, u64) {
+    begin_scope_at(ticket, flags, clock::ticks, fields)
+}
+
+/// The same, at the ticks that `time` gives.
+#[inline(always)]
+pub(crate) fn begin_scope_at(
+    ticket: Ticket,
+    flags: u16,
+    time: impl FnOnce() -> u64,
+    fields: impl Fields,
+) -> (OpenScope, u64) {
     let need = Need { reserve: BARE_WORDS as u8, ..Need::event(ticket) };
-    match write(need, ticket.header(Kind::ScopeBegin, flags), clock::ticks, fields) {
+    match write(need, ticket.header(Kind::ScopeBegin, flags), time, fields) {
         Some((position, ticks)) => (OpenScope::new(need.generation, position), ticks),
         None => (OpenScope::NONE, 0),
     }

@@ -15,7 +15,9 @@ use crate::record::recorder::Storage;
 use crate::record::ring::Ring;
 
 pub(super) const MAGIC: [u8; 8] = *b"solcobuf";
-const VERSION: u64 = 1;
+/// Version 2 has the same parts as version 1, and records that say more.
+const VERSION: u64 = 2;
+pub(super) const VERSION_WORD: usize = 1;
 
 // The words of the header. These first ones change.
 pub(super) const FINISHED: usize = 2;
@@ -159,7 +161,7 @@ impl Buffer {
         let fixed = fixed.as_chunks().0;
         store(&memory[FIXED..], fixed);
         memory[CHECKSUM].store(checksum_of(fixed), Relaxed);
-        memory[1].store(VERSION, Relaxed);
+        memory[VERSION_WORD].store(VERSION, Relaxed);
         memory[0].store(u64::from_ne_bytes(MAGIC), Release);
         Self::divide(memory, sizes, process, source_locations, file)
             .ok_or_else(|| Error::setting("the buffer's parts do not fit in it"))
@@ -176,15 +178,15 @@ impl Buffer {
                 if is_trace { ": it looks like a trace, which opens as it is" } else { "" }
             ));
         }
-        match number(1) {
+        match number(VERSION_WORD) {
             _ if header.len() < HEADER_WORDS => return Err("is truncated inside its header".into()),
-            VERSION => {}
-            version if version.swap_bytes() == VERSION => {
+            1..=VERSION => {}
+            version if (1..=VERSION).contains(&version.swap_bytes()) => {
                 return Err("is from a machine of the other byte order: read it there".into());
             }
             version => {
                 return Err(format!(
-                    "has format version {version}, and this solco reads only version {VERSION}: upgrade it"
+                    "has format version {version}, and this solco reads versions 1 to {VERSION}: upgrade it"
                 ));
             }
         }

@@ -1,10 +1,12 @@
 //! The drain's side of a buffer.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Buffer;
 use super::checkpoint::Checkpoint;
 use super::history::{HistoryWriter, Segment};
+use super::layout::VERSION_WORD;
 use crate::Error;
 use crate::encode::{Batch, Context, Encoder, OpenSlices, Options, Tally, Watch};
 use crate::record::layout::Word;
@@ -120,6 +122,7 @@ impl Buffer {
             // Blocks are lost whole, and each stands alone.
             may_lose_packets: false,
             source_locations: self.source_locations,
+            continues_format_1: self.header[VERSION_WORD].load(Relaxed) == 1,
             filter: None,
         };
         Encoder::new(options, self.process.clone())

@@ -152,6 +152,7 @@ impl SystemSink {
             first_sequence_id: None,
             may_lose_packets: true,
             source_locations: self.source_locations,
+            continues_format_1: false,
             filter: Some(Arc::clone(&demand.events)),
         };
         // The session may be days old, and the wall clock may have been set since.

@@ -1,0 +1,77 @@
+//! A map for keys that are already hashes, or nearly so. A hit costs a multiplication and a load.
+
+use crate::record::layout::Word;
+
+const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Adds a word to a hash.
+#[inline(always)]
+pub(super) fn mix(state: u64, word: u64) -> u64 {
+    let product = u128::from(state ^ word ^ 0x243f_6a88_85a3_08d3) * u128::from(SPREAD);
+    product as u64 ^ (product >> 64) as u64
+}
+
+#[inline(always)]
+pub(super) fn mix_all(state: u64, words: &[Word]) -> u64 {
+    words.iter().fold(state, |state, word| mix(state, u64::from_ne_bytes(*word)))
+}
+
+/// A hash that is the same in every build, since another program may finish a session's trace.
+pub(super) fn hash(seed: u64, bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let rest = rest.iter().fold(0, |word, byte| word << 8 | u64::from(*byte));
+    let words = words.iter().map(|word| u64::from_le_bytes(*word));
+    words.chain([rest]).fold(mix(seed, bytes.len() as u64), mix)
+}
+
+/// Open addressing, at most half full. Key 0 marks a free slot, so it is never found.
+pub(super) struct KeyMap<V> {
+    slots: Vec<(u64, V)>,
+    len: usize,
+}
+
+impl<V> Default for KeyMap<V> {
+    fn default() -> Self {
+        Self { slots: Vec::new(), len: 0 }
+    }
+}
+
+impl<V: Default> KeyMap<V> {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    fn home(key: u64) -> usize {
+        (key.wrapping_mul(SPREAD) >> 44) as usize
+    }
+
+    #[inline(always)]
+    pub fn get(&self, key: u64) -> Option<&V> {
+        let (mut at, mask) = (Self::home(key), self.slots.len().wrapping_sub(1));
+        loop {
+            match self.slots.get(at & mask)? {
+                (0, _) => return None,
+                (found, value) if *found == key => return Some(value),
+                _ => at += 1,
+            }
+        }
+    }
+
+    /// Adds a key that the map does not have.
+    pub fn insert(&mut self, key: u64, value: V) {
+        if 2 * self.len >= self.slots.len() {
+            let slots = std::iter::repeat_with(Default::default).take((4 * self.len).max(64));
+            let earlier = std::mem::replace(self, Self { slots: slots.collect(), len: 0 });
+            earlier.slots.into_iter().for_each(|(key, value)| self.insert(key, value));
+        }
+        let home = Self::home(key) & (self.slots.len() - 1);
+        let (before, after) = self.slots.split_at_mut(home);
+        if key != 0
+            && let Some(free) = after.iter_mut().chain(before).find(|slot| slot.0 == 0)
+        {
+            *free = (key, value);
+            self.len += 1;
+        }
+    }
+}

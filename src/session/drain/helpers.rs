@@ -1,0 +1,53 @@
+//! The threads of the drain's other workers. Each lasts for the session, and is lent its worker for
+//! one pass at a time.
+
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::thread::JoinHandle;
+
+use super::Tables;
+use super::worker::Worker;
+use crate::record::recorder::Recorder;
+use crate::record::writer;
+
+pub(super) struct HelperThread {
+    /// `None` only while it is dropped.
+    ends: Option<(Sender<Worker>, JoinHandle<()>)>,
+    returned: Receiver<Worker>,
+}
+
+impl HelperThread {
+    /// `None` if the system has no thread to give. It inherits the drain's blocked signals.
+    pub fn spawn(recorder: Arc<Recorder>, tables: Arc<RwLock<Tables>>) -> Option<Self> {
+        let ((lend, lent), (give_back, returned)) = (mpsc::channel::<Worker>(), mpsc::channel());
+        let run = move || {
+            writer::mute();
+            for mut worker in lent {
+                let tables = tables.read().unwrap_or_else(PoisonError::into_inner);
+                worker.drain_and_write(tables.pass(&recorder));
+                worker.note_cpu_time();
+                let _ = give_back.send(worker);
+            }
+        };
+        let thread = std::thread::Builder::new().name("solco-worker".to_owned()).spawn(run).ok()?;
+        Some(Self { ends: Some((lend, thread)), returned })
+    }
+
+    pub fn start_pass(&self, worker: Worker) {
+        let _ = self.ends.as_ref().map(|(lend, _)| lend.send(worker));
+    }
+
+    /// Waits for the worker. A panic of its thread becomes the drain's, which the session reports.
+    pub fn end_pass(&self) -> Worker {
+        self.returned.recv().unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error)))
+    }
+}
+
+impl Drop for HelperThread {
+    fn drop(&mut self) {
+        if let Some((lend, thread)) = self.ends.take() {
+            drop(lend);
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Drains rings in step with each other, for a sink that cuts its trace short or into files.
+//!
+//! Nested tasks share a track, and their begins and ends can be in any ring. A cut that kept an
+//! inner task's end but not its begin would end the outer one there. So the rings advance in
+//! rounds, each up to one moment, and the sink cuts only between rounds.
+
+use super::worker::{BATCH_WORDS, Pass, Worker};
+use crate::record::consumer::Consumer;
+use crate::record::layout::Word;
+use crate::record::reader::Record;
+
+const MIN_SHARE_WORDS: usize = 64;
+
+/// The end of each record in the next `words` words of `ring`, and the moment by which it is due.
+fn due_times<'a>(
+    ring: &'a Consumer,
+    words: usize,
+    pass: Pass<'_>,
+    copy: &'a mut Vec<Word>,
+) -> impl Iterator<Item = (usize, u64)> + use<'a> {
+    let (seen_before, now) = (ring.earlier_end.saturating_sub(ring.position()), pass.start_ticks);
+    Record::all(ring.peek(words, copy)).scan((0, 0), move |(end, due), record| {
+        *end += record.header.words();
+        // Only a counter that has stepped back leaves a record in the future for two passes.
+        let ticks = record.ticks().filter(|ticks| *ticks <= now || *end as u64 > seen_before);
+        *due = ticks.unwrap_or(0).max(*due);
+        Some((*end, *due))
+    })
+}
+
+/// What a ring has next.
+struct Outlook {
+    ring: usize,
+    first_due: u64,
+    /// The moment and the length at which its share of a round ends. `u64::MAX` if it has no more.
+    share_due: u64,
+    share_words: usize,
+}
+
+impl Outlook {
+    fn of(worker: &mut Worker, ring: usize, share: usize, pass: Pass<'_>) -> Option<Self> {
+        let consumer = worker.rings.get(ring).filter(|consumer| consumer.backlog() != 0)?;
+        let mut times = due_times(consumer, share, pass, &mut worker.copy);
+        // Damage is due at once, so that it is skipped.
+        let first = times.next().unwrap_or((consumer.backlog(), 0));
+        let (share_words, due) = times.last().unwrap_or(first);
+        let share_due = if share_words == consumer.backlog() { u64::MAX } else { due };
+        Some(Self { ring, first_due: first.1, share_due, share_words })
+    }
+}
+
+/// Takes about `round_words` words in each round, up to the start of the pass.
+pub(super) fn drain(worker: &mut Worker, round_words: usize, pass: Pass<'_>) {
+    let busy = worker.rings.iter().filter(|ring| ring.backlog() != 0).count();
+    let share = (round_words / busy.max(1)).clamp(MIN_SHARE_WORDS, BATCH_WORDS);
+    let mut outlooks: Vec<_> =
+        (0..worker.rings.len()).filter_map(|ring| Outlook::of(worker, ring, share, pass)).collect();
+    while outlooks.iter().any(|it| it.first_due <= pass.start_ticks) {
+        worker.sink.reach_possible_cut(pass.context);
+        let moment = outlooks.iter().map(|it| it.share_due).fold(pass.start_ticks, u64::min);
+        outlooks.retain_mut(|outlook| {
+            if outlook.first_due > moment {
+                return true;
+            }
+            let mut words = outlook.share_words;
+            if outlook.share_due > moment {
+                let times = due_times(&worker.rings[outlook.ring], share, pass, &mut worker.copy);
+                words = times.take_while(|(_, due)| *due <= moment).last().map_or(words, |it| it.0);
+            }
+            while words != 0 {
+                words = words.saturating_sub(worker.take(outlook.ring, words, pass));
+            }
+            Outlook::of(worker, outlook.ring, share, pass).map(|next| *outlook = next).is_some()
+        });
+    }
+}
