@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use solco_test_support::{Trace, Turn};
+use solco_test_support::{Decoded, Turn};
 
 use crate::rows::{arrows, stages};
 
@@ -15,18 +15,18 @@ fn example(turn: &Turn) -> Command {
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn its_trace_has_threads_a_task_and_every_pass() {
     let turn = Turn::take();
     let output = example(&turn).output().unwrap();
     assert!(output.status.success(), "{output:?}");
-    let mut trace = Trace::load(turn.path("gpu.perfetto-trace"));
+    let trace = Decoded::load(turn.path("gpu.perfetto-trace"));
 
     let passes = ["simulate", "particles", "glow"].repeat(12);
-    assert_eq!(stages(&mut trace).iter().map(|it| &it.name).collect::<Vec<_>>(), passes);
+    assert_eq!(stages(&trace).iter().map(|it| &it.name).collect::<Vec<_>>(), passes);
     let expected: Vec<_> = passes.iter().map(|pass| format!("render|{pass}")).collect();
-    assert_eq!(arrows(&mut trace), expected);
-    assert_eq!(trace.count("slice where name = 'develop'"), 12);
+    assert_eq!(arrows(&trace), expected);
+    assert_eq!(trace.count(|it| it.name == "develop"), 12);
     let picture = std::fs::read(turn.path("gpu.ppm")).unwrap();
     assert!(picture.iter().filter(|byte| **byte > 128).count() > 1000, "nothing was drawn");
 }

@@ -1,4 +1,4 @@
-//! GPU stages, as the real trace processor shows them.
+//! GPU stages, as the trace shows them.
 //!
 //! With a `wgpu-*` feature the tests also need a Vulkan driver, and fail without one. They use
 //! Mesa's lavapipe, or the adapter whose name contains `SOLCO_TEST_ADAPTER`.

@@ -1,7 +1,9 @@
 //! Reads GPU stages out of a trace.
 
+use std::collections::{BTreeMap, HashSet};
+
 use solco::{Report, Session};
-use solco_test_support::{Trace, Turn};
+use solco_test_support::{Decoded, Turn};
 
 /// A session, with its turn.
 pub struct Recording {
@@ -19,10 +21,10 @@ impl Recording {
     }
 
     /// Also checks that the trace shows the loss that the report counts, and no other problem.
-    pub fn finish(self) -> (Report, Trace) {
+    pub fn finish(self) -> (Report, Decoded) {
         let report = self.session.finish().unwrap();
-        let mut trace = Trace::load_lossy(self.turn.path("trace"));
-        assert_eq!(trace.reported_loss(), report.events_lost);
+        let trace = Decoded::load_lossy(self.turn.path("trace"));
+        assert_eq!(trace.reported_loss, report.events_lost);
         (report, trace)
     }
 }
@@ -37,31 +39,49 @@ pub struct Stage {
 }
 
 /// In order of their starts, outer ones first.
-pub fn stages(trace: &mut Trace) -> Vec<Stage> {
-    let rows = trace.rows(
-        "select name, ts, ts + dur as finish,
-                cast(extract_arg(arg_set_id, 'alignment_error_ns') as int) as bound
-         from gpu_slice order by ts, dur desc, id",
-    );
-    rows.into_iter().map(|(name, start, end, bound)| Stage { name, start, end, bound }).collect()
+pub fn stages(trace: &Decoded) -> Vec<Stage> {
+    let stage = |it: &solco_test_support::Stage| {
+        let bound = it.arguments["alignment_error_ns"].parse().unwrap();
+        Stage { name: it.name.clone(), start: it.start, end: it.end, bound }
+    };
+    let mut stages: Vec<_> = trace.stages.iter().map(stage).collect();
+    stages.sort_by_key(|it| (it.start, -it.end));
+    stages
+}
+
+/// The names of the stages, in the same order.
+pub fn names(trace: &Decoded) -> Vec<String> {
+    stages(trace).into_iter().map(|it| it.name).collect()
+}
+
+/// The names of the stages on each queue.
+pub fn names_by_queue(trace: &Decoded) -> BTreeMap<&str, HashSet<&str>> {
+    let mut queues = BTreeMap::<_, HashSet<_>>::new();
+    for stage in &trace.stages {
+        assert!(queues.entry(&*stage.queue).or_default().insert(&*stage.name), "{stage:?} again");
+    }
+    queues
 }
 
 /// Each arrow that runs from a thread to the start of a stage, as `thread|stage`, in order.
-pub fn arrows(trace: &mut Trace) -> Vec<String> {
-    trace.lines(
-        "select thread.name as thread, stage.name as stage from flow
-         join slice issue on issue.id = slice_out
-         join thread_track on thread_track.id = issue.track_id join thread using (utid)
-         join slice head on head.id = slice_in
-         join gpu_slice stage on stage.ts = head.ts and 'start ' || stage.name = head.name
-         where issue.name = 'issue ' || stage.name order by stage.ts, stage.dur desc",
-    )
+pub fn arrows(trace: &Decoded) -> Vec<String> {
+    let arrow = |stage: Stage| {
+        let (issue, _) = trace.flow_ends().find(|(issue, head)| {
+            head.start == stage.start
+                && head.name == format!("start {}", stage.name)
+                && issue.name == format!("issue {}", stage.name)
+        })?;
+        Some(format!("{}|{}", issue.thread().name, stage.name))
+    };
+    let arrows: Vec<_> = stages(trace).into_iter().filter_map(arrow).collect();
+    assert_eq!(
+        trace.flow_ends().filter(|(from, _)| from.name.starts_with("issue ")).count(),
+        arrows.len()
+    );
+    arrows
 }
 
 /// The samples of the counter `name`, in order.
-pub fn counter(trace: &mut Trace, name: &str) -> Vec<(i64, i64)> {
-    trace.rows(&format!(
-        "select ts, cast(value as int) as value from counter
-         join counter_track on counter_track.id = track_id where name = '{name}' order by ts"
-    ))
+pub fn counter(trace: &Decoded, name: &str) -> Vec<(i64, i64)> {
+    trace.counter(name).iter().map(|it| (it.time, it.value as i64)).collect()
 }

@@ -1,13 +1,16 @@
 //! Consumers that come, go, overlap and ask for different things.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use solco::prelude::*;
-use solco_test_support::{Trace, rounds};
+use solco_test_support::{Decoded, Trace, eventually};
 
-use crate::daemon::{Daemon, config, connected, eventually, set_variable, track_event};
+use crate::daemon::{Daemon, config, connected, set_variable, track_event};
 
-const NAMES: &str = "select name from slice order by ts";
+fn names(path: PathBuf) -> Vec<String> {
+    Decoded::load(path).slices.into_iter().map(|it| it.name).collect()
+}
 
 fn one_of_each() {
     trace_event!("db", "query");
@@ -17,7 +20,7 @@ fn one_of_each() {
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn records_only_while_a_consumer_asks() {
     let daemon = Daemon::running();
     let session = daemon.session();
@@ -47,7 +50,7 @@ fn records_only_while_a_consumer_asks() {
     assert!(report.events_written == 1 && report.bytes_written > 0, "{report}");
     assert!(!handle.is_connected());
     eventually("the daemon forgets the producer", || !daemon.query().contains("track_event"));
-    assert_eq!(Trace::load(path).lines(NAMES), ["during"]);
+    assert_eq!(names(path), ["during"]);
 }
 
 #[test]
@@ -64,7 +67,7 @@ fn the_daemon_lists_categories_as_the_program_reaches_them() {
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn consumers_at_once_each_get_their_own_categories() {
     let daemon = Daemon::running();
     let _session = daemon.session();
@@ -77,12 +80,12 @@ fn consumers_at_once_each_get_their_own_categories() {
     assert!(!trace_enabled!("net") && trace_enabled!("db"));
     one_of_each();
     let rest = rest.stop();
-    assert_eq!(Trace::load(net).lines(NAMES), ["send", "poll"].repeat(2));
-    assert_eq!(Trace::load(rest).lines(NAMES), ["query", "poll", "dump"].repeat(2));
+    assert_eq!(names(net), ["send", "poll"].repeat(2));
+    assert_eq!(names(rest), ["query", "poll", "dump"].repeat(2));
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn the_application_can_limit_what_consumers_get() {
     let daemon = Daemon::running();
     let session = connected(Session::builder().system().categories("net*").start().unwrap());
@@ -93,14 +96,11 @@ fn the_application_can_limit_what_consumers_get() {
     session.set_categories("").unwrap();
     assert!(session.set_categories("!db").is_err());
     one_of_each();
-    assert_eq!(
-        Trace::load(recording.stop()).lines(NAMES),
-        ["send", "poll", "send", "poll", "dump"]
-    );
+    assert_eq!(names(recording.stop()), ["send", "poll", "send", "poll", "dump"]);
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn sessions_join_a_recording_that_is_running_and_leave_it_whole() {
     let daemon = Daemon::running();
     let recording = daemon.record("system", &config(""));
@@ -115,11 +115,11 @@ fn sessions_join_a_recording_that_is_running_and_leave_it_whole() {
     set_variable(&daemon.turn, "SOLCO_TRACE", None);
     set_variable(&daemon.turn, "SOLCO_SYSTEM", None);
     assert!(both.unwrap_err().to_string().contains("unset one"));
-    assert_eq!(Trace::load(recording.stop()).lines(NAMES), ["first", "second"]);
+    assert_eq!(names(recording.stop()), ["first", "second"]);
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn recordings_that_begin_or_end_inside_a_scope_leave_later_slices_right() {
     let daemon = Daemon::running();
     let _session = daemon.session();
@@ -143,12 +143,13 @@ fn recordings_that_begin_or_end_inside_a_scope_leave_later_slices_right() {
     let second = second.stop();
 
     let expected = ["parent", "  child", "cut…", "cut span…", "  parent", "    child"];
-    assert_eq!(Trace::load(first).tree("true"), expected);
-    assert_eq!(Trace::load(second).tree("true"), ["parent", "  child"].repeat(2));
+    assert_eq!(Decoded::load(first).tree(), expected);
+    // It has the ends of the slices that began before it.
+    assert_eq!(Decoded::load_excerpt(second).tree(), ["parent", "  child"].repeat(2));
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn fifty_recordings_each_hold_their_own_round() {
     let daemon = Daemon::running();
     let session = daemon.session();
@@ -162,19 +163,13 @@ fn fifty_recordings_each_hold_their_own_round() {
     let paths: Vec<_> = (0..50).map(record_round).collect();
     assert_eq!(session.finish().unwrap().events_written, 100);
 
-    let expected = |round| [format!("round {round}"), "helper".to_owned()];
-    for round in (0..50).step_by(rounds(49, 1) as usize) {
-        assert_eq!(Trace::load(&paths[round]).tree("true"), expected(round));
+    for (round, path) in paths.iter().enumerate() {
+        assert_eq!(Decoded::load(path).tree(), [&format!("round {round}"), "helper"]);
     }
-    // Loading takes a second, so the rest are loaded as one trace. Its seams read as data loss.
-    let all: Vec<u8> = paths.iter().flat_map(|path| std::fs::read(path).unwrap()).collect();
-    std::fs::write(daemon.turn.path("all"), all).unwrap();
-    let expected: Vec<_> = (0..50).flat_map(expected).collect();
-    assert_eq!(Trace::load_lossy(daemon.turn.path("all")).tree("true"), expected);
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn a_clone_of_a_running_recording_has_the_latest_event() {
     let daemon = Daemon::running();
     let _session = daemon.session();
@@ -183,7 +178,7 @@ fn a_clone_of_a_running_recording_has_the_latest_event() {
     let (mut clone, path) = (daemon.command("perfetto"), daemon.turn.path("clone"));
     let mut clone = clone.args(["--clone-by-name", "it", "-o"]).arg(&path).spawn().unwrap();
     eventually("the flush is answered", || clone.try_wait().unwrap().is_some());
-    assert_eq!(Trace::load(path).lines(NAMES), ["latest"]);
+    assert_eq!(names(path), ["latest"]);
 }
 
 #[test]

@@ -6,11 +6,9 @@ use std::os::unix::net::UnixListener;
 use std::process::Command;
 
 use solco::prelude::*;
-use solco_test_support::{Trace, assert_between, boot_nanos, thread_id};
+use solco_test_support::{Decoded, Trace, assert_between, boot_nanos, eventually, thread_id};
 
-use crate::daemon::{
-    Daemon, PRODUCER_VARIABLE, Process, config, connected, eventually, set_variable,
-};
+use crate::daemon::{Daemon, PRODUCER_VARIABLE, Process, config, connected, set_variable};
 
 fn workload() {
     let flow = Flow::new();
@@ -74,7 +72,9 @@ fn a_recording_equals_the_file_of_the_same_workload() {
     workload();
     let path = recording.stop();
     assert!(session.finish().unwrap().is_clean());
-    assert_eq!(rows(&mut Trace::load(path)), rows_in_a_file(&daemon));
+    let mut trace = Trace::load(&path);
+    Decoded::load(&path).assert_agrees_with(&mut trace);
+    assert_eq!(rows(&mut trace), rows_in_a_file(&daemon));
 }
 
 /// Four values of 50,000 bytes, in one packet.
@@ -86,7 +86,7 @@ fn record_large_packet() -> Vec<String> {
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn a_packet_of_200_kb_arrives_even_through_a_smaller_buffer() {
     let daemon = Daemon::running();
     let program = std::env::current_exe().unwrap();
@@ -98,9 +98,9 @@ fn a_packet_of_200_kb_arrives_even_through_a_smaller_buffer() {
         let expected = record_large_packet();
         // More than one chunk's count of fragments can say.
         (0..3000).for_each(|_| drop(trace_scope!("app", "small")));
-        let mut trace = Trace::load(recording.stop());
+        let trace = Decoded::load(recording.stop());
         assert!(trace.arguments("large") == expected);
-        assert_eq!(trace.count("slice where name = 'small' and depth = 0 and dur >= 0"), 3000);
+        assert_eq!(trace.count(|it| it.name == "small" && it.depth == 0 && it.is_finished()), 3000);
         let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap();
         let size = mappings.split_once("perfetto_shmem").unwrap().1.split_once("Size:").unwrap().1;
         assert_eq!(size.split_whitespace().next().unwrap(), buffer.to_string());
@@ -147,9 +147,9 @@ fn a_daemon_that_cannot_share_memory_gets_the_same() {
     let recording = daemon.record("tcp", &config(""));
     let large = record_large_packet();
     (0..20_000).for_each(|_| drop(trace_scope!("app", "small")));
-    let mut trace = Trace::load(recording.stop());
+    let trace = Decoded::load(recording.stop());
     assert!(trace.arguments("large") == large);
-    assert_eq!(trace.count("slice where name = 'small' and depth = 0 and dur >= 0"), 20_000);
+    assert_eq!(trace.tree_where(|it| it.name == "small"), ["small"; 20_000]);
 }
 
 /// The other process of the test below.
@@ -213,7 +213,7 @@ fn two_processes_and_process_stats_share_one_timeline() {
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn the_builders_other_settings_hold() {
     let daemon = Daemon::running();
     let builder = Session::builder().source_locations(true).process_counters(true);
@@ -221,9 +221,9 @@ fn the_builders_other_settings_hold() {
     let recording = daemon.record("system", &config(""));
     trace_instant!("app", "located");
     session.finish().unwrap();
-    let mut trace = Trace::load(recording.stop());
-    let file: String = trace.one("select extract_arg(arg_set_id, 'source.file_name') from slice");
-    assert_eq!(file, file!());
-    assert_eq!(trace.lines("select str_value from metadata where name = 'cr-commit'"), ["abc"]);
-    assert_eq!(trace.count("counter_track where name = 'resident memory'"), 1);
+    let trace = Decoded::load(recording.stop());
+    assert_eq!(trace.one("located").source.as_ref().unwrap().file, file!());
+    assert_eq!(trace.metadata["commit"], "abc");
+    let memory = trace.counter("resident memory");
+    assert!(!memory.is_empty() && memory.is_sorted_by(|a, b| a.track.uuid == b.track.uuid));
 }

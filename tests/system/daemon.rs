@@ -5,10 +5,9 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
 
 use solco::Session;
-use solco_test_support::{Turn, perfetto_tool};
+use solco_test_support::{Turn, eventually, perfetto_tool};
 
 pub const PRODUCER_VARIABLE: &str = "PERFETTO_PRODUCER_SOCK_NAME";
 
@@ -18,16 +17,6 @@ static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     assert!(output.status.success(), "tools/perfetto/setup traced failed");
     Path::new(String::from_utf8(output.stdout).unwrap().trim()).join("traced/bin")
 });
-
-/// Waits for something that must happen, for far longer than a loaded machine needs.
-#[track_caller]
-pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !has_happened() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened that {what}");
-        std::thread::sleep(Duration::from_millis(2));
-    }
-}
 
 /// Sets or removes a variable of this process.
 pub fn set_variable(_: &Turn, name: &str, value: Option<&str>) {

@@ -2,9 +2,9 @@
 
 use solco::ErrorKind;
 use solco::prelude::*;
-use solco_test_support::Trace;
+use solco_test_support::{Decoded, Trace, eventually};
 
-use crate::daemon::{Daemon, PRODUCER_VARIABLE, config, connected, eventually, set_variable};
+use crate::daemon::{Daemon, PRODUCER_VARIABLE, config, connected, set_variable};
 
 /// More than the shared buffer and a small ring hold together.
 const FLOOD: u64 = 100_000;
@@ -30,11 +30,11 @@ pub fn shown_loss(trace: &mut Trace) -> u64 {
 fn assert_records(daemon: &Daemon) {
     let recording = daemon.record("later", &config(""));
     drop(trace_scope!("app", "later"));
-    assert_eq!(Trace::load(recording.stop()).tree("true"), ["later"]);
+    assert_eq!(Decoded::load(recording.stop()).tree(), ["later"]);
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn a_daemon_that_is_absent_and_then_killed_is_picked_up_each_time() {
     let mut daemon = Daemon::absent();
     let session = Session::builder().system().start().unwrap();

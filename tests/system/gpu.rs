@@ -2,7 +2,7 @@
 
 use solco::prelude::*;
 use solco::{GpuQueue, GpuTimeline, trace_gpu_stage};
-use solco_test_support::{Trace, assert_between, boot_nanos};
+use solco_test_support::{Decoded, Stage, Trace, assert_between, boot_nanos};
 
 use crate::daemon::{Daemon, config};
 
@@ -35,6 +35,15 @@ fn frame(queue: &GpuQueue) {
     queue.stage_at("upload", "blit", ticks, earliest..Timestamp::now()).unwrap();
 }
 
+/// What the query `STAGES` would give.
+fn stages(trace: &Decoded) -> Vec<String> {
+    let line = |it: &Stage| {
+        let lights = it.arguments.get("lights").map_or("null", String::as_str);
+        format!("{}|{}|{}|{lights}", it.name, it.queue, it.end - it.start)
+    };
+    trace.stages.iter().map(line).collect()
+}
+
 fn expected_stages() -> [&'static str; 2] {
     ["shadows|GPU 0: graphics|5000|3", "blit|GPU 0: graphics|7000|null"]
 }
@@ -58,7 +67,7 @@ fn stages_and_arrows_equal_those_of_a_file() {
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn renderstages_gets_every_stage_once_and_turns_nothing_else_on() {
     let (daemon, queue) = (Daemon::running(), queue());
     let _session = daemon.session();
@@ -73,17 +82,17 @@ fn renderstages_gets_every_stage_once_and_turns_nothing_else_on() {
     let (alone, both) = (alone.stop(), both.stop());
     assert!(!trace_gpu_stage!(queue, "render", "off").is_recording());
 
-    let mut alone = Trace::load(alone);
-    assert_eq!(alone.lines(STAGES), expected_stages().repeat(2));
-    assert_between(alone.one("select min(ts) from gpu_slice"), (before, after));
-    assert_eq!((alone.lines(EVENTS).len(), alone.count("counter")), (0, 0));
-    let mut both = Trace::load(both);
-    assert_eq!(both.lines(STAGES), expected_stages());
-    assert_eq!(both.lines(EVENTS), ["frame", "issue shadows", "start shadows"]);
+    let alone = Decoded::load(alone);
+    assert_eq!(stages(&alone), expected_stages().repeat(2));
+    assert_between(alone.stages[0].start, (before, after));
+    assert_eq!((alone.slices.len(), alone.samples.len()), (0, 0));
+    let both = Decoded::load(both);
+    assert_eq!(stages(&both), expected_stages());
+    assert_eq!(both.tree(), ["frame", "  issue shadows", "start shadows"]);
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn a_stage_that_outlives_its_recording_does_not_spoil_the_next() {
     let (daemon, queue) = (Daemon::running(), queue());
     let _session = daemon.session();
@@ -93,7 +102,7 @@ fn a_stage_that_outlives_its_recording_does_not_spoil_the_next() {
     let second = daemon.record("second", &config(""));
     stage.finish(ticks).unwrap();
     frame(&queue);
-    let mut trace = Trace::load(second.stop());
-    assert_eq!(trace.lines(STAGES)[1..], expected_stages());
-    assert_eq!(trace.lines(ARROWS), ["issue shadows|start shadows"]);
+    let trace = Decoded::load(second.stop());
+    assert_eq!(stages(&trace)[1..], expected_stages());
+    assert_eq!(trace.arrows(), ["issue shadows -> start shadows"]);
 }

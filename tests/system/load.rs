@@ -3,23 +3,21 @@
 use std::sync::Barrier;
 
 use solco::prelude::*;
-use solco_test_support::{Trace, thread_id};
+use solco_test_support::{Decoded, Trace, rounds, thread_id};
 
 use crate::daemon::{Daemon, config, connected, track_event};
-
-const SLICES_BY_THREAD: &str =
-    "slice join thread_track on thread_track.id = track_id join thread using (utid)";
 
 fn sign() {
     trace_event!("app", "signed", tid = thread_id());
     trace_event!("app", "inside");
 }
 
-fn assert_signed_by_their_threads(trace: &mut Trace, count: u64) {
-    let signed = "slice.name = 'signed' and tid = extract_arg(slice.arg_set_id, 'debug.tid')";
-    assert_eq!(trace.count(&format!("{SLICES_BY_THREAD} where {signed} and depth = 0")), count);
-    assert_eq!(trace.count("slice where name = 'inside' and depth = 1"), count);
-    assert_eq!(trace.count("slice where dur >= 0"), 2 * count);
+fn assert_signed_by_their_threads(trace: &Decoded, count: u64) {
+    let signed = trace.slices_where(|it| it.name == "signed" && it.depth == 0);
+    assert!(signed.iter().all(|it| it.number("tid") == it.thread().tid as u64));
+    assert_eq!(signed.len() as u64, count);
+    assert_eq!(trace.count(|it| it.name == "inside" && it.depth == 1), count);
+    assert_eq!(trace.count(|it| it.is_finished()), 2 * count);
 }
 
 #[test]
@@ -29,13 +27,13 @@ fn two_thousand_short_threads_each_get_their_own_track() {
     let _session = daemon.session();
     let recording = daemon.record("system", &config(""));
     (0..2000).for_each(|_| std::thread::spawn(sign).join().unwrap());
-    let mut trace = Trace::load(recording.stop());
-    assert_signed_by_their_threads(&mut trace, 2000);
-    assert_eq!(trace.count("thread_track"), 2000);
+    let path = recording.stop();
+    assert_signed_by_their_threads(&Decoded::load(&path), 2000);
+    assert_eq!(Trace::load(path).count("thread_track"), 2000);
 }
 
 #[test]
-#[ignore = "needs traced and the trace processor"]
+#[ignore = "needs traced"]
 fn more_living_threads_than_writer_ids_share_them() {
     const THREADS: usize = 1200;
     let daemon = Daemon::running();
@@ -57,7 +55,7 @@ fn more_living_threads_than_writer_ids_share_them() {
         }
     });
     for recording in recordings {
-        assert_signed_by_their_threads(&mut Trace::load(recording.stop()), 3 * THREADS as u64);
+        assert_signed_by_their_threads(&Decoded::load(recording.stop()), 3 * THREADS as u64);
     }
 }
 
@@ -102,12 +100,13 @@ fn a_ring_buffer_that_wraps_keeps_the_latest_slices() {
 
 #[test]
 #[ignore = "needs traced and the trace processor"]
-fn a_million_spans_flat_out_arrive_or_are_counted() {
+fn spans_flat_out_arrive_or_are_counted() {
+    let total = rounds(200_000, 1_000_000);
     let daemon = Daemon::running();
     let session = daemon.session();
     let recording = daemon.record("system", &config(""));
     let flat_out = || {
-        for _ in 0..250_000 {
+        for _ in 0..total / 4 {
             trace_event!("app", "outer");
             trace_event!("app", "inner");
         }
@@ -116,7 +115,7 @@ fn a_million_spans_flat_out_arrive_or_are_counted() {
     let path = recording.stop();
     let report = session.finish().unwrap();
     println!("{report}");
-    assert_eq!(report.events_written + report.events_lost, 1_000_000);
+    assert_eq!(report.events_written + report.events_lost, total);
 
     let mut trace = if report.is_clean() { Trace::load(path) } else { Trace::load_lossy(path) };
     assert_eq!(trace.count("slice where category = 'app' and dur >= 0"), report.events_written);

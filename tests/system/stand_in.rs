@@ -5,12 +5,14 @@ use std::io::{IoSlice, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::thread::JoinHandle;
 
 use prost::encoding::{bytes, uint64};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use solco::prelude::*;
+use solco_test_support::eventually;
 
-use crate::daemon::{Daemon, eventually};
+use crate::daemon::Daemon;
 
 const METHODS: &str = "InitializeConnection GetAsyncCommand RegisterDataSource Sync CommitData \
     RegisterTraceWriter UnregisterTraceWriter NotifyDataSourceStarted NotifyDataSourceStopped";
@@ -93,13 +95,14 @@ impl StandIn {
     }
 }
 
-fn meet(daemon: &Daemon) -> (Session, StandIn, UnixListener) {
+/// The session starts on a thread, since it waits a while for an answer.
+fn meet(daemon: &Daemon) -> (JoinHandle<Session>, StandIn, UnixListener) {
     let socket = &daemon.producer_sockets[0];
     let _ = std::fs::remove_file(socket);
     let listener = UnixListener::bind(socket).unwrap();
     let session = std::thread::spawn(|| Session::builder().system().start().unwrap());
     let stand_in = StandIn { stream: listener.accept().unwrap().0, request: Vec::new() };
-    (session.join().unwrap(), stand_in, listener)
+    (session, stand_in, listener)
 }
 
 #[test]
@@ -125,6 +128,7 @@ fn malformed_frames_end_the_connection_with_a_reason_and_another_try() {
     for (reason, misbehave) in cases {
         let (session, mut stand_in, listener) = meet(&daemon);
         misbehave(&mut stand_in);
+        let session = session.join().unwrap();
         // The next try gets no answer, so the reason stays.
         let _next = listener.accept().unwrap();
         eventually(reason, || session.connection_error().unwrap().to_string().contains(reason));
@@ -136,7 +140,8 @@ fn malformed_frames_end_the_connection_with_a_reason_and_another_try() {
 #[test]
 fn tries_again_at_growing_intervals() {
     let daemon = Daemon::absent();
-    let (_session, first, listener) = meet(&daemon);
+    let (session, first, listener) = meet(&daemon);
+    let _session = session.join().unwrap();
     let start = std::time::Instant::now();
     drop(first);
     (0..4).for_each(|_| drop(listener.accept().unwrap()));
@@ -150,6 +155,7 @@ fn a_buffer_of_garbage_that_is_never_freed_does_not_hang_the_host() {
     // An empty frame, an unknown command and a stop of nothing are passed over.
     stand_in.greet().send(&framed(&[]));
     stand_in.command(99, &[]).command(2, &[number(1, 42)]).share(&[0xff; 10_000], 4).start();
+    let session = session.join().unwrap();
     eventually("it records", || session.is_recording());
     (0..200_000).for_each(|_| drop(trace_scope!("app", "flood")));
     // Nobody reads these, since the drain is waiting for a page.

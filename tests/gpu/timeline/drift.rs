@@ -8,7 +8,6 @@ fn wandering(second: u64) -> f64 {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn an_hour_of_drift_is_followed_with_a_pair_every_ten_seconds() {
     for sign in [1.0, -1.0] {
         let mut gpu = Simulator::new(52.083_333);
@@ -29,7 +28,6 @@ fn an_hour_of_drift_is_followed_with_a_pair_every_ten_seconds() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn an_hour_of_drift_is_followed_from_one_pair_and_loose_frames() {
     for sign in [1.0, -1.0] {
         let mut gpu = Simulator::new(1.0);
@@ -49,7 +47,6 @@ fn an_hour_of_drift_is_followed_from_one_pair_and_loose_frames() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn loose_frames_do_not_spoil_a_calibration_that_still_holds() {
     let mut gpu = Simulator::new(1.0);
     gpu.sync();
@@ -61,13 +58,12 @@ fn loose_frames_do_not_spoil_a_calibration_that_still_holds() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn without_any_pair_a_stage_is_placed_soon_after_its_issue() {
     let mut gpu = Simulator::new(1.0);
     gpu.drift_ppm = 50.0;
     gpu.frames(600);
     let outcome = gpu.finish();
-    assert_eq!((outcome.lost, outcome.tracks), (0, 1));
+    assert_eq!((outcome.lost, outcome.has_overlaps), (0, false));
     // The middle of the frame would be 4.5 ms late.
     assert!(largest(&outcome.errors) < 2300 * MICRO, "{}", largest(&outcome.errors));
 }

@@ -7,7 +7,6 @@ use super::simulator::{MICRO, MILLI, SECOND, Simulator, largest};
 const TWELVE_SECONDS: i64 = 12 * SECOND as i64;
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_zero_first_sample_does_not_become_the_anchor() {
     let mut gpu = Simulator::new(1.0);
     let now = Timestamp::from_boot_nanos(gpu.now);
@@ -19,7 +18,6 @@ fn a_zero_first_sample_does_not_become_the_anchor() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn impossible_values_are_lost_and_move_nothing() {
     let mut gpu = Simulator::new(1.0);
     gpu.sync();
@@ -46,7 +44,6 @@ fn impossible_values_are_lost_and_move_nothing() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_36_bit_counter_wraps_whether_declared_or_not() {
     // Between stages, in mid-stage, and several times while nothing runs.
     let cases = [(MILLI, 0), (4 * MILLI, 0), (MILLI, 200 * SECOND)];
@@ -73,7 +70,6 @@ fn a_36_bit_counter_wraps_whether_declared_or_not() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_counter_that_is_reset_or_jumps_is_followed_after_two_lost_frames() {
     let mut gpu = Simulator::new(10.0);
     gpu.sync();
@@ -93,7 +89,6 @@ fn a_counter_that_is_reset_or_jumps_is_followed_after_two_lost_frames() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_counter_that_stands_still_while_the_gpu_sleeps_loses_nothing() {
     let mut gpu = Simulator::new(1.0);
     gpu.sync();
@@ -105,7 +100,6 @@ fn a_counter_that_stands_still_while_the_gpu_sleeps_loses_nothing() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_calibration_that_is_12_seconds_off_is_overruled_by_the_stages() {
     for wrong_by in [TWELVE_SECONDS, -TWELVE_SECONDS] {
         let mut gpu = Simulator::new(1.0);
@@ -121,7 +115,6 @@ fn a_calibration_that_is_12_seconds_off_is_overruled_by_the_stages() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_wrong_calibration_before_every_stage_is_overruled_too() {
     let mut gpu = Simulator::new(1.0);
     for _ in 0..20 {
@@ -140,7 +133,6 @@ fn a_period_that_is_no_positive_number_is_refused() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn arbitrary_input_never_panics_nor_leaves_its_bounds() {
     use proptest::prelude::*;
     use proptest::test_runner::{Config, TestRunner};
@@ -178,8 +170,8 @@ fn arbitrary_input_never_panics_nor_leaves_its_bounds() {
     };
     TestRunner::new(config).run(&input, feed).unwrap();
 
-    let (report, mut trace) = recording.finish();
-    let stages = crate::rows::stages(&mut trace);
+    let (report, trace) = recording.finish();
+    let stages = crate::rows::stages(&trace);
     assert!(!stages.is_empty());
     assert_eq!(stages.len() as u64 + report.events_lost, given.get());
     for stage in stages {

@@ -41,7 +41,8 @@ pub struct Outcome {
     /// For each stage in the trace, in order: how far off it is, and the bound that it states.
     pub errors: Vec<u64>,
     pub bounds: Vec<u64>,
-    pub tracks: u64,
+    /// The viewer moves a stage that overlaps another to a second track.
+    pub has_overlaps: bool,
 }
 
 pub fn largest(values: &[u64]) -> u64 {
@@ -151,18 +152,22 @@ impl Simulator {
     /// Checks that every stage is counted as lost, or else lies within the bound that it states.
     #[track_caller]
     pub fn finish(self) -> Outcome {
-        let (report, mut trace) = self.recording.finish();
-        let stages = stages(&mut trace);
+        let (report, trace) = self.recording.finish();
+        let stages = stages(&trace);
         assert_eq!(report.events_lost, self.refused);
         assert_eq!(stages.len() as u64 + report.events_lost, self.truth.len() as u64);
-        let (first, last): (u64, u64) = trace.one("select start_ts, end_ts from trace_bounds");
-        assert!(self.began - SECOND <= first && last <= self.now, "the trace is stretched");
+        // Loss is noted in real time, which can overtake the simulated one on a slow machine.
+        let whole = self.began - SECOND..=self.now.max(Timestamp::now().as_boot_nanos());
+        let mut times = (stages.iter().flat_map(|it| [it.start, it.end]))
+            .chain(trace.samples.iter().map(|it| it.time))
+            .chain(trace.slices.iter().map(|it| it.start));
+        assert!(times.all(|time| whole.contains(&(time as u64))), "the trace is stretched");
 
         let mut outcome = Outcome {
             lost: report.events_lost,
             errors: Vec::new(),
             bounds: Vec::new(),
-            tracks: trace.count("track where type = 'gpu_render_stage'"),
+            has_overlaps: !stages.is_sorted_by(|earlier, later| earlier.end <= later.start),
         };
         for stage in stages {
             let ran =

@@ -3,16 +3,16 @@
 use std::thread;
 use std::time::Duration;
 
-use solco::{GpuApi, GpuTimeline, Timestamp, trace_event, trace_gpu_stage};
-use solco_test_support::spin;
+use solco::{GpuApi, GpuTimeline, Session, Timestamp, trace_event, trace_gpu_stage};
+use solco_test_support::{Decoded, Trace, Turn, spin};
 
-use crate::rows::{Recording, arrows, counter, stages};
+use crate::rows::{Recording, arrows, counter, names, names_by_queue, stages};
 
 /// A counter that is the boot clock, shifted.
 const SHIFT: u64 = 5_000_000_000_000;
 
 fn ticks() -> u64 {
-    spin(Duration::from_micros(50));
+    spin(Duration::from_micros(10));
     Timestamp::now().as_boot_nanos() + SHIFT
 }
 
@@ -22,10 +22,8 @@ fn aligned(name: &str) -> GpuTimeline {
     gpu
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_stage_has_its_name_queue_process_arguments_and_arrow() {
-    let recording = Recording::start();
+/// Gives the stage's ticks.
+fn record_matmul() -> (u64, u64) {
     let queue = aligned("GPU 0").api(GpuApi::Cuda).queue("stream 1");
     let issue = move || {
         trace_event!("model", "forward");
@@ -38,37 +36,75 @@ fn a_stage_has_its_name_queue_process_arguments_and_arrow() {
     let stage = thread::Builder::new().name("issuer".into()).spawn(issue).unwrap().join().unwrap();
     let (start, end) = (ticks(), ticks());
     stage.finish(start..end).unwrap();
-    let (report, mut trace) = recording.finish();
+    (start, end)
+}
+
+const MATMUL_ARGUMENTS: [(&str, &str); 9] = [
+    ("rows", "4096"),
+    ("shift", "-2"),
+    ("scale", "0.5"),
+    ("fused", "true"),
+    ("kernel", "gemm"),
+    ("grid", "[[1, 2], [3, 4]]"),
+    ("none", "None"),
+    ("huge", "340282366920938463463374607431768211455"),
+    ("shape", "(1, 2)"),
+];
+
+#[test]
+fn a_stage_has_its_name_queue_process_arguments_and_arrow() {
+    let recording = Recording::start();
+    let (start, end) = record_matmul();
+    let (report, trace) = recording.finish();
 
     assert_eq!((report.events_written, report.events_lost), (3, 0));
-    let [stage] = &stages(&mut trace)[..] else { panic!("not one stage") };
+    let [stage] = &stages(&trace)[..] else { panic!("not one stage") };
     assert!((stage.start - (start - SHIFT) as i64).abs() <= stage.bound, "{stage:?}");
     assert!((stage.end - (end - SHIFT) as i64).abs() <= stage.bound, "{stage:?}");
     assert_eq!(stage.name, "matmul");
-    assert_eq!(arrows(&mut trace), ["issuer|matmul"]);
-    assert_eq!(trace.tree("name in ('forward', 'issue matmul')"), ["forward", "  issue matmul"]);
+    assert_eq!(arrows(&trace), ["issuer|matmul"]);
+    assert_eq!(
+        trace.tree_where(|it| ["forward", "issue matmul"].contains(&&*it.name)),
+        ["forward", "  issue matmul"]
+    );
+    let stage = &trace.stages[0];
+    assert_eq!(
+        (&*stage.queue, stage.pid, &*stage.description),
+        ("GPU 0: stream 1", std::process::id(), "model")
+    );
+    MATMUL_ARGUMENTS.iter().for_each(|(key, value)| assert_eq!(stage.arguments[*key], *value));
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn the_viewer_has_stages_in_its_gpu_tables_and_neighbours_on_one_track() {
+    let turn = Turn::take();
+    let session = Session::builder().file(turn.path("trace")).start().unwrap();
+    record_matmul();
+    let (gpu, now) = (GpuTimeline::new("GPU 1", 1.0), Timestamp::now());
+    gpu.sync(SHIFT, now..now).unwrap();
+    for start in [SHIFT, SHIFT + 1000, SHIFT + 5000] {
+        gpu.queue("copy")
+            .stage_at("io", "copy", start..start + 1000, now..now + Duration::from_millis(1))
+            .unwrap();
+    }
+    session.finish().unwrap();
+    let mut trace = Trace::load(turn.path("trace"));
+    Decoded::load(turn.path("trace")).assert_agrees_with(&mut trace);
+    assert_eq!(trace.count("track where type = 'gpu_render_stage'"), 2);
     assert_eq!(
         trace.lines(
             "select track.name, type, pid from gpu_slice join track on track.id = track_id
-             join process on process.upid = extract_arg(gpu_slice.arg_set_id, 'upid')"
+             join process on process.upid = extract_arg(gpu_slice.arg_set_id, 'upid')
+             where gpu_slice.name = 'matmul'"
         ),
         [format!("GPU 0: stream 1|gpu_render_stage|{}", std::process::id())]
     );
     let arguments =
         trace.lines("select key, display_value from gpu_slice join args using (arg_set_id)");
-    for expected in [
-        "rows|4096",
-        "shift|-2",
-        "scale|0.5",
-        "fused|true",
-        "kernel|gemm",
-        "grid|[[1, 2], [3, 4]]",
-        "none|None",
-        "huge|340282366920938463463374607431768211455",
-        "shape|(1, 2)",
-        "description|model",
-    ] {
-        assert!(arguments.iter().any(|it| it == expected), "no {expected} in {arguments:?}");
+    for (key, value) in MATMUL_ARGUMENTS.into_iter().chain([("description", "model")]) {
+        let expected = format!("{key}|{value}");
+        assert!(arguments.contains(&expected), "no {expected} in {arguments:?}");
     }
     // This viewer knows the extension only from the trace's own declaration.
     assert_eq!(
@@ -78,7 +114,6 @@ fn a_stage_has_its_name_queue_process_arguments_and_arrow() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn busy_time_counts_nested_stages_once_and_gaps_not_at_all() {
     let recording = Recording::start();
     let (gpu, now) = (GpuTimeline::new("GPU 0", 1.0), Timestamp::now());
@@ -87,18 +122,16 @@ fn busy_time_counts_nested_stages_once_and_gaps_not_at_all() {
     for (name, start, end) in [("outer", 100, 1100), ("inner", 200, 700), ("later", 3000, 3500)] {
         queue.stage_at("render", name, SHIFT + start..SHIFT + end, between.clone()).unwrap();
     }
-    let (_, mut trace) = recording.finish();
+    let (_, trace) = recording.finish();
 
     let now = now.as_boot_nanos() as i64;
-    let spans: Vec<_> =
-        stages(&mut trace).iter().map(|it| (it.start - now, it.end - now)).collect();
+    let spans: Vec<_> = stages(&trace).iter().map(|it| (it.start - now, it.end - now)).collect();
     assert_eq!(spans, [(100, 1100), (200, 700), (3000, 3500)]);
-    assert_eq!(counter(&mut trace, "GPU busy time"), [(now + 1100, 1000), (now + 3500, 1500)]);
-    assert_eq!(trace.count("flow"), 0);
+    assert_eq!(counter(&trace, "GPU busy time"), [(now + 1100, 1000), (now + 3500, 1500)]);
+    assert_eq!(trace.flows.len(), 0);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn queues_and_gpus_keep_their_tracks_across_threads_and_many_names() {
     let recording = Recording::start();
     thread::scope(|scope| {
@@ -113,38 +146,34 @@ fn queues_and_gpus_keep_their_tracks_across_threads_and_many_names() {
             });
         }
     });
-    let (report, mut trace) = recording.finish();
+    let (report, trace) = recording.finish();
 
     assert_eq!(report.events_lost, 0);
-    assert_eq!(
-        trace.lines(
-            "select track.name, count(*) as stages, count(distinct gpu_slice.name) as names
-             from gpu_slice join track on track.id = track_id group by 1 order by 1"
-        ),
-        ["GPU 0: compute|4200|4200", "GPU 0: copy|4200|4200", "GPU 1: copy|4200|4200"]
-    );
+    let counts: Vec<_> = names_by_queue(&trace)
+        .iter()
+        .map(|(queue, names)| format!("{queue}|{}", names.len()))
+        .collect();
+    assert_eq!(counts, ["GPU 0: compute|4200", "GPU 0: copy|4200", "GPU 1: copy|4200"]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn stages_that_never_finish_are_lost_once_and_stay_out_of_the_next_session() {
     let queue = aligned("GPU 0").queue("graphics");
     let recording = Recording::start();
     drop(trace_gpu_stage!(queue, "render", "dropped"));
     let late = trace_gpu_stage!(queue, "render", "late");
-    let (report, mut trace) = recording.finish();
-    assert_eq!((report.events_lost, trace.count("gpu_slice")), (2, 0));
+    let (report, trace) = recording.finish();
+    assert_eq!((report.events_lost, trace.stages.len()), (2, 0));
 
     let recording = Recording::start();
     late.finish(ticks()..ticks()).unwrap();
     trace_gpu_stage!(queue, "render", "fresh").finish(ticks()..ticks()).unwrap();
-    let (report, mut trace) = recording.finish();
+    let (report, trace) = recording.finish();
     assert_eq!(report.events_lost, 0);
-    assert_eq!(trace.lines("select name from gpu_slice"), ["fresh"]);
+    assert_eq!(names(&trace), ["fresh"]);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_better_alignment_does_not_make_neighbours_overlap() {
     let recording = Recording::start();
     let (gpu, now) = (GpuTimeline::new("GPU 0", 1.0), Timestamp::now());
@@ -154,10 +183,10 @@ fn a_better_alignment_does_not_make_neighbours_overlap() {
     // The middle of what is known moves back by 50 µs.
     gpu.sync(SHIFT, now..after(300)).unwrap();
     queue.stage_at("render", "second", SHIFT + 2000..SHIFT + 3000, now..after(900)).unwrap();
-    let (_, mut trace) = recording.finish();
+    let (_, trace) = recording.finish();
 
-    let [first, second] = &stages(&mut trace)[..] else { panic!("not two stages") };
+    let [first, second] = &stages(&trace)[..] else { panic!("not two stages") };
     assert_eq!((&*second.name, second.start), ("second", first.end));
-    let stated = counter(&mut trace, "GPU alignment error");
+    let stated = counter(&trace, "GPU alignment error");
     assert!(matches!(stated[..], [(at, bound)] if at == first.start && bound >= first.bound));
 }

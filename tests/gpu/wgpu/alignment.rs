@@ -7,7 +7,7 @@ use super::rig::{Rig, Witness};
 use crate::rows::{Recording, stages};
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn every_stage_is_within_the_bound_that_it_states() {
     let (recording, rig) = (Recording::start(), Rig::with_known_clock());
     let mut witness = Witness::new(&rig);
@@ -21,9 +21,9 @@ fn every_stage_is_within_the_bound_that_it_states() {
     }
     rig.gpu.flush();
     let starts = witness.starts(&rig);
-    let (_, mut trace) = recording.finish();
+    let (_, trace) = recording.finish();
 
-    let stages = stages(&mut trace);
+    let stages = stages(&trace);
     assert_eq!(stages.len(), 90);
     for (stage, (earliest, latest)) in stages.iter().zip(starts) {
         let allowed = earliest - stage.bound..=latest + stage.bound;

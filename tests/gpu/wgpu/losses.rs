@@ -11,8 +11,11 @@ use crate::rows::Recording;
 const SLOTS: u64 = 8192;
 const SLOTS_PER_SET: u64 = 256;
 
-fn names(trace: &mut solco_test_support::Trace) -> Vec<String> {
-    trace.lines("select name, count(*) as stages from gpu_slice group by 1 order by 1")
+/// How many stages have each name, as sorted `name|count`.
+fn names(trace: &solco_test_support::Decoded) -> Vec<String> {
+    let mut names = crate::rows::names(trace);
+    names.sort();
+    names.chunk_by(String::eq).map(|same| format!("{}|{}", same[0], same.len())).collect()
 }
 
 /// One encoder with `count` timers for empty scopes.
@@ -25,7 +28,7 @@ fn many(rig: &Rig, name: &str, count: u64) {
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn encoders_that_are_never_submitted_give_their_slots_back() {
     let (recording, rig) = (Recording::start(), Rig::new());
     for index in 0..3000 {
@@ -37,12 +40,12 @@ fn encoders_that_are_never_submitted_give_their_slots_back() {
     rig.submit(rig.timed("kept", 1));
     rig.gpu.flush();
     assert_eq!(rig.objects().0, 1);
-    let (report, mut trace) = recording.finish();
-    assert_eq!((report.events_lost, names(&mut trace)), (3000, vec!["kept|1".into()]));
+    let (report, trace) = recording.finish();
+    assert_eq!((report.events_lost, names(&trace)), (3000, vec!["kept|1".into()]));
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn timers_that_reach_no_pass_show_nothing_even_in_reused_slots() {
     let (recording, rig) = (Recording::start(), Rig::new());
     let misuse = || {
@@ -63,12 +66,12 @@ fn timers_that_reach_no_pass_show_nothing_even_in_reused_slots() {
     (0..5).for_each(|_| misuse());
     assert_eq!(rig.objects().0, 1, "the slots were to be reused");
 
-    let (report, mut trace) = recording.finish();
-    assert_eq!((report.events_lost, names(&mut trace)), (6 * 31, vec!["written|256".into()]));
+    let (report, trace) = recording.finish();
+    assert_eq!((report.events_lost, names(&trace)), (6 * 31, vec!["written|256".into()]));
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn passes_beyond_the_slots_are_lost_until_the_slots_are_read() {
     let (recording, rig) = (Recording::start(), Rig::new());
     let buffers = rig.objects().1;
@@ -83,13 +86,13 @@ fn passes_beyond_the_slots_are_lost_until_the_slots_are_read() {
     }
     assert_eq!(rig.objects(), (32, buffers + 2));
 
-    let (report, mut trace) = recording.finish();
+    let (report, trace) = recording.finish();
     assert_eq!(report.events_lost, 600);
-    assert_eq!(names(&mut trace), ["afterwards|100", "at once|8192"]);
+    assert_eq!(names(&trace), ["afterwards|100", "at once|8192"]);
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn passes_in_flight_are_lost_to_their_session_and_stay_out_of_the_next() {
     let (recording, rig) = (Recording::start(), Rig::new());
     rig.run(rig.timed("read", 1));
@@ -97,19 +100,19 @@ fn passes_in_flight_are_lost_to_their_session_and_stay_out_of_the_next() {
     rig.run(rig.timed("completed", 1));
     rig.submit(rig.timed("running", 200));
     let recorded = rig.timed("recorded", 1);
-    let (report, mut trace) = recording.finish();
-    assert_eq!((report.events_lost, names(&mut trace)), (3, vec!["read|1".into()]));
+    let (report, trace) = recording.finish();
+    assert_eq!((report.events_lost, names(&trace)), (3, vec!["read|1".into()]));
 
     let recording = Recording::start();
     rig.submit(recorded);
     rig.submit(rig.timed("next", 1));
     rig.gpu.flush();
-    let (report, mut trace) = recording.finish();
-    assert_eq!((report.events_lost, names(&mut trace)), (0, vec!["next|1".into()]));
+    let (report, trace) = recording.finish();
+    assert_eq!((report.events_lost, names(&trace)), (0, vec!["next|1".into()]));
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn a_dropped_tracer_frees_its_objects_and_counts_its_passes() {
     let (recording, mut rig) = (Recording::start(), Rig::new());
     let objects = rig.objects();
@@ -119,12 +122,12 @@ fn a_dropped_tracer_frees_its_objects_and_counts_its_passes() {
     rig.gpu = super::api::GpuTracer::new(&rig.device, &rig.queue);
     rig.run(recorded);
     assert_eq!(rig.objects(), objects);
-    let (report, mut trace) = recording.finish();
-    assert_eq!((report.events_lost, trace.count("gpu_slice")), (2, 0));
+    let (report, trace) = recording.finish();
+    assert_eq!((report.events_lost, trace.stages.len()), (2, 0));
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn a_lost_device_stops_the_tracer_whatever_it_was_doing() {
     let recording = Recording::start();
     let mut issued = 0;
@@ -157,14 +160,14 @@ fn a_lost_device_stops_the_tracer_whatever_it_was_doing() {
         rig.gpu.flush();
         assert_eq!(rig.gpu.status(), GpuStatus::DeviceLost, "at step {progress}");
     }
-    let (report, mut trace) = recording.finish();
-    assert_eq!(trace.count("gpu_slice where name = 'read'"), 4);
-    assert_eq!(trace.count("gpu_slice where name = 'too late'"), 0);
-    assert_eq!(trace.count("gpu_slice") + report.events_lost, issued);
+    let (report, trace) = recording.finish();
+    let count = |name| trace.stages.iter().filter(|it| it.name == name).count();
+    assert_eq!((count("read"), count("too late")), (4, 0));
+    assert_eq!(trace.stages.len() as u64 + report.events_lost, issued);
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn the_applications_own_errors_and_panics_reach_it_and_stop_nothing() {
     let (recording, rig) = (Recording::start(), Rig::new());
     let errors = rig.device.push_error_scope(super::wgpu::ErrorFilter::Validation);
@@ -174,10 +177,10 @@ fn the_applications_own_errors_and_panics_reach_it_and_stop_nothing() {
 
     let encoder = rig.timed("valid", 100);
     encoder.on_submitted_work_done(|| panic!("in the application's callback"));
-    rig.submit(encoder);
-    assert!(catch_unwind(AssertUnwindSafe(|| rig.gpu.flush())).is_err());
+    // If this thread is held up for as long as the pass runs, `submit` already calls back.
+    assert!(catch_unwind(AssertUnwindSafe(|| (rig.submit(encoder), rig.gpu.flush()))).is_err());
     rig.gpu.flush();
     assert_eq!(rig.gpu.status(), GpuStatus::On);
-    let (report, mut trace) = recording.finish();
-    assert_eq!((report.events_lost, names(&mut trace)), (1, vec!["valid|1".into()]));
+    let (report, trace) = recording.finish();
+    assert_eq!((report.events_lost, names(&trace)), (1, vec!["valid|1".into()]));
 }

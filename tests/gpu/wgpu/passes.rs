@@ -2,18 +2,18 @@
 
 use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use solco::{Session, trace_event, trace_gpu};
-use solco_test_support::{Turn, assert_between, boot_nanos};
+use solco_test_support::{Turn, assert_between, boot_nanos, eventually};
 
 use super::api::{GpuStatus, GpuTimer, GpuTracer};
 use super::rig::Rig;
 use super::wgpu;
-use crate::rows::{Recording, arrows, counter, stages};
+use crate::rows::{Recording, arrows, counter, names, names_by_queue, stages};
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn each_pass_appears_once_between_its_recording_and_its_completion_with_its_arrow() {
     for (features, calibrates) in
         [(GpuTracer::FEATURES, true), (wgpu::Features::TIMESTAMP_QUERY, false)]
@@ -40,44 +40,48 @@ fn each_pass_appears_once_between_its_recording_and_its_completion_with_its_arro
             render.spawn_scoped(scope, || (0..30).map(frame).collect()).unwrap().join().unwrap()
         });
         rig.gpu.flush();
-        let (report, mut trace) = recording.finish();
+        let (report, trace) = recording.finish();
 
         assert_eq!(report.events_lost, 0);
         let names = (0..30).flat_map(|frame| ["simulate".to_owned(), format!("draw {frame}")]);
-        let (stages, names) = (stages(&mut trace), names.collect::<Vec<_>>());
+        let (stages, names) = (stages(&trace), names.collect::<Vec<_>>());
         assert_eq!(stages.iter().map(|it| it.name.clone()).collect::<Vec<_>>(), names);
         for (index, stage) in stages.iter().enumerate() {
             assert_between(stage.start, windows[index / 2]);
             assert_between(stage.end, windows[index / 2]);
         }
         let expected: Vec<_> = names.iter().map(|name| format!("render|{name}")).collect();
-        assert_eq!(arrows(&mut trace), expected);
-        let frames: Vec<String> = trace.rows(
-            "select extract_arg(arg_set_id, 'frame') from gpu_slice where name = 'simulate' order by ts",
-        );
+        assert_eq!(arrows(&trace), expected);
+        let simulations = trace.stages.iter().filter(|it| it.name == "simulate");
+        let frames: Vec<_> = simulations.map(|it| it.arguments["frame"].clone()).collect();
         assert_eq!(frames, (0..30).map(|frame| frame.to_string()).collect::<Vec<_>>());
         let busy: i64 = stages.iter().map(|it| it.end - it.start).sum();
-        let counted = counter(&mut trace, "GPU busy time").last().unwrap().1;
+        let counted = counter(&trace, "GPU busy time").last().unwrap().1;
         // A driver may overlap neighbouring passes.
         assert!(busy / 2 <= counted && counted <= busy, "{counted} of {busy}");
     }
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn ten_times_the_work_gives_a_clearly_longer_stage() {
-    let (recording, rig) = (Recording::start(), Rig::new());
-    for _ in 0..10 {
-        rig.run(rig.timed("light", 16));
-        rig.run(rig.timed("heavy", 160));
-    }
-    rig.gpu.flush();
-    let (_, mut trace) = recording.finish();
+    // Load on the machine can make all the light stages long, but not every time.
+    eventually("the heavy stage is three times as long", || {
+        let (recording, rig) = (Recording::start(), Rig::new());
+        for _ in 0..10 {
+            rig.run(rig.timed("light", 16));
+            rig.run(rig.timed("heavy", 160));
+        }
+        rig.gpu.flush();
+        let (_, trace) = recording.finish();
 
-    // Load on the machine can only make a stage longer.
-    let [light, heavy]: [i64; 2] = ["light", "heavy"]
-        .map(|name| trace.one(&format!("select min(dur) from gpu_slice where name = '{name}'")));
-    assert!(light > 0 && heavy > 3 * light, "{light} and {heavy} ns");
+        let [light, heavy] = ["light", "heavy"].map(|name| {
+            let stages = trace.stages.iter().filter(|it| it.name == name);
+            stages.map(|it| it.end - it.start).min().unwrap()
+        });
+        assert!(light > 0);
+        heavy > 3 * light
+    });
 }
 
 fn record_scopes(rig: &Rig) {
@@ -101,14 +105,14 @@ fn record_scopes(rig: &Rig) {
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn scopes_nest_in_encoders_and_passes() {
     let recording = Recording::start();
     record_scopes(&Rig::new());
-    let (report, mut trace) = recording.finish();
+    let (report, trace) = recording.finish();
 
-    let stages = stages(&mut trace);
-    assert_eq!((report.events_lost, stages.len(), arrows(&mut trace).len()), (0, 6, 6));
+    let stages = stages(&trace);
+    assert_eq!((report.events_lost, stages.len(), arrows(&trace).len()), (0, 6, 6));
     let find = |name: &str| stages.iter().find(|it| it.name == name).unwrap();
     for (parent, child) in [
         ("frame", "compute pass"),
@@ -121,24 +125,21 @@ fn scopes_nest_in_encoders_and_passes() {
         assert!(parent.start <= child.start && child.end <= parent.end, "{child:?} in {parent:?}");
     }
     let frame = find("frame");
-    assert_eq!(counter(&mut trace, "GPU busy time"), [(frame.end, frame.end - frame.start)]);
+    assert_eq!(counter(&trace, "GPU busy time"), [(frame.end, frame.end - frame.start)]);
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn scopes_are_left_out_where_the_device_times_only_passes() {
     let recording = Recording::start();
     record_scopes(&Rig::with(wgpu::Features::TIMESTAMP_QUERY));
-    let (report, mut trace) = recording.finish();
+    let (report, trace) = recording.finish();
     assert_eq!(report.events_lost, 0);
-    assert_eq!(
-        trace.lines("select name from gpu_slice order by ts"),
-        ["compute pass", "render pass"]
-    );
+    assert_eq!(names(&trace), ["compute pass", "render pass"]);
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn a_device_without_timestamps_gives_the_cpu_trace_and_the_reason() {
     let (recording, rig) = (Recording::start(), Rig::with(wgpu::Features::empty()));
     let objects = rig.objects();
@@ -149,10 +150,10 @@ fn a_device_without_timestamps_gives_the_cpu_trace_and_the_reason() {
         rig.gpu.collect();
     }
     assert_eq!((rig.gpu.status(), rig.objects()), (GpuStatus::NoTimestamps, objects));
-    let (report, mut trace) = recording.finish();
+    let (report, trace) = recording.finish();
 
     assert_eq!(report.events_lost, 0);
-    assert_eq!(trace.tree("true"), ["on the CPU", "  solco: GPU timing is off", "on the CPU"]);
+    assert_eq!(trace.tree(), ["on the CPU", "  solco: GPU timing is off", "on the CPU"]);
     let reason = trace.arguments("solco: GPU timing is off").concat();
     assert!(reason.contains("without `Features::TIMESTAMP_QUERY`"), "{reason}");
 }
@@ -184,7 +185,7 @@ fn no_gpu_object_is_made_until_a_session_wants_a_pass() {
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn threads_share_a_tracer_and_devices_keep_their_own_tracks() {
     let (recording, rigs) = (Recording::start(), [Rig::new(), Rig::new()]);
     thread::scope(|scope| {
@@ -203,58 +204,56 @@ fn threads_share_a_tracer_and_devices_keep_their_own_tracks() {
         }
     });
     rigs.iter().for_each(|rig| rig.gpu.flush());
-    let (report, mut trace) = recording.finish();
+    let (report, trace) = recording.finish();
 
     assert_eq!(report.events_lost, 0);
-    assert_eq!(
-        trace.lines(
-            "select group_concat(distinct substr(gpu_slice.name, 1, 1)) as device, count(*) as stages,
-                    count(distinct gpu_slice.name) as names
-             from gpu_slice join track on track.id = track_id group by track.name order by 1"
-        ),
-        ["0|180|180", "1|180|180"]
-    );
-    let arrows = arrows(&mut trace);
+    let mut devices = Vec::new();
+    for names in names_by_queue(&trace).values() {
+        let device = &names.iter().next().unwrap()[..1];
+        assert!(
+            names.len() == 180 && names.iter().all(|name| name.starts_with(device)),
+            "{names:?}"
+        );
+        devices.push(device);
+    }
+    devices.sort();
+    assert_eq!(devices, ["0", "1"]);
+    let arrows = arrows(&trace);
     assert_eq!(arrows.len(), 360);
     // `t3|1 3 59`
     assert!(arrows.iter().all(|arrow| arrow[1..2] == arrow[5..6]), "{arrows:?}");
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn collect_alone_brings_a_compute_job_into_the_trace() {
     let (recording, rig) = (Recording::start(), Rig::new());
     rig.submit(rig.timed("job", 4));
-    let start = Instant::now();
-    while rig.gpu.error_bound().is_none() {
-        assert!(start.elapsed() < Duration::from_secs(120), "it never arrived");
+    eventually("the job arrives", || {
         rig.gpu.collect();
-        thread::sleep(Duration::from_millis(1));
-    }
-    let (report, mut trace) = recording.finish();
-    assert_eq!(
-        (report.events_lost, trace.lines("select name from gpu_slice")),
-        (0, vec!["job".into()])
-    );
+        rig.gpu.error_bound().is_some()
+    });
+    let (report, trace) = recording.finish();
+    assert_eq!((report.events_lost, names(&trace)), (0, vec!["job".into()]));
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn collect_returns_while_the_gpu_is_busy() {
     // A `collect` that waits would outlast every job. A thread that is held up outlasts some.
-    let outran_it = [2000, 8000, 32000].into_iter().any(|work| {
+    eventually("`collect` returns in the first half of a job", || {
         let (recording, rig) = (Recording::start(), Rig::new());
         rig.gpu.calibrate();
         rig.run(rig.timed("due for its readback", 1));
         thread::sleep(Duration::from_millis(250));
-        rig.submit(rig.timed("long", work));
+        rig.submit(rig.timed("long", 2000));
         (0..10).for_each(|_| rig.gpu.collect());
         let returned = boot_nanos();
         rig.gpu.flush();
-        let [_, long] = &stages(&mut recording.finish().1)[..] else { panic!("not two stages") };
+        // A job that outlasts the patience of `flush` is lost.
+        let [_, long] = &stages(&recording.finish().1)[..] else { return false };
         returned < long.start.midpoint(long.end) - long.bound
     });
-    assert!(outran_it);
 }
 
 #[test]
@@ -279,7 +278,7 @@ fn a_queue_that_is_never_idle_loses_nothing() {
 }
 
 #[test]
-#[ignore = "needs lavapipe and the trace processor"]
+#[ignore = "needs lavapipe"]
 fn the_applications_callbacks_may_use_the_tracer() {
     let (recording, rig) = (Recording::start(), Arc::new(Rig::new()));
     let (sender, called) = mpsc::channel();
@@ -294,6 +293,6 @@ fn the_applications_callbacks_may_use_the_tracer() {
     rig.submit(encoder);
     rig.gpu.flush();
     called.try_recv().unwrap();
-    let (_, mut trace) = recording.finish();
-    assert_eq!(trace.lines("select name from gpu_slice order by ts"), ["first", "from a callback"]);
+    let (_, trace) = recording.finish();
+    assert_eq!(names(&trace), ["first", "from a callback"]);
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
-use solco_test_support::{Trace, assert_between, boot_nanos, rounds};
+use solco_test_support::{Decoded, assert_between, boot_nanos, eventually, rounds};
 use tempfile::tempdir;
 
 fn endings(trace: impl AsRef<Path>, ending: &str) -> Command {
@@ -19,51 +19,47 @@ fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into_owned()
 }
 
-const COUNTS: &str = "select name, depth, dur < 0, count(*) from slice group by 1, 2, 3 order by 1";
-
 #[test]
-#[ignore = "needs the trace processor"]
 fn every_ending_leaves_a_complete_file() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("trace");
-    for (ending, status, unfinished) in [
-        ("return", 0, 0),
-        ("exit", 3, 1),
-        ("exit-on-thread", 3, 1),
-        ("panic", 101, 0),
-        ("forget", 0, 0),
+    for (ending, status, outer) in [
+        ("return", 0, "open"),
+        ("exit", 3, "open…"),
+        ("exit-on-thread", 3, "open…"),
+        ("panic", 101, "open"),
+        ("forget", 0, "open"),
     ] {
         let output = endings(&path, ending).output().unwrap();
         assert_eq!(output.status.code(), Some(status), "{ending}");
         assert!(!stderr(&output).contains("solco:"), "{}", stderr(&output));
-        let expected = [&format!("open|0|{unfinished}|1"), "thread|0|0|1", "work|1|0|1000"];
-        assert_eq!(Trace::load(&path).lines(COUNTS), expected, "{ending}");
+        let expected = [&["thread", outer][..], &["  work"; 1000]].concat();
+        assert_eq!(Decoded::load(&path).tree(), expected, "{ending}");
     }
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn sigkill_costs_at_most_the_last_100_ms() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("trace");
-    let missing_nanos = |_| {
+    let is_recent = || {
         let mut child = endings(&path, "tick").stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
         lines.nth(300);
         child.kill().unwrap();
         child.wait().unwrap();
         let killed = boot_nanos();
-        let mut trace = Trace::load(&path);
-        assert_eq!(trace.tree("name = 'open'"), ["open…"]);
-        lines.last().map_or(killed, |line| line.parse().unwrap())
-            - trace.one::<i64>("select max(ts) from slice")
+        let last_recorded = lines.last().map_or(killed, |line| line.parse().unwrap());
+        let trace = Decoded::load_excerpt(&path);
+        let Some(last_kept) = trace.named("tick").pop() else { return false };
+        assert_eq!(trace.tree_where(|it| it.name == "open"), ["open…"]);
+        last_recorded - last_kept.start <= 100_000_000
     };
     // A loaded machine can keep the drain off the processor for longer, but not every time.
-    assert!((0..3).map(missing_nanos).any(|nanos| nanos <= 100_000_000));
+    eventually("a killed program's trace is that recent", is_recent);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn times_stay_true_on_either_clock_and_through_a_stop() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("trace");
@@ -85,13 +81,15 @@ fn times_stay_true_on_either_clock_and_through_a_stop() {
                 0
             }));
         }
-        readings.extend(times.by_ref().take(500));
-        child.kill().unwrap();
-        child.wait().unwrap();
+        let resumed = boot_nanos();
+        while readings[readings.len() - 100] < resumed {
+            readings.push(times.next().unwrap());
+        }
+        drop(times);
+        assert!(child.wait().unwrap().success());
 
-        let ticks: Vec<i64> =
-            Trace::load(&path).rows("select ts from slice where name = 'tick' order by ts");
-        assert!(ticks.len() > 200);
+        let ticks: Vec<_> = Decoded::load(&path).named("tick").iter().map(|it| it.start).collect();
+        assert!(ticks.len() >= readings.len());
         // Each tick comes just before a reading, and a millisecond after the one before.
         for (tick, pair) in ticks[1..].iter().zip(readings.windows(2)) {
             assert_between(*tick, (pair[0] + 1_000_000, pair[1]));
@@ -100,7 +98,6 @@ fn times_stay_true_on_either_clock_and_through_a_stop() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn the_environment_is_read_as_people_type_it() {
     let folder = tempdir().unwrap();
     for size in ["64M", "64MiB", " 64 mb ", "4096", "0.5m"] {
@@ -116,8 +113,9 @@ fn the_environment_is_read_as_people_type_it() {
         assert!(child.wait_with_output().unwrap().status.success(), "{size}");
         assert!(path.exists());
         if size == "64M" {
-            let query = "select name, extract_arg(arg_set_id, 'source.function_name') from slice";
-            assert_eq!(Trace::load(path).lines(query), ["thread|endings"]);
+            let trace = Decoded::load(path);
+            assert_eq!(trace.tree(), ["thread"]);
+            assert_eq!(trace.one("thread").source.as_ref().unwrap().function, "endings");
         }
     }
 }

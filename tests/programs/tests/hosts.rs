@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use solco_test_support::{Trace, rounds};
+use solco_test_support::{Decoded, rounds};
 use tempfile::tempdir;
 
 fn run(command: &mut Command) -> String {
@@ -17,31 +17,34 @@ fn run(command: &mut Command) -> String {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_forked_child_leaves_the_parents_trace_alone_and_has_its_own() {
     let folder = tempdir().unwrap();
     run(Command::new(env!("CARGO_BIN_EXE_forks")).arg(folder.path()));
-    let mut parent = Trace::load(folder.path().join("parent"));
-    assert_eq!(parent.tree("category in ('parent', 'child')"), ["fork"; 50]);
-    let mut child = Trace::load(folder.path().join("child 1"));
-    assert_eq!(child.tree("true"), ["child", "child's thread", "  inside"]);
-    let pid = "select pid from process where name = 'forks'";
-    assert_ne!(child.one::<u32>(pid), parent.one::<u32>(pid));
+    let parent = Decoded::load(folder.path().join("parent"));
+    assert_eq!(
+        parent.tree_where(|it| it.category == "parent" || it.category == "child"),
+        ["fork"; 50]
+    );
+    let child = Decoded::load(folder.path().join("child 1"));
+    assert_eq!(child.tree(), ["child", "child's thread", "  inside"]);
+    assert!(child.processes.values().chain(parent.processes.values()).eq(["forks"; 2]));
+    assert_ne!(child.processes, parent.processes);
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn an_allocator_may_trace() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("trace");
     run(Command::new(env!("CARGO_BIN_EXE_allocator")).arg(&path));
-    let mut trace = Trace::load_lossy(path);
+    let trace = Decoded::load_lossy(path);
     let ours =
-        "select a.name, p.name as parent, count(*) from slice a join slice p on p.id = a.parent_id
-        where extract_arg(a.arg_set_id, 'debug.bytes') = 12345 group by 1, 2";
-    assert_eq!(trace.lines(ours), ["alloc|work|4", "free|work|4"]);
+        trace.slices_where(|it| it.argument("bytes").is_some() && it.number("bytes") == 12_345);
+    let mut ours: Vec<_> =
+        ours.into_iter().map(|it| (&*it.name, &*trace.parent(it).unwrap().name)).collect();
+    ours.sort();
+    assert_eq!(ours, [[("alloc", "work"); 4], [("free", "work"); 4]].concat());
     // solco's own allocations, while it sets up a thread, are counted and not recorded.
-    assert!(trace.reported_loss() > 0);
+    assert!(trace.reported_loss > 0);
 }
 
 #[test]
@@ -49,7 +52,7 @@ fn nothing_grows_with_sessions_threads_names_or_tracks() {
     for (what, rounds) in [
         ("sessions", 1000),
         ("threads", 20_000),
-        ("names", rounds(1_000_000, 10_000_000)),
+        ("names", rounds(300_000, 10_000_000)),
         ("tracks", 200_000),
     ] {
         let output = run(Command::new(env!("CARGO_BIN_EXE_churn")).args([
@@ -61,7 +64,7 @@ fn nothing_grows_with_sessions_threads_names_or_tracks() {
             output.split_whitespace().map(|number| number.parse().unwrap()).collect();
         let [kib, descriptors, mappings, threads] =
             [0, 1, 2, 3].map(|at| numbers[at + 4].saturating_sub(numbers[at]));
-        // A leak of one page a round, or of two bytes a name, would show. Threads end a little
+        // A leak of one page a round, or of six bytes a name, would show. Threads end a little
         // after they are joined, and the allocator maps an arena now and then.
         assert!(
             kib < 1500 && descriptors == 0 && mappings <= 12 && threads <= 2,

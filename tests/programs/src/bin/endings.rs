@@ -1,5 +1,6 @@
 //! Records into the session of the environment, and then ends as its argument says.
 
+use std::io::Write;
 use std::time::Duration;
 
 use solco::prelude::*;
@@ -17,12 +18,14 @@ fn main() -> Result<(), solco::Error> {
         "exit-on-thread" => drop(std::thread::spawn(|| std::process::exit(3)).join()),
         "panic" => panic!("on purpose"),
         "forget" => std::mem::forget(session),
-        // Bounded, in case the test dies before it can kill this.
-        "tick" => (0..30_000).for_each(|_| {
+        // Until the test closes the pipe.
+        "tick" => loop {
             trace_instant!("main", "tick");
-            println!("{}", boot_nanos());
+            if writeln!(std::io::stdout(), "{}", boot_nanos()).is_err() {
+                break;
+            }
             std::thread::sleep(Duration::from_millis(1));
-        }),
+        },
         _ => {}
     }
     Ok(())

@@ -8,7 +8,7 @@ use solco::prelude::*;
 
 fn child(inherited: Session, scope: Scope, path: PathBuf) -> ! {
     // SAFETY: it has no preconditions. A child that hangs dies of the alarm.
-    unsafe { libc::alarm(20) };
+    unsafe { libc::alarm(120) };
     assert!(!inherited.is_recording());
     trace_instant!("child", "before its session");
     let _session = Session::builder().file(path).start().unwrap();

@@ -1,6 +1,6 @@
 //! Keeps the decoder honest: everything that it reads must equal the real trace processor's rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
 
 use super::{Decoded, Slice, Value};
@@ -97,14 +97,25 @@ impl Decoded {
             tracks.into_iter().map(|it| (it.0, (it.1, it.2, it.3, it.4))).collect();
         let ids: Vec<u64> =
             processor.rows("select track_id from numbered join slice using (id) order by n");
+        // Of two threads with one tid, the viewer may leave one without its name.
+        let mut uuids = HashMap::<i64, HashSet<u64>>::new();
+        for slice in self.slices.iter().filter(|it| it.is_on_thread()) {
+            uuids.entry(slice.thread().tid).or_default().insert(slice.track.uuid);
+        }
+        let comparable = |mut row: Row| {
+            if row.2.is_some_and(|tid| uuids.get(&tid).is_some_and(|it| it.len() > 1)) {
+                row.3.clear();
+            }
+            row
+        };
         let row = |slice: &Slice| -> Row {
             let (track, thread) = (&slice.track, slice.track.thread.as_ref());
             let parent = track.parent.as_ref().map(|it| it.name.clone()).unwrap_or_default();
             let thread_name = thread.map(|it| it.name.clone()).unwrap_or_default();
             (track.name.clone(), parent, thread.map(|it| it.tid), thread_name)
         };
-        let theirs = ids.iter().map(|id| tracks[id].clone()).collect();
-        assert_same("the tracks of slices", self.slices.iter().map(row), theirs);
+        let theirs = ids.iter().map(|id| comparable(tracks[id].clone())).collect();
+        assert_same("the tracks of slices", self.slices.iter().map(row).map(comparable), theirs);
 
         let pids: Vec<u32> = processor.rows("select pid from process");
         assert!(self.processes.keys().all(|pid| pids.contains(pid)), "{pids:?}");

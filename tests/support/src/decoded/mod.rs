@@ -7,6 +7,8 @@
 mod agreement;
 mod packets;
 mod proto;
+#[cfg(test)]
+mod refusals;
 mod rows;
 mod sequence;
 mod timeline;
@@ -48,7 +50,7 @@ pub struct Decoded {
     pub flows: Vec<(usize, usize)>,
     /// The names of the processes, by pid.
     pub processes: BTreeMap<u32, String>,
-    /// The session's metadata.
+    /// The session's metadata. As in the viewer, the keys of a second session start with `2-`.
     pub metadata: BTreeMap<String, String>,
     /// The number of events that the viewer's warning says were lost.
     pub reported_loss: u64,

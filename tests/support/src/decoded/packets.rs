@@ -22,6 +22,7 @@ pub fn decode(bytes: &[u8], allowed: Allowed) -> Decoded {
         events: Vec::new(),
         last_global_snapshot: 0,
         has_extensions: false,
+        metadata_bundles: 0,
         queue_names: HashMap::new(),
         trace: Decoded::default(),
     };
@@ -41,6 +42,7 @@ struct Reader {
     events: Vec<Event>,
     last_global_snapshot: u64,
     has_extensions: bool,
+    metadata_bundles: u32,
     /// The viewer tells GPU queues apart by 32 bits of their iids, even across sequences.
     queue_names: HashMap<u32, String>,
     trace: Decoded,
@@ -115,7 +117,15 @@ impl Reader {
             self.descriptors.add(descriptor);
         }
         if let Some(bundle) = packet.chrome_events {
-            self.trace.metadata.extend(bundle.entries.into_iter().map(|it| (it.name, it.value)));
+            self.metadata_bundles += 1;
+            let prefix = match self.metadata_bundles {
+                1 => String::new(),
+                number => format!("{number}-"),
+            };
+            let entries = bundle.entries.into_iter();
+            self.trace
+                .metadata
+                .extend(entries.map(|it| (format!("{prefix}{}", it.name), it.value)));
         }
         if let Some(stats) = &packet.trace_stats {
             self.read_stats(stats);

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
 
-use solco_test_support::{Trace, rounds};
+use solco_test_support::{Decoded, eventually, rounds};
 use tempfile::tempdir;
 
 use crate::{Running, snapshot, subject, text};
@@ -17,33 +17,33 @@ fn acknowledged(path: &Path) -> Vec<u64> {
 /// Asserts that each thread's steps are whole, in order and nested, and reach `acknowledged`.
 /// Returns how many there are.
 fn assert_unbroken(trace: &Path, acknowledged: &[u64], context: &str) -> u64 {
-    let mut trace = Trace::load(trace);
-    let rows: Vec<(String, u64, u64, u64, u64, u64)> = trace.rows(
-        "select thread, count(*), min(n), max(n), sum(n != previous + 1 or depth != 1 or sum != printf('%x', n)) is true, sum(dur < 0)
-         from (select *, lag(n) over (partition by thread order by ts, id) as previous from (
-             select thread.name as thread, slice.id, ts, dur, depth,
-                    extract_arg(slice.arg_set_id, 'debug.n') as n, extract_arg(slice.arg_set_id, 'debug.check') as sum
-             from slice join thread_track t on t.id = track_id join thread using (utid) where slice.name = 'step'))
-         group by thread",
-    );
-    for (thread, count, first, last, wrong, unfinished) in &rows {
-        let context =
-            format!("{context}, thread {thread}: {rows:?}, acknowledged {acknowledged:?}");
-        assert!(*wrong == 0 && *unfinished <= 1 && last - first + 1 == *count, "{context}");
-        assert!(*last >= acknowledged[thread.parse::<usize>().unwrap()], "{context}");
+    let trace = Decoded::load(trace);
+    let context = format!("{context}, acknowledged {acknowledged:?}");
+    let mut steps = trace.named("step");
+    steps.sort_by_key(|it| &it.thread().name);
+    for steps in steps.chunk_by(|a, b| a.thread() == b.thread()) {
+        let (thread, last) = (&steps[0].thread().name, steps[steps.len() - 1].number("n"));
+        for (step, n) in steps.iter().zip(steps[0].number("n")..) {
+            let found = (step.number("n"), step.text("check"), step.depth);
+            assert_eq!(found, (n, &*format!("{n:x}"), 1), "{context}, thread {thread}");
+            assert!(step.is_finished() || n == last, "{context}, thread {thread}, step {n}");
+        }
+        assert!(
+            last >= acknowledged[thread.parse::<usize>().unwrap()],
+            "{context}, thread {thread} ends at {last}"
+        );
     }
     // A thread that was starved for a whole lap of the buffer has no steps left, but is there.
     let started = acknowledged.iter().filter(|count| **count != 0).count() as u64;
     assert!(
-        trace.count("slice where name = 'life' and dur < 0 and depth = 0") >= started,
+        trace.count(|it| it.name == "life" && !it.is_finished() && it.depth == 0) >= started,
         "{context}"
     );
-    assert!(started == 0 || !rows.is_empty(), "{context}");
-    rows.iter().map(|row| row.1).sum()
+    assert!(started == 0 || !steps.is_empty(), "{context}");
+    steps.len() as u64
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn sigkill_abort_and_segfault_at_random_moments() {
     let mut total = 0;
     for seed in 0..rounds(9, 200) {
@@ -58,6 +58,10 @@ fn sigkill_abort_and_segfault_at_random_moments() {
         let mut command = subject(&buffer, ["256K", "1M", "2M"][random.usize(0..3)]);
         let (mut child, _) =
             Running::start(command.arg("count").arg(&counts).args([death, &micros.to_string()]));
+        if seed == 0 {
+            // The others may die before their first step.
+            eventually("a step is recorded", || acknowledged(&counts) != [0; 3]);
+        }
         if signal == libc::SIGKILL {
             std::thread::sleep(Duration::from_micros(micros));
             child.signal(signal);
@@ -70,7 +74,6 @@ fn sigkill_abort_and_segfault_at_random_moments() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn snapshots_of_a_process_that_runs_flat_out_or_is_stopped() {
     let folder = tempdir().unwrap();
     let (buffer, counts) = (folder.path().join("buffer"), folder.path().join("counts"));
@@ -78,7 +81,9 @@ fn snapshots_of_a_process_that_runs_flat_out_or_is_stopped() {
     let (child, _) =
         Running::start(subject(&buffer, "1M").arg("count").arg(&counts).args(["wait", "0"]));
     for round in 0..rounds(8, 200) {
-        std::thread::sleep(Duration::from_millis(20));
+        let steps = || acknowledged(&counts).iter().sum::<u64>();
+        let wanted = steps() + 5000;
+        eventually("the threads get on", || steps() >= wanted);
         if round % 4 == 3 {
             child.signal(libc::SIGSTOP);
         }

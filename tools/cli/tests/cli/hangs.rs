@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use solco_test_support::{Trace, assert_between, boot_nanos};
+use solco_test_support::{Decoded, Trace, assert_between, boot_nanos};
 use tempfile::tempdir;
 
 use crate::{Running, fixture, snapshot, stdout, subject};
@@ -22,7 +22,7 @@ fn outline(buffer: &Path) -> Vec<String> {
     output.lines().skip(1).filter(|line| !line.is_empty()).map(without_time).map(trim).collect()
 }
 
-fn assert_hang_shows(buffer: &Path, trace: &Path) -> Trace {
+fn assert_hang_shows(buffer: &Path, trace: &Path) -> Decoded {
     let expected = [
         "thread blocked\\u{7}",
         "serve",
@@ -35,25 +35,25 @@ fn assert_hang_shows(buffer: &Path, trace: &Path) -> Trace {
         "    await reply",
     ];
     assert_eq!(outline(buffer), expected);
-    let mut trace = Trace::load(trace);
-    assert_eq!(trace.tree("dur < 0"), OPEN);
+    let trace = Decoded::load(trace);
+    assert_eq!(trace.tree_where(|it| !it.is_finished()), OPEN);
     assert!(trace.arguments("request").contains(&"id=7".to_owned()));
     assert_eq!(trace.arguments("newest"), ["list[0]=1", "list[1]=2"]);
     // Proof that the begins were overwritten: so was what followed them.
-    assert_eq!(trace.count("slice where name glob 'poll *'"), 0);
-    assert!(trace.count("slice where name = 'filler' and depth = 0 and dur >= 0") > 1000);
+    assert_eq!(trace.count(|it| it.name.starts_with("poll ")), 0);
+    assert!(trace.count(|it| it.name == "filler" && it.depth == 0 && it.is_finished()) > 1000);
     trace
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_blocked_thread_and_task_keep_their_true_starts() {
     let folder = tempdir().unwrap();
     let (buffer, before) = (folder.path().join("buffer"), boot_nanos());
     let (child, line) = Running::start(subject(&buffer, "256 KiB").args(["hang", "300000"]));
-    let mut trace = assert_hang_shows(&buffer, &snapshot(&buffer));
-    let oldest_filler: i64 = trace.one("select min(ts) from slice where name = 'filler'");
-    let starts: Vec<i64> = trace.rows("select ts from slice where dur < 0 order by ts");
+    let trace = assert_hang_shows(&buffer, &snapshot(&buffer));
+    let oldest_filler = trace.named("filler")[0].start;
+    let starts: Vec<_> =
+        trace.slices_where(|it| !it.is_finished()).iter().map(|it| it.start).collect();
     starts.iter().for_each(|start| assert_between(*start, (before, oldest_filler - 1_000_000)));
 
     std::thread::sleep(std::time::Duration::from_secs(1));
@@ -76,14 +76,19 @@ fn a_blocked_thread_and_task_keep_their_true_starts() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn a_buffer_of_format_version_1_still_opens() {
     let folder = tempdir().unwrap();
     let trace = folder.path().join("trace");
     stdout(&[&"snapshot", &fixture(), &"-o", &trace]);
-    let mut trace = assert_hang_shows(fixture(), &trace);
-    assert_eq!(
-        trace.lines("select str_value from metadata where name = 'cr-solco.version'"),
-        ["0.1.0"]
-    );
+    let trace = assert_hang_shows(fixture(), &trace);
+    assert_eq!(trace.metadata["solco.version"], "0.1.0");
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn the_viewer_shows_a_buffer_of_format_version_1_as_the_decoder_says() {
+    let folder = tempdir().unwrap();
+    let trace = folder.path().join("trace");
+    stdout(&[&"snapshot", &fixture(), &"-o", &trace]);
+    Decoded::load(&trace).assert_agrees_with(&mut Trace::load(&trace));
 }

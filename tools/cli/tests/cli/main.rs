@@ -1,4 +1,4 @@
-//! Runs the command on real processes, and asserts on what the trace processor makes of the result.
+//! Runs the command on real processes, and asserts on the traces that it writes.
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 

@@ -1,12 +1,11 @@
 //! `solco record`.
 
-use solco_test_support::Trace;
+use solco_test_support::Decoded;
 use tempfile::tempdir;
 
 use crate::{Running, assert_fails, run, solco, subject_path, text};
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn one_trace_with_children_however_the_program_ends() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("trace");
@@ -27,13 +26,10 @@ fn one_trace_with_children_however_the_program_ends() {
         signal.into_iter().for_each(|signal| running.signal(signal));
         assert_eq!(running.status().code(), Some(status));
 
-        let mut trace = Trace::load(&path);
-        assert_eq!(trace.tree("true"), ["parent…", "  send", "child"], "{death}");
-        assert_eq!(trace.count("process where name = 'subject'"), 2);
-        assert_eq!(
-            trace.lines("select name from flow join slice on slice.id = slice_in"),
-            ["child"]
-        );
+        let trace = Decoded::load(&path);
+        assert_eq!(trace.tree(), ["parent…", "  send", "child"], "{death}");
+        assert!(trace.processes.values().eq(["subject"; 2]));
+        assert_eq!(trace.arrows(), ["send -> child"]);
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     }
 }

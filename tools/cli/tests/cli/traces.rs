@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::Value;
 use solco::SessionBuilder;
 use solco::prelude::*;
-use solco_test_support::{Trace, Turn, spin};
+use solco_test_support::{Decoded, Trace, Turn, spin};
 
 use crate::{Running, assert_fails, run, solco, stdout, text};
 
@@ -41,13 +41,16 @@ fn summary(path: &Path) -> Value {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
-fn summary_agrees_with_the_trace_processor() {
+fn summary_agrees_with_the_decoder() {
     let turn = Turn::take();
     let path = turn.path("trace");
     for compress in [false, true] {
         record(Session::builder().file(&path).compress(compress), workload);
-        let (summary, mut trace) = (summary(&path), Trace::load(&path));
+        let (summary, trace) = (summary(&path), Decoded::load(&path));
+        let mut inside = vec![0; trace.slices.len()];
+        for slice in &trace.slices {
+            slice.parent.into_iter().for_each(|parent| inside[parent] += slice.duration());
+        }
         let rows = summary["slices"].as_array().unwrap();
         assert_eq!(rows.len(), 10, "{summary:#}");
         for row in rows {
@@ -55,18 +58,34 @@ fn summary_agrees_with_the_trace_processor() {
                 (row["name"].as_str().unwrap().trim_start_matches("GPU: "), |key: &str| {
                     row[key].as_u64().unwrap()
                 });
-            let totals: (u64, u64, u64, u64, u64) = trace.one(&format!(
-                "select sum(dur >= 0), sum(dur < 0), sum(max(dur, 0)), max(dur), sum(max(dur, 0) - coalesce(inside, 0)) from slice
-                 left join (select parent_id as id, sum(dur) as inside from slice group by 1) using (id) where name = '{name}'"
-            ));
+            // Each one's duration, and the part of it outside its children.
+            let stages = trace
+                .stages
+                .iter()
+                .filter(|it| it.name == name)
+                .map(|it| (it.end - it.start, it.end - it.start));
+            let slices = trace
+                .slices
+                .iter()
+                .zip(&inside)
+                .filter(|(it, _)| it.name == name && it.is_finished());
+            let times =
+                slices.map(|(it, inside)| (it.duration(), it.duration() - inside)).chain(stages);
+            let (mut durations, own): (Vec<_>, Vec<_>) =
+                times.map(|(all, own)| (all as u64, own as u64)).unzip();
+            durations.sort();
+            let unfinished = trace.count(|it| it.name == name && !it.is_finished());
             assert_eq!(
                 ["count", "unfinished", "total_ns", "max_ns", "self_ns"].map(number),
-                <[u64; 5]>::from(totals),
+                [
+                    durations.len() as u64,
+                    unfinished,
+                    durations.iter().sum(),
+                    *durations.last().unwrap(),
+                    own.iter().sum()
+                ],
                 "{name}"
             );
-            let durations: Vec<u64> = trace.rows(&format!(
-                "select dur from slice where name = '{name}' and dur >= 0 order by dur"
-            ));
             for percent in [50, 90, 99] {
                 let exact = durations[(durations.len() * percent).div_ceil(100) - 1];
                 assert!(
@@ -86,7 +105,6 @@ fn summary_agrees_with_the_trace_processor() {
 }
 
 #[test]
-#[ignore = "needs the trace processor"]
 fn merge_keeps_every_time_and_adds_up_losses() {
     let turn = Turn::take();
     let [first, second, merged, cut] =
@@ -106,11 +124,16 @@ fn merge_keeps_every_time_and_adds_up_losses() {
     // The later one first, which goes wrong if they share a sequence id.
     stdout(&[&"merge", &second, &first, &"-o", &merged]);
     let slices = |path: &Path| {
-        Trace::load_lossy(path).lines("select ts, dur, name, depth from slice order by 1, 2, 3")
+        let trace = Decoded::load_lossy(path);
+        let slices = trace.slices.into_iter().map(|it| (it.start, it.end, it.name, it.depth));
+        let stages = trace.stages.into_iter().map(|it| (it.start, Some(it.end), it.name, 0));
+        let mut all: Vec<_> = slices.chain(stages).collect();
+        all.sort();
+        all
     };
     assert_eq!(slices(&merged), [slices(&first), slices(&second)].concat());
     assert_eq!(
-        (Trace::load_lossy(&merged).reported_loss(), summary(&merged)["events_lost"].as_u64()),
+        (Decoded::load_lossy(&merged).reported_loss, summary(&merged)["events_lost"].as_u64()),
         (5, Some(5))
     );
 
@@ -130,6 +153,16 @@ fn merge_keeps_every_time_and_adds_up_losses() {
 
 #[test]
 #[ignore = "needs the trace processor"]
+fn the_viewer_shows_a_merged_trace_as_the_decoder_says() {
+    let turn = Turn::take();
+    let [first, second, merged] = ["first", "second", "merged"].map(|name| turn.path(name));
+    record(Session::builder().file(&first).compress(true), workload);
+    record(Session::builder().file(&second), workload);
+    stdout(&[&"merge", &second, &first, &"-o", &merged]);
+    Decoded::load(&merged).assert_agrees_with(&mut Trace::load(&merged));
+}
+
+#[test]
 fn rotated_files_merge_into_the_whole_recording() {
     let turn = Turn::take();
     record(Session::builder().file(turn.path("part")).rotate(64 << 10, 100), || {
@@ -152,11 +185,8 @@ fn rotated_files_merge_into_the_whole_recording() {
             .unwrap()
             .success()
     );
-    let counts = "select name, depth, min(dur) >= 0, count(*) from slice group by 1, 2";
-    assert_eq!(
-        Trace::load(turn.path("all")).lines(counts),
-        ["step|1|1|20000", "whole run|0|1|1", "whole span|0|1|1"]
-    );
+    let expected = [&["whole run", "whole span"][..], &["  step"; 20_000]].concat();
+    assert_eq!(Decoded::load(turn.path("all")).tree(), expected);
     assert_fails(
         &[&"merge", &parts[0], &parts[2], &"-o", &turn.path("all")],
         "in order with none left out",
