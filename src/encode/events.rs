@@ -8,6 +8,7 @@ use super::proto::trace_stats::BufferStats;
 use super::proto::track_event::Type;
 use super::proto::{TracePacket, TraceStats};
 use super::sequence::Time;
+use super::span_tracks::Borrowed;
 use super::wire::Packets;
 use super::wire::field::{event, packet};
 use super::{RingEncoder, annotations};
@@ -161,19 +162,21 @@ impl RingEncoder<'_> {
         let Some(place) = record.field(Tag::Place) else { return };
         let (identity, track) = (self.identify(site, record), self.named_track(record));
         let span = (self.span_track(track, Group(place.label.extra()), site), place.number());
-        let placement = self.spans.place(span, time, rest, self.sequence);
-        if placement.needs_descriptor {
-            self.describe_span(placement.uuid, span.0);
+        let is_in_order = matches!(time, Time::Running(nanos) if nanos >= self.sequence.nanos);
+        let loan = is_in_order.then(|| self.spans.lend(span, rest, self.sequence)).flatten();
+        let uuid = loan.map_or(self.sequence.uuid(span.1), |(borrowed, _)| borrowed.uuid());
+        if loan.is_none() || self.sequence.tracks.insert(uuid) {
+            self.describe_span(uuid, span.0);
         }
-        self.spans.begin(span, placement, self.sequence);
-        self.named_event(time, Type::SliceBegin, Some(placement.uuid), &identity, site, record);
+        self.named_event(time, Type::SliceBegin, Some(uuid), &identity, site, record);
     }
 
     /// It may come before its begin in the file. The viewer sorts them by time.
     fn span_end(&mut self, site: &Site, record: &Record<'_>, time: Time) {
         let mut fields = record.fields;
         let Some(place) = fields.next().filter(|first| first.tag == Tag::Place) else { return };
-        let (uuid, clock) = (self.spans.end(place.number(), self.sequence), self.context.clock);
+        let (id, clock) = (place.number(), self.context.clock);
+        let uuid = self.spans.take_back(id).map_or(self.sequence.uuid(id), Borrowed::uuid);
         self.event(time, Type::SliceEnd, Some(uuid), |out| {
             annotations::write(
                 out,

@@ -2,7 +2,7 @@
 
 use crate::record::layout::Word;
 
-const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(super) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Adds a word to a hash.
 #[inline(always)]
@@ -30,6 +30,25 @@ pub(super) struct KeyMap<V> {
     len: usize,
 }
 
+#[inline(always)]
+fn home(key: u64) -> usize {
+    (key.wrapping_mul(SPREAD) >> 44) as usize
+}
+
+/// Finds the keys that are in the slot that they would choose, as most are.
+pub(super) struct FirstChoices<'a, V> {
+    slots: &'a [(u64, V)],
+    mask: usize,
+}
+
+impl<'a, V> FirstChoices<'a, V> {
+    #[inline(always)]
+    pub fn get(&self, key: u64) -> Option<&'a V> {
+        let (found, value) = self.slots.get(home(key) & self.mask)?;
+        (*found == key).then_some(value)
+    }
+}
+
 impl<V> Default for KeyMap<V> {
     fn default() -> Self {
         Self { slots: Vec::new(), len: 0 }
@@ -41,14 +60,14 @@ impl<V: Default> KeyMap<V> {
         self.len
     }
 
-    #[inline(always)]
-    fn home(key: u64) -> usize {
-        (key.wrapping_mul(SPREAD) >> 44) as usize
+    /// The slots, for a caller that looks up many keys.
+    pub fn first_choices(&self) -> FirstChoices<'_, V> {
+        FirstChoices { slots: &self.slots, mask: self.slots.len().wrapping_sub(1) }
     }
 
     #[inline(always)]
     pub fn get(&self, key: u64) -> Option<&V> {
-        let (mut at, mask) = (Self::home(key), self.slots.len().wrapping_sub(1));
+        let (mut at, mask) = (home(key), self.slots.len().wrapping_sub(1));
         loop {
             match self.slots.get(at & mask)? {
                 (0, _) => return None,
@@ -65,7 +84,7 @@ impl<V: Default> KeyMap<V> {
             let earlier = std::mem::replace(self, Self { slots: slots.collect(), len: 0 });
             earlier.slots.into_iter().for_each(|(key, value)| self.insert(key, value));
         }
-        let home = Self::home(key) & (self.slots.len() - 1);
+        let home = home(key) & (self.slots.len() - 1);
         let (before, after) = self.slots.split_at_mut(home);
         if key != 0
             && let Some(free) = after.iter_mut().chain(before).find(|slot| slot.0 == 0)

@@ -15,6 +15,7 @@ use crate::record::reader::Record;
 /// A longer record is remembered without its arguments.
 const MAX_WORDS_IN_FULL: usize = 128;
 const PREFIX_WORDS: usize = 3;
+const BEGIN_SLOTS: usize = 1024;
 
 /// A thread's start, a begin, a frame mark, or a span's end that was drained before its begin.
 #[derive(Clone)]
@@ -91,6 +92,12 @@ pub(crate) struct Watch {
     pub notify: Box<dyn FnMut(Ended<'_>) + Send>,
 }
 
+/// The id in a span's first field.
+#[inline]
+fn place_of(record: &Record<'_>) -> u64 {
+    record.fields.0.get(1).copied().map_or(0, u64::from_ne_bytes)
+}
+
 #[derive(Default)]
 struct Thread {
     start: Option<Opening>,
@@ -116,11 +123,15 @@ pub(crate) struct OpenSlices {
     early_ends: [Vec<u64>; 3],
     /// Where the batch's open scopes begin. Most end in the same batch, and are never copied.
     recent: Vec<usize>,
+    /// The same for its spans and frames, in order. A begin is taken out when its end is found.
+    recent_others: Vec<Option<usize>>,
+    /// Indices into those, by the low bits of a span's id.
+    begin_of: Vec<usize>,
 }
 
 impl OpenSlices {
     pub fn new(max_other_words: usize) -> Self {
-        Self { max_other_words, ..Self::default() }
+        Self { max_other_words, begin_of: vec![0; BEGIN_SLOTS], ..Self::default() }
     }
 
     /// Threads first, each followed by its scopes from the outside in.
@@ -158,14 +169,44 @@ impl OpenSlices {
                         context,
                     );
                 }
-                Some(Kind::SpanBegin | Kind::SpanEnd | Kind::Frame) => {
-                    self.other_record(self.opening(batch, at, context), context);
+                Some(Kind::SpanEnd) if self.forget_quick_span(&record, batch, notable_ticks) => {}
+                Some(kind @ (Kind::SpanBegin | Kind::SpanEnd | Kind::Frame)) => {
+                    if kind == Kind::SpanBegin {
+                        self.begin_of[place_of(&record) as usize % BEGIN_SLOTS] =
+                            self.recent_others.len();
+                    }
+                    self.recent_others.push(Some(at));
                 }
                 _ => {}
             }
             at += record.header.words();
         }
         self.keep_recent(batch, context);
+        let mut others = std::mem::take(&mut self.recent_others);
+        for at in others.drain(..).flatten() {
+            self.other_record(self.opening(batch, at, context), context);
+        }
+        self.recent_others = others;
+    }
+
+    /// Takes out the begin of `end`, if it is in this batch, and nothing will ask for it again.
+    #[inline]
+    fn forget_quick_span(
+        &mut self,
+        end: &Record<'_>,
+        batch: Batch<'_>,
+        notable_ticks: u64,
+    ) -> bool {
+        let is_its_quick_begin = |at: &mut usize| {
+            Record::first(&batch.words[*at..]).is_some_and(|begin| {
+                begin.header.is(Kind::SpanBegin)
+                    && place_of(&begin) == place_of(end)
+                    && end.time.wrapping_sub(begin.time) < notable_ticks
+            })
+        };
+        let begin = self.recent_others.get_mut(self.begin_of[place_of(end) as usize % BEGIN_SLOTS]);
+        end.header.flags() & (flag::ALONE | flag::BOOT_TIME) == flag::ALONE
+            && begin.and_then(|begin| begin.take_if(is_its_quick_begin)).is_some()
     }
 
     /// Forgets ends whose begins have had their chance: those were never kept.

@@ -6,9 +6,10 @@
 //! splits a batch, so a borrowed uuid can never pair a begin with the wrong end.
 
 use super::key_map::{KeyMap, mix};
-use super::sequence::{Sequence, Time};
-use crate::record::layout::{Kind, Tag, Word, flag};
-use crate::record::reader::Record;
+use super::sequence::Sequence;
+use super::wire::field::event;
+use super::wire::spread;
+use crate::record::layout::{BARE_WORDS, Header, Kind, Word, flag};
 
 /// Ids are given out in order, so those of one batch rarely collide. One that does only costs bytes.
 const LOANS: usize = 1024;
@@ -25,8 +26,37 @@ struct DrawnTrack {
     on_loan: u64,
     /// These hold while `epoch` is the current one.
     epoch: u64,
-    first_uuid: u64,
+    first: Borrowed,
     described: u64,
+}
+
+/// A borrowed uuid, as the eight bytes of a TrackEvent's `track_uuid` field.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Borrowed(pub u64);
+
+impl Borrowed {
+    /// The first of 64 in a row.
+    fn first(hash: u64) -> Self {
+        let uuid = (hash % UUID_TOP_BIT) & !63 | UUID_TOP_BIT;
+        let varint = u64::from(spread(uuid as u32)) | u64::from(spread((uuid >> 28) as u32)) << 32;
+        Self((varint | 0x8080_8080_8080) << 8 | u64::from(event::TRACK_UUID << 3))
+    }
+
+    #[inline(always)]
+    fn nth(self, row: u32) -> Self {
+        Self(self.0 + (u64::from(row) << 8))
+    }
+
+    /// Its bit among those 64.
+    #[inline(always)]
+    fn bit(self) -> u64 {
+        1 << ((self.0 >> 8) % 64)
+    }
+
+    pub fn uuid(self) -> u64 {
+        let [_key, varint @ ..] = self.0.to_le_bytes();
+        varint.iter().rfold(0, |uuid, byte| uuid << 7 | u64::from(byte & 0x7f))
+    }
 }
 
 /// A span whose end is in the batch.
@@ -35,16 +65,8 @@ struct Loan {
     id: u64,
     batch: u64,
     /// These are set by its begin.
-    uuid: u64,
+    uuid: Borrowed,
     track: u32,
-}
-
-/// Where a span's begin goes.
-#[derive(Clone, Copy)]
-pub(super) struct Placement {
-    pub uuid: u64,
-    pub needs_descriptor: bool,
-    is_borrowed: bool,
 }
 
 #[derive(Default)]
@@ -54,8 +76,8 @@ pub(super) struct SpanTracks {
     loans: Vec<Loan>,
     batch: u64,
     scanned_batch: u64,
-    /// Changes whenever the sequence may know other descriptors.
-    epoch: u64,
+    /// Changes with each batch and each sequence. What a sequence was seen to know holds that long.
+    pub epoch: u64,
 }
 
 impl SpanTracks {
@@ -76,15 +98,8 @@ impl SpanTracks {
     pub fn find_or_add(&mut self, key: u64, describe: impl FnOnce() -> Box<[u8]>) -> u32 {
         self.indices.get(key).copied().unwrap_or_else(|| {
             let (index, description) = (self.tracks.len() as u32, describe());
-            let (on_loan, epoch, first_uuid, described) = Default::default();
-            self.tracks.push(DrawnTrack {
-                key,
-                description,
-                on_loan,
-                epoch,
-                first_uuid,
-                described,
-            });
+            let (on_loan, epoch, first, described) = Default::default();
+            self.tracks.push(DrawnTrack { key, description, on_loan, epoch, first, described });
             self.indices.insert(key, index);
             index
         })
@@ -96,17 +111,22 @@ impl SpanTracks {
     }
 
     #[inline(never)]
-    fn find_ends(&mut self, words: &[Word]) {
+    fn find_ends(&mut self, mut words: &[Word]) {
+        const LONE_END: Header = Header::new(Kind::SpanEnd, 0, flag::ALONE);
+        const KIND_AND_FLAGS: u64 = 0xff | ((flag::ALONE | flag::BOOT_TIME) as u64) << 48;
         self.scanned_batch = self.batch;
         self.loans.resize(LOANS, Loan::default());
-        for record in Record::all(words) {
-            if record.header.is(Kind::SpanEnd)
-                && record.header.flags() & (flag::ALONE | flag::BOOT_TIME) == flag::ALONE
-                && let Some(id) = record.leading_number(Tag::Place)
-                && let Some(loan) = self.loans.get_mut(id as usize % LOANS)
-            {
-                *loan = Loan { id, batch: self.batch, uuid: 0, track: NO_TRACK };
+        let Some(loans) = self.loans.first_chunk_mut::<LOANS>() else { return };
+        // An end starts with its place, and a shorter rest of the batch holds none.
+        while let Some([header, _, _, id]) =
+            words.first_chunk().map(|it| it.map(u64::from_ne_bytes))
+            && let Some(rest) = words.get(Header(header).words().max(BARE_WORDS)..)
+        {
+            if header & KIND_AND_FLAGS == LONE_END.0 {
+                let loan = &mut loans[id as usize % LOANS];
+                (loan.id, loan.batch, loan.track) = (id, self.batch, NO_TRACK);
             }
+            words = rest;
         }
     }
 
@@ -116,66 +136,51 @@ impl SpanTracks {
         (loan.id == id && loan.batch == self.batch).then_some(loan)
     }
 
-    /// Chooses the uuid of the span `id`, for `begin` to confirm. The batch goes on with `rest`.
+    /// Lends the span `id` a uuid of `track`, if its end is in `rest`, the rest of the batch. Its
+    /// begin must be no earlier than the sequence's clock, or it could fall inside the last loan.
+    ///
+    /// Also says whether the sequence has described the uuid.
     #[inline(always)]
-    pub fn place(
+    pub fn lend(
         &mut self,
-        (track, id): (u32, u64),
-        time: Time,
+        (index, id): (u32, u64),
         rest: &[Word],
         sequence: &Sequence,
-    ) -> Placement {
+    ) -> Option<(Borrowed, bool)> {
         if self.scanned_batch != self.batch {
             self.find_ends(rest);
         }
-        // An earlier time could fall inside the last loan.
-        if matches!(time, Time::Running(nanos) if nanos >= sequence.nanos)
-            && self.loan(id).is_some()
-            && let Some(track) = self.tracks.get_mut(track as usize)
-            && let row @ ..64 = track.on_loan.trailing_ones()
-        {
-            if track.epoch != self.epoch {
-                track.first_uuid =
-                    (mix(track.key, sequence.seed) % UUID_TOP_BIT) & !63 | UUID_TOP_BIT;
-                (track.epoch, track.described) = (self.epoch, 0);
-            }
-            let uuid = track.first_uuid + u64::from(row);
-            let is_described = track.described >> row & 1 != 0 || sequence.tracks.contains(uuid);
-            return Placement { uuid, needs_descriptor: !is_described, is_borrowed: true };
+        let (loan, track) =
+            (self.loans.get_mut(id as usize % LOANS)?, self.tracks.get_mut(index as usize)?);
+        if loan.id != id || loan.batch != self.batch {
+            return None;
         }
-        Placement { uuid: sequence.uuid(id), needs_descriptor: true, is_borrowed: false }
+        if track.epoch != self.epoch {
+            track.first = Borrowed::first(mix(track.key, sequence.seed));
+            (track.epoch, track.described) = (self.epoch, 0);
+        }
+        let row @ ..64 = track.on_loan.trailing_ones() else { return None };
+        (loan.uuid, loan.track) = (track.first.nth(row), index);
+        let (uuid, bit) = (loan.uuid, loan.uuid.bit());
+        track.on_loan |= bit;
+        if track.described & bit == 0 && sequence.tracks.contains(uuid.uuid()) {
+            track.described |= bit;
+        }
+        Some((uuid, track.described & bit != 0))
     }
 
-    /// Notes that the begin has been written as `place` said.
-    #[inline(always)]
-    pub fn begin(
-        &mut self,
-        (index, id): (u32, u64),
-        placement: Placement,
-        sequence: &mut Sequence,
-    ) {
-        let Placement { uuid, needs_descriptor, is_borrowed: true } = placement else { return };
-        if needs_descriptor {
-            sequence.tracks.insert(uuid);
-        }
-        if let Some(loan) = self.loan(id) {
-            (loan.uuid, loan.track) = (uuid, index);
-        }
-        if let Some(track) = self.tracks.get_mut(index as usize) {
-            track.on_loan |= 1 << (uuid % 64);
-            track.described |= 1 << (uuid % 64);
-        }
+    /// Undoes `lend`, for a begin that was not written after all.
+    #[cold]
+    pub fn cancel(&mut self, id: u64) {
+        self.take_back(id);
+        self.loan(id).into_iter().for_each(|loan| loan.track = NO_TRACK);
     }
 
-    /// The uuid of the span `id`, which is free for the next from here on.
+    /// The uuid that the span `id` has borrowed, if any. It is free for the next from here on.
     #[inline(always)]
-    pub fn end(&mut self, id: u64, sequence: &Sequence) -> u64 {
-        if let Some(&mut Loan { uuid, track, .. }) = self.loan(id)
-            && let Some(track) = self.tracks.get_mut(track as usize)
-        {
-            track.on_loan &= !(1 << (uuid % 64));
-            return uuid;
-        }
-        sequence.uuid(id)
+    pub fn take_back(&mut self, id: u64) -> Option<Borrowed> {
+        let Loan { uuid, track, .. } = *self.loan(id)?;
+        self.tracks.get_mut(track as usize)?.on_loan &= !uuid.bit();
+        Some(uuid)
     }
 }

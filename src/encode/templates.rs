@@ -1,8 +1,10 @@
 //! Templates: the bytes that all events of one callsite, kind and track have in common.
 
+use std::cell::Cell;
+
 use super::RingEncoder;
 use super::interning::{EventTitle, role};
-use super::key_map::{mix, mix_all};
+use super::key_map::{SPREAD, mix, mix_all};
 use super::own_keys::OwnKeys;
 use super::proto::track_event::Type;
 use super::wire::field::{annotation, event};
@@ -21,6 +23,8 @@ pub(super) struct Template {
     pub keys: Box<[Piece<8>]>,
     /// Its bit in `Sequence::templates`.
     pub index: u32,
+    /// The latest `SpanTracks::epoch` in which that bit was seen to be set.
+    pub ready_in: Cell<u64>,
     /// For a span's begin, an index into `SpanTracks`.
     pub span_track: u32,
     /// For a frame mark, the uuid of its track.
@@ -47,15 +51,18 @@ impl<'a> Shape<'a> {
     }
 
     #[inline(always)]
-    pub fn of_span(header: Header, fields: &'a [Word], seed: u64) -> Option<Self> {
-        let ([label, place], rest) = fields.split_first_chunk()?;
-        let label = Label(u64::from_ne_bytes(*label));
-        let mut shape = Self { place: u64::from_ne_bytes(*place), ..Self::plain(header, rest) };
-        if header.is(Kind::SpanBegin) {
-            shape.key = mix(mix(shape.key, seed), label.0);
-            shape = shape.with_leading(&[Tag::Track], seed)?;
-        }
-        label.is(Tag::Place).then_some(shape)
+    pub fn of_span_begin(header: Header, fields: &'a [Word], seed: u64) -> Option<Self> {
+        let mut shape = Self::of_span_end(header, fields)?;
+        let group = Label(u64::from_ne_bytes(*fields.first()?)).extra();
+        shape.key ^= u64::from(group).wrapping_mul(SPREAD);
+        shape.with_leading(&[Tag::Track], seed)
+    }
+
+    #[inline(always)]
+    pub fn of_span_end(header: Header, fields: &'a [Word]) -> Option<Self> {
+        let (place, rest) = fields.split_first_chunk()?;
+        let [label, place] = place.map(u64::from_ne_bytes);
+        Label(label).is(Tag::Place).then_some(Self { place, ..Self::plain(header, rest) })
     }
 
     #[inline(always)]
@@ -98,8 +105,8 @@ impl RingEncoder<'_> {
             Kind::Frame if !header.has(flag::AFTER_GAP) => {
                 (Type::SliceBegin, Shape::of_frame(header, fields, seed)?)
             }
-            Kind::SpanBegin => (Type::SliceBegin, Shape::of_span(header, fields, seed)?),
-            Kind::SpanEnd => (Type::SliceEnd, Shape::of_span(header, fields, seed)?),
+            Kind::SpanBegin => (Type::SliceBegin, Shape::of_span_begin(header, fields, seed)?),
+            Kind::SpanEnd => (Type::SliceEnd, Shape::of_span_end(header, fields)?),
             _ => return None,
         };
         // The fast path writes the time of a thread's own events only as a delta.

@@ -72,17 +72,19 @@ pub(super) const fn spread(value: u32) -> u32 {
 /// A value below 2^28 as a varint in the low bytes, and its length.
 #[inline(always)]
 pub(super) const fn short_varint(value: u32) -> (u32, usize) {
-    if value < 0x80 {
-        return (value, 1);
+    // Time deltas vary at random around 128 ns, where a branch would often be mispredicted.
+    if value < 1 << 14 {
+        let more = (value >= 0x80) as u32;
+        (value + (value & !0x7f) + (more << 7), 1 + more as usize)
+    } else {
+        let more = (value >= 1 << 21) as u32;
+        (spread(value) | 0x8080 | more << 23, 3 + more as usize)
     }
-    // Real time deltas vary in length at random, so there is no further branch.
-    let last = (spread(value) | 1).ilog2() / 8;
-    (spread(value) | 0x80_8080 & ((1 << (8 * last)) - 1), last as usize + 1)
 }
 
 /// Writes a varint into at least 12 bytes, all of which it may overwrite, and returns its length.
 #[inline(always)]
-fn put_varint(room: &mut [u8], mut value: u64) -> usize {
+pub(super) fn put_varint(room: &mut [u8], mut value: u64) -> usize {
     let mut at = 0;
     for _ in 0..2 {
         if value < 1 << 28 {

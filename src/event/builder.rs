@@ -5,12 +5,14 @@
 
 use std::fmt::{Debug, Display};
 
-use super::flow::FlowFields;
 use super::{CounterValue, Flows, Name, Scope, Span, Task, Track, Unit, Value};
 use crate::record::field::{Fields, Number, Text};
 use crate::record::layout::{Kind, Tag, flag};
 use crate::record::scratch::{Formatted, Held};
 use crate::record::{Callsite, Ticket, clock, writer};
+
+const FLOW: u8 = Tag::Flow as u8;
+const FLOW_END: u8 = Tag::FlowEnd as u8;
 
 /// One type per macro, with what that macro gives while its category is off.
 pub mod form {
@@ -143,19 +145,22 @@ impl<M, N, T, F> Event<M, N, T, F> {
     }
 
     #[inline(always)]
-    pub fn flow<L: Flows + ?Sized>(self, flows: &L) -> Event<M, N, T, (F, FlowFields<'_>)>
+    pub fn flow<L: Flows + ?Sized>(self, flows: &L) -> Event<M, N, T, (F, L::Fields<'_, FLOW>)>
     where
         M: form::HasFlows,
     {
-        self.with(FlowFields(Tag::Flow, flows.as_flows()))
+        self.with(flows.fields())
     }
 
     #[inline(always)]
-    pub fn flow_end<L: Flows + ?Sized>(self, flows: &L) -> Event<M, N, T, (F, FlowFields<'_>)>
+    pub fn flow_end<L: Flows + ?Sized>(
+        self,
+        flows: &L,
+    ) -> Event<M, N, T, (F, L::Fields<'_, FLOW_END>)>
     where
         M: form::HasFlows,
     {
-        self.with(FlowFields(Tag::FlowEnd, flows.as_flows()))
+        self.with(flows.fields())
     }
 }
 

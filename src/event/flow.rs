@@ -1,8 +1,7 @@
 //! Arrows between events.
 
-use crate::record::field::{Fields, Out, number};
+use crate::record::field::{Fields, Out, Tagged};
 use crate::record::ids;
-use crate::record::layout::Tag;
 
 /// A chain of arrows that joins the events that name it, in order of time.
 ///
@@ -92,45 +91,51 @@ pub trait Flows: sealed::AsFlows {}
 
 pub(super) mod sealed {
     pub trait AsFlows {
-        fn as_flows(&self) -> &[super::Flow];
+        /// A field with the tag `TAG` for each flow.
+        type Fields<'a, const TAG: u8>: super::Fields
+        where
+            Self: 'a;
+
+        fn fields<const TAG: u8>(&self) -> Self::Fields<'_, TAG>;
     }
 }
 
 macro_rules! flows {
-    ($([$($generics:tt)*] $type:ty => $as_flows:expr;)*) => {$(
+    ($([$($generics:tt)*] $type:ty => $fields:ty, |$flows:ident| $make:expr;)*) => {$(
         impl<$($generics)*> Flows for $type {}
 
         impl<$($generics)*> sealed::AsFlows for $type {
+            type Fields<'a, const TAG: u8> = $fields where Self: 'a;
+
             #[inline(always)]
-            fn as_flows(&self) -> &[Flow] {
-                $as_flows(self)
+            fn fields<const TAG: u8>(&self) -> Self::Fields<'_, TAG> {
+                let $flows = self;
+                $make
             }
         }
     )*};
 }
 
 flows! {
-    [] Flow => std::slice::from_ref;
-    [] Option<Flow> => Option::as_slice;
-    [] [Flow] => std::convert::identity;
-    [] Vec<Flow> => Vec::as_slice;
-    [const N: usize] [Flow; N] => <[Flow; N]>::as_slice;
-    [T: Flows + ?Sized] &T => T::as_flows;
+    [] Flow => Tagged<TAG, u64>, |flow| Tagged(flow.0);
+    [] Option<Flow> => Option<Tagged<TAG, u64>>, |flow| flow.map(|flow| Tagged(flow.0));
+    [] [Flow] => Tagged<TAG, &'a [Flow]>, |flows| Tagged(flows);
+    [] Vec<Flow> => Tagged<TAG, &'a [Flow]>, |flows| Tagged(flows);
+    [const N: usize] [Flow; N] => Tagged<TAG, &'a [Flow]>, |flows| Tagged(flows);
+    [T: Flows + ?Sized] &T => T::Fields<'a, TAG>, |flows| T::fields(flows);
 }
 
-/// Flows that start, continue or end at an event. A list's limit holds for them too.
-pub struct FlowFields<'a>(pub(crate) Tag, pub(crate) &'a [Flow]);
-
-impl Fields for FlowFields<'_> {
+/// A list's limit holds for flows too.
+impl<const TAG: u8> Fields for Tagged<TAG, &[Flow]> {
     #[inline(always)]
     fn words(&self, limit: usize) -> usize {
-        2 * self.1.len().min(limit / 16)
+        2 * self.0.len().min(limit / 16)
     }
 
     #[inline(always)]
     fn put(&self, out: &mut impl Out, limit: usize) {
-        for flow in self.1.iter().take(limit / 16) {
-            number(self.0, flow.0).put(out, limit);
+        for flow in self.0.iter().take(limit / 16) {
+            Tagged::<TAG, _>(flow.0).put(out, limit);
         }
     }
 }

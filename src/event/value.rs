@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::record::field::{Fields, Fixed, MAX_VALUE_BYTES, Number, Out, Text, number, text};
+use crate::record::field::{
+    Fields, Fixed, Float, MAX_VALUE_BYTES, NameText, Out, Signed, Tagged, TextValue, Unsigned, text,
+};
 use crate::record::layout::{Label, Tag};
 use crate::record::scratch::Formatted;
 
@@ -60,19 +62,19 @@ macro_rules! plain_values {
 }
 
 plain_values! {
-    u8, u16, u32, u64, usize => Number, |value| number(Tag::Unsigned, *value as u64);
-    i8, i16, i32, i64, isize => Number, |value| number(Tag::Signed, *value as i64 as u64);
+    u8, u16, u32, u64, usize => Unsigned, |value| Tagged(*value as u64);
+    i8, i16, i32, i64, isize => Signed, |value| Tagged(*value as i64 as u64);
     NonZero<u8>, NonZero<u16>, NonZero<u32>, NonZero<u64>, NonZero<usize>
-        => Number, |value| number(Tag::Unsigned, value.get() as u64);
+        => Unsigned, |value| Tagged(value.get() as u64);
     NonZero<i8>, NonZero<i16>, NonZero<i32>, NonZero<i64>, NonZero<isize>
-        => Number, |value| number(Tag::Signed, value.get() as i64 as u64);
-    f32, f64 => Number, |value| number(Tag::Float, f64::from(*value).to_bits());
+        => Signed, |value| Tagged(value.get() as i64 as u64);
+    f32, f64 => Float, |value| Tagged(f64::from(*value).to_bits());
     u128 => Fixed<2>, |value| wide(*value, false);
     i128 => Fixed<2>, |value| wide(*value as u128, true);
     Duration => Fixed<2>, |value| wide(value.as_nanos(), false);
     bool => Fixed<0>, |value| Fixed { tag: Tag::Bool, extra: u32::from(*value), body: [] };
     char => Character, |value| Character(*value);
-    str, String, Cow<'_, str> => Text<'a>, |value| text(Tag::Text, value);
+    str, String, Cow<'_, str> => TextValue<'a>, |value| Tagged(value);
 }
 
 #[inline(always)]
@@ -206,11 +208,11 @@ pub trait Name {
 macro_rules! text_names {
     ($($type:ty),*) => {$(
         impl Name for $type {
-            type Captured<'a> = Text<'a> where Self: 'a;
+            type Captured<'a> = NameText<'a> where Self: 'a;
 
             #[inline(always)]
-            fn capture(&self) -> Text<'_> {
-                text(Tag::Name, self)
+            fn capture(&self) -> NameText<'_> {
+                Tagged(self)
             }
         }
     )*};

@@ -132,6 +132,45 @@ impl<const N: usize> Fields for Fixed<N> {
     }
 }
 
+/// A number or a text whose tag is part of its type. A callsite then passes only the value, and its
+/// label is a constant.
+#[derive(Clone, Copy)]
+pub struct Tagged<const TAG: u8, T>(pub(crate) T);
+
+impl<const TAG: u8, T> Tagged<TAG, T> {
+    const TAG: Tag = Tag::from_byte(TAG).expect("a tag's number");
+}
+
+pub type Unsigned = Tagged<{ Tag::Unsigned as u8 }, u64>;
+pub type Signed = Tagged<{ Tag::Signed as u8 }, u64>;
+pub type Float = Tagged<{ Tag::Float as u8 }, u64>;
+pub type TextValue<'a> = Tagged<{ Tag::Text as u8 }, &'a str>;
+pub type NameText<'a> = Tagged<{ Tag::Name as u8 }, &'a str>;
+
+impl<const TAG: u8> Fields for Tagged<TAG, u64> {
+    #[inline(always)]
+    fn words(&self, _: usize) -> usize {
+        2
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut impl Out, limit: usize) {
+        number(Self::TAG, self.0).put(out, limit);
+    }
+}
+
+impl<const TAG: u8> Fields for Tagged<TAG, &str> {
+    #[inline(always)]
+    fn words(&self, limit: usize) -> usize {
+        text(Self::TAG, self.0).words(limit)
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut impl Out, limit: usize) {
+        text(Self::TAG, self.0).put(out, limit);
+    }
+}
+
 /// A field whose body is text.
 #[derive(Clone, Copy)]
 pub struct Text<'a> {
@@ -167,7 +206,7 @@ fn cut(bytes: &[u8], limit: usize) -> &[u8] {
 impl Fields for Text<'_> {
     #[inline(always)]
     fn words(&self, limit: usize) -> usize {
-        1 + self.kept(limit).len().div_ceil(8)
+        1 + ((self.kept(limit).len() + 7) >> 3)
     }
 
     #[inline(always)]

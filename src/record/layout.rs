@@ -29,7 +29,7 @@ macro_rules! stored_enum {
 
         impl $name {
             #[inline]
-            pub(crate) fn from_byte(byte: u8) -> Option<Self> {
+            pub(crate) const fn from_byte(byte: u8) -> Option<Self> {
                 match byte { $($number => Some(Self::$variant),)* _ => None }
             }
         }
@@ -165,6 +165,12 @@ impl Header {
     #[inline(always)]
     pub const fn is(self, kind: Kind) -> bool {
         self.0 as u8 == kind as u8
+    }
+
+    /// Whether it is of this kind, and has no fields.
+    #[inline(always)]
+    pub const fn is_bare(self, kind: Kind) -> bool {
+        self.0 & 0xff_ffff == Self::new(kind, 0, 0).with_words(BARE_WORDS).0
     }
 
     #[inline(always)]

@@ -45,13 +45,6 @@ impl<'a> Record<'a> {
         (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0), name.unwrap_or_default())
     }
 
-    /// The number in the first field, if that has `tag`.
-    #[inline(always)]
-    pub fn leading_number(&self, tag: Tag) -> Option<u64> {
-        let [label, number] = self.fields.0.first_chunk()?.map(u64::from_ne_bytes);
-        Label(label).is(tag).then_some(number)
-    }
-
     /// The first field with `tag`.
     #[inline]
     pub fn field(&self, tag: Tag) -> Option<Field<'a>> {

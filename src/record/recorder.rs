@@ -20,6 +20,9 @@ use crate::os::Region;
 
 /// How long a thread waits on a drain that makes no progress.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// About as long as the drain takes to make room in a ring of the default size. Each nap costs the
+/// thread some microseconds of CPU time.
+const FIRST_NAP: Duration = Duration::from_micros(200);
 /// A new thread takes over a ring that is still half full only if this many are idle.
 const ENOUGH_IDLE_RINGS: usize = 8;
 
@@ -259,12 +262,12 @@ impl Recorder {
 
     /// Sleeps until `has_room`, the end of the session, or a stall, which is then latched.
     pub(super) fn wait_for_room(&self, has_room: impl Fn() -> bool) {
-        let (mut nap, mut progress) = (Duration::from_micros(20), 0);
+        let (mut nap, mut progress) = (FIRST_NAP, 0);
         let waited = self.wait_on_drain(PATIENCE, || {
             // Read before the stall is found, so that a drain that moves just after is not blamed.
             progress = self.progress.load(Relaxed);
             sleep(nap);
-            nap = (nap + nap / 4).min(Duration::from_millis(10));
+            nap = (nap + nap / 2).min(Duration::from_millis(10));
             (has_room() || !self.may_wait()).then_some(())
         });
         if waited.is_none() {

@@ -211,15 +211,33 @@ impl Producer {
         self.position.get()
     }
 
-    /// Asks for the cache lines that a record of `words` words will need a little later. The
-    /// drain read them last, and taking one back from another die costs several records' time.
+    /// Whether the next `words` words lie before the wrap.
     #[inline(always)]
-    pub fn prefetch(&self, words: usize) {
-        for line in 0..=usize::from(words > 4) {
-            let ahead = self.position.get() as usize + PREFETCH_WORDS + LINE_WORDS * line;
-            let index = DATA + (ahead & self.mask.get());
-            cache::prefetch_to_write(self.region.get().wrapping_add(index));
+    pub fn has_straight_room(&self, words: usize) -> bool {
+        (self.position.get() as usize & self.mask.get()) + words <= self.mask.get() + 1
+    }
+
+    /// The same as `write` for exactly `words` words that lie before the wrap, which is quicker.
+    ///
+    /// # Safety
+    ///
+    /// As for `write`, and `has_straight_room(words)` must hold.
+    #[inline(always)]
+    pub unsafe fn write_straight(&self, words: usize, fill: impl FnOnce(&mut StraightCursor)) {
+        let (region, position) = (self.region.get(), self.position.get());
+        let start = region.wrapping_add(DATA + (position as usize & self.mask.get()));
+        // The drain read these lines last, and taking one back from another die costs several
+        // records' time. So they are asked for a little before they are needed.
+        cache::prefetch_to_write(start.wrapping_add(PREFETCH_WORDS));
+        if words > 4 {
+            cache::prefetch_to_write(start.wrapping_add(PREFETCH_WORDS + LINE_WORDS));
         }
+        // SAFETY: the caller vouches for the ring, and that these words lie inside its data.
+        let slots = unsafe { std::slice::from_raw_parts(start, words) };
+        fill(&mut StraightCursor { slots, at: 0 });
+        self.position.set(position + words as u64);
+        // SAFETY: the caller vouches for the ring, whose region starts with this word.
+        unsafe { &*region.add(WRITTEN) }.store(position + words as u64, Release);
     }
 
     /// Publishes what `fill` writes, which must be no more than was taken for it.
@@ -253,6 +271,22 @@ impl Out for Cursor {
         let slot = unsafe { &*self.region.add(DATA + (self.position as usize & self.mask)) };
         slot.store(word, Relaxed);
         self.position += 1;
+    }
+}
+
+/// The same, for a record that does not wrap.
+pub(crate) struct StraightCursor<'a> {
+    slots: &'a [AtomicU64],
+    at: usize,
+}
+
+impl Out for StraightCursor<'_> {
+    #[inline(always)]
+    fn word(&mut self, word: u64) {
+        if let Some(slot) = self.slots.get(self.at) {
+            slot.store(word, Relaxed);
+        }
+        self.at += 1;
     }
 }
 
@@ -293,7 +327,13 @@ mod tests {
             let mut write = |queue: &mut VecDeque<u64>, words| {
                 let values: Vec<_> = numbers.by_ref().take(words).collect();
                 // SAFETY: the ring is attached between steps.
-                unsafe { producer.write(|out| values.iter().for_each(|value| out.word(*value))) };
+                unsafe {
+                    if producer.has_straight_room(words) {
+                        producer.write_straight(words, |out| values.iter().for_each(|it| out.word(*it)));
+                    } else {
+                        producer.write(|out| values.iter().for_each(|it| out.word(*it)));
+                    }
+                }
                 queue.extend(values);
             };
             for step in steps {

@@ -4,10 +4,14 @@
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Write};
 
-use super::field::{CUT_MARK, Fields, LAST_LIMIT, MAX_VALUE_BYTES, Out, Text, limit_to_fit};
+use super::field::{
+    CUT_MARK, Fields, LAST_LIMIT, MAX_VALUE_BYTES, NO_LIMIT, Out, Text, limit_to_fit,
+};
 use super::layout::{Label, Tag};
 use super::writer;
 
+/// Few enough to fit into any record without being cut.
+const INLINE_WORDS: usize = 8;
 const BUFFERS_KEPT: usize = 16;
 /// The most words that a guard holds for later: one string of full length, and as much again.
 const MAX_HELD_WORDS: usize = 2 * MAX_VALUE_BYTES / 8;
@@ -173,14 +177,81 @@ impl Held {
     }
 }
 
+/// The same, but a few words need no buffer. It suits a holder that is on the heap already.
+pub(crate) struct HeldInline {
+    words: [u64; INLINE_WORDS],
+    len: usize,
+    longer: Held,
+}
+
+impl Out for std::slice::IterMut<'_, u64> {
+    #[inline(always)]
+    fn word(&mut self, word: u64) {
+        if let Some(slot) = self.next() {
+            *slot = word;
+        }
+    }
+}
+
+impl HeldInline {
+    #[inline(always)]
+    pub const fn new() -> Self {
+        Self { words: [0; INLINE_WORDS], len: 0, longer: Held::new() }
+    }
+
+    /// Holds `fields`, once.
+    #[inline(always)]
+    pub fn set(&mut self, fields: impl Fields) {
+        match fields.words(NO_LIMIT) {
+            len @ ..=INLINE_WORDS => {
+                fields.put(&mut self.words.iter_mut(), NO_LIMIT);
+                self.len = len;
+            }
+            _ => self.longer.push(fields),
+        }
+    }
+
+    /// Gives its buffer back, if it has one.
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        (self.len, self.longer) = (0, Held::new());
+    }
+}
+
+impl Fields for HeldInline {
+    #[inline(always)]
+    fn words(&self, limit: usize) -> usize {
+        self.len + self.longer.words(limit)
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut impl Out, limit: usize) {
+        self.words.iter().take(self.len).for_each(|word| out.word(*word));
+        self.longer.put(out, limit);
+    }
+}
+
 /// Only texts can be cut further. If that is not enough, all of it is left out and counted, so
 /// that the slice still gets its begin or end.
 impl Fields for Held {
-    #[inline]
+    #[inline(always)]
     fn words(&self, limit: usize) -> usize {
+        if limit >= MAX_VALUE_BYTES { self.0.0.len() / 8 } else { self.words_cut_to(limit) }
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut impl Out, limit: usize) {
         if limit >= MAX_VALUE_BYTES {
-            return self.0.0.len() / 8;
+            self.0.0.as_chunks().0.iter().for_each(|word| out.word(u64::from_ne_bytes(*word)));
+        } else {
+            self.put_cut_to(out, limit);
         }
+    }
+}
+
+impl Held {
+    #[cold]
+    fn words_cut_to(&self, limit: usize) -> usize {
         if limit == LAST_LIMIT {
             return 0;
         }
@@ -191,11 +262,8 @@ impl Fields for Held {
         self.each().map(words).sum()
     }
 
-    #[inline]
-    fn put(&self, out: &mut impl Out, limit: usize) {
-        if limit >= MAX_VALUE_BYTES {
-            return out.bytes(&self.0.0);
-        }
+    #[cold]
+    fn put_cut_to(&self, out: &mut impl Out, limit: usize) {
         if limit == LAST_LIMIT {
             if !self.is_empty() {
                 writer::count_lost_argument();

@@ -2,7 +2,7 @@
 //!
 //! Every write has a fixed size and may overshoot, since the next one overwrites the excess.
 
-use crate::encode::wire::{Piece, short_varint, spread};
+use crate::encode::wire::{Piece, put_varint, short_varint};
 use crate::record::layout::{Label, Word};
 
 /// Positions wrap at this size. They never get that far, but the compiler can see that writes fit.
@@ -47,22 +47,16 @@ impl Cursor<'_> {
     }
 
     #[inline(always)]
-    pub fn varint(&mut self, mut value: u64) {
-        for _ in 0..2 {
-            if value < 1 << 28 {
-                break;
-            }
-            self.put((spread(value as u32) | 0x8080_8080).to_le_bytes(), 4);
-            value >>= 28;
-        }
-        let (last, len) = short_varint(value as u32);
-        self.put(last.to_le_bytes(), len);
-    }
-
-    #[inline(always)]
     pub fn uint(&mut self, field: u32, value: u64) {
-        self.key(field, VARINT);
-        self.varint(value);
+        let (key, key_len) = short_varint(field << 3 | VARINT);
+        if value < 1 << 28 {
+            let (value, len) = short_varint(value as u32);
+            let both = u64::from(key) | u64::from(value) << (8 * key_len);
+            self.put(both.to_le_bytes(), key_len + len);
+        } else {
+            self.put(key.to_le_bytes(), key_len);
+            self.at += put_varint(&mut self.room[self.at % REACH..][..12], value);
+        }
     }
 
     #[inline(always)]
@@ -71,27 +65,36 @@ impl Cursor<'_> {
         self.put(value.to_le_bytes(), 8);
     }
 
-    /// Writes a field's text, unless the viewer could not show it as it is.
+    /// Writes a field's text, which is under 16 KiB, unless the viewer could not show it as it is.
     #[inline(always)]
     pub fn text(&mut self, field: u32, label: Label, body: &[Word]) -> Option<()> {
         const ONES: u64 = u64::MAX / 0xff;
+        /// The top bits of the bytes of the last word that are not padding, by the text's length.
+        const IN_LAST_WORD: [u64; 8] = {
+            let (mut masks, mut len) = ([ONES << 7; 8], 1);
+            while len < 8 {
+                masks[len] >>= 64 - 8 * len;
+                len += 1;
+            }
+            masks
+        };
         let len = label.bytes();
         self.key(field, BYTES);
-        self.varint(len as u64);
-        let (end, mut unusual) = (self.at + len, 0);
-        if let Some((last, whole)) = body.split_last() {
-            // The top bit of a byte is set if it is NUL or not ASCII.
-            let mut check = |word: u64| unusual |= word.wrapping_sub(ONES) | word;
-            for word in whole {
-                check(u64::from_le_bytes(*word));
-                self.put(*word, 8);
-            }
-            let padding = ONES << 8 << (8 * (len.wrapping_sub(1) % 8));
-            check(u64::from_le_bytes(*last) | padding);
-            self.put(*last, 0);
+        if len < 0x80 {
+            self.put([len as u8], 1);
+        } else {
+            self.put([len as u8 | 0x80, (len >> 7) as u8], 2);
+        }
+        // The top bit of a byte is set in these if it is NUL or not ASCII.
+        let (end, mut earlier, mut last) = (self.at + len, 0, 0);
+        for word in body {
+            let bits = u64::from_le_bytes(*word);
+            (earlier, last) = (earlier | last, bits.wrapping_sub(ONES) | bits);
+            self.put(*word, 8);
         }
         self.at = end;
-        (unusual & (ONES << 7) == 0 || is_showable(body, len)).then_some(())
+        let is_ascii = (earlier & ONES << 7) | (last & IN_LAST_WORD[len % 8]) == 0;
+        (is_ascii || is_showable(body, len)).then_some(())
     }
 
     /// Starts a nested message, and returns where its body starts.

@@ -7,14 +7,20 @@ use crate::encode::templates::Template;
 use crate::encode::wire::field::{annotation, event};
 use crate::record::layout::{Label, Outcome, Tag, Word};
 
+type Words<'a> = std::slice::Iter<'a, Word>;
+
+const UNSIGNED: Label = Label::new(Tag::Unsigned, false, 8, 0);
+
 #[inline(always)]
-fn word(words: &mut &[Word]) -> Option<u64> {
-    words.split_off_first().copied().map(u64::from_ne_bytes)
+fn word(words: &mut Words<'_>) -> Option<u64> {
+    words.next().copied().map(u64::from_ne_bytes)
 }
 
 #[inline(always)]
-fn body<'a>(label: Label, words: &mut &'a [Word]) -> Option<&'a [Word]> {
-    words.split_off(..label.bytes().div_ceil(8))
+fn body<'a>(label: Label, words: &mut Words<'a>) -> Option<&'a [Word]> {
+    let (body, rest) = words.as_slice().split_at_checked((label.bytes() + 7) >> 3)?;
+    *words = rest.iter();
+    Some(body)
 }
 
 /// The viewer shows a larger number wrongly, so it has to become text.
@@ -34,80 +40,94 @@ impl Cursor<'_> {
     }
 }
 
-/// What `FastPath::fields` wrote.
-pub(super) struct Written {
-    pub end: u32,
-    /// The id of the run-time name, or 0.
-    pub name: u32,
-}
-
 impl FastPath<'_> {
-    /// Writes `words` from `at` on.
+    /// Writes the fields of a record, and returns the id of its run-time name, or 0.
     #[inline(always)]
     pub(super) fn fields(
         &self,
-        room: &mut Room,
-        at: usize,
-        mut words: &[Word],
+        out: &mut Cursor<'_>,
+        words: &[Word],
         template: &Template,
-    ) -> Option<Written> {
-        let (mut out, mut keys) = (Cursor { room, at }, template.keys.iter());
-        let (mut lacks_name, mut name) = (template.name_role, 0);
-        let own = |out: &mut Cursor<'_>, key, field, value| {
-            self.sequence
-                .has_own_keys
-                .then(|| out.own_argument(template.own_keys, key, field, value))
-        };
+    ) -> Option<u32> {
+        let (mut words, mut keys, mut name) = (words.iter(), template.keys.iter(), None);
         while let Some(label) = word(&mut words).map(Label) {
             let start = out.at + 2;
-            match label.whole_tag()? {
-                Tag::Unsigned => {
+            // The most frequent come first, because a comparison is quicker than a jump table.
+            if label.0 == UNSIGNED.0 {
+                out.piece(keys.next()?);
+                out.uint(annotation::UINT, below_2_63(word(&mut words)?)?);
+                out.close_short(start);
+            } else if label.is(Tag::Text) {
+                out.piece(keys.next()?);
+                out.text(annotation::STRING, label, body(label, &mut words)?)?;
+                out.close(start);
+            } else if label.is(Tag::Task) && self.has_own_keys {
+                let id = word(&mut words)?;
+                out.own_argument(template.own_keys, OwnKey::TaskId, annotation::UINT, id);
+            } else if label.0 as u8 >> 1 == Tag::Flow as u8 >> 1 {
+                const { assert!(Tag::Flow as u8 | 1 == Tag::FlowEnd as u8) };
+                match (label.is(Tag::Flow), word(&mut words)?) {
+                    (true, id) => out.fixed64(event::FLOW_ID, id),
+                    (false, id) => out.fixed64(event::TERMINATING_FLOW_ID, id),
+                }
+            } else if label.is(Tag::Name) && name.is_none() {
+                name =
+                    Some(self.name(out, template.name_role?, label, body(label, &mut words)?)?);
+            } else if (label.0 as u8) < Tag::Key as u8 && !label.is(Tag::List) {
+                out.piece(keys.next()?);
+                scalar(out, label, &mut words)?;
+                out.close_short(start);
+            } else {
+                if label.is(Tag::List) {
                     out.piece(keys.next()?);
-                    out.uint(annotation::UINT, below_2_63(word(&mut words)?)?);
-                    out.close_short(start);
                 }
-                Tag::Text => {
-                    out.piece(keys.next()?);
-                    out.text(annotation::STRING, label, body(label, &mut words)?)?;
-                    out.close(start);
-                }
-                Tag::Flow => out.fixed64(event::FLOW_ID, word(&mut words)?),
-                Tag::FlowEnd => out.fixed64(event::TERMINATING_FLOW_ID, word(&mut words)?),
-                Tag::Task => own(&mut out, OwnKey::TaskId, annotation::UINT, word(&mut words)?)?,
-                Tag::Parent => {
-                    own(&mut out, OwnKey::ParentTaskId, annotation::UINT, word(&mut words)?)?;
-                }
-                Tag::TaskEnd => {
-                    let outcome = Outcome::from_byte(label.extra() as u8)? as u64;
-                    own(&mut out, OwnKey::Outcome, annotation::STRING_IID, outcome)?;
-                    own(&mut out, OwnKey::Polls, annotation::UINT, word(&mut words)?)?;
-                    let busy = self.clock.duration(word(&mut words)?);
-                    own(&mut out, OwnKey::BusyNanos, annotation::UINT, busy)?;
-                }
-                Tag::Name => {
-                    name =
-                        self.name(&mut out, lacks_name.take()?, label, body(label, &mut words)?)?;
-                }
-                Tag::Key => {
-                    out.open(event::ANNOTATION);
-                    out.text(annotation::NAME, label, body(label, &mut words)?)?;
-                    // A later list may have to give way to what the begin has under its key.
-                    scalar(&mut out, Label(word(&mut words)?), &mut words)?;
-                    out.close(start);
-                }
-                Tag::List => {
-                    out.piece(keys.next()?);
-                    (out.at, words) = list(out.room, out.at, label, words)?;
-                    out.close(start);
-                }
-                _ => {
-                    out.piece(keys.next()?);
-                    scalar(&mut out, label, &mut words)?;
-                    out.close_short(start);
-                }
+                let (own_keys, mut rest) = (template.own_keys, words.clone());
+                out.at = self.other_field(out.room, (start, out.at), label, &mut rest, own_keys)?;
+                words = rest;
             }
         }
-        lacks_name.is_none().then_some(Written { end: out.at as u32, name })
+        name.or(template.name_role.is_none().then_some(0))
+    }
+
+    /// Writes a field whose message starts at `start`, from `at` on, and returns its end.
+    #[inline(never)]
+    fn other_field(
+        &self,
+        room: &mut Room,
+        (start, at): (usize, usize),
+        label: Label,
+        words: &mut Words<'_>,
+        keys: OwnKeys,
+    ) -> Option<usize> {
+        let mut out = Cursor { room, at };
+        match label.whole_tag()? {
+            Tag::Parent if self.has_own_keys => {
+                out.own_argument(keys, OwnKey::ParentTaskId, annotation::UINT, word(words)?);
+            }
+            Tag::TaskEnd if self.has_own_keys => {
+                let outcome = Outcome::from_byte(label.extra() as u8)? as u64;
+                out.own_argument(keys, OwnKey::Outcome, annotation::STRING_IID, outcome);
+                out.own_argument(keys, OwnKey::Polls, annotation::UINT, word(words)?);
+                let busy = self.clock.duration(word(words)?);
+                out.own_argument(keys, OwnKey::BusyNanos, annotation::UINT, busy);
+            }
+            Tag::Key => {
+                out.open(event::ANNOTATION);
+                out.text(annotation::NAME, label, body(label, words)?)?;
+                scalar(&mut out, Label(word(words)?), words)?;
+                out.close(start);
+            }
+            Tag::List if label.extra() != 0 => {
+                for _ in 0..label.extra() {
+                    let start = out.open(annotation::ITEM);
+                    scalar(&mut out, Label(word(words)?), words)?;
+                    out.close(start);
+                }
+                out.close(start);
+            }
+            _ => return None,
+        }
+        Some(out.at)
     }
 
     #[inline(always)]
@@ -126,7 +146,7 @@ impl FastPath<'_> {
 }
 
 #[inline(always)]
-fn scalar(out: &mut Cursor<'_>, label: Label, words: &mut &[Word]) -> Option<()> {
+fn scalar(out: &mut Cursor<'_>, label: Label, words: &mut Words<'_>) -> Option<()> {
     match label.whole_tag()? {
         Tag::Unsigned => out.uint(annotation::UINT, below_2_63(word(words)?)?),
         Tag::Signed => out.uint(annotation::INT, word(words)?),
@@ -145,21 +165,4 @@ fn scalar(out: &mut Cursor<'_>, label: Label, words: &mut &[Word]) -> Option<()>
         _ => return None,
     }
     Some(())
-}
-
-/// Writes the items of a list that has some, and no lists among them.
-#[inline(never)]
-fn list<'a>(
-    room: &mut Room,
-    at: usize,
-    label: Label,
-    mut words: &'a [Word],
-) -> Option<(usize, &'a [Word])> {
-    let mut out = Cursor { room, at };
-    for _ in 0..label.extra() {
-        let start = out.open(annotation::ITEM);
-        scalar(&mut out, Label(word(&mut words)?), &mut words)?;
-        out.close(start);
-    }
-    (label.extra() != 0).then_some((out.at, words))
 }

@@ -10,18 +10,19 @@
 mod cursor;
 mod fields;
 
-use cursor::{Cursor, REACH, ROOM_BYTES, Room};
+use cursor::{BYTES, Cursor, REACH, ROOM_BYTES, Room};
 
 use super::RingEncoder;
+use super::events::without_task_id;
 use super::interning::Names;
-use super::key_map::KeyMap;
+use super::key_map::{FirstChoices, KeyMap};
 use super::proto::track_event::Type;
-use super::sequence::{BOOTTIME, Sequence, Time};
+use super::sequence::{BOOTTIME, Sequence};
 use super::span_tracks::SpanTracks;
 use super::templates::{Shape, Template};
 use super::thread::{MAX_DEPTH, Open, Thread};
 use super::wire::field::{self, descriptor, event, packet};
-use super::wire::short_varint;
+use super::wire::{Piece, short_varint};
 use crate::clock::{ClockMap, Segment};
 use crate::record::layout::{BARE_WORDS, Header, Kind, Label, Tag, Word, flag};
 
@@ -30,16 +31,33 @@ const MAX_FIELD_WORDS: usize = 960;
 /// Leaves room for the longest record and the descriptor of its track.
 const LAST_START: usize = REACH - (24 << 10);
 
+/// What most records need is copied here, so that it is one load away.
 struct FastPath<'a> {
+    first_choices: FirstChoices<'a, Template>,
+    epoch: u64,
+    segment: Segment,
+    /// The sequence's clock, and the time of the thread's last event.
+    now: u64,
+    floor: u64,
+    event_start: Piece<16>,
+    scope_end: Piece<16>,
+    has_own_keys: bool,
+    seed: u64,
+    written: u64,
     templates: &'a KeyMap<Template>,
     names: &'a Names,
     clock: &'a ClockMap,
+    sequence: &'a Sequence,
     spans: &'a mut SpanTracks,
-    sequence: &'a mut Sequence,
     thread: &'a mut Thread,
-    segment: Segment,
-    seed: u64,
-    written: u64,
+}
+
+/// How a packet gives its time, in nanoseconds.
+#[derive(Clone, Copy)]
+enum When {
+    /// So long after the sequence's clock, which it moves on.
+    After(u32),
+    Absolute(u64),
 }
 
 /// Where the bodies of a packet and of its TrackEvent start.
@@ -69,12 +87,31 @@ impl Cursor<'_> {
     /// Starts a packet `delta` after the last one, with a length that counts `rest` bytes more.
     #[inline(always)]
     fn open_packet(&mut self, delta: u32, rest: usize) -> usize {
-        const HEAD: u64 = (field::PACKET << 3 | 2 | 1 << 8 | packet::TIMESTAMP << 19) as u64;
-        let (start, (delta, len)) = (self.at + 2, short_varint(delta));
-        let head = HEAD + (((len + rest) as u64) << 8) + (u64::from(delta) << 24);
-        self.put(head.to_le_bytes(), 3 + len);
+        /// Most deltas of a busy thread are short, and a load is the quickest way to their bytes.
+        static SHORT: [u32; 4096] = {
+            let (mut table, mut delta) = ([0; 4096], 0);
+            while delta < table.len() {
+                table[delta] = length_and_time(delta as u32) as u32;
+                delta += 1;
+            }
+            table
+        };
+        let bytes = match SHORT.get(delta as usize) {
+            Some(bytes) => u64::from(*bytes),
+            None => length_and_time(delta),
+        };
+        let start = self.at + 2;
+        let head = (bytes + rest as u64) << 8 | u64::from(field::PACKET << 3 | BYTES);
+        self.put(head.to_le_bytes(), 2 + usize::from(bytes as u8));
         start
     }
+}
+
+/// The length of a packet that has only this time, and then the time's field.
+#[inline(always)]
+const fn length_and_time(delta: u32) -> u64 {
+    let (varint, len) = short_varint(delta);
+    (1 + len as u64) | (packet::TIMESTAMP as u64) << 11 | (varint as u64) << 16
 }
 
 impl RingEncoder<'_> {
@@ -84,15 +121,22 @@ impl RingEncoder<'_> {
         let is_usual = |thread: &&mut Thread| sequence.is_open && thread.floor <= sequence.nanos;
         let Some(thread) = self.thread.as_mut().filter(is_usual) else { return 0 };
         let mut path = FastPath {
+            first_choices: self.templates.first_choices(),
+            epoch: self.spans.epoch,
+            segment: self.segment,
+            now: sequence.nanos,
+            floor: thread.floor,
+            event_start: sequence.event_start,
+            scope_end: sequence.scope_end,
+            has_own_keys: sequence.has_own_keys,
+            seed: self.process.uuid,
+            written: 0,
             templates: self.templates,
             names: self.names,
             clock: self.context.clock,
-            spans: self.spans,
             sequence,
+            spans: self.spans,
             thread,
-            segment: self.segment,
-            seed: self.process.uuid,
-            written: 0,
         };
         let mut done = 0;
         while let Some(room) = self.out.room(ROOM_BYTES).first_chunk_mut() {
@@ -104,111 +148,130 @@ impl RingEncoder<'_> {
             }
         }
         self.tally.written += path.written;
+        path.thread.floor = path.floor;
+        sequence.nanos = path.now;
         done
     }
 }
 
+/// A record of at most `MAX_FIELD_WORDS`, and the rest of its batch.
+#[derive(Clone, Copy)]
+struct Next<'w> {
+    header: Header,
+    ticks: u64,
+    fields: &'w [Word],
+    rest: &'w [Word],
+}
+
+impl<'w> Next<'w> {
+    #[inline(always)]
+    fn of(words: &'w [Word]) -> Option<Self> {
+        let (start, words) = words.split_first_chunk::<BARE_WORDS>()?;
+        let [header, ticks] = start.map(u64::from_ne_bytes);
+        let len = Header(header).words().wrapping_sub(BARE_WORDS);
+        let (fields, rest) = words.split_at_checked(len).filter(|_| len <= MAX_FIELD_WORDS)?;
+        Some(Self { header: Header(header), ticks, fields, rest })
+    }
+}
+
+/// Each function that is not inlined takes the words from its record on, writes from `at` on, and
+/// returns where it stopped. They are apart so that each has the registers to itself.
 impl<'a> FastPath<'a> {
     /// Returns how many words it took, and how many bytes they became.
     #[inline(never)]
     fn run(&mut self, room: &mut Room, words: &[Word], position: u64) -> (usize, usize) {
-        let (mut rest, mut filled) = (words, 0);
-        let end_position = position.wrapping_add(words.len() as u64);
+        let (mut done, mut filled) = (0, 0);
         while filled <= LAST_START
-            && let Some((record, after)) = rest.split_first_chunk::<BARE_WORDS>()
+            && let Some(rest) = words.get(done..)
+            && let Some(start) = rest.first_chunk::<BARE_WORDS>()
         {
-            let [header, ticks] = record.map(u64::from_ne_bytes);
+            let [header, ticks] = start.map(u64::from_ne_bytes);
             let (header, mut out) = (Header(header), Cursor { room, at: filled });
-            let next = if header.is(Kind::ScopeEnd) {
-                self.scope_end(&mut out, header, ticks).map(|()| after)
+            let position = position.wrapping_add(done as u64);
+            // Bare records come first, so that the next one is found without waiting for a load.
+            let step = if header.is_bare(Kind::ScopeBegin) {
+                let next = Next { header, ticks, fields: &[], rest: &rest[BARE_WORDS..] };
+                self.scope(&mut out, next, position).map(|ends| (BARE_WORDS + ends, out.at))
+            } else if header.is_bare(Kind::ScopeEnd) {
+                self.scope_end(&mut out, header, ticks).map(|()| (BARE_WORDS, out.at))
+            } else if header.is_bare(Kind::Instant) {
+                let shape = Shape::plain(header, &[]);
+                self.on_thread(&mut out, &shape, ticks).map(|_| (BARE_WORDS, out.at))
+            } else if header.is(Kind::ScopeBegin) {
+                let step = self.scope_with_fields(room, filled, rest, position);
+                step.map(|(words, end)| (words as usize, end as usize))
             } else {
-                let position = end_position.wrapping_sub(rest.len() as u64);
-                self.record(&mut out, header, ticks, after, position)
+                let end = match header.kind() {
+                    Some(Kind::Instant) => self.instant(room, filled, rest),
+                    Some(Kind::Counter) => self.counter(room, filled, rest),
+                    Some(Kind::SpanBegin) => self.span_begin(room, filled, rest),
+                    Some(Kind::SpanEnd) => self.span_end(room, filled, rest),
+                    Some(Kind::Frame) => self.frame(room, filled, rest),
+                    Some(Kind::ScopeArgs) => self.late_argument(rest).map(|()| filled),
+                    _ => None,
+                };
+                end.map(|end| (header.words(), end))
             };
-            let Some(next) = next else { break };
-            (rest, filled) = (next, out.at);
+            let Some((words, end)) = step else { break };
+            (done, filled) = (done + words, end);
         }
-        (words.len() - rest.len(), filled)
-    }
-
-    /// Writes the record whose fields start `words`, and returns what follows them.
-    #[inline(always)]
-    fn record<'w>(
-        &mut self,
-        out: &mut Cursor<'_>,
-        header: Header,
-        ticks: u64,
-        words: &'w [Word],
-        position: u64,
-    ) -> Option<&'w [Word]> {
-        // Apart, so that the next record's place is known without waiting for this header.
-        let (fields, rest) = match header.words().wrapping_sub(BARE_WORDS) {
-            0 if header.is(Kind::ScopeBegin) => {
-                return self.scope(out, header, ticks, (&[], words), position);
-            }
-            0 if header.is(Kind::Instant) => {
-                return self.on_thread(out, header, ticks, &[]).map(|_| words);
-            }
-            len @ ..=MAX_FIELD_WORDS => words.split_at_checked(len)?,
-            _ => return None,
-        };
-        out.at = match header.kind()? {
-            Kind::ScopeBegin => return self.scope(out, header, ticks, (fields, rest), position),
-            Kind::Instant => self.instant(out.room, out.at, header, ticks, fields),
-            Kind::Counter => return self.counter(out, header, ticks, fields).map(|()| rest),
-            Kind::SpanBegin => self.span_begin(out.room, out.at, header, ticks, (fields, rest)),
-            Kind::SpanEnd => self.span_end(out.room, out.at, header, ticks, fields),
-            Kind::Frame => self.frame(out.room, out.at, header, ticks, fields),
-            Kind::ScopeArgs => self.thread.add_late(header.scope(), fields).then_some(out.at),
-            _ => None,
-        }?;
-        Some(rest)
+        (done, filled)
     }
 
     #[inline(always)]
     fn template(&self, shape: &Shape<'_>) -> Option<&'a Template> {
-        let template = self.templates.get(shape.key)?;
-        self.sequence.templates.contains(template.index as usize).then_some(template)
+        match self.first_choices.get(shape.key) {
+            Some(template) if template.ready_in.get() == self.epoch => Some(template),
+            _ => self.search_for_template(shape.key),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn search_for_template(&self, key: u64) -> Option<&'a Template> {
+        let is_ready = |it: &&Template| self.sequence.templates.contains(it.index as usize);
+        self.templates.get(key).filter(is_ready).inspect(|it| it.ready_in.set(self.epoch))
     }
 
     /// The time of `ticks`, and how long after the last packet it is, if that is not long.
     #[inline(always)]
     fn soon(&self, ticks: u64) -> Option<(u64, u32)> {
         let nanos = self.segment.early_nanos(ticks)?;
-        let delta = nanos.wrapping_sub(self.sequence.nanos);
+        let delta = nanos.wrapping_sub(self.now);
         (delta < 1 << 28).then_some((nanos, delta as u32))
     }
 
     #[inline(always)]
     fn open_event(&self, out: &mut Cursor<'_>, delta: u32) -> Starts {
         let packet = out.open_packet(delta, 0);
-        out.piece(&self.sequence.event_start);
+        out.piece(&self.event_start);
         Starts { packet, event: out.at }
     }
 
     /// The time of an event that is not on its thread's track, and so may come out of order.
     #[inline(always)]
-    fn time(&self, header: Header, ticks: u64) -> Option<Time> {
-        if header.has(flag::BOOT_TIME) {
-            return Some(Time::Absolute(ticks));
+    fn time(&self, next: &Next<'_>) -> Option<When> {
+        if next.header.has(flag::BOOT_TIME) {
+            return Some(When::Absolute(next.ticks));
         }
-        self.segment.early_nanos(ticks).map(Time::Running)
+        let nanos = self.segment.early_nanos(next.ticks)?;
+        match nanos.checked_sub(self.now) {
+            Some(delta) => (delta < 1 << 28).then_some(When::After(delta as u32)),
+            None => Some(When::Absolute(nanos)),
+        }
     }
 
     /// Also returns the sequence's clock after this packet.
     #[inline(always)]
-    fn open_event_at(&self, out: &mut Cursor<'_>, time: Time) -> Option<(Starts, u64)> {
+    fn open_event_at(&self, out: &mut Cursor<'_>, time: When) -> (Starts, u64) {
         match time {
-            Time::Running(nanos) if nanos >= self.sequence.nanos => {
-                let delta = nanos - self.sequence.nanos;
-                (delta < 1 << 28).then(|| (self.open_event(out, delta as u32), nanos))
-            }
-            _ => {
+            When::After(delta) => (self.open_event(out, delta), self.now + u64::from(delta)),
+            When::Absolute(nanos) => {
                 let packet = out.open(field::PACKET);
-                out.uint(packet::TIMESTAMP, time.nanos());
+                out.uint(packet::TIMESTAMP, nanos);
                 out.uint(packet::CLOCK_ID, BOOTTIME.into());
-                out.piece(&self.sequence.event_start);
-                Some((Starts { packet, event: out.at }, self.sequence.nanos))
+                out.piece(&self.event_start);
+                (Starts { packet, event: out.at }, self.now)
             }
         }
     }
@@ -226,61 +289,66 @@ impl<'a> FastPath<'a> {
             out.close_short_event(starts);
             return template.name_role.is_none().then_some(0);
         }
-        let written = self.fields(out.room, out.at, fields, template)?;
-        out.at = written.end as usize;
+        let name = self.fields(out, fields, template)?;
         out.close_event(starts);
-        Some(written.name)
+        Some(name)
     }
 
-    /// A begin or an instant on the thread's track.
+    /// A begin or an instant, at a time that can be on the thread's track.
     #[inline(always)]
-    fn on_thread(
-        &mut self,
-        out: &mut Cursor<'_>,
-        header: Header,
-        ticks: u64,
-        fields: &[Word],
-    ) -> Option<u32> {
-        let (template, (nanos, delta)) =
-            (self.template(&Shape::plain(header, fields))?, self.soon(ticks)?);
+    fn in_order(&mut self, out: &mut Cursor<'_>, shape: &Shape<'_>, ticks: u64) -> Option<u32> {
+        let (template, (nanos, delta)) = (self.template(shape)?, self.soon(ticks)?);
         let starts = self.open_event(out, delta);
         out.piece(&template.event);
-        let name = self.finish(out, starts, fields, template)?;
-        (self.sequence.nanos, self.thread.floor) = (nanos, nanos);
-        self.written += 1;
+        let name = self.finish(out, starts, shape.rest, template)?;
+        (self.now, self.written) = (nanos, self.written + 1);
         Some(name)
     }
 
     #[inline(always)]
-    fn scope<'w>(
-        &mut self,
-        out: &mut Cursor<'_>,
-        begin: Header,
-        ticks: u64,
-        (fields, rest): (&[Word], &'w [Word]),
-        position: u64,
-    ) -> Option<&'w [Word]> {
+    fn on_thread(&mut self, out: &mut Cursor<'_>, shape: &Shape<'_>, ticks: u64) -> Option<u32> {
+        self.in_order(out, shape, ticks).inspect(|_| self.floor = self.now)
+    }
+
+    /// Returns how many words after the begin it took too.
+    #[inline(always)]
+    fn scope(&mut self, out: &mut Cursor<'_>, begin: Next<'_>, position: u64) -> Option<usize> {
         if self.thread.stack.len() >= MAX_DEPTH {
             return None;
         }
-        let (name, end) = (self.on_thread(out, begin, ticks, fields)?, Header::scope_end(position));
+        let name = self.on_thread(out, &Shape::plain(begin.header, begin.fields), begin.ticks)?;
+        let end = Header::scope_end(position);
         // Most scopes hold no other, and never need to go on the stack.
-        if let Some(([next, ticks], rest)) = rest.split_first_chunk()
+        if let Some([next, ticks]) = begin.rest.first_chunk()
             && u64::from_ne_bytes(*next) == end.0
             && let Some(time) = self.soon(u64::from_ne_bytes(*ticks))
         {
             self.bare_end(out, time);
-            return Some(rest);
+            return Some(BARE_WORDS);
         }
-        self.thread.stack.push(Open { end, begin, name, has_late: false });
-        Some(rest)
+        self.thread.stack.push(Open { end, begin: begin.header, name, has_late: false });
+        Some(0)
+    }
+
+    /// Also returns how many words it took.
+    #[inline(never)]
+    fn scope_with_fields(
+        &mut self,
+        room: &mut Room,
+        at: usize,
+        words: &[Word],
+        position: u64,
+    ) -> Option<(u16, u16)> {
+        let (mut out, begin) = (Cursor { room, at }, Next::of(words)?);
+        let ends = self.scope(&mut out, begin, position)?;
+        Some(((begin.header.words() + ends) as u16, out.at as u16))
     }
 
     #[inline(always)]
     fn bare_end(&mut self, out: &mut Cursor<'_>, (nanos, delta): (u64, u32)) {
-        out.open_packet(delta, self.sequence.scope_end.len.into());
-        out.piece(&self.sequence.scope_end);
-        (self.sequence.nanos, self.thread.floor) = (nanos, nanos);
+        out.open_packet(delta, self.scope_end.len.into());
+        out.piece(&self.scope_end);
+        (self.now, self.floor) = (nanos, nanos);
     }
 
     #[inline(always)]
@@ -296,6 +364,12 @@ impl<'a> FastPath<'a> {
     }
 
     #[inline(never)]
+    fn late_argument(&mut self, words: &[Word]) -> Option<()> {
+        let next = Next::of(words)?;
+        self.thread.add_late(next.header.scope(), next.fields).then_some(())
+    }
+
+    #[inline(never)]
     fn end_with_arguments(
         &mut self,
         room: &mut Room,
@@ -304,137 +378,120 @@ impl<'a> FastPath<'a> {
         (nanos, delta): (u64, u32),
     ) -> Option<usize> {
         let (mut out, mut words_left) = (Cursor { room, at }, MAX_FIELD_WORDS);
-        let starts = self.open_event(&mut out, delta);
+        let (starts, template) = (self.open_event(&mut out, delta), Template::default());
         out.uint(event::TYPE, Type::SliceEnd as u64);
         for fields in self.thread.late.of(scope) {
             words_left = words_left.checked_sub(fields.len())?;
-            out.at = self.fields(out.room, out.at, fields, &Template::default())?.end as usize;
+            self.fields(&mut out, fields, &template)?;
         }
         out.close_event(starts);
         self.thread.late.remove(scope);
-        (self.sequence.nanos, self.thread.floor) = (nanos, nanos);
+        (self.now, self.floor) = (nanos, nanos);
         Some(out.at)
     }
 
     #[inline(never)]
-    fn instant(
-        &mut self,
-        room: &mut Room,
-        at: usize,
-        header: Header,
-        ticks: u64,
-        fields: &[Word],
-    ) -> Option<usize> {
-        let mut out = Cursor { room, at };
-        let shape = Shape::of_instant(header, fields, self.seed)?;
-        let (template, (nanos, delta)) = (self.template(&shape)?, self.soon(ticks)?);
-        let starts = self.open_event(&mut out, delta);
-        out.piece(&template.event);
-        self.finish(&mut out, starts, shape.rest, template)?;
-        self.sequence.nanos = nanos;
-        if shape.rest.len() == fields.len() {
-            self.thread.floor = nanos;
+    fn instant(&mut self, room: &mut Room, at: usize, words: &[Word]) -> Option<usize> {
+        let (mut out, next) = (Cursor { room, at }, Next::of(words)?);
+        let shape = Shape::of_instant(next.header, next.fields, self.seed)?;
+        self.in_order(&mut out, &shape, next.ticks)?;
+        if shape.rest.len() == next.fields.len() {
+            self.floor = self.now;
         }
-        self.written += 1;
         Some(out.at)
     }
 
-    #[inline(always)]
-    fn counter(
-        &mut self,
-        out: &mut Cursor<'_>,
-        header: Header,
-        ticks: u64,
-        fields: &[Word],
-    ) -> Option<()> {
-        let shape = Shape::of_counter(header, fields, self.seed)?;
+    #[inline(never)]
+    fn counter(&mut self, room: &mut Room, at: usize, words: &[Word]) -> Option<usize> {
+        let (mut out, next) = (Cursor { room, at }, Next::of(words)?);
+        let shape = Shape::of_counter(next.header, next.fields, self.seed)?;
         let (&[label, value], template) = (shape.rest.try_into().ok()?, self.template(&shape)?);
-        let (starts, nanos) = self.open_event_at(out, self.time(header, ticks)?)?;
+        let (starts, now) = self.open_event_at(&mut out, self.time(&next)?);
         out.piece(&template.event);
-        match (Label(u64::from_ne_bytes(label)).whole_tag()?, u64::from_ne_bytes(value)) {
-            (Tag::Unsigned, huge) if huge > i64::MAX as u64 => return None,
-            (Tag::Unsigned | Tag::Signed, value) => out.uint(event::COUNTER_VALUE, value),
-            (Tag::Float, bits) => out.fixed64(event::DOUBLE_COUNTER_VALUE, bits),
-            _ => return None,
+        let (label, value) = (Label(u64::from_ne_bytes(label)), u64::from_ne_bytes(value));
+        if label.is(Tag::Unsigned) && value <= i64::MAX as u64 || label.is(Tag::Signed) {
+            out.uint(event::COUNTER_VALUE, value);
+        } else {
+            label.is(Tag::Float).then(|| out.fixed64(event::DOUBLE_COUNTER_VALUE, value))?;
         }
         out.close_short_event(starts);
-        self.sequence.nanos = nanos;
-        self.written += 1;
-        Some(())
+        (self.now, self.written) = (now, self.written + 1);
+        Some(out.at)
     }
 
     #[inline(never)]
-    fn frame(
-        &mut self,
-        room: &mut Room,
-        at: usize,
-        header: Header,
-        ticks: u64,
-        fields: &[Word],
-    ) -> Option<usize> {
-        let (mut out, shape) = (Cursor { room, at }, Shape::of_frame(header, fields, self.seed)?);
-        let template = self.template(&shape).filter(|_| !header.has(flag::BOOT_TIME))?;
-        let (nanos, delta) = self.soon(ticks)?;
-        let starts = self.open_event(&mut out, delta);
+    fn frame(&mut self, room: &mut Room, at: usize, words: &[Word]) -> Option<usize> {
+        let (mut out, next) = (Cursor { room, at }, Next::of(words)?);
+        let shape = Shape::of_frame(next.header, next.fields, self.seed)?;
+        let (template, time) = (self.template(&shape)?, self.time(&next)?);
+        let (starts, now) = self.open_event_at(&mut out, time);
         out.uint(event::TYPE, Type::SliceEnd as u64);
         out.uint(event::TRACK_UUID, template.frame_track);
         out.close_short_event(starts);
-        let starts = self.open_event(&mut out, 0);
+        let same_time = if let When::After(_) = time { When::After(0) } else { time };
+        let (starts, _) = self.open_event_at(&mut out, same_time);
         out.piece(&template.event);
         self.finish(&mut out, starts, shape.rest, template)?;
-        self.sequence.nanos = nanos;
-        self.written += 1;
+        (self.now, self.written) = (now, self.written + 1);
         Some(out.at)
     }
 
     #[inline(never)]
-    fn span_begin(
-        &mut self,
-        room: &mut Room,
-        at: usize,
-        header: Header,
-        ticks: u64,
-        (fields, rest): (&[Word], &[Word]),
-    ) -> Option<usize> {
-        let (mut out, shape) = (Cursor { room, at }, Shape::of_span(header, fields, self.seed)?);
-        let (template, time) = (self.template(&shape)?, self.time(header, ticks)?);
-        let span = (template.span_track, shape.place);
-        let placement = self.spans.place(span, time, rest, self.sequence);
-        if placement.needs_descriptor {
-            let packet = out.open(field::PACKET);
-            out.piece(&self.sequence.signature);
-            let start = out.open(packet::TRACK_DESCRIPTOR);
-            out.uint(descriptor::UUID, placement.uuid);
-            out.raw(self.spans.description(template.span_track))?;
-            out.close_event(Starts { packet, event: start });
+    fn span_begin(&mut self, room: &mut Room, at: usize, words: &[Word]) -> Option<usize> {
+        let (mut out, next) = (Cursor { room, at }, Next::of(words)?);
+        let shape = Shape::of_span_begin(next.header, next.fields, self.seed)?;
+        let (template, time) = (self.template(&shape)?, self.time(&next)?);
+        let (span, is_in_order) =
+            ((template.span_track, shape.place), matches!(time, When::After(_)));
+        let loan = if is_in_order { self.spans.lend(span, next.rest, self.sequence) } else { None };
+        let (starts, now);
+        if let Some((_, false)) = loan {
+            self.spans.cancel(shape.place);
+            return None;
+        } else if let Some((uuid, true)) = loan {
+            (starts, now) = self.open_event_at(&mut out, time);
+            out.put(uuid.0.to_le_bytes(), 8);
+        } else {
+            let uuid = self.sequence.uuid(shape.place);
+            out.at = self.describe_span(out.room, out.at, uuid, template.span_track)?;
+            (starts, now) = self.open_event_at(&mut out, time);
+            out.uint(event::TRACK_UUID, uuid);
         }
-        let (starts, nanos) = self.open_event_at(&mut out, time)?;
         out.piece(&template.event);
-        out.uint(event::TRACK_UUID, placement.uuid);
-        self.finish(&mut out, starts, shape.rest, template)?;
-        self.spans.begin(span, placement, self.sequence);
-        self.sequence.nanos = nanos;
-        self.written += 1;
+        if self.finish(&mut out, starts, shape.rest, template).is_none() {
+            self.spans.cancel(shape.place);
+            return None;
+        }
+        (self.now, self.written) = (now, self.written + 1);
         Some(out.at)
     }
 
     #[inline(never)]
-    fn span_end(
-        &mut self,
-        room: &mut Room,
-        at: usize,
-        header: Header,
-        ticks: u64,
-        fields: &[Word],
-    ) -> Option<usize> {
-        let (mut out, shape) = (Cursor { room, at }, Shape::of_span(header, fields, self.seed)?);
+    fn describe_span(&self, room: &mut Room, at: usize, uuid: u64, track: u32) -> Option<usize> {
+        let mut out = Cursor { room, at };
+        let packet = out.open(field::PACKET);
+        out.piece(&self.sequence.signature);
+        let descriptor = out.open(packet::TRACK_DESCRIPTOR);
+        out.uint(descriptor::UUID, uuid);
+        out.raw(self.spans.description(track))?;
+        out.close_event(Starts { packet, event: descriptor });
+        Some(out.at)
+    }
+
+    #[inline(never)]
+    fn span_end(&mut self, room: &mut Room, at: usize, words: &[Word]) -> Option<usize> {
+        let (mut out, next) = (Cursor { room, at }, Next::of(words)?);
+        let shape = Shape::of_span_end(next.header, next.fields)?;
         let template = self.template(&shape)?;
-        let (starts, nanos) = self.open_event_at(&mut out, self.time(header, ticks)?)?;
-        out.piece(&template.event);
+        let (starts, now) = self.open_event_at(&mut out, self.time(&next)?);
+        out.uint(event::TYPE, Type::SliceEnd as u64);
         // If this record is left to `events` after all, that gets the same uuid.
-        out.uint(event::TRACK_UUID, self.spans.end(shape.place, self.sequence));
-        self.finish(&mut out, starts, super::events::without_task_id(shape.rest), template)?;
-        self.sequence.nanos = nanos;
+        match self.spans.take_back(shape.place) {
+            Some(uuid) => out.put(uuid.0.to_le_bytes(), 8),
+            None => out.uint(event::TRACK_UUID, self.sequence.uuid(shape.place)),
+        }
+        self.finish(&mut out, starts, without_task_id(shape.rest), template)?;
+        self.now = now;
         Some(out.at)
     }
 }

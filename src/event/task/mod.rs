@@ -12,7 +12,7 @@ pub(super) use state::{is_inside_one, with_current};
 
 use super::Track;
 use super::builder::form;
-use crate::record::field::Fields;
+use crate::record::field::{Fields, NO_LIMIT};
 use crate::record::{COMPILED_IN, Callsite, Ticket};
 
 /// What [`trace_task!`](crate::trace_task) gives: a task that waits for its future.
@@ -40,9 +40,13 @@ impl Task {
         arguments: impl Fields,
     ) -> Self {
         let mut state = State::new(callsite, options);
-        state.name.push(name);
-        state.arguments.push(arguments);
-        state.track = track.cloned();
+        if name.words(NO_LIMIT) != 0 {
+            state.name.push(name);
+        }
+        state.arguments.set(arguments);
+        if let Some(track) = track {
+            state.track = Some(track.clone());
+        }
         state.announce(ticket);
         Self { callsite: Some(callsite), state: Some(state) }
     }

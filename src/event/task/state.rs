@@ -15,7 +15,7 @@ use crate::event::span::{later_than, place, ticks_after};
 use crate::event::{Flow, Track};
 use crate::record::field::{Fields, Fixed, Number, number};
 use crate::record::layout::{Group, Kind, OpenScope, Outcome, Tag, flag};
-use crate::record::scratch::Held;
+use crate::record::scratch::{Held, HeldInline};
 use crate::record::{Callsite, Ticket, clock, ids, writer};
 
 // Without a destructor: the box is only on loan, for the length of a poll.
@@ -65,7 +65,7 @@ pub(in crate::event) struct State {
     pub group: Group,
     pub track: Option<Track>,
     pub(super) name: Held,
-    pub(super) arguments: Held,
+    pub(super) arguments: HeldInline,
     bar: Bar,
     /// The id of the track uuid that the bar is on: its own, or an ancestor's.
     place: u64,
@@ -91,28 +91,32 @@ pub(in crate::event) struct State {
 impl State {
     pub(super) fn new(callsite: &'static Callsite, options: form::Task) -> Box<Self> {
         let id = ids::next();
-        Box::new(Self {
-            callsite,
-            options,
-            id,
-            group: Group(0),
-            track: None,
-            name: Held::new(),
-            arguments: Held::new(),
-            bar: Bar::None,
-            place: id,
-            nested_in: None,
-            has_nested_child: false,
-            is_alone: true,
-            lane: None,
-            storage: 0..0,
-            last_ticks: 0,
-            arrow: None,
-            waker: None,
-            polls: 0,
-            busy_ticks: 0,
-            outcome: None,
-        })
+        // Written in place, where `Box::new` would copy it there.
+        Box::write(
+            Box::new_uninit(),
+            Self {
+                callsite,
+                options,
+                id,
+                group: Group(0),
+                track: None,
+                name: Held::new(),
+                arguments: HeldInline::new(),
+                bar: Bar::None,
+                place: id,
+                nested_in: None,
+                has_nested_child: false,
+                is_alone: true,
+                lane: None,
+                storage: 0..0,
+                last_ticks: 0,
+                arrow: None,
+                waker: None,
+                polls: 0,
+                busy_ticks: 0,
+                outcome: None,
+            },
+        )
     }
 
     #[inline(always)]
@@ -156,16 +160,26 @@ impl State {
         }
 
         let arrow = self.arrow.take_if(|_| !self.options.polls).map(arrive);
-        let position = (place(self.place, self.group), self.track.as_ref().map(Track::path));
-        let fields = ((position, (self.identity(), owner)), (arrow, &self.arguments));
-        let time = || ticks_after(self.last_ticks);
-        let ticks = writer::event(ticket, Kind::SpanBegin, flag::TASK_BAR, time, fields);
-        self.arguments = Held::new();
+        let ticks = if self.track.is_none() && self.name.is_empty() && owner.is_none() {
+            self.write_begin(ticket, (number(Tag::Task, self.id), arrow))
+        } else {
+            let path = self.track.as_ref().map(Track::path);
+            self.write_begin(ticket, ((path, self.identity()), (owner, arrow)))
+        };
+        self.arguments.clear();
         (self.bar, self.last_ticks) = (Bar::Open(ticket), ticks?);
         if let Some(parent) = parent {
             (parent.has_nested_child, parent.is_alone) = (true, false);
         }
         ticks
+    }
+
+    /// Apart for each type of `fields`, so that the usual task tests for nothing that it lacks.
+    #[inline(never)]
+    fn write_begin(&self, ticket: Ticket, fields: impl Fields) -> Option<u64> {
+        let fields = (place(self.place, self.group), (fields, &self.arguments));
+        let time = || ticks_after(self.last_ticks);
+        writer::event(ticket, Kind::SpanBegin, flag::TASK_BAR, time, fields)
     }
 
     /// `poll_end` is the ticks at which its last poll has just ended, unless it is being dropped.
@@ -225,9 +239,14 @@ impl State {
 
     #[inline(never)]
     fn begin_poll_in_full(&mut self, ticket: Ticket, bar_start: Option<u64>) -> (OpenScope, u64) {
+        let time = || bar_start.unwrap_or_else(clock::ticks);
+        if let (Some(arrow), None, true) = (self.arrow, &self.waker, self.name.is_empty()) {
+            self.arrow = None;
+            let fields = (number(Tag::Task, self.id), arrive(arrow));
+            return writer::begin_scope_at(ticket, flag::POLL, time, fields);
+        }
         let woken = self.waker.as_ref().and_then(|waker| waker.take_arrow());
         let arrows = (self.arrow.take().map(arrive), woken.map(arrive));
-        let time = || bar_start.unwrap_or_else(clock::ticks);
         writer::begin_scope_at(ticket, flag::POLL, time, (self.identity(), arrows))
     }
 

@@ -92,11 +92,24 @@ fn write(
     // A record this short has nothing to cut.
     if words <= MAX_NAME_BYTES / 8
         && writer.generation.get() == need.generation
+        && writer.producer.has_straight_room(words)
         && writer.producer.take(words + usize::from(need.reserve))
     {
-        writer.producer.prefetch(words);
-        // SAFETY: no ticket has generation 0, so there is a ring.
-        Some(unsafe { writer.put(header.with_words(words), time(), &fields, NO_LIMIT) })
+        let (time, position) = (time(), writer.producer.position());
+        // SAFETY: no ticket has generation 0, so there is a ring. Neither `time` nor `Fields` calls
+        // the writer, so the ring stays, and the room that was just found lies before its wrap.
+        unsafe {
+            writer.producer.write_straight(
+                words,
+                #[inline(always)]
+                |out| {
+                    out.word(header.with_words(words).0);
+                    out.word(time);
+                    fields.put(out, NO_LIMIT);
+                },
+            );
+        }
+        Some((position, time))
     } else {
         write_slowly(need, header, time, fields)
     }
