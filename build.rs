@@ -6,18 +6,22 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     #[cfg(feature = "generate")]
-    for (root, output) in [("trace.proto", "trace.rs"), ("system_ipc.proto", "system.rs")] {
-        generate(root, output)
-            .unwrap_or_else(|error| panic!("cannot generate {output}: {error:?}"));
+    for (root, name) in [("trace.proto", "trace"), ("system_ipc.proto", "system")] {
+        generate(root, name).unwrap_or_else(|error| panic!("cannot generate {name}.rs: {error:?}"));
     }
 }
 
 /// Writes the types of `root` and of all that it imports. protox parses them, in place of `protoc`.
 #[cfg(feature = "generate")]
-fn generate(root: &str, output: &str) -> Result<(), Box<dyn std::error::Error>> {
+fn generate(root: &str, name: &str) -> Result<(), Box<dyn std::error::Error>> {
+    use protox::prost_reflect::prost::Message;
+
     println!("cargo::rerun-if-changed=protos");
-    prost_build::compile_fds(protox::compile([root], ["protos"])?)?;
+    let output = std::path::Path::new(&std::env::var("OUT_DIR")?).join(name);
+    let files = protox::compile([root], ["protos"])?;
+    // For the test that compares them with Perfetto's official schema.
+    std::fs::write(output.with_extension("descriptor"), files.encode_to_vec())?;
+    prost_build::compile_fds(files)?;
     // prost names its file after the package, which all of `protos/` share.
-    let folder = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
-    Ok(std::fs::rename(folder.join("perfetto.protos.rs"), folder.join(output))?)
+    Ok(std::fs::rename(output.with_file_name("perfetto.protos.rs"), output.with_extension("rs"))?)
 }

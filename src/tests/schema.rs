@@ -1,11 +1,11 @@
-//! Compares `protos/` with Perfetto's official schema.
+//! Compares `protos/` with Perfetto's official schema, and with the code that was made from it.
+#![cfg(feature = "generate")]
 
+use std::path::Path;
 use std::process::Command;
 
 use prost::Message;
-use protox::prost_reflect::prost_types::{
-    DescriptorProto, EnumDescriptorProto, FileDescriptorProto,
-};
+use prost_types::{DescriptorProto, EnumDescriptorProto, FileDescriptorProto, FileDescriptorSet};
 use solco_test_support::perfetto_tool;
 
 /// One line for each field and enum value, with all that decides its encoding.
@@ -33,6 +33,19 @@ fn facts_of(file: &FileDescriptorProto) -> Vec<String> {
     facts(file.package(), &file.message_type, &file.enum_type)
 }
 
+/// A file that build.rs has just written.
+fn generated(name: &str) -> Vec<u8> {
+    std::fs::read(Path::new(env!("OUT_DIR")).join(name)).unwrap()
+}
+
+#[test]
+fn the_committed_code_is_up_to_date() {
+    for name in ["trace.rs", "system.rs"] {
+        let committed = std::fs::read(Path::new("src/encode/proto").join(name)).unwrap();
+        assert!(committed == generated(name), "{name} is out of date: run tools/generate");
+    }
+}
+
 #[test]
 #[ignore = "needs Perfetto's schema"]
 fn every_field_has_its_official_number_and_type() {
@@ -40,14 +53,16 @@ fn every_field_has_its_official_number_and_type() {
     let path = format!("{}/schema/trace.descriptor", str::from_utf8(&tools).unwrap().trim());
     let official = facts_of(&FileDescriptorProto::decode(&*std::fs::read(path).unwrap()).unwrap());
 
-    let ours = protox::compile(["trace.proto"], ["protos"]).unwrap();
-    let ours: Vec<_> = ours
-        .file
-        .iter()
-        .filter(|file| file.package() == "perfetto.protos")
-        .flat_map(facts_of)
+    let sets = ["trace.descriptor", "system.descriptor"].map(generated);
+    let files = sets.iter().flat_map(|set| FileDescriptorSet::decode(&**set).unwrap().file);
+    // The official schema lacks the daemon's protocol, which tests/system speaks to the real one.
+    let ours: Vec<_> = files
+        .filter(|file| file.name() != "system_ipc.proto")
+        .flat_map(|it| facts_of(&it))
         .collect();
-    assert!(ours.len() > 70, "{ours:#?}");
+    for message in [".TracePacket.", ".GpuRenderStageEvent.", ".TrackEventConfig."] {
+        assert!(ours.iter().any(|fact| fact.contains(message)), "{ours:#?}");
+    }
     // An extension, which Perfetto declares outside that schema.
     let in_schema = ours.iter().filter(|fact| !fact.starts_with("perfetto.protos.GpuCorrelation."));
     let wrong: Vec<_> = in_schema.filter(|fact| !official.contains(fact)).collect();
