@@ -66,12 +66,21 @@ pub(crate) struct ClockMap {
     rate: u64,
     /// How long a stretch `rate` was measured over.
     rate_nanos: u64,
+    /// Whether the clocks parted in the last stretch too.
+    had_parted: bool,
 }
 
 impl ClockMap {
     pub fn new(first: Reading) -> Self {
         let (segments, rate) = (VecDeque::new(), 1 << FRACTION_BITS);
-        Self { segments, steady_since: first, latest: first, rate, rate_nanos: 0 }
+        Self {
+            segments,
+            steady_since: first,
+            latest: first,
+            rate,
+            rate_nanos: 0,
+            had_parted: false,
+        }
     }
 
     /// A map that goes on from what `latest` and `rate` gave in another process.
@@ -96,10 +105,21 @@ impl ClockMap {
         let ticks = reading.ticks.saturating_sub(last.ticks);
         let expected = scale(ticks, self.rate);
         let elapsed = reading.nanos.saturating_sub(last.nanos);
-        let jumped = self.rate_nanos >= TRUSTED_NANOS
-            && elapsed > expected.saturating_add(expected / 8 + TRUSTED_NANOS);
+        let is_well_above = |more: u64, less: u64| {
+            self.rate_nanos >= TRUSTED_NANOS && more > less.saturating_add(less / 8 + TRUSTED_NANOS)
+        };
+        let (mut jumped, mut ran_ahead) =
+            (is_well_above(elapsed, expected), is_well_above(expected, elapsed));
+        let has_parted = (jumped || ran_ahead) && ticks != 0 && elapsed != 0;
+        if std::mem::replace(&mut self.had_parted, has_parted) && has_parted {
+            // The machine does not sleep in every stretch, so it is the rate that is wrong.
+            (jumped, ran_ahead, self.had_parted) = (false, false, false);
+            (self.steady_since, self.rate_nanos) = (last, 0);
+        }
         if ticks == 0 {
             self.restart_counter(reading, elapsed);
+        } else if ran_ahead && elapsed != 0 {
+            self.skip_sleep(reading, elapsed);
         } else if jumped || elapsed == 0 {
             // The machine slept, or its clock stepped back. Slices keep their durations.
             self.push(Segment { start: last, ticks, rate: self.rate });
@@ -109,7 +129,7 @@ impl ClockMap {
         } else {
             self.push(Segment { start: last, ticks, rate: rate_between(last, reading) });
             self.latest = reading;
-            let steady_nanos = reading.nanos - self.steady_since.nanos;
+            let steady_nanos = reading.nanos.saturating_sub(self.steady_since.nanos);
             if steady_nanos >= self.rate_nanos.min(TRUSTED_NANOS) {
                 self.rate = rate_between(self.steady_since, reading);
                 self.rate_nanos = steady_nanos;
@@ -117,14 +137,39 @@ impl ClockMap {
         }
     }
 
+    /// The counter ran on while the clock stood still, as on Apple's systems in sleep. Ticks from
+    /// before the sleep run on from the old reading, and ticks from after it run back from the new.
+    fn skip_sleep(&mut self, reading: Reading, elapsed: u64) {
+        let (last, rate, reach) = (self.latest, self.rate, self.ticks_in(elapsed));
+        let ticks = reading.ticks - last.ticks;
+        if let Some(asleep) = ticks.checked_sub(reach.saturating_mul(2)) {
+            let start = Reading { ticks: last.ticks + reach, ..reading };
+            self.push(Segment { start, ticks: asleep, rate: 0 });
+            self.push(Segment { start: last, ticks: reach, rate });
+            let start = Reading { ticks: reading.ticks - reach, ..last };
+            self.push(Segment { start, ticks: reach, rate });
+        } else {
+            // So short a sleep leaves no way to tell which side a tick is from.
+            self.push(Segment { start: last, ticks, rate: rate_between(last, reading) });
+        }
+        (self.latest, self.steady_since) = (reading, reading);
+    }
+
+    fn ticks_in(&self, nanos: u64) -> u64 {
+        ((u128::from(nanos) << FRACTION_BITS) / u128::from(self.rate.max(1))) as u64
+    }
+
     /// The counter stepped back, as some do after a suspend. Ticks from just before the step
     /// run on from the old reading, and ticks from after it run back from the new one.
     fn restart_counter(&mut self, reading: Reading, elapsed: u64) {
         let rate = self.rate.max(1);
-        let reach = ((u128::from(elapsed) << FRACTION_BITS) / u128::from(rate)) as u64;
+        let reach = self.ticks_in(elapsed);
         self.push(Segment { start: self.latest, ticks: reach, rate });
         let (ticks, nanos) = (reach.min(reading.ticks), reading.nanos.max(self.latest.nanos));
-        let start = Reading { ticks: reading.ticks - ticks, nanos: nanos - scale(ticks, rate) };
+        let start = Reading {
+            ticks: reading.ticks - ticks,
+            nanos: nanos.saturating_sub(scale(ticks, rate)),
+        };
         self.push(Segment { start, ticks, rate });
         self.latest = Reading { nanos, ..reading };
         self.steady_since = self.latest;
@@ -213,6 +258,32 @@ mod tests {
         assert_eq!(map.nanos(4140 * MS), 135 * MS);
         assert_eq!(map.nanos(4180 * MS), 60_005 * MS);
         assert_eq!(map.duration(4 * MS), MS);
+    }
+
+    #[test]
+    fn a_counter_that_runs_through_a_sleep_keeps_its_rate() {
+        const ASLEEP: u64 = 4 * 600_000 * MS;
+        let mut map = steady_until(30);
+        map.add(Reading { ticks: ASLEEP + 4160 * MS, nanos: 140 * MS });
+        map.add(Reading { ticks: ASLEEP + 4200 * MS, nanos: 150 * MS });
+        assert_eq!(map.duration(4 * MS), MS);
+        assert_eq!(map.nanos(4128 * MS), 132 * MS);
+        assert_eq!(map.nanos(ASLEEP + 4148 * MS), 137 * MS);
+        assert_eq!(map.nanos(ASLEEP + 4240 * MS), 160 * MS);
+    }
+
+    #[test]
+    fn a_rate_that_was_first_measured_across_a_sleep_is_corrected() {
+        for (ticks, nanos) in [(600_000, 10), (40, 600_000)] {
+            let mut map = ClockMap::new(Reading::default());
+            for step in 0..4 {
+                map.add(Reading {
+                    ticks: (ticks + 40 * step) * MS,
+                    nanos: (nanos + 10 * step) * MS,
+                });
+            }
+            assert_eq!(map.duration(4 * MS), MS);
+        }
     }
 
     #[test]

@@ -1,4 +1,9 @@
 //! Ticks, the cheapest trustworthy reading of time, and their conversion to boot time.
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
+    deny(clippy::unreachable, clippy::string_slice)
+)]
 
 mod counter;
 mod map;

@@ -50,7 +50,8 @@ pub const REPLAY_SEQUENCE_IDS: u32 = 1 << 20;
 pub(crate) enum Part {
     /// The files of a recording, counted from 0.
     File(u64),
-    Snapshot,
+    /// A number that differs between snapshots, since the viewer caches traces by their uuid.
+    Snapshot(u64),
 }
 
 /// What a destination needs of its packets.
@@ -285,7 +286,7 @@ impl Encoder {
         let session = key_map::hash(self.process.uuid, &self.process.start_nanos.to_le_bytes());
         let part = match part {
             Part::File(number) => number as i64,
-            Part::Snapshot => -1,
+            Part::Snapshot(number) => (number | 1 << 63) as i64,
         };
         let trace_uuid = Some(TraceUuid { msb: Some(session as i64), lsb: Some(part) });
         self.out.packet(&TracePacket { trace_uuid, ..Default::default() });

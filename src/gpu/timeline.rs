@@ -225,14 +225,17 @@ impl GpuQueue {
     ) -> Result<(), GpuFault> {
         let Identity { ticket, id, has_arrow, work, fields } = stage;
         let mut state = self.0.timeline.lock();
-        let placed = state
-            .clock
-            .locate(sample)
-            .map(|located| state.lanes[self.0.lane].1.place(ticket.generation(), sample, located));
+        let placed = state.clock.locate(sample).map(|located| {
+            let (_, lane) = state.lanes.get_mut(self.0.lane)?;
+            Some(lane.place(ticket.generation(), sample, located))
+        });
         let api = state.api;
         // The ring may make this thread wait.
         drop(state);
-        let (start, timing) = placed.inspect_err(|_| writer::count_lost_event(ticket))?;
+        let Ok(Some((start, timing))) = placed else {
+            writer::count_lost_event(ticket);
+            return placed.map(drop);
+        };
 
         let only_computes = matches!(api, GpuApi::OpenCl | GpuApi::Cuda | GpuApi::Hip);
         let work = if only_computes { GpuWork::Compute } else { work };

@@ -1,25 +1,61 @@
-//! Files that back shared memory.
+//! Files by their names, and the room that they take.
 
-use std::fs::{File, OpenOptions};
-use std::io;
+use std::ffi::OsString;
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
 use std::path::Path;
 
-/// A new file that only its owner may read. On Windows it has its folder's access rules.
-pub(crate) fn create_private(path: &Path) -> io::Result<File> {
+use super::seam::{self, Call};
+use super::{Descriptor, signals};
+
+/// Options for a file that only its owner may read. On Windows it has its folder's access rules.
+pub(crate) fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.read(true).write(true).create_new(true).open(path)
+    options.read(true).write(true);
+    options
+}
+
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    seam::enter(Call::Rename).and_then(|()| fs::rename(from, to))
+}
+
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    seam::enter(Call::Remove).and_then(|()| fs::remove_file(path))
+}
+
+pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
+    seam::enter(Call::List)?;
+    folder.read_dir()?.map(|entry| Ok(entry?.file_name())).collect()
+}
+
+/// The text of one of the kernel's small files.
+#[cfg(all(unix, not(target_vendor = "apple")))]
+pub(super) fn kernel_text(path: &str) -> Option<String> {
+    let bytes = Descriptor::open_to_read(path.as_ref()).ok()?.read(4096).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Writes a line to stderr. `eprintln!` would panic if that failed.
+pub(crate) fn warn(message: impl std::fmt::Display) {
+    let line = format!("solco: {message}\n");
+    let _ = signals::without_signal(|| io::stderr().write_all(line.as_bytes()));
 }
 
 /// Gives an empty file `bytes` zeros that really have room on their disk.
+pub(crate) fn allocate(file: &Descriptor, bytes: u64) -> io::Result<()> {
+    seam::enter(Call::Allocate)?;
+    signals::without_signal(|| fill(file.file()?, bytes))
+}
+
 #[cfg(any(target_os = "linux", target_os = "android"))]
-pub(crate) fn allocate(file: &File, bytes: u64) -> io::Result<()> {
+fn fill(file: &fs::File, bytes: u64) -> io::Result<()> {
     use std::os::fd::AsRawFd;
 
     let bytes = bytes.try_into().map_err(|_| io::ErrorKind::FileTooLarge)?;
     loop {
-        // SAFETY: the descriptor is open, and the call touches no memory.
+        // SAFETY: the call touches no memory.
         match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, bytes) } {
             0 => return Ok(()),
             libc::EINTR => {}
@@ -28,8 +64,7 @@ pub(crate) fn allocate(file: &File, bytes: u64) -> io::Result<()> {
     }
 }
 
-/// Gives an empty file `bytes` zeros that really have room on their disk.
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
-pub(crate) fn allocate(mut file: &File, bytes: u64) -> io::Result<()> {
+fn fill(mut file: &fs::File, bytes: u64) -> io::Result<()> {
     io::copy(&mut io::Read::take(io::repeat(0), bytes), &mut file).map(drop)
 }

@@ -1,20 +1,33 @@
 //! Every call into the platform.
 #![allow(unsafe_code)]
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
+    deny(clippy::unreachable, clippy::string_slice)
+)]
 
+mod descriptor;
 mod files;
+mod memory;
 mod region;
+pub(crate) mod seam;
+mod signals;
 #[cfg(all(feature = "system", unix))]
 mod socket;
+mod threads;
 #[cfg(unix)]
 mod unix;
 mod usage;
 #[cfg(windows)]
 mod windows;
 
-pub(crate) use files::{allocate, create_private};
-pub(crate) use region::Region;
+pub(crate) use descriptor::{Descriptor, FileId};
+pub(crate) use files::{allocate, names_in, private_file, remove, rename, warn};
+pub(crate) use memory::{expect_to_allocate, reserved};
+pub(crate) use region::{Lease, Region};
 #[cfg(all(feature = "system", unix))]
 pub(crate) use socket::Socket;
+pub(crate) use threads::{is_own_thread, spawn};
 #[cfg(unix)]
 pub(crate) use unix::*;
 pub(crate) use usage::{cpu_time, resident_bytes, thread_cpu_time};

@@ -1,12 +1,14 @@
 //! Mapped memory, seen only as atomic words, so that any thread or process may share it.
 
-use std::fs::File;
 use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapOptions, MmapRaw};
+
+use super::Descriptor;
+use super::seam::{self, Call};
 
 /// A run of words in a mapping, which lives as long as any region of it.
 #[derive(Clone)]
@@ -20,16 +22,21 @@ pub(crate) struct Region {
 impl Region {
     /// Zeroed words that take up memory only once they are written.
     pub fn anonymous(words: usize) -> io::Result<Self> {
-        let mapping = MmapOptions::new().len(words * 8).map_anon()?;
+        seam::enter(Call::Map)?;
+        let mapping = MmapOptions::new().len(words.saturating_mul(8)).map_anon()?;
         // A huge page would cost a thread that records one event 2 MiB.
         #[cfg(target_os = "linux")]
         let _ = mapping.advise(memmap2::Advice::NoHugePage);
         Ok(Self { is_private: true, ..Self::whole(mapping.into()) })
     }
 
-    /// All of `file`, shared with other processes. A store to one that is not `writable` faults.
-    pub fn of_file(file: &File, writable: bool) -> io::Result<Self> {
-        let options = MmapOptions::new();
+    /// All of `file`, shared with other processes.
+    ///
+    /// If it is not `writable`, Rust allows only `Relaxed` loads from it, and only on 64-bit
+    /// targets. Follow one with a fence where it must acquire.
+    pub fn of_file(file: &Descriptor, writable: bool) -> io::Result<Self> {
+        seam::enter(Call::Map)?;
+        let (file, options) = (file.file()?, MmapOptions::new());
         if writable { options.map_raw(file) } else { options.map_raw_read_only(file) }
             .map(Self::whole)
     }
@@ -64,13 +71,43 @@ impl Region {
     }
 }
 
+/// Gives a region's whole mapping back to the system when it is dropped, although idle threads
+/// still point into it. They find zeros there, and what they write reaches no file.
+pub(crate) struct Lease(pub Region);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        if Arc::strong_count(&self.0.mapping) > 1 {
+            discard(&self.0.mapping, self.0.is_private);
+        }
+    }
+}
+
+#[cfg(unix)]
+fn discard(mapping: &MmapRaw, is_private: bool) {
+    let (start, bytes) = (mapping.as_mut_ptr().cast(), mapping.len());
+    if is_private && !cfg!(target_vendor = "apple") {
+        // SAFETY: the range is this mapping, which stays. Its words are reached only as atomics by
+        // now, so they may change to zeros.
+        unsafe { libc::madvise(start, bytes, libc::MADV_DONTNEED) };
+    } else if super::memory::check_room(bytes).is_ok() {
+        let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
+        // SAFETY: the range is this mapping, which is replaced in one step by zeros that may be
+        // read and written, and is reached only as atomics. A call that fails for want of memory
+        // can leave a hole, which is why there was a check for room.
+        unsafe { libc::mmap(start, bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+    }
+}
+
 impl Deref for Region {
     type Target = [AtomicU64];
 
     #[inline]
     fn deref(&self) -> &[AtomicU64] {
         // SAFETY: the mapping is page-aligned and outlives `self`, every constructor keeps
-        // `start + len` inside it, and nothing reaches its bytes except through these atomics.
+        // `start + len` inside it, and its bytes change only through atomics, another process
+        // or the kernel. `of_file` says what may be done with words that are read-only.
         unsafe {
             let first = self.mapping.as_ptr().cast::<AtomicU64>().add(self.start);
             std::slice::from_raw_parts(first, self.len)

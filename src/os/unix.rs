@@ -1,8 +1,5 @@
 //! Linux, Android and macOS.
 
-use std::mem::MaybeUninit;
-use std::ptr;
-
 #[cfg(target_vendor = "apple")]
 pub(crate) use apple::*;
 #[cfg(not(target_vendor = "apple"))]
@@ -18,7 +15,7 @@ pub(crate) fn boot_nanos() -> u64 {
 
 /// Runs `hook` when the process exits through `exit`, as a return from `main` does.
 pub(crate) fn on_process_exit(hook: extern "C" fn()) {
-    // SAFETY: `hook` is a function, so it lives as long as the program.
+    // SAFETY: `hook` is a function, so it lives as long as the program. `dlclose` is not supported.
     unsafe { libc::atexit(hook) };
 }
 
@@ -28,23 +25,12 @@ pub(crate) fn on_fork(before: extern "C" fn(), parent: extern "C" fn(), child: e
     unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
 }
 
-/// Leaves signals to the host's own threads, and turns SIGPIPE and SIGXFSZ into write errors.
-pub(crate) fn block_signals() {
-    let mut signals = MaybeUninit::<libc::sigset_t>::uninit();
-    // SAFETY: `sigfillset` initialises the set before the other calls read it.
-    unsafe {
-        libc::sigfillset(signals.as_mut_ptr());
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
-            libc::sigdelset(signals.as_mut_ptr(), fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), ptr::null_mut());
-    }
-}
-
 #[cfg(not(target_vendor = "apple"))]
 mod linux {
     use std::ffi::{CStr, c_void};
     use std::sync::OnceLock;
+
+    use crate::os::{files, threads};
 
     pub(super) const BOOT_CLOCK: libc::clockid_t = libc::CLOCK_BOOTTIME;
 
@@ -61,10 +47,12 @@ mod linux {
         // SAFETY: `PR_GET_NAME` writes at most 16 bytes.
         unsafe { libc::prctl(libc::PR_GET_NAME, buffer.as_mut_ptr()) };
         let kernel_name = CStr::from_bytes_until_nul(&buffer).unwrap_or_default();
-        // The kernel keeps 15 bytes. Ask std only then: it panics late in a thread's exit.
+        // The kernel keeps 15 bytes. std may have the rest.
         let may_be_cut = kernel_name.count_bytes() == 15;
-        let full_name = may_be_cut.then(|| std::thread::current().name().map(str::to_owned));
-        full_name.flatten().unwrap_or_else(|| kernel_name.to_string_lossy().into_owned())
+        let full_name = may_be_cut.then(threads::name_in_std).flatten();
+        let full_name =
+            full_name.filter(|name| name.as_bytes().starts_with(kernel_name.to_bytes()));
+        full_name.unwrap_or_else(|| kernel_name.to_string_lossy().into_owned())
     }
 
     /// Runs `hook` as this thread exits, after its `thread_local!` destructors, which may trace.
@@ -87,7 +75,7 @@ mod linux {
     /// The kernel checks that the counter is steady and equal on all cores before it uses it.
     pub(crate) fn trusts_cycle_counter() -> bool {
         let path = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-        let source = std::fs::read_to_string(path).unwrap_or_default();
+        let source = files::kernel_text(path).unwrap_or_default();
         matches!(source.trim(), "tsc" | "arch_sys_counter")
     }
 }
@@ -107,7 +95,7 @@ mod apple {
     }
 
     pub(crate) fn thread_name() -> String {
-        std::thread::current().name().unwrap_or_default().to_owned()
+        crate::os::threads::name_in_std().unwrap_or_default()
     }
 
     /// Runs `hook` among this thread's `thread_local!` destructors. Returns false if it is too

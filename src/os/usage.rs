@@ -9,7 +9,7 @@ use windows_sys::Win32::Foundation::FILETIME;
 #[cfg(all(unix, not(target_vendor = "apple")))]
 pub(crate) fn resident_bytes() -> Option<u64> {
     // Unlike `smaps`, this does not walk the page tables.
-    let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
+    let sizes = super::files::kernel_text("/proc/self/statm")?;
     let pages: u64 = sizes.split(' ').nth(1)?.parse().ok()?;
     // SAFETY: it has no preconditions.
     let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };

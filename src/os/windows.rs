@@ -60,16 +60,13 @@ fn other_threads_were_ended() -> bool {
 pub(crate) fn on_fork(_before: extern "C" fn(), _parent: extern "C" fn(), _child: extern "C" fn()) {
 }
 
-/// Windows sends no signals to a thread, and a broken pipe is a write error already.
-pub(crate) fn block_signals() {}
-
 pub(crate) fn thread_id() -> u64 {
     // SAFETY: it has no preconditions.
     unsafe { GetCurrentThreadId() }.into()
 }
 
 pub(crate) fn thread_name() -> String {
-    std::thread::current().name().unwrap_or_default().to_owned()
+    super::threads::name_in_std().unwrap_or_default()
 }
 
 /// Runs `hook` among this thread's `thread_local!` destructors. Returns false if it is too late

@@ -1,4 +1,9 @@
 //! Ids for threads, tasks, spans and flows, with no shared counter on the hot path.
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
+    deny(clippy::unreachable, clippy::string_slice)
+)]
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};

@@ -1,5 +1,10 @@
 //! What the recording threads of one session share with its drain.
 #![allow(unsafe_code)]
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
+    deny(clippy::unreachable, clippy::string_slice)
+)]
 
 use std::collections::VecDeque;
 use std::io;
@@ -16,15 +21,21 @@ use super::layout::{BARE_WORDS, Header, OpenScope};
 use super::ring::{Producer, Ring};
 use super::sync::{AtomicBool, AtomicU64, Instant, Mutex, sleep};
 use super::table::Table;
-use crate::os::Region;
+use crate::os::{Lease, Region};
 
-/// How long a thread waits on a drain that makes no progress.
+/// The longest that an event waits for room.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// About as long as the drain takes to make room in a ring of the default size. Each nap costs the
 /// thread some microseconds of CPU time.
 const FIRST_NAP: Duration = Duration::from_micros(200);
+/// A nap counts as no longer than this, since the whole process may have been stopped in it.
+const LONGEST_NAP: Duration = Duration::from_millis(100);
 /// A new thread takes over a ring that is still half full only if this many are idle.
 const ENOUGH_IDLE_RINGS: usize = 8;
+
+// The words of `Storage::losses`.
+const EVENTS: usize = 0;
+const ARGUMENTS: usize = 1;
 
 /// The memory that a session records into.
 pub(crate) struct Storage {
@@ -42,17 +53,23 @@ impl Storage {
 
     /// Memory that only this process sees. None of it is resident until it is used.
     pub fn private(ring_words: usize) -> io::Result<Self> {
-        let ring = |words| {
+        let ring = |words, leases: &mut Vec<Lease>| {
             let region = Region::anonymous(Ring::region_words(words))?;
+            leases.push(Lease(region.clone()));
             Ring::new(region).ok_or(io::Error::from(io::ErrorKind::InvalidInput))
         };
+        let table = Region::anonymous(8 << 20)?;
+        // They end with `next_ring`, as the session closes.
+        let mut leases = vec![Lease(table.clone())];
         // Made now, so that a size that cannot be mapped is an error at the start.
-        let mut first = Some(ring(ring_words)?);
+        let mut first = Some(ring(ring_words, &mut leases)?);
         Ok(Self {
             losses: Region::anonymous(Self::LOSS_WORDS)?,
-            table: Region::anonymous(8 << 20)?,
-            common_ring: ring(512 << 10)?,
-            next_ring: Box::new(move || first.take().or_else(|| ring(ring_words).ok())),
+            table,
+            common_ring: ring(512 << 10, &mut leases)?,
+            next_ring: Box::new(move || {
+                first.take().or_else(|| ring(ring_words, &mut leases).ok())
+            }),
         })
     }
 }
@@ -67,8 +84,8 @@ pub(crate) struct Losses {
 impl Losses {
     pub fn read<'a>(counts: &Region, rings: impl IntoIterator<Item = &'a Ring>) -> Self {
         let in_rings = rings.into_iter().map(Ring::lost).fold(0, u64::saturating_add);
-        let events = counts[0].load(Relaxed).saturating_add(in_rings);
-        Self { events, arguments: counts[1].load(Relaxed) }
+        let count = |index: usize| counts.get(index).map_or(0, |count| count.load(Relaxed));
+        Self { events: count(EVENTS).saturating_add(in_rings), arguments: count(ARGUMENTS) }
     }
 }
 
@@ -87,14 +104,17 @@ pub(crate) struct Recorder {
     pub table: Table,
     pub losses: Region,
     when_full: WhenFull,
-    /// `None` once the session has ended, so that a parked thread pins only its own ring.
+    /// `None` once the session has ended, so that a parked thread keeps none of them.
     rings: Mutex<Option<Rings>>,
     common: Mutex<Producer>,
     common_ring: Ring,
     drain: OnceLock<Thread>,
     progress: AtomicU64,
-    /// The value of `progress` at which a thread last ran out of patience.
+    /// The value of `progress` at which a thread last ran out of patience, and for how many
+    /// nanoseconds it had had that value.
     stalled_at: AtomicU64,
+    stalled_for: AtomicU64,
+    has_lacked_ring: std::sync::atomic::AtomicBool,
     closed: AtomicBool,
     /// One more than the events that are announced and still to come, or 0 once given up.
     expected: AtomicU64,
@@ -122,6 +142,8 @@ impl Recorder {
             drain: OnceLock::new(),
             progress: AtomicU64::new(1),
             stalled_at: AtomicU64::new(0),
+            stalled_for: AtomicU64::new(0),
+            has_lacked_ring: false.into(),
             closed: AtomicBool::new(false),
             expected: AtomicU64::new(1),
         }
@@ -137,7 +159,9 @@ impl Recorder {
             rings.all.push(ring.clone());
             return Some(ring);
         }
-        rings.idle.pop_front()
+        let ring = rings.idle.pop_front();
+        self.has_lacked_ring.fetch_or(ring.is_none(), Relaxed);
+        ring
     }
 
     pub(super) fn return_ring(&self, ring: Ring) {
@@ -163,7 +187,7 @@ impl Recorder {
     }
 
     pub fn count_lost_events(&self, events: u64) {
-        self.losses[0].fetch_add(events, Relaxed);
+        self.losses.get(EVENTS).map(|count| count.fetch_add(events, Relaxed));
     }
 
     pub(super) fn expect_event(&self) -> bool {
@@ -182,7 +206,7 @@ impl Recorder {
     }
 
     pub(super) fn count_lost_argument(&self) {
-        self.losses[1].fetch_add(1, Relaxed);
+        self.losses.get(ARGUMENTS).map(|count| count.fetch_add(1, Relaxed));
     }
 
     /// Writes to the common ring, or counts the record as lost.
@@ -194,7 +218,7 @@ impl Recorder {
         let words = BARE_WORDS + fields.words(limit);
         let common = self.common.lock();
         if common.refill(words) && common.take(words) {
-            // SAFETY: `common` is attached from `new` until `drop`.
+            // SAFETY: `common` is attached from `new` until `drop`, and nothing else detaches it.
             unsafe {
                 common.write(|out| {
                     out.word(header.with_words(words).0);
@@ -244,8 +268,7 @@ impl Recorder {
             if let Some(result) = done() {
                 return Some(result);
             }
-            // Capped, so that time for which the whole process was stopped does not count.
-            stuck += start.elapsed().min(Duration::from_millis(100));
+            stuck += start.elapsed().min(LONGEST_NAP);
             let latest = self.progress.load(Relaxed);
             if latest != progress {
                 (progress, stuck) = (latest, Duration::ZERO);
@@ -257,25 +280,51 @@ impl Recorder {
     pub(super) fn may_wait(&self) -> bool {
         self.when_full == WhenFull::Wait
             && !self.closed.load(Relaxed)
-            && self.stalled_at.load(Relaxed) != self.progress.load(Relaxed)
+            && self.stalled_since(self.progress.load(Relaxed)) < PATIENCE
     }
 
-    /// Sleeps until `has_room`, the end of the session, or a stall, which is then latched.
+    /// For how long the drain is known to have been at `progress`.
+    fn stalled_since(&self, progress: u64) -> Duration {
+        let is_known = self.stalled_at.load(Relaxed) == progress;
+        Duration::from_nanos(if is_known { self.stalled_for.load(Relaxed) } else { 0 })
+    }
+
+    /// Sleeps until `has_room` or the end of the session, for `PATIENCE` at most. Once the drain has
+    /// stood still for that long, no thread waits until it moves.
     pub(super) fn wait_for_room(&self, has_room: impl Fn() -> bool) {
-        let (mut nap, mut progress) = (FIRST_NAP, 0);
-        let waited = self.wait_on_drain(PATIENCE, || {
-            // Read before the stall is found, so that a drain that moves just after is not blamed.
-            progress = self.progress.load(Relaxed);
+        let mut progress = self.progress.load(Relaxed);
+        let (mut waited, mut stalled) = (Duration::ZERO, self.stalled_since(progress));
+        let mut nap = FIRST_NAP;
+        while waited.max(stalled) < PATIENCE {
+            self.wake_drain();
+            let start = Instant::now();
             sleep(nap);
             nap = (nap + nap / 2).min(Duration::from_millis(10));
-            (has_room() || !self.may_wait()).then_some(())
-        });
-        if waited.is_none() {
-            self.stalled_at.store(progress, Relaxed);
+            if has_room() || !self.may_wait() {
+                return;
+            }
+            let napped = start.elapsed().min(LONGEST_NAP);
+            (waited, stalled) = (waited + napped, stalled + napped);
+            let latest = self.progress.load(Relaxed);
+            if latest != progress {
+                (progress, stalled) = (latest, Duration::ZERO);
+            }
         }
+        self.stalled_for.store(stalled.as_nanos() as u64, Relaxed);
+        self.stalled_at.store(progress, Relaxed);
     }
 
-    /// Called once the drain will read no more.
+    /// The causes of trouble that only the recorder knows, in words.
+    pub fn problems(&self) -> impl Iterator<Item = &'static str> {
+        let no_ring = "a thread got no ring, so its events were lost: there was no memory for \
+                       one, or a flight recorder's `max_threads` was reached";
+        let slow = "a thread stopped waiting for its full ring after a second: the destination is too slow or blocked";
+        let has_timed_out = self.stalled_at.load(Relaxed) != 0;
+        let problems = [(self.has_lacked_ring.load(Relaxed), no_ring), (has_timed_out, slow)];
+        problems.into_iter().filter_map(|(is_so, text)| is_so.then_some(text))
+    }
+
+    /// Called once the drain will read no more. Private rings and their counts turn to zeros.
     pub fn close(&self) {
         self.closed.store(true, Relaxed);
         let _rings = self.rings.lock().take();

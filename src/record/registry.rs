@@ -1,6 +1,11 @@
 //! The process's callsites, and the recorder that they are switched on for.
 //!
 //! Nothing allocates or frees while the lock is held, because an allocator may trace.
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
+    deny(clippy::unreachable, clippy::string_slice)
+)]
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -137,8 +142,10 @@ pub(crate) fn is_active() -> bool {
     ACTIVE.load(Relaxed)
 }
 
-pub(super) fn active_recorder() -> Option<Arc<Recorder>> {
-    lock().active.as_ref().map(|(recorder, _)| Arc::clone(recorder))
+/// Holds no reference of its own to the recorder, so it frees nothing, and an allocator that
+/// traces cannot be called from it.
+pub(super) fn count_lost_argument() {
+    lock().active.iter().for_each(|(recorder, _)| recorder.count_lost_argument());
 }
 
 /// A place in the list of callsites that the program has reached.

@@ -3,18 +3,19 @@
 //! Word 0 holds how many words follow, and word 1 how many entries. Each entry is a `Callsite`
 //! record with the line as its time and these `Text` fields: category, name, file, module and
 //! the keys. An entry is published before any record can carry its id, and never changes.
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
+    deny(clippy::unreachable, clippy::string_slice)
+)]
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, fence};
 
 use super::Metadata;
 use super::field::{Fields, MAX_NAME_BYTES, Out, text};
 use super::layout::{BARE_WORDS, Header, Kind, MAX_CALLSITE_ID, MAX_RECORD_WORDS, Tag, Word};
 use crate::os::Region;
-
-const USED: usize = 0;
-const ENTRIES: usize = 1;
-const DATA: usize = 2;
 
 /// The id of every callsite that the table had no room for. Their events count as lost.
 pub(crate) const UNLISTED: u32 = 0;
@@ -30,9 +31,10 @@ impl Table {
         let fields = fixed.into_iter().chain(keys).map(|it| text(Tag::Text, it));
         let words = BARE_WORDS + fields.clone().map(|it| it.words(MAX_NAME_BYTES)).sum::<usize>();
 
-        let used = self.0[USED].load(Relaxed) as usize;
-        let id = self.0[ENTRIES].load(Relaxed) as u32 + 1;
-        let room = self.0.get(DATA + used..DATA + used + words);
+        let [used_words, entries, data @ ..] = &*self.0 else { return UNLISTED };
+        let used = used_words.load(Relaxed) as usize;
+        let id = (entries.load(Relaxed) as u32).saturating_add(1);
+        let room = data.get(used..).and_then(|free| free.get(..words));
         let Some(room) = room.filter(|_| id <= MAX_CALLSITE_ID && words <= MAX_RECORD_WORDS) else {
             return UNLISTED;
         };
@@ -40,15 +42,22 @@ impl Table {
         out.word(Header::new(Kind::Callsite, id, 0).with_words(words).0);
         out.word(metadata.line.into());
         fields.for_each(|field| field.put(&mut out, MAX_NAME_BYTES));
-        self.0[ENTRIES].store(id.into(), Relaxed);
-        self.0[USED].store((used + words) as u64, Release);
+        entries.store(id.into(), Relaxed);
+        used_words.store((used + words) as u64, Release);
         id
+    }
+
+    pub fn used_words(&self) -> usize {
+        // The table may be read-only, which rules out an `Acquire` load.
+        let used = self.0.first().map_or(0, |used| used.load(Relaxed));
+        fence(Acquire);
+        (used as usize).min(self.0.len())
     }
 
     /// A copy of the entries after the first `skip` words.
     pub fn entries_after(&self, skip: usize) -> Vec<Word> {
-        let used = self.0[USED].load(Acquire) as usize;
-        let words = self.0[DATA..].iter().take(used).skip(skip);
+        let [_, _, data @ ..] = &*self.0 else { return Vec::new() };
+        let words = data.iter().take(self.used_words()).skip(skip);
         words.map(|word| word.load(Relaxed).to_ne_bytes()).collect()
     }
 }

@@ -94,10 +94,14 @@ impl SessionBuilder {
         Self { max_size: Some(bytes), ..self }
     }
 
-    /// Starts a new file whenever one has reached `bytes` (at least 64 KiB), and keeps this
-    /// session's latest `files`. They get a number before the extension, as in
-    /// `app.0001.perfetto-trace`. Each loads alone: a slice that crosses into it has its true
-    /// start there, and is unfinished in the file before.
+    /// Starts a new file whenever one has reached `bytes` (at least 64 KiB), and keeps the latest
+    /// `files`. They get a number before the extension, as in `app.0001.perfetto-trace`. Each loads
+    /// alone: a slice that crosses into it has its true start there, and is unfinished in the file
+    /// before.
+    ///
+    /// The files of earlier runs count too. A file that solco did not write, or that another
+    /// process is writing, is never deleted. If a file cannot be made or written, events are lost
+    /// and counted until a new one can.
     pub fn rotate(self, bytes: u64, files: usize) -> Self {
         Self { rotation: Some((bytes, files)), ..self }
     }

@@ -1,12 +1,11 @@
-//! The application's side of a running session, and its end at process exit.
+//! The application's side of a running session.
 
-use std::io::Write;
-use std::panic::PanicHookInfo;
+use std::panic::Location;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Once};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -14,19 +13,19 @@ use parking_lot::Mutex;
 
 use super::drain::{Drain, Request};
 use super::snapshots::Snapshots;
-use super::{Report, filter};
+use super::{PATIENCE, Report, filter, hooks};
 use crate::record::recorder::Recorder;
 use crate::record::{registry, writer};
-use crate::sink::buffer::Buffer;
+use crate::sink::buffer::{Buffer, Excerpt};
+use crate::sink::file::TraceFile;
+use crate::sink::problems::Problems;
 use crate::{Error, ErrorKind, clock, os};
 
-/// How long a request waits on a drain that makes no progress.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a panic that may yet be caught waits on a drain that makes no progress.
+const PANIC_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The pid of the process that has a session, or 0. A forked child finds its parent's there.
 static OWNER: AtomicU32 = AtomicU32::new(0);
-/// Keeps the session within reach of the exit hooks, even if it was forgotten.
-static CURRENT: std::sync::Mutex<Option<Arc<Control>>> = std::sync::Mutex::new(None);
 
 /// The right to run this process's one session.
 pub(super) struct Claim(());
@@ -59,6 +58,10 @@ pub(super) struct Control {
     recorder: Arc<Recorder>,
     requests: Sender<Request>,
     is_running: AtomicBool,
+    problems: Problems,
+    has_heard_of_panic: AtomicBool,
+    /// Whether a flush for a panic timed out, so that later panics do not wait.
+    has_held_up_panic: AtomicBool,
     /// Taken by whoever finishes the session, and locked until that is done.
     running: Mutex<Option<(Claim, JoinHandle<()>)>>,
     #[cfg(all(feature = "system", unix))]
@@ -66,12 +69,18 @@ pub(super) struct Control {
 }
 
 impl Control {
-    pub fn spawn(claim: Claim, drain: Drain, flight: Option<Flight>) -> Result<Arc<Self>, Error> {
+    pub fn spawn(
+        claim: Claim,
+        drain: Drain,
+        flight: Option<Flight>,
+        problems: Problems,
+    ) -> Result<Arc<Self>, Error> {
         let (recorder, (requests, inbox)) = (Arc::clone(&drain.recorder), mpsc::channel());
-        let thread = std::thread::Builder::new()
-            .name("solco-drain".to_owned())
-            .spawn(move || drain.run(&inbox));
-        let thread = thread.map_err(|cause| Error::io("cannot start the drain thread", &cause))?;
+        let thread = os::spawn("solco-drain", move || drain.run(&inbox)).map_err(|cause| {
+            let snapshots = flight.iter().flat_map(|flight| &flight.snapshots);
+            snapshots.for_each(|snapshots| drop(snapshots.finish()));
+            Error::io("cannot start the drain thread", &cause)
+        })?;
         recorder.set_drain(thread.thread().clone());
         let running = Mutex::new(Some((claim, thread)));
         let control = Arc::new(Self {
@@ -80,12 +89,14 @@ impl Control {
             recorder,
             requests,
             is_running: true.into(),
+            problems,
+            has_heard_of_panic: false.into(),
+            has_held_up_panic: false.into(),
             running,
             #[cfg(all(feature = "system", unix))]
             daemon: Default::default(),
         });
-        set_current(Some(Arc::clone(&control)));
-        install_exit_hooks(control.snapshots().is_some_and(Snapshots::watches_panics));
+        hooks::watch(Arc::clone(&control));
         Ok(control)
     }
 
@@ -118,12 +129,14 @@ impl Control {
     }
 
     pub fn flush(&self) -> Result<(), Error> {
-        self.ask(Request::Flush)
+        self.ask(PATIENCE, Request::Flush)?
     }
 
     pub fn snapshot(&self, path: &Path) -> Result<(), Error> {
         let message = "only a flight recorder has snapshots: start the session with `.in_memory` or `.shared_memory`";
-        self.flight.as_ref().ok_or_else(|| Error::setting(message))?.buffer.snapshot(path).map(drop)
+        let buffer = &self.flight.as_ref().ok_or_else(|| Error::setting(message))?.buffer;
+        let create = || TraceFile::create(path, &self.problems);
+        buffer.write_excerpt(Excerpt::ALL, create, &self.problems).map(drop)
     }
 
     fn snapshots(&self) -> Option<&Snapshots> {
@@ -136,28 +149,60 @@ impl Control {
             && self.snapshots().is_some_and(|it| it.fire(now, now, || reason.to_owned()))
     }
 
-    fn on_panic(&self, panic: &PanicHookInfo<'_>) {
-        let place = panic.location().map_or(String::new(), |place| format!(" at {place}"));
+    /// Whether a panic is of any concern. A flight recorder has its events even if it aborts.
+    pub fn needs_panic_hook(&self) -> bool {
+        self.flight.is_none() || self.snapshots().is_some_and(Snapshots::watches_panics)
+    }
+
+    pub fn on_panic(&self, place: Option<&Location<'_>>) {
+        self.has_heard_of_panic.store(true, Relaxed);
+        let place = place.map_or(String::new(), |place| format!(" at {place}"));
         match self.snapshots().and_then(|snapshots| snapshots.panicked(format!("panic{place}"))) {
-            Some(Ok(path)) => warn(format_args!("wrote the snapshot {path:?}")),
-            Some(Err(error)) => warn(error),
+            Some(Ok(path)) => os::warn(format_args!("wrote the snapshot {path:?}")),
+            Some(Err(error)) => os::warn(error),
             None => {}
         }
-        // An aborting panic runs neither destructors nor exit hooks.
+        self.flush_for_panic();
+    }
+
+    /// Any panic may end in an abort, which runs neither destructors nor exit hooks.
+    pub fn flush_for_panic(&self) {
+        if self.flight.is_some() || os::is_own_thread() || self.has_held_up_panic.load(Relaxed) {
+            return;
+        }
+        let patience = if cfg!(panic = "abort") { PATIENCE } else { PANIC_PATIENCE };
+        let answer = self.ask(patience, Request::Flush);
+        self.has_held_up_panic.fetch_or(answer.is_err(), Relaxed);
+        // Otherwise `finish` may yet report it.
         if cfg!(panic = "abort") {
-            self.flush().unwrap_or_else(warn);
+            answer.and_then(|flushed| flushed).unwrap_or_else(os::warn);
+        }
+    }
+
+    /// A panic that unwinds through the session shows whether the hook is still being called.
+    fn make_up_for_missed_panic(&self) {
+        if std::thread::panicking()
+            && self.snapshots().is_some_and(Snapshots::watches_panics)
+            && !self.has_heard_of_panic.load(Relaxed)
+        {
+            self.problems.note(
+                "solco's panic hook was not called, so the snapshot is from after the unwinding: \
+                 a hook that keeps the one before it must call it",
+            );
+            self.on_panic(None);
         }
     }
 
     fn ask<T>(
         &self,
-        request: impl FnOnce(Sender<Result<T, Error>>) -> Request,
+        patience: Duration,
+        request: impl FnOnce(Sender<T>) -> Request,
     ) -> Result<T, Error> {
         let (reply, answer) = mpsc::channel();
         self.requests.send(request(reply)).map_err(|_| finished())?;
-        let answer = self.recorder.wait_on_drain(PATIENCE, || {
+        let answer = self.recorder.wait_on_drain(patience, || {
             match answer.recv_timeout(Duration::from_millis(50)) {
-                Ok(answer) => Some(answer),
+                Ok(answer) => Some(Ok(answer)),
                 Err(RecvTimeoutError::Disconnected) => Some(Err(finished())),
                 Err(RecvTimeoutError::Timeout) => None,
             }
@@ -176,27 +221,35 @@ impl Control {
         // Another thread may be finishing as this one exits the process.
         let mut running = self.running.lock();
         let (claim, thread) = running.take().ok_or_else(finished)?;
+        self.make_up_for_missed_panic();
         self.is_running.store(false, Relaxed);
         registry::set_filter(self.recorder.generation, None);
-        let mut result = self.ask(Request::Finish);
+        let mut result = self.ask(PATIENCE, Request::Finish);
         // A blocked drain is left behind. It ends by itself if its write ever returns.
         let is_blocked = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Stalled);
         if !is_blocked && thread.join().is_err() {
             let message = "the drain thread panicked, so the trace may be incomplete: see its message on stderr";
             result = Err(Error::new(ErrorKind::Io, message));
         }
-        let snapshots = self.snapshots().map_or(Ok(Vec::new()), Snapshots::finish);
+        let (snapshots, snapshots_written) =
+            self.snapshots().map_or((Vec::new(), Ok(())), Snapshots::finish);
         writer::leave(self.recorder.generation);
-        set_current(None);
+        hooks::stop_watching();
         drop(claim);
-        result.and_then(|report| Ok(Report { snapshots: snapshots?, ..report }))
+        let (mut report, closed) = result?;
+        report.snapshots = snapshots;
+        report.problems.append(&mut self.problems.list());
+        match closed.and(snapshots_written) {
+            Ok(()) => Ok(report),
+            Err(error) => Err(error.and(format_args!("; {report}"))),
+        }
     }
 
     /// Finishes where no result can be returned.
     pub fn finish_aloud(&self) {
         match self.finish() {
-            Ok(report) if !report.is_clean() => warn(report),
-            Err(error) if error.kind() != ErrorKind::Finished => warn(error),
+            Ok(report) if !report.is_clean() => os::warn(report),
+            Err(error) if error.kind() != ErrorKind::Finished => os::warn(error),
             _ => {}
         }
     }
@@ -204,45 +257,4 @@ impl Control {
 
 fn finished() -> Error {
     Error::new(ErrorKind::Finished, "the trace session has already finished")
-}
-
-/// Not `eprintln!`, which panics if stderr is closed.
-fn warn(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "solco: {message}");
-}
-
-/// Gives up on a lock that stays held, as it does in a child that was forked at a bad moment.
-fn with_current<R>(work: impl FnOnce(&mut Option<Arc<Control>>) -> R) -> Option<R> {
-    let retry =
-        |_| CURRENT.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))).ok();
-    (0..100).find_map(retry).map(|mut current| work(&mut current))
-}
-
-fn set_current(control: Option<Arc<Control>>) {
-    // Only a forked child finds another session here, and must not run its destructors.
-    let before = with_current(|current| std::mem::replace(current, control)).flatten();
-    std::mem::forget(before.filter(|before| !before.is_ours()));
-}
-
-fn current() -> Option<Arc<Control>> {
-    with_current(|current| current.clone()).flatten().filter(|control| control.is_ours())
-}
-
-fn install_exit_hooks(watches_panics: bool) {
-    extern "C" fn finish_at_exit() {
-        current().inspect(|control| control.finish_aloud());
-    }
-    static AT_EXIT: Once = Once::new();
-    AT_EXIT.call_once(|| os::on_process_exit(finish_at_exit));
-
-    static AT_PANIC: Once = Once::new();
-    if (watches_panics || cfg!(panic = "abort")) && !std::thread::panicking() {
-        AT_PANIC.call_once(|| {
-            let earlier = std::panic::take_hook();
-            std::panic::set_hook(Box::new(move |panic| {
-                earlier(panic);
-                current().inspect(|control| control.on_panic(panic));
-            }));
-        });
-    }
 }

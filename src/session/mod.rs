@@ -15,6 +15,8 @@ mod environment;
 #[cfg(feature = "record")]
 mod filter;
 #[cfg(feature = "record")]
+mod hooks;
+#[cfg(feature = "record")]
 mod metadata;
 #[cfg(feature = "record")]
 mod sampler;
@@ -27,6 +29,8 @@ mod system;
 
 #[cfg(not(feature = "record"))]
 mod inert;
+#[cfg(all(test, not(loom), feature = "record", target_os = "linux"))]
+mod under_faults;
 
 use std::fmt;
 use std::path::Path;
@@ -41,6 +45,10 @@ pub use report::{MisnestedScope, Report};
 pub use triggers::Triggers;
 
 use crate::Error;
+
+/// How long a request waits on a thread of solco's that makes no progress.
+#[cfg(feature = "record")]
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// A recording. A process has at most one at a time.
 ///
@@ -149,14 +157,15 @@ impl Session {
     /// Stops recording, writes what is left and closes the destination. Slices that are still
     /// open show as unfinished.
     ///
-    /// It fails if the destination failed at any time, or takes nothing for five seconds.
+    /// It fails if the destination has failed, or takes nothing for five seconds. A failure that a
+    /// [rotating](SessionBuilder::rotate) recording got over is in [`Report::problems`] instead.
     pub fn finish(mut self) -> Result<Report, Error> {
         self.handle.control.take().map_or(Ok(Report::default()), |control| control.finish())
     }
 }
 
 impl Drop for Session {
-    /// Finishes the session. Errors, losses and misnested scopes go to stderr.
+    /// Finishes the session. Errors, losses, problems and misnested scopes go to stderr.
     fn drop(&mut self) {
         if let Some(control) = self.handle.control.take() {
             control.finish_aloud();

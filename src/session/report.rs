@@ -38,6 +38,9 @@ pub struct Report {
     pub snapshots: Vec<PathBuf>,
     /// Scopes that did not end in the reverse order of their starts.
     pub misnested_scopes: Vec<MisnestedScope>,
+    /// What else went wrong or is partial, and why: a few sentences for people to read. Their
+    /// wording may change.
+    pub problems: Vec<String>,
 }
 
 /// A scope that overlapped another without nesting in it, usually because it was held across
@@ -71,9 +74,12 @@ pub struct MisnestedScope {
 }
 
 impl Report {
-    /// Whether nothing was lost or misnested.
+    /// Whether nothing was lost or misnested, and there were no [problems](Self::problems).
     pub fn is_clean(&self) -> bool {
-        self.events_lost == 0 && self.arguments_lost == 0 && self.misnested_scopes.is_empty()
+        self.events_lost == 0
+            && self.arguments_lost == 0
+            && self.misnested_scopes.is_empty()
+            && self.problems.is_empty()
     }
 }
 
@@ -93,6 +99,7 @@ impl fmt::Display for Report {
         if self.waits != 0 {
             write!(formatter, ", {} waits for a full ring", self.waits)?;
         }
+        self.problems.iter().try_for_each(|problem| write!(formatter, "\n{problem}"))?;
         self.misnested_scopes.iter().try_for_each(|scope| write!(formatter, "\n{scope}"))
     }
 }

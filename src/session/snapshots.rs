@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -9,15 +10,18 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use wildmatch::WildMatch;
 
-use super::Triggers;
+use super::{PATIENCE, Triggers};
 use crate::encode::{Ended, Watch};
 use crate::record::writer;
-use crate::sink::buffer::Buffer;
-use crate::sink::file::{creation_error, number_after_existing, numbered};
-use crate::{Error, clock, os};
+use crate::sink::buffer::{Buffer, Excerpt};
+use crate::sink::file::{anchored, creation_error};
+use crate::sink::problems::Problems;
+use crate::sink::series::Series;
+use crate::{Error, ErrorKind, clock, os};
 
 /// How far a snapshot may reach beyond its window.
 const BLOCK_NANOS: u64 = 250_000_000;
+const NAP: Duration = Duration::from_millis(50);
 
 fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
@@ -37,8 +41,8 @@ struct Limit {
     count: usize,
 }
 
+#[derive(Default)]
 struct Outcome {
-    next_number: u64,
     written: Vec<PathBuf>,
     error: Option<Error>,
 }
@@ -50,8 +54,13 @@ pub(super) struct Snapshots {
     panic_limit: Mutex<Limit>,
     /// `None` asks the thread to hurry and end.
     queue: Sender<Option<Cause>>,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    /// With a channel that closes as it ends.
+    thread: Mutex<Option<(JoinHandle<()>, Receiver<()>)>>,
+    /// Rises with each write.
+    progress: AtomicU64,
+    series: Mutex<Series>,
     outcome: Mutex<Outcome>,
+    problems: Problems,
 }
 
 impl Snapshots {
@@ -61,23 +70,33 @@ impl Snapshots {
         found.map(drop).map_err(|cause| creation_error("snapshots named", &triggers.path, &cause))
     }
 
-    pub fn start(buffer: Arc<Buffer>, triggers: Triggers) -> Result<Arc<Self>, Error> {
-        let (queue, causes) = mpsc::channel();
-        let outcome = Outcome {
-            next_number: number_after_existing(&triggers.path),
-            written: Vec::new(),
-            error: None,
-        }
-        .into();
-        let (limit, panic_limit, thread) = Default::default();
-        let snapshots =
-            Arc::new(Self { buffer, triggers, limit, panic_limit, queue, thread, outcome });
+    pub fn start(
+        buffer: Arc<Buffer>,
+        triggers: Triggers,
+        problems: &Problems,
+    ) -> Result<Arc<Self>, Error> {
+        let ((queue, causes), (lives, ended)) = (mpsc::channel(), mpsc::channel());
+        let (limit, panic_limit, thread, progress, outcome) = Default::default();
+        let snapshots = Arc::new(Self {
+            series: Series::resume(&triggers.path, problems).0.into(),
+            problems: problems.clone(),
+            buffer,
+            triggers,
+            limit,
+            panic_limit,
+            queue,
+            thread,
+            progress,
+            outcome,
+        });
         let own = Arc::clone(&snapshots);
-        let thread = std::thread::Builder::new()
-            .name("solco-snapshot".to_owned())
-            .spawn(move || own.run(&causes));
-        *snapshots.thread.lock() =
-            Some(thread.map_err(|cause| Error::io("cannot start the snapshot thread", &cause))?);
+        let thread = os::spawn("solco-snapshot", move || {
+            own.run(&causes);
+            drop((own, lives));
+        });
+        let thread =
+            thread.map_err(|cause| Error::io("cannot start the snapshot thread", &cause))?;
+        *snapshots.thread.lock() = Some((thread, ended));
         Ok(snapshots)
     }
 
@@ -133,9 +152,9 @@ impl Snapshots {
 
     fn run(&self, causes: &Receiver<Option<Cause>>) {
         writer::mute();
-        os::block_signals();
         let (mut waiting, mut is_ending) = (std::collections::VecDeque::<Cause>::new(), false);
         while !(is_ending && waiting.is_empty()) {
+            self.progress.fetch_add(1, Relaxed);
             let due = |cause: &Cause| cause.end.saturating_add(nanos(self.triggers.after));
             let wait = waiting
                 .front()
@@ -149,24 +168,63 @@ impl Snapshots {
     }
 
     fn write(&self, cause: &Cause) -> Result<PathBuf, Error> {
-        let path = numbered(&self.triggers.path, &mut self.outcome.lock().next_number);
-        let since =
-            self.triggers.before.map_or(0, |before| cause.start.saturating_sub(nanos(before)));
         let note = format!("trigger: {}", cause.reason);
-        let result = self.buffer.snapshot_since(&path, since, Some((&note, cause.end)));
-        let mut outcome = self.outcome.lock();
+        let excerpt = Excerpt {
+            since: self.triggers.before.map(|before| cause.start.saturating_sub(nanos(before))),
+            note: Some((&note, cause.end)),
+            on_progress: &|| _ = self.progress.fetch_add(1, Relaxed),
+        };
+        let mut path = None;
+        let create = || {
+            let series = self.series.try_lock_for(PATIENCE).ok_or_else(stalled);
+            series?.create_next(&self.problems).inspect(|file| path = Some(file.path().to_owned()))
+        };
+        let result = self.buffer.write_excerpt(excerpt, create, &self.problems);
+        if let (Err(_), Some(partial)) = (&result, &path) {
+            let _ = os::remove(partial);
+        }
+        let (result, mut outcome) = (result.map(|_| path.unwrap_or_default()), self.outcome.lock());
         match &result {
-            Ok(_) => outcome.written.push(path.clone()),
+            Ok(path) => outcome.written.push(path.clone()),
             Err(error) => outcome.error = Some(error.clone()),
         }
-        result.map(|_| path)
+        result
     }
 
-    /// Writes what is still due, and returns the files.
-    pub fn finish(&self) -> Result<Vec<PathBuf>, Error> {
-        let _ = self.queue.send(None);
-        self.thread.lock().take().into_iter().for_each(|thread| drop(thread.join()));
-        let mut outcome = self.outcome.lock();
-        outcome.error.take().map_or(Ok(std::mem::take(&mut outcome.written)), Err)
+    /// `path` as the program spelt it, unless that now means another file.
+    fn as_given(&self, path: PathBuf) -> PathBuf {
+        let given = self.triggers.path.with_file_name(path.file_name().unwrap_or_default());
+        if anchored(&given) == path { given } else { path }
     }
+
+    /// Waits for the thread for as long as it makes progress. A stuck one is left behind.
+    fn join(&self) -> Result<(), Error> {
+        let Some((thread, ended)) = self.thread.lock().take() else { return Ok(()) };
+        let (mut progress, mut stuck) = (0, Duration::ZERO);
+        // Counted in naps, so that time for which the whole process was stopped does not count.
+        while ended.recv_timeout(NAP) == Err(RecvTimeoutError::Timeout) {
+            let latest = self.progress.load(Relaxed);
+            stuck = if latest == progress { stuck + NAP } else { Duration::ZERO };
+            progress = latest;
+            if stuck >= PATIENCE {
+                return Err(stalled());
+            }
+        }
+        let panicked = "the snapshot thread panicked: see its message on stderr";
+        thread.join().map_err(|_| Error::new(ErrorKind::Io, panicked))
+    }
+
+    /// Writes what is still due. Returns the files, and the last failure.
+    pub fn finish(&self) -> (Vec<PathBuf>, Result<(), Error>) {
+        let _ = self.queue.send(None);
+        let joined = self.join();
+        let Outcome { written, error } = std::mem::take(&mut *self.outcome.lock());
+        let written = written.into_iter().map(|path| self.as_given(path)).collect();
+        (written, error.map_or(joined, Err))
+    }
+}
+
+fn stalled() -> Error {
+    let message = "a snapshot has been blocked for 5 seconds, so it is incomplete: check its disk";
+    Error::new(ErrorKind::Stalled, message)
 }

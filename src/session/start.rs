@@ -14,6 +14,8 @@ use crate::record::recorder::{Recorder, Storage};
 use crate::record::{ids, registry};
 use crate::sink::Sink;
 use crate::sink::buffer::{Buffer, BufferSink, Sizes};
+use crate::sink::file::TraceFile;
+use crate::sink::problems::Problems;
 use crate::sink::rotating::Rotating;
 use crate::sink::stream::{Output, Stream};
 use crate::{Error, os};
@@ -62,9 +64,11 @@ fn flight_recorder(
     buffer: Buffer,
     triggers: Option<Triggers>,
     clock: &mut ClockMap,
+    problems: &Problems,
 ) -> Result<Parts, Error> {
     let buffer = Arc::new(buffer);
-    let snapshots = triggers.map(|it| Snapshots::start(Arc::clone(&buffer), it)).transpose()?;
+    let snapshots =
+        triggers.map(|it| Snapshots::start(Arc::clone(&buffer), it, problems)).transpose()?;
     let watch = snapshots.as_ref().and_then(Snapshots::watch);
     let max_block_nanos =
         snapshots.as_ref().and_then(|it| it.max_block_nanos()).unwrap_or(u64::MAX);
@@ -86,17 +90,19 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
 
     let mut clock = ClockMap::new(clock::read_both());
     let process = this_process(std::mem::take(&mut settings.metadata));
+    let problems = Problems::default();
     let Parts { storage, sink, flight } = match destination {
         Destination::File(path) => {
             let (storage, stream) =
                 (private_storage(ring_words)?, |output| stream(&settings, process, output));
             match settings.rotation {
-                Some((bytes, files)) => {
-                    let sink = Box::new(Rotating::new(path, bytes, files, stream)?);
+                Some(limits) => {
+                    let sink = Box::new(Rotating::new(&path, limits, &problems, stream)?);
                     Parts { storage, sink, flight: None }
                 }
                 None => {
-                    Parts { storage, sink: Box::new(stream(Output::file(&path)?)), flight: None }
+                    let output = Output::file(TraceFile::create(&path, &problems)?, &path);
+                    Parts { storage, sink: Box::new(stream(output)), flight: None }
                 }
             }
         }
@@ -111,7 +117,7 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
                 Some(path) => Buffer::create(&path, sizes, process, settings.source_locations),
                 None => Buffer::in_memory(sizes, process, settings.source_locations),
             };
-            flight_recorder(buffer?, settings.triggers.take(), &mut clock)?
+            flight_recorder(buffer?, settings.triggers.take(), &mut clock, &problems)?
         }
         #[cfg(all(feature = "system", unix))]
         Destination::System => {
@@ -122,7 +128,7 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
 
     let recorder = Arc::new(Recorder::new(storage, settings.when_full));
     let drain = Drain::new(Arc::clone(&recorder), sink, clock, &settings);
-    let control = Control::spawn(claim, drain, flight)?;
+    let control = Control::spawn(claim, drain, flight, problems)?;
     registry::activate(recorder, filter);
     Ok(Session::new(Some(control)))
 }

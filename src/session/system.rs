@@ -12,6 +12,7 @@ use crate::clock::ClockMap;
 use crate::encode::Process;
 use crate::record::recorder::{Recorder, Storage};
 use crate::record::registry::{self, Filter};
+use crate::sink::problems::Problems;
 use crate::sink::system::{Status, SystemSink};
 
 /// How long `start` waits for a daemon that has taken the connection and says nothing.
@@ -87,7 +88,7 @@ pub(super) fn start(
     let sink = SystemSink::new(&recorder, limit, settings.source_locations, process)?;
     let (status, listener) = (Arc::clone(&sink.status), Arc::clone(&sink.listener));
     let drain = Drain::new(Arc::clone(&recorder), Box::new(sink), clock, settings);
-    let control = Control::spawn(claim, drain, None)?;
+    let control = Control::spawn(claim, drain, None, Problems::default())?;
     control.daemon.get_or_init(|| Arc::clone(&status));
     let session = Session::new(Some(control));
     // Before the listener runs, or this could replace the filter of its first consumer.

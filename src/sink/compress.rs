@@ -1,6 +1,6 @@
 //! Packs packets into one that the viewer unpacks.
 
-use zlib_rs::{Deflate, DeflateFlush, Status};
+use zlib_rs::{Deflate, DeflateFlush, Inflate, InflateFlush, Status};
 
 use crate::encode::Packets;
 
@@ -8,6 +8,14 @@ use crate::encode::Packets;
 /// large again.
 const LEVEL: i32 = 2;
 const WINDOW_BITS: u8 = 15;
+
+/// The first few bytes of what `packed`, or a longer stream that starts with it, holds.
+pub(super) fn unpack_start(packed: &[u8]) -> Vec<u8> {
+    let (mut inflate, mut start) = (Inflate::new(true, WINDOW_BITS), vec![0; 64]);
+    let _ = inflate.decompress(packed, &mut start, InflateFlush::NoFlush);
+    start.truncate(inflate.total_out() as usize);
+    start
+}
 
 pub(super) struct Compressor {
     deflate: Deflate,

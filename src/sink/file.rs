@@ -1,69 +1,26 @@
-//! Creates trace files.
+//! Creates and writes trace files.
 
-use std::fs::{File, OpenOptions, TryLockError};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::problems::Problems;
+use crate::os::{Descriptor, FileId};
 use crate::{Error, ErrorKind};
 
-/// A file that no other session is writing.
-pub(crate) struct TraceFile(File);
-
-impl TraceFile {
-    pub fn create(path: &Path) -> Result<Self, Error> {
-        let failed = |cause| creation_error("trace file", path, &cause);
-        // Emptied only once it is locked, so that a second writer destroys nothing.
-        let file = OpenOptions::new()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(path)
-            .map_err(failed)?;
-        if file.metadata().map_err(failed)?.is_file() {
-            if let Err(TryLockError::WouldBlock) = file.try_lock() {
-                let message = format!(
-                    "trace file {path:?} is being written by another process: choose another \
-                     name, or put `%p` into SOLCO_TRACE to give each process its own"
-                );
-                return Err(Error::new(ErrorKind::Io, message));
-            }
-            // ext4 makes `close` start writing out a file that was truncated, even an empty one.
-            if file.metadata().map_err(failed)?.len() != 0 {
-                file.set_len(0).map_err(failed)?;
-            }
-        }
-        Ok(Self(file))
-    }
+/// A file that no other session is writing. Each write reaches it whole or not at all.
+pub(crate) struct TraceFile {
+    file: Descriptor,
+    path: PathBuf,
+    /// `None` for a pipe or a device, which can be neither locked nor opened again.
+    id: Option<FileId>,
+    bytes: u64,
+    problems: Problems,
 }
 
-/// `pattern` with the first number from `next` on that no file has, as in `run.0001.pftrace`.
-pub(crate) fn numbered(pattern: &Path, next: &mut u64) -> PathBuf {
-    loop {
-        let mut name = pattern.file_stem().unwrap_or_default().to_owned();
-        name.push(format!(".{next:04}"));
-        if let Some(extension) = pattern.extension() {
-            name.push(".");
-            name.push(extension);
-        }
-        *next += 1;
-        let path = pattern.with_file_name(name);
-        if path.symlink_metadata().is_err() {
-            return path;
-        }
-    }
-}
-
-/// The number after the highest that `numbered` has given for `pattern`, in any run, so that
-/// newer files sort after older ones.
-pub(crate) fn number_after_existing(pattern: &Path) -> u64 {
-    let folder = pattern.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let prefix = format!("{}.", pattern.file_stem().unwrap_or_default().display());
-    let suffix = pattern.extension().map_or(String::new(), |it| format!(".{}", it.display()));
-    let number = |entry: std::fs::DirEntry| -> Option<u32> {
-        entry.file_name().to_str()?.strip_prefix(&prefix)?.strip_suffix(&suffix)?.parse().ok()
-    };
-    let entries = folder.unwrap_or(Path::new(".")).read_dir().into_iter().flatten().flatten();
-    entries.filter_map(number).max().map_or(1, |highest| u64::from(highest) + 1)
+/// A path that means the same after the host has changed its folder.
+pub(crate) fn anchored(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
 /// Says why `what` could not be made at `path`.
@@ -77,19 +34,103 @@ pub(crate) fn creation_error(what: &str, path: &Path, cause: &io::Error) -> Erro
     }
 }
 
+impl TraceFile {
+    /// Replaces any file at `path`.
+    pub fn create(path: &Path, problems: &Problems) -> Result<Self, Error> {
+        // Emptied only once it is locked, so that a second writer destroys nothing.
+        let file = Descriptor::open(path, File::options().write(true).create(true).truncate(false));
+        Self::claim(file, path, problems)
+    }
+
+    /// Fails if there is anything at `path`.
+    pub fn create_new(path: &Path, problems: &Problems) -> Result<Self, Error> {
+        let file = Descriptor::open(path, File::options().write(true).create_new(true));
+        let is_made = file.is_ok();
+        Self::claim(file, path, problems).inspect_err(|_| {
+            if is_made {
+                let _ = crate::os::remove(path);
+            }
+        })
+    }
+
+    fn claim(
+        file: io::Result<Descriptor>,
+        path: &Path,
+        problems: &Problems,
+    ) -> Result<Self, Error> {
+        let failed = |cause| creation_error("trace file", path, &cause);
+        let file = file.map_err(failed)?;
+        let found = file.metadata().map_err(failed)?;
+        if found.is_file() {
+            // Some file systems have no locks, which is no reason not to trace.
+            if let Ok(false) = file.try_lock() {
+                let message = format!(
+                    "trace file {path:?} is being written by another process: choose another \
+                     name, or put `%p` into SOLCO_TRACE to give each process its own"
+                );
+                return Err(Error::new(ErrorKind::Io, message));
+            }
+            file.resume_at(0).map_err(failed)?;
+        }
+        let id = found.is_file().then(|| FileId::of(&found));
+        Ok(Self { file, path: anchored(path), id, bytes: 0, problems: problems.clone() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Opens the file again, if it is still at its path and as solco left it.
+    fn reopen(&mut self) -> io::Result<()> {
+        let is_same = |found: std::fs::Metadata| {
+            self.id == Some(FileId::of(&found)) && found.len() >= self.bytes
+        };
+        let gone = || io::Error::other("the path no longer leads to what solco had written");
+        // Before it is opened too, since opening a pipe would block.
+        is_same(self.path.metadata()?).then_some(()).ok_or_else(gone)?;
+        let file = Descriptor::open(&self.path, File::options().write(true))?;
+        let found = file.metadata()?;
+        if found.len() != self.bytes || !is_same(found) {
+            return Err(gone());
+        }
+        // A forked child, as of a daemon, may still hold the first descriptor's lock.
+        let _ = file.try_lock();
+        file.resume_at(self.bytes)?;
+        self.file = file;
+        self.problems.note(format_args!(
+            "the program closed solco's descriptor for {:?}, so solco opened the file again",
+            self.path
+        ));
+        Ok(())
+    }
+}
+
 impl Write for TraceFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
+        let mut result = self.file.write_all(bytes);
+        if result.is_err() && self.id.is_some() && !self.file.is_ours() {
+            self.reopen().map_err(|cause| {
+                let what = "the program closed solco's descriptor, and it cannot be opened again";
+                io::Error::new(cause.kind(), format!("{what}: {cause}"))
+            })?;
+            result = self.file.write_all(bytes);
+        }
+        match result {
+            Ok(()) => self.bytes += bytes.len() as u64,
+            // These events count as lost, and a part of them could show a slice with a wrong end.
+            Err(_) if self.id.is_some() => drop(self.file.resume_at(self.bytes)),
+            Err(_) => {}
+        }
+        result.map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        Ok(())
     }
 }
 
 impl Drop for TraceFile {
-    /// A forked child shares the lock, and would otherwise keep it.
     fn drop(&mut self) {
-        let _ = self.0.unlock();
+        self.file.unlock();
     }
 }

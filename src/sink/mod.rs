@@ -4,7 +4,10 @@ pub(crate) mod buffer;
 #[cfg(feature = "compress")]
 mod compress;
 pub(crate) mod file;
+pub(crate) mod problems;
+mod retention;
 pub(crate) mod rotating;
+pub(crate) mod series;
 pub(crate) mod stream;
 #[cfg(all(feature = "system", unix))]
 pub(crate) mod system;
@@ -17,7 +20,7 @@ use crate::encode::{Batch, Context, Encoder, Tally};
 /// A destination, with the encoder that suits it.
 ///
 /// A sink that fails keeps taking records, counts them as lost, and gives the error to every
-/// later `flush`, so that the program runs on.
+/// `flush` until it works again, so that the program runs on.
 pub(crate) trait Sink: Send {
     /// Takes the whole records of `batch`, and returns how many words they were.
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize;

@@ -1,13 +1,14 @@
 //! A long recording as a series of files, each of which loads alone.
 
-use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::path::Path;
 
 use super::Sink;
-use super::file::{number_after_existing, numbered};
+use super::problems::Problems;
+use super::retention::Retention;
+use super::series::Series;
 use super::stream::{Output, Stream};
-use crate::Error;
 use crate::encode::{Batch, Context, OpenSlices, Part, REPLAY_SEQUENCE_IDS, Tally};
+use crate::{Error, os};
 
 /// Room for the starts of about 100,000 open spans.
 const MAX_OPEN_WORDS: usize = 1 << 20;
@@ -15,54 +16,77 @@ const MAX_OPEN_WORDS: usize = 1 << 20;
 pub(crate) struct Rotating {
     stream: Stream,
     open: OpenSlices,
-    pattern: PathBuf,
+    series: Series,
+    retention: Retention,
     file_bytes: u64,
-    files_kept: usize,
-    /// This session's files, oldest first.
-    files: VecDeque<PathBuf>,
-    next_number: u64,
     /// `stream`'s byte count once the current file had its replayed begins.
     file_start: u64,
+    /// After a failure, a new file is tried once in each pass.
+    has_tried: bool,
+    problems: Problems,
 }
 
 impl Rotating {
     /// `stream` makes the sink for the first file.
     pub fn new(
-        pattern: PathBuf,
-        file_bytes: u64,
-        files_kept: usize,
+        pattern: &Path,
+        (file_bytes, files_kept): (u64, usize),
+        problems: &Problems,
         stream: impl FnOnce(Output) -> Stream,
     ) -> Result<Self, Error> {
-        let mut next_number = number_after_existing(&pattern);
-        let path = numbered(&pattern, &mut next_number);
-        let mut stream = stream(Output::file(&path)?);
+        let (mut series, earlier) = Series::resume(pattern, problems);
+        let file = series.create_next(problems)?;
+        let path = file.path().to_owned();
+        let mut stream = stream(Output::file(file, &path));
         stream.suit_file_size(file_bytes);
-        let (open, files) = (OpenSlices::new(MAX_OPEN_WORDS), [path].into());
-        Ok(Self {
+        // At once, so that the next run knows the file even if this one dies now.
+        stream.write_out();
+        let mut sink = Self {
             stream,
-            open,
-            pattern,
+            open: OpenSlices::new(MAX_OPEN_WORDS),
+            series,
+            retention: Retention::new(earlier, files_kept),
             file_bytes,
-            files_kept,
-            files,
-            next_number,
             file_start: 0,
-        })
+            has_tried: false,
+            problems: problems.clone(),
+        };
+        sink.keep_if_written(&path);
+        Ok(sink)
     }
 
     fn rotate(&mut self, context: Context<'_>) {
-        self.open.block += 1;
-        let path = numbered(&self.pattern, &mut self.next_number);
-        let next = Output::file(&path).inspect(|_| self.files.push_back(path));
+        self.stream.write_out();
+        let gap = self.stream.flush().err();
+        // A number is left out for a gap, so that `solco merge` does not join the files across it.
+        self.open.block += 1 + u64::from(gap.is_some());
+        let file = match self.series.create_next(&self.problems) {
+            Ok(file) => file,
+            Err(_) if gap.is_some() => return,
+            Err(error) => return self.stream.switch_to(Err(error), &[]),
+        };
+        let path = file.path().to_owned();
         let mut replay = self.stream.encoder().sibling(REPLAY_SEQUENCE_IDS);
         replay.name_part(Part::File(self.open.block));
         replay.replay(self.open.all().cloned().collect(), context);
-        self.stream.switch_to(next, replay.out.as_bytes());
+        self.stream.switch_to(Ok(Output::file(file, &path)), replay.out.as_bytes());
         self.file_start = self.stream.bytes_written();
-        // On a full disk the old files are all there is.
-        while self.files.len() > self.files_kept && self.stream.flush().is_ok() {
-            self.files.pop_front().into_iter().for_each(|old| drop(std::fs::remove_file(old)));
+        if self.keep_if_written(&path)
+            && let Some(cause) = gap
+        {
+            self.problems.note(format_args!("events are missing before {path:?}: {cause}"));
         }
+    }
+
+    /// On a full disk the old files are all there is, so an empty file takes the place of none.
+    fn keep_if_written(&mut self, path: &Path) -> bool {
+        let is_written = self.stream.flush().is_ok();
+        if is_written {
+            self.retention.add(path.to_owned(), &self.problems);
+        } else if os::remove(path).is_ok() {
+            self.series.step_back();
+        }
+        is_written
     }
 }
 
@@ -77,9 +101,11 @@ impl Sink for Rotating {
     /// Rotates before a batch, and not after one, so that no file is left without events.
     fn reach_possible_cut(&mut self, context: Context<'_>) {
         self.stream.reach_possible_cut(context);
-        if self.stream.bytes_written() - self.file_start >= self.file_bytes
-            && self.stream.flush().is_ok()
-        {
+        let is_due = match self.stream.flush() {
+            Ok(()) => self.stream.bytes_written() - self.file_start >= self.file_bytes,
+            Err(_) => !std::mem::replace(&mut self.has_tried, true),
+        };
+        if is_due {
             self.rotate(context);
         }
     }
@@ -89,6 +115,7 @@ impl Sink for Rotating {
     }
 
     fn end_pass(&mut self, lost: u64, context: Context<'_>) {
+        self.has_tried = false;
         self.open.end_pass();
         self.stream.end_pass(lost, context);
     }

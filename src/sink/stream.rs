@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -23,8 +22,8 @@ const LAST_WORDS_BYTES: u64 = 256;
 pub(crate) struct Output(pub Box<dyn Write + Send>, pub String);
 
 impl Output {
-    pub fn file(path: &Path) -> Result<Self, Error> {
-        Ok(Self(Box::new(TraceFile::create(path)?), format!("trace file {path:?}")))
+    pub fn file(file: TraceFile, path: &std::path::Path) -> Self {
+        Self(Box::new(file), format!("trace file {path:?}"))
     }
 }
 
@@ -47,6 +46,8 @@ pub(crate) struct Stream {
     needs_flush: bool,
     /// How many events the writer has accepted.
     delivered: u64,
+    /// How many it has not, because it had failed or was full.
+    undelivered: u64,
     bytes: u64,
     lost_in_rings: u64,
     losses_shown: u64,
@@ -77,6 +78,7 @@ impl Stream {
             is_full: false,
             needs_flush: false,
             delivered: 0,
+            undelivered: 0,
             bytes: 0,
             lost_in_rings: 0,
             losses_shown: 0,
@@ -102,15 +104,15 @@ impl Stream {
     /// Closes the output, and goes on in `next`, after `preamble`.
     pub fn switch_to(&mut self, next: Result<Output, Error>, preamble: &[u8]) {
         self.write_out();
-        if self.flush().is_ok() {
-            *self.output.lock() = next;
+        if std::mem::replace(&mut *self.output.lock(), next).is_err() {
+            self.losses_shown = 0;
         }
         self.encoder.reopen();
         self.encoder.out.raw(preamble);
         self.write_out();
     }
 
-    fn write_out(&mut self) {
+    pub fn write_out(&mut self) {
         let bytes = self.encoder.out.as_bytes();
         if !bytes.is_empty() && !self.is_full {
             #[cfg(feature = "compress")]
@@ -121,9 +123,11 @@ impl Stream {
             self.is_full = self.bytes + bytes.len() as u64 > self.max_bytes;
             if !self.is_full && attempt(&mut self.output.lock(), |writer| writer.write_all(bytes)) {
                 self.bytes += bytes.len() as u64;
-                (self.delivered, self.needs_flush) = (self.encoder.tally.written, true);
+                self.delivered = self.encoder.tally.written - self.undelivered;
+                self.needs_flush = true;
             }
         }
+        self.undelivered = self.encoder.tally.written - self.delivered;
         self.encoder.out.clear();
     }
 
@@ -186,7 +190,7 @@ impl Sink for Stream {
         if self.is_first {
             self.encoder.introduce(context);
         }
-        let lost = lost + self.encoder.tally.lost;
+        let lost = lost + self.encoder.tally.lost + self.undelivered;
         if self.is_first && lost > self.losses_shown {
             self.losses_shown = lost;
             self.encoder.show_losses(lost, context);

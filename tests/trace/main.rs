@@ -16,6 +16,7 @@ mod threads;
 mod tracks;
 mod triggers;
 mod viewer;
+mod waits;
 
 use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex};

@@ -85,6 +85,8 @@ impl Recent {
 
     pub fn insert(&mut self, sample: &Sample) {
         self.0.resize(1 << Self::BITS, (0, 0));
-        self.0[Self::place(sample)] = (sample.start, sample.latest);
+        if let Some(entry) = self.0.get_mut(Self::place(sample)) {
+            *entry = (sample.start, sample.latest);
+        }
     }
 }

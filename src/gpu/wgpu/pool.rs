@@ -55,7 +55,7 @@ impl Lease {
         let mark = |state: u32| {
             (state >> Use::BITS == self.serial).then_some(self.serial << Use::BITS | how as u32)
         };
-        self.set.uses[self.index as usize].fetch_update(Relaxed, Relaxed, mark).ok()?;
+        self.set.uses.get(self.index as usize)?.fetch_update(Relaxed, Relaxed, mark).ok()?;
         Some((&self.set.queries, 2 * self.index))
     }
 }
@@ -162,7 +162,7 @@ impl Pool {
         drop(state);
 
         let (set, index) = (Arc::clone(self.set_of(slot)?), slot % self.slots_per_set);
-        set.uses[index as usize].store(serial << Use::BITS, Relaxed);
+        set.uses.get(index as usize)?.store(serial << Use::BITS, Relaxed);
         Some((Claim { pool: Arc::downgrade(self), slot }, Lease { set, index, serial }))
     }
 
@@ -171,8 +171,11 @@ impl Pool {
     }
 
     fn end_lease(&self, slot: u32) -> Use {
-        let Some(set) = self.set_of(slot) else { return Use::Unused };
-        let state = set.uses[(slot % self.slots_per_set) as usize].swap(0, Relaxed);
+        let index = (slot % self.slots_per_set) as usize;
+        let Some(state) = self.set_of(slot).and_then(|set| set.uses.get(index)) else {
+            return Use::Unused;
+        };
+        let state = state.swap(0, Relaxed);
         Use::ALL
             .into_iter()
             .find(|how| *how as u32 == state % (1 << Use::BITS))

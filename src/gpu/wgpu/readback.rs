@@ -70,7 +70,8 @@ impl Readback {
         };
         let mut offset = 0;
         for run in self.blocks.chunk_by(is_next_in_set) {
-            let (first, slots) = (run[0] * BLOCK_SLOTS, run.len() as u32 * BLOCK_SLOTS);
+            let Some(block) = run.first() else { continue };
+            let (first, slots) = (block * BLOCK_SLOTS, run.len() as u32 * BLOCK_SLOTS);
             if let Some(set) = pool.set_of(first) {
                 let query = 2 * (first % pool.slots_per_set);
                 resolve.resolve_query_set(
@@ -184,8 +185,9 @@ impl Reader {
         let bytes = readback.mappable.get_mapped_range(..readback.bytes())?;
         for work in work.drain(..) {
             let Some([start, end]) = readback.ticks(&bytes, work.slot) else { continue };
-            let previous = std::mem::replace(&mut self.previous[work.slot as usize], [start, end]);
-            if start != previous[0] && end != previous[1] {
+            let Some(previous) = self.previous.get_mut(work.slot as usize) else { continue };
+            let [old_start, old_end] = std::mem::replace(previous, [start, end]);
+            if start != old_start && end != old_end {
                 self.read.push((sample(start..end, work.issued..work.seen), work));
             }
         }

@@ -5,6 +5,11 @@
 //!
 //! Invariant: `generation` is not 0 only while `producer` has a ring of that session.
 #![allow(unsafe_code)]
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
+    deny(clippy::unreachable, clippy::string_slice)
+)]
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -96,8 +101,9 @@ fn write(
         && writer.producer.take(words + usize::from(need.reserve))
     {
         let (time, position) = (time(), writer.producer.position());
-        // SAFETY: no ticket has generation 0, so there is a ring. Neither `time` nor `Fields` calls
-        // the writer, so the ring stays, and the room that was just found lies before its wrap.
+        // SAFETY: no ticket has generation 0, so there is a ring. `time` only reads a clock, and
+        // `Fields::put` cannot trace (see `Writer::put`), so the ring stays, and the room that was
+        // just found lies before its wrap.
         unsafe {
             writer.producer.write_straight(
                 words,
@@ -220,9 +226,7 @@ pub(crate) fn count_lost_event(ticket: Ticket) {
 
 #[cold]
 pub(crate) fn count_lost_argument() {
-    if let Some(recorder) = registry::active_recorder() {
-        recorder.count_lost_argument();
-    }
+    registry::count_lost_argument();
 }
 
 /// Makes this thread's events vanish uncounted: the drain would otherwise feed itself.
@@ -280,7 +284,9 @@ impl Writer {
         limit: usize,
     ) -> (u64, u64) {
         let position = self.producer.position();
-        // SAFETY: the caller vouches for the ring, and `Fields` never calls the writer.
+        // SAFETY: the caller vouches for the ring, and it stays attached: `Fields::put` runs none of
+        // the user's code and neither allocates nor frees, so nothing can trace from inside it. Its
+        // one call into this module, `count_lost_argument`, does not touch the `Writer`.
         unsafe {
             self.producer.write(
                 #[inline(always)]
@@ -345,7 +351,7 @@ impl Writer {
             let start = clock::ticks();
             // Waiting for more than this record makes pauses few.
             let enough = self.producer.reserved() + words + ring.capacity() / 8;
-            recorder.wait_for_room(|| ring.capacity() - ring.backlog() >= enough);
+            recorder.wait_for_room(|| ring.backlog().saturating_add(enough) <= ring.capacity());
             if self.generation.get() != 0
                 && self.producer.refill(words + WAIT_WORDS)
                 && self.producer.take(WAIT_WORDS)

@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 
 use super::Tables;
 use super::worker::Worker;
+use crate::os;
 use crate::record::recorder::Recorder;
 use crate::record::writer;
 
@@ -17,7 +18,7 @@ pub(super) struct HelperThread {
 }
 
 impl HelperThread {
-    /// `None` if the system has no thread to give. It inherits the drain's blocked signals.
+    /// `None` if the system has no thread to give.
     pub fn spawn(recorder: Arc<Recorder>, tables: Arc<RwLock<Tables>>) -> Option<Self> {
         let ((lend, lent), (give_back, returned)) = (mpsc::channel::<Worker>(), mpsc::channel());
         let run = move || {
@@ -29,7 +30,7 @@ impl HelperThread {
                 let _ = give_back.send(worker);
             }
         };
-        let thread = std::thread::Builder::new().name("solco-worker".to_owned()).spawn(run).ok()?;
+        let thread = os::spawn("solco-worker", run).ok()?;
         Some(Self { ends: Some((lend, thread)), returned })
     }
 

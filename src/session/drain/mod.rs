@@ -32,7 +32,8 @@ const WORTH_A_THREAD: usize = 32 << 10;
 
 pub(super) enum Request {
     Flush(Sender<Result<(), Error>>),
-    Finish(Sender<Result<Report, Error>>),
+    /// The report comes even if the destination failed.
+    Finish(Sender<(Report, Result<(), Error>)>),
 }
 
 /// What gives records their meaning. It changes only between passes.
@@ -91,7 +92,6 @@ impl Drain {
 
     pub fn run(mut self, requests: &Receiver<Request>) {
         writer::mute();
-        os::block_signals();
         (1..self.fixed_workers.unwrap_or(1)).for_each(|_| self.add_worker());
         loop {
             // Before the pass, so that the pass covers whatever preceded the request.
@@ -190,19 +190,19 @@ impl Drain {
     }
 
     /// Takes `self`, so that the destination is closed by the time of the reply.
-    fn finish(mut self) -> Result<Report, Error> {
+    fn finish(mut self) -> (Report, Result<(), Error>) {
         self.recorder.give_up_expected_events();
         if let Some(sampler) = &mut self.sampler {
             sampler.sample(&self.recorder);
         }
         // Threads that had passed their check, or were waiting for room, may have written since.
         self.pass();
+        let losses = self.losses();
         self.recorder.close();
         let tables = self.tables.read().unwrap_or_else(PoisonError::into_inner);
         let closed = self.workers[0].sink.close(tables.pass(&self.recorder).context);
         let sinks = || self.workers.iter().map(|worker| &worker.sink);
-        let (tally, losses) =
-            (sinks().map(|sink| sink.tally()).fold(Tally::default(), Tally::add), self.losses());
+        let tally = sinks().map(|sink| sink.tally()).fold(Tally::default(), Tally::add);
         let misnested = tally.misnested.iter().filter_map(|(&id, &count)| {
             let site = tables.catalog.site(id)?;
             Some(MisnestedScope {
@@ -212,6 +212,7 @@ impl Drain {
                 count,
             })
         });
+        let causes = self.recorder.problems();
         let report = Report {
             events_written: tally.written,
             events_lost: tally.lost + losses.events,
@@ -221,7 +222,8 @@ impl Drain {
             starts_not_kept: tally.starts_not_kept,
             snapshots: Vec::new(),
             misnested_scopes: misnested.collect(),
+            problems: causes.map(str::to_owned).collect(),
         };
-        closed.map_err(|error| error.and(format_args!("; {report}"))).map(|()| report)
+        (report, closed)
     }
 }

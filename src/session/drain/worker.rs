@@ -12,6 +12,8 @@ use crate::sink::Sink;
 
 /// How much of a ring is encoded at a time: little enough to stay in the cache.
 pub(super) const BATCH_WORDS: usize = 4096;
+/// Rings take turns of this much, so that no waiting thread has to outlast all the other rings.
+const TURN_WORDS: usize = 16 * BATCH_WORDS;
 
 /// What the workers of one pass share.
 #[derive(Clone, Copy)]
@@ -46,10 +48,13 @@ impl Worker {
         if let Some(words) = self.sink.words_between_cuts() {
             return in_step::drain(self, words, pass);
         }
-        for ring in 0..self.rings.len() {
-            while self.rings[ring].backlog() != 0 {
-                self.sink.reach_possible_cut(pass.context);
-                self.take(ring, BATCH_WORDS, pass);
+        while self.backlog() != 0 {
+            for ring in 0..self.rings.len() {
+                let left_for_later = self.rings[ring].backlog().saturating_sub(TURN_WORDS);
+                while self.rings[ring].backlog() > left_for_later {
+                    self.sink.reach_possible_cut(pass.context);
+                    self.take(ring, BATCH_WORDS, pass);
+                }
             }
         }
     }

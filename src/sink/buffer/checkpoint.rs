@@ -4,14 +4,15 @@
 //! length, a checksum, the numbers below, each ring's position, and the open slices.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::fence;
 
 use super::layout::CHECKPOINT_NUMBER;
-use super::{Buffer, checksum_of, load, store};
+use super::{Buffer, acquire, checksum_of, load, store};
 use crate::clock::Reading;
 use crate::encode::Opening;
-use crate::record::layout::Word;
+use crate::record::layout::{Kind, Tag, Word};
 
 const NUMBERS: usize = 9;
 
@@ -30,6 +31,38 @@ pub(super) struct Checkpoint {
     pub positions: Vec<u64>,
 }
 
+/// Stores as many of `open` as fit into `room` words, and returns how many did not.
+///
+/// Nested tasks share a track, where an end closes whichever slice is on top. A track that lacked
+/// one begin would give another slice a wrong end, so each is kept whole or not at all.
+fn store_some<'a>(
+    open: impl Iterator<Item = &'a Opening>,
+    room: usize,
+    words: &mut Vec<Word>,
+) -> u64 {
+    let mut not_kept = 0;
+    let mut store = |together: &[&Opening]| {
+        let short = || together.iter().map(|opening| Opening::without_arguments(opening));
+        if words.len() + short().map(|it| it.stored_words()).sum::<usize>() <= room {
+            short().for_each(|opening: Cow<'_, Opening>| opening.store(words));
+        } else {
+            not_kept += together.len() as u64;
+        }
+    };
+    let mut tracks = BTreeMap::<u64, Vec<&Opening>>::new();
+    for opening in open {
+        match opening.record().field(Tag::Place) {
+            Some(place) => tracks.entry(place.number()).or_default().push(opening),
+            None => store(&[opening]),
+        }
+    }
+    let mut tracks: Vec<_> = tracks.into_values().collect();
+    // An end that came before its begin goes first, since that begin will be in the trace.
+    tracks.sort_by_cached_key(|track| !track.iter().any(|opening| opening.is(Kind::SpanEnd)));
+    tracks.iter().for_each(|track| store(track));
+    not_kept
+}
+
 impl Buffer {
     /// Publishes a checkpoint with as many of `open` as fit. `words` is scratch space.
     pub(super) fn publish<'a>(
@@ -44,16 +77,11 @@ impl Buffer {
         words.resize(NUMBERS, [0; 8]);
         words.extend(state.positions.iter().map(|position| position.to_ne_bytes()));
         let mut not_kept = state.not_kept;
-        let is_crowded =
-            words.len() + open.clone().map(Opening::stored_words).sum::<usize>() + 2 > slot.len();
-        for opening in open {
-            let opening =
-                if is_crowded { opening.without_arguments() } else { Cow::Borrowed(opening) };
-            if words.len() + opening.stored_words() + 2 <= slot.len() {
-                opening.store(words);
-            } else {
-                not_kept += 1;
-            }
+        let room = slot.len() - 2;
+        if words.len() + open.clone().map(Opening::stored_words).sum::<usize>() <= room {
+            open.for_each(|opening| opening.store(words));
+        } else {
+            not_kept += store_some(open, room, words);
         }
         let Checkpoint { head, block, reading, rate, lost, .. } = *state;
         let numbers = [
@@ -76,11 +104,21 @@ impl Buffer {
         self.header[CHECKPOINT_NUMBER].store(number, Release);
     }
 
+    pub(super) fn checkpoint_number(&self) -> u64 {
+        acquire(&self.header[CHECKPOINT_NUMBER])
+    }
+
+    /// About how long a checkpoint is at present.
+    pub(super) fn checkpoint_words(&self) -> usize {
+        let length = |slot: &crate::os::Region| (slot[0].load(Relaxed) as usize).min(slot.len());
+        self.checkpoints.iter().map(length).max().unwrap_or(0)
+    }
+
     /// The latest checkpoint and its open slices, unless it is damaged.
     pub(super) fn latest_checkpoint(&self) -> Option<(Checkpoint, Vec<Opening>)> {
         // A try fails only if the drain published twice during one copy.
         for _ in 0..10_000 {
-            let number = self.header[CHECKPOINT_NUMBER].load(Acquire);
+            let number = self.checkpoint_number();
             if number == 0 {
                 return Some(Default::default());
             }
@@ -91,7 +129,7 @@ impl Buffer {
             if checksum_of(&words) == sum && words.first() == Some(&number.to_ne_bytes()) {
                 return self.parse_checkpoint(&words);
             }
-            if self.header[CHECKPOINT_NUMBER].load(Acquire) == number {
+            if self.checkpoint_number() == number {
                 break;
             }
         }
@@ -114,5 +152,26 @@ impl Buffer {
             positions,
         };
         Some((state, Opening::load_all(open, self.rings.len()).collect()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::field::{Fields, NO_LIMIT, number};
+    use crate::record::layout::Header;
+
+    fn bar(place: u64) -> Opening {
+        let header = Header::new(Kind::SpanBegin, 1, 0).with_words(4);
+        let mut bytes = [header.0, 0].map(u64::to_ne_bytes).concat();
+        number(Tag::Place, place).put(&mut bytes, NO_LIMIT);
+        Opening { ring: 0, position: place, block: 0, words: bytes.as_chunks().0.to_vec() }
+    }
+
+    #[test]
+    fn a_crowded_checkpoint_keeps_a_track_whole_or_not_at_all() {
+        let (open, mut words) = ([1, 2, 3, 1, 2, 1, 2].map(bar), Vec::new());
+        assert_eq!(store_some(open.iter(), 5 * open[0].stored_words(), &mut words), 3);
+        assert!(Opening::load_all(&words, 1).map(|it| it.position).eq([1, 1, 1, 3]));
     }
 }

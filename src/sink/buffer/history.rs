@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
 use super::layout::HISTORY_TAIL;
-use super::{Buffer, checksum, checksum_of, load, store};
+use super::{Buffer, acquire, checksum, checksum_of, load, store};
 use crate::record::layout::Word;
 
 const FIRST_OF_BLOCK: u64 = u64::from_le_bytes(*b"solcoblk");
@@ -123,12 +123,12 @@ impl Buffer {
     }
 
     /// Copies the history before `head`, oldest first, which keeps ahead of the writer.
-    pub(super) fn copy_history(&self, head: u64) -> History {
+    pub(super) fn copy_history(&self, head: u64) -> std::io::Result<History> {
         const STEP: u64 = 8192;
-        let tail = || self.header[HISTORY_TAIL].load(Acquire).min(head);
+        let tail = || acquire(&self.header[HISTORY_TAIL]).min(head);
         let start = tail().max(head.saturating_sub(self.history.len() as u64));
         let mut copy = History {
-            words: Vec::with_capacity((head - start) as usize),
+            words: crate::os::reserved((head - start) as usize)?,
             start,
             skip: 0,
             is_hollow: start == head && head != 0,
@@ -142,7 +142,7 @@ impl Buffer {
                 copy.skip = (position - start + overtaken) as usize;
             }
         }
-        copy
+        Ok(copy)
     }
 }
 

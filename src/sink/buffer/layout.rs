@@ -1,13 +1,12 @@
 //! Where each part of a buffer lies. docs/buffer-format.md describes the format, and later
 //! releases must go on reading it.
 
-use std::fs::File;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{Buffer, checksum_of, load, store};
 use crate::Error;
 use crate::encode::Process;
-use crate::os::Region;
+use crate::os::{Descriptor, Lease, Region};
 use crate::record::field::{Fields, MAX_VALUE_BYTES, text};
 use crate::record::layout::{Tag, Word};
 use crate::record::reader::FieldReader;
@@ -29,6 +28,10 @@ const CHECKSUM: usize = 16;
 const FIXED: usize = 17;
 const FIXED_NUMBERS: usize = 11;
 const HEADER_WORDS: usize = 2048;
+
+// The words of a ring that say how far it has been written and released.
+pub(super) const RING_WRITTEN: usize = 0;
+pub(super) const RING_RELEASED: usize = 16;
 
 const MIN_BYTES: usize = 256 << 10;
 const MAX_BYTES: u64 = 1 << 40;
@@ -104,7 +107,7 @@ impl Buffer {
         sizes: Sizes,
         process: Process,
         source_locations: bool,
-        file: Option<File>,
+        file: Option<Descriptor>,
     ) -> Option<Self> {
         let history_words = sizes.total - sizes.history_start()?;
         let header = rest.take(HEADER_WORDS)?;
@@ -114,9 +117,9 @@ impl Buffer {
             (rest.take(sizes.table)?, [rest.take(sizes.checkpoint)?, rest.take(sizes.checkpoint)?]);
         let capacities =
             [sizes.common_ring].into_iter().chain(std::iter::repeat_n(sizes.ring, sizes.threads));
-        let rings = capacities
-            .map(|words| Ring::new(rest.take(Ring::region_words(words))?))
-            .collect::<Option<_>>()?;
+        let ring_regions: Vec<_> =
+            capacities.map(|words| rest.take(Ring::region_words(words))).collect::<Option<_>>()?;
+        let rings = ring_regions.iter().cloned().map(Ring::new).collect::<Option<_>>()?;
         let (losses, history) = (from_losses.take(Storage::LOSS_WORDS)?, rest.take(history_words)?);
         Some(Self {
             header,
@@ -124,10 +127,12 @@ impl Buffer {
             table,
             checkpoints,
             rings,
+            ring_regions,
             history,
             process,
             source_locations,
             file,
+            _lease: Lease(rest),
         })
     }
 
@@ -137,7 +142,7 @@ impl Buffer {
         sizes: Sizes,
         process: Process,
         source_locations: bool,
-        file: Option<File>,
+        file: Option<Descriptor>,
     ) -> Result<Self, Error> {
         let Sizes { total, table, checkpoint, common_ring, ring, threads } = sizes;
         let numbers =
@@ -168,7 +173,7 @@ impl Buffer {
     }
 
     /// Checks a buffer's header. An error completes the sentence "the buffer ...".
-    pub(super) fn parse(memory: Region, file: File) -> Result<Self, String> {
+    pub(super) fn parse(memory: Region, file: Descriptor) -> Result<Self, String> {
         let header: Vec<Word> = load(&memory).take(HEADER_WORDS).collect();
         let number = |index: usize| header.get(index).copied().map_or(0, u64::from_ne_bytes);
         if header.first() != Some(&MAGIC) {

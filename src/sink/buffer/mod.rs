@@ -5,6 +5,7 @@
 //! that covers them, and only then releases their records in the rings. So every record is
 //! either in the history up to a checkpoint, or in its ring after it.
 
+mod capture;
 mod checkpoint;
 mod history;
 mod layout;
@@ -14,16 +15,16 @@ mod stuck;
 mod writer;
 
 pub(crate) use layout::Sizes;
+pub(crate) use snapshot::Excerpt;
 pub use snapshot::Snapshot;
 pub use stuck::{OpenSlice, Stuck, StuckThread};
 pub(crate) use writer::BufferSink;
 
-use std::fs::File;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU64, fence};
 
 use crate::encode::Process;
-use crate::os::Region;
+use crate::os::{Descriptor, Lease, Region};
 use crate::record::layout::Word;
 use crate::record::ring::Ring;
 
@@ -35,11 +36,22 @@ pub struct Buffer {
     checkpoints: [Region; 2],
     /// The common ring, then the threads'.
     rings: Vec<Ring>,
+    /// The same rings as plain words, for readers.
+    ring_regions: Vec<Region>,
     history: Region,
     process: Process,
     source_locations: bool,
     /// The writer keeps it locked while it lives.
-    file: Option<File>,
+    file: Option<Descriptor>,
+    /// Threads that recorded into it would otherwise keep all of it in memory.
+    _lease: Lease,
+}
+
+/// An `Acquire` load, in the one form that Rust allows on a read-only mapping.
+fn acquire(word: &AtomicU64) -> u64 {
+    let value = word.load(Relaxed);
+    fence(Acquire);
+    value
 }
 
 /// Adds words to a checksum. Each step can be undone, so any one changed word shows.

@@ -2,15 +2,16 @@
 //! process with SIGBUS. So a buffer is allocated in full under another name and then renamed,
 //! and no existing file is ever truncated.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Release;
+use std::time::Duration;
 
 use super::layout::{FINISHED, MAGIC};
-use super::{Buffer, Sizes};
+use super::{Buffer, Sizes, acquire};
 use crate::encode::Process;
-use crate::os::{self, Region};
+use crate::os::{self, Descriptor, FileId, Region};
 use crate::sink::file::creation_error;
 use crate::{Error, ErrorKind};
 
@@ -20,11 +21,35 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-fn is_locked(file: &File) -> bool {
-    matches!(
-        file.try_lock_shared().inspect(|()| drop(file.unlock())),
-        Err(TryLockError::WouldBlock)
-    )
+/// The right to put a buffer at a path. Without it, two processes could both find the path free.
+///
+/// It is the lock of a file beside the buffer, which is there only for this moment.
+struct Turn {
+    file: Descriptor,
+    path: PathBuf,
+}
+
+impl Turn {
+    fn take(buffer: &Path) -> io::Result<Self> {
+        let path = with_suffix(buffer, ".solco-lock");
+        for _ in 0..1000 {
+            let file = Descriptor::open(&path, os::private_file().create(true).truncate(false))?;
+            let id = FileId::of(&file.metadata()?);
+            // The process before may have removed the file since it was opened.
+            if file.try_lock()? && path.metadata().is_ok_and(|found| FileId::of(&found) == id) {
+                return Ok(Self { file, path });
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Err(io::Error::other("another process is starting to record into it"))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let _ = os::remove(&self.path);
+        self.file.unlock();
+    }
 }
 
 /// Whether the file at `path` is the buffer of a run that did not finish. It fails if the file
@@ -42,16 +67,21 @@ fn holds_a_crash(path: &Path) -> Result<bool, Error> {
         Ok(found) if found.len() == 0 => return Ok(false),
         Ok(_) => {}
     }
-    let (mut file, mut start) = (File::open(path).map_err(failed)?, [[0; 8]; FINISHED + 1]);
-    if is_locked(&file) {
-        refuse(
+    let file = Descriptor::open_to_read(path).map_err(failed)?;
+    let (is_locked, start) = (file.is_locked_elsewhere(), file.read(8 * (FINISHED as u64 + 1)));
+    let is_finished = match start.as_ref().map(|start| start.as_chunks().0) {
+        Ok([MAGIC, .., finished]) => Some(*finished != [0; 8]),
+        _ => None,
+    };
+    // A finished buffer stays locked if its program had closed solco's descriptor.
+    if is_finished != Some(true) && is_locked.map_err(failed)? {
+        return refuse(
             "another process is recording into it: choose another name, or put `%p` into SOLCO_BUFFER",
-        )
-    } else if file.read_exact(start.as_flattened_mut()).is_err() || start[0] != MAGIC {
-        refuse("a file that is not a solco buffer has that name: remove it or choose another")
-    } else {
-        Ok(start[FINISHED] == [0; 8])
+        );
     }
+    start.map_err(failed)?;
+    let foreign = "a file that is not a solco buffer has that name: remove it or choose another";
+    is_finished.map_or_else(|| refuse(foreign), |is_finished| Ok(!is_finished))
 }
 
 impl Buffer {
@@ -76,23 +106,26 @@ impl Buffer {
         let failed = |cause| {
             creation_error(&format!("a buffer of {} bytes at", 8 * sizes.total), path, &cause)
         };
-        let keep_old = holds_a_crash(path)?;
+        // Now as well as later, to spare a large allocation.
+        holds_a_crash(path)?;
         let fresh = with_suffix(path, &format!(".new-{:x}", process.uuid));
-        let file = os::create_private(&fresh).map_err(failed)?;
+        let file = Descriptor::open(&fresh, os::private_file().create_new(true)).map_err(failed)?;
         let finish = || {
             os::allocate(&file, 8 * sizes.total as u64)
-                .and_then(|()| file.lock())
+                .and_then(|()| file.try_lock())
                 .map_err(failed)?;
             let memory = Region::of_file(&file, true).map_err(failed)?;
             let buffer = Self::format(memory, sizes, process, source_locations, Some(file))?;
+            let _turn = Turn::take(path).map_err(failed)?;
+            let keep_old = holds_a_crash(path)?;
             let mut names =
                 (1_u64..).map(|number| with_suffix(path, &format!(".crashed-{number}")));
             if keep_old && let Some(free) = names.find(|name| name.symlink_metadata().is_err()) {
-                fs::rename(path, free).map_err(failed)?;
+                os::rename(path, &free).map_err(failed)?;
             }
-            fs::rename(&fresh, path).map_err(failed).map(|()| buffer)
+            os::rename(&fresh, path).map_err(failed).map(|()| buffer)
         };
-        finish().inspect_err(|_| drop(fs::remove_file(&fresh)))
+        finish().inspect_err(|_| drop(os::remove(&fresh)))
     }
 
     /// Opens a buffer for reading. Its process may be running, stopped or dead.
@@ -106,23 +139,27 @@ impl Buffer {
                 "is not a solco buffer: it is empty or not a plain file".into(),
             ));
         }
-        let file = File::open(path).map_err(failed)?;
-        Self::parse(Region::of_file(&file, false).map_err(failed)?, file).map_err(unreadable)
+        // Smaller targets may load 64 bits with an instruction that writes.
+        let writable = !cfg!(target_pointer_width = "64");
+        let file = Descriptor::open(path, fs::File::options().read(true).write(writable));
+        let file = file.map_err(failed)?;
+        Self::parse(Region::of_file(&file, writable).map_err(failed)?, file).map_err(unreadable)
     }
 
     /// Whether its session ended in good order.
     pub(super) fn is_finished(&self) -> bool {
-        self.header[FINISHED].load(Acquire) != 0
+        acquire(&self.header[FINISHED]) != 0
     }
 
     /// Whether another process is recording into it.
     pub(super) fn has_living_writer(&self) -> bool {
-        self.file.as_ref().is_some_and(is_locked)
+        let is_locked = |file: &Descriptor| file.is_locked_elsewhere().unwrap_or(false);
+        !self.is_finished() && self.file.as_ref().is_some_and(is_locked)
     }
 
     pub(super) fn mark_finished(&self) {
         self.header[FINISHED].store(1, Release);
-        // Parked threads keep the mapping, and the mapping would keep the lock.
-        self.file.iter().for_each(|file| drop(file.unlock()));
+        // Handles keep the mapping, and the mapping would keep the lock.
+        self.file.iter().for_each(Descriptor::unlock);
     }
 }

@@ -4,50 +4,39 @@
 //! 2. the blocks, as they are,
 //! 3. what is still in the rings, through the same encoder that the drain uses.
 
-use std::io::Write;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::fence;
+use std::time::Duration;
 
 use super::Buffer;
-use super::checkpoint::Checkpoint;
+use super::capture::{BYTES_PER_PARSED_WORD, Capture, no_memory};
 use super::history::{History, Segment};
-use crate::clock::ClockMap;
-use crate::encode::{Batch, Catalog, Context, Opening, Part, REPLAY_SEQUENCE_IDS};
-use crate::record::layout::{Kind, Word};
-use crate::record::recorder::Losses;
-use crate::record::ring::Ring;
-use crate::record::table::Table;
+use crate::encode::{Batch, Encoder, Opening, Part, REPLAY_SEQUENCE_IDS};
+use crate::record::layout::{Kind, Tag};
 use crate::sink::file::TraceFile;
-use crate::{Error, ErrorKind};
+use crate::sink::problems::Problems;
+use crate::{Error, os};
 
 /// Apart from the drain's ids, so that neither needs to know the other's clock.
 const TAIL_SEQUENCE_IDS: u32 = 1 << 15;
 
-/// A consistent copy of everything in a buffer but its history.
-pub(super) struct Capture {
-    pub checkpoint: Checkpoint,
-    pub open: Vec<Opening>,
-    /// For each ring, a position and the words from there.
-    rings: Vec<(u64, Vec<Word>)>,
-    catalog: Catalog,
-    clock: ClockMap,
-    lost: u64,
+/// How much of a ring is encoded at a time, so that its packets need little memory.
+const BATCH_WORDS: usize = 32 << 10;
+
+/// Which part of a buffer a snapshot is of.
+#[derive(Clone, Copy)]
+pub(crate) struct Excerpt<'a> {
+    /// Only the blocks that reach past this boot time.
+    pub since: Option<u64>,
+    /// The text and time of an instant to add.
+    pub note: Option<(&'a str, u64)>,
+    /// Called after each write.
+    pub on_progress: &'a dyn Fn(),
 }
 
-impl Capture {
-    pub fn context(&self) -> Context<'_> {
-        Context { catalog: &self.catalog, clock: &self.clock }
-    }
-
-    /// The records that came after the checkpoint.
-    pub fn undrained(&self) -> impl Iterator<Item = Batch<'_>> {
-        self.rings.iter().enumerate().filter_map(|(ring, (start, words))| {
-            let position = self.checkpoint.positions.get(ring).copied().unwrap_or(0);
-            let words = words.get(position.checked_sub(*start)? as usize..).unwrap_or_default();
-            Some(Batch { ring, position, words })
-        })
-    }
+impl Excerpt<'_> {
+    pub const ALL: Self = Self { since: None, note: None, on_progress: &|| () };
 }
 
 /// What a snapshot found.
@@ -62,36 +51,12 @@ pub struct Snapshot {
 }
 
 impl Buffer {
-    pub(super) fn capture(&self) -> Result<Capture, Error> {
-        // All at once, so that the rings are cut at nearly one moment.
-        let cut: Vec<u64> = self.rings.iter().map(|ring| ring.written()).collect();
-        let copy_ring = |(ring, end): (&Ring, u64)| {
-            let start = ring.released().max(end.saturating_sub(ring.capacity() as u64));
-            let mut words = vec![[0; 8]; end.saturating_sub(start) as usize];
-            ring.copy(start, &mut words);
-            (start, words)
-        };
-        let rings = self.rings.iter().zip(cut).map(copy_ring).collect();
-        // Whatever was overwritten during the copy had been released, so it lies before this
-        // later checkpoint, and is skipped.
-        fence(Acquire);
-        let damaged = || {
-            Error::new(ErrorKind::Io, "the buffer is damaged: its checkpoint fails its checksum")
-        };
-        let (checkpoint, open) = self.latest_checkpoint().ok_or_else(damaged)?;
-        let mut catalog = Catalog::default();
-        catalog.refresh(&Table(self.table.clone()));
-        let clock = ClockMap::resume(checkpoint.reading, checkpoint.rate);
-        let lost = Losses::read(&self.losses, &self.rings).events.saturating_add(checkpoint.lost);
-        Ok(Capture { checkpoint, open, rings, catalog, clock, lost })
-    }
-
     /// Tries again if a writer running flat out overtook most of the copy.
     fn capture_with_history(&self) -> Result<(Capture, History), Error> {
         let mut tries = 1..10;
         loop {
             let capture = self.capture()?;
-            let history = self.copy_history(capture.checkpoint.head);
+            let history = self.copy_history(capture.checkpoint.head).map_err(no_memory)?;
             if !history.was_overtaken() || tries.next().is_none() {
                 return Ok((capture, history));
             }
@@ -100,71 +65,94 @@ impl Buffer {
 
     /// Writes all that the buffer holds to a trace file.
     pub fn snapshot(&self, path: &Path) -> Result<Snapshot, Error> {
-        self.snapshot_since(path, 0, None)
+        let problems = Problems::default();
+        self.write_excerpt(Excerpt::ALL, || TraceFile::create(path, &problems), &problems)
     }
 
-    /// Writes the blocks that reach past boot time `since`, and an instant for a `note`.
-    pub(crate) fn snapshot_since(
+    /// `create` is called once the buffer is copied. `problems` hears of the warnings that a
+    /// session's report has no count for.
+    pub(crate) fn write_excerpt(
         &self,
-        path: &Path,
-        since: u64,
-        note: Option<(&str, u64)>,
+        excerpt: Excerpt<'_>,
+        create: impl FnOnce() -> Result<TraceFile, Error>,
+        problems: &Problems,
     ) -> Result<Snapshot, Error> {
         let (capture, history) = self.capture_with_history()?;
         let (segments, is_damaged) = history.segments();
+        let since = excerpt.since.unwrap_or(0);
         let reached =
             segments.iter().position(|segment| segment.nanos >= since).unwrap_or(segments.len());
         let first = segments.iter().take(reached + 1).rposition(|segment| segment.starts_block);
         let segments = &segments[first.unwrap_or(0)..];
-
-        let head = self.replay(&capture, segments);
-        let (tail, mut warnings) = self.encode_rings(&capture, note);
-        let pieces = [head.as_slice()]
-            .into_iter()
-            .chain(segments.iter().map(|it| it.packets))
-            .chain([tail.as_slice()]);
-        let mut file = std::io::BufWriter::new(TraceFile::create(path)?);
-        let written =
-            pieces.clone().try_for_each(|piece| file.write_all(piece)).and_then(|()| file.flush());
-        written
-            .map_err(|cause| Error::io(format_args!("cannot write trace file {path:?}"), &cause))?;
-
-        if is_damaged {
-            warnings.push(
-                "the buffer's history is damaged: only what follows the damage was saved".into(),
-            );
-        }
         let has_wrapped =
             segments.first().map_or(capture.checkpoint.head, |segment| segment.block) != 0;
+        let closed_words: usize = segments.iter().map(|segment| segment.openings.len()).sum();
+        os::expect_to_allocate((closed_words + self.checkpoint_words()) * BYTES_PER_PARSED_WORD)
+            .map_err(no_memory)?;
+
+        let mut gaps = gaps(&capture, &history, is_damaged);
+        let start = segments.first().map_or(capture.checkpoint.reading.nanos, |it| it.nanos);
+        let cut = (excerpt.since.is_some() && has_wrapped && reached == 0).then(|| {
+            let missing = start.saturating_sub(since.max(self.process.start_nanos));
+            format!(
+                "the window does not fit the buffer, so up to {:.1?} of its start is missing: use \
+                 a larger buffer",
+                Duration::from_nanos(missing)
+            )
+        });
+        gaps.extend(cut.clone());
+        let notes = excerpt.note.into_iter().chain(cut.as_deref().map(|text| (text, start)));
+
+        let file = create()?;
+        let (path, mut file) = (file.path().to_owned(), BufWriter::new(file));
+        let (mut bytes, mut written) = (0, Ok(()));
+        let mut write = |piece: &[u8]| {
+            if written.is_ok() {
+                (bytes, written) = (bytes + piece.len() as u64, file.write_all(piece));
+                (excerpt.on_progress)();
+            }
+        };
+        write(self.replay(&capture, segments).out.as_bytes());
+        segments.iter().for_each(|segment| write(segment.packets));
+        let mut warnings = self.encode_rings(&capture, notes, write);
+        written
+            .and_then(|()| file.flush())
+            .map_err(|cause| Error::io(format_args!("cannot write trace file {path:?}"), &cause))?;
+
+        gaps.iter().for_each(|gap| problems.note(format_args!("snapshot {path:?}: {gap}")));
+        warnings.append(&mut gaps);
         if let count @ 1.. = capture.checkpoint.not_kept {
             warnings.push(format!(
                 "the starts of {count} open slices found no room, so old slices may be missing or \
                  misnested: use a larger buffer"
             ));
         }
-        if history.was_overtaken() {
-            warnings.push("most of the history is missing: it is damaged, or is overwritten faster than it can be copied".into());
-        }
-        Ok(Snapshot { bytes: pieces.map(|piece| piece.len() as u64).sum(), has_wrapped, warnings })
+        Ok(Snapshot { bytes, has_wrapped, warnings })
     }
 
     /// The packets of the slices that began before `segments` and did not end before them.
-    fn replay(&self, capture: &Capture, segments: &[Segment<'_>]) -> Vec<u8> {
+    fn replay(&self, capture: &Capture, segments: &[Segment<'_>]) -> Encoder {
         let first_block = segments.first().map_or(u64::MAX, |segment| segment.block);
         let closed = segments
             .iter()
             .flat_map(|segment| Opening::load_all(segment.openings, self.rings.len()));
         let openings = closed.chain(capture.open.iter().cloned());
         let mut encoder = self.encoder(REPLAY_SEQUENCE_IDS);
-        encoder.name_part(Part::Snapshot);
+        encoder.name_part(Part::Snapshot(RandomState::new().hash_one(os::boot_nanos())));
         encoder.replay(
             openings.filter(|opening| opening.block < first_block).collect(),
             capture.context(),
         );
-        encoder.out.as_bytes().to_vec()
+        encoder
     }
 
-    fn encode_rings(&self, capture: &Capture, note: Option<(&str, u64)>) -> (Vec<u8>, Vec<String>) {
+    /// Gives `write` the packets of what is still in the rings, and returns warnings.
+    fn encode_rings<'a>(
+        &self,
+        capture: &Capture,
+        notes: impl Iterator<Item = (&'a str, u64)>,
+        mut write: impl FnMut(&[u8]),
+    ) -> Vec<String> {
         let (mut encoder, context, mut warnings) =
             (self.encoder(TAIL_SEQUENCE_IDS), capture.context(), Vec::new());
         // Only to rebuild each thread's stack. The begins are in the trace already.
@@ -178,8 +166,14 @@ impl Buffer {
         if capture.undrained().count() < capture.rings.len() {
             warnings.push("a ring is damaged: its latest events are missing".into());
         }
-        for batch in capture.undrained() {
-            if encoder.encode(batch, context) < batch.words.len() {
+        for mut batch in capture.undrained() {
+            while let done @ 1.. = encoder.encode(batch.at_most(BATCH_WORDS), context) {
+                write(encoder.out.as_bytes());
+                encoder.out.clear();
+                let position = batch.position.wrapping_add(done as u64);
+                batch = Batch { position, words: &batch.words[done..], ..batch };
+            }
+            if !batch.words.is_empty() {
                 warnings
                     .push(format!("ring {} is damaged: its latest events are missing", batch.ring));
             }
@@ -188,7 +182,25 @@ impl Buffer {
             encoder.show_losses(lost, context);
             warnings.push(format!("{lost} events were lost while recording, to full rings or the limits on threads and callsites"));
         }
-        note.into_iter().for_each(|(text, nanos)| encoder.note(text, nanos, context));
-        (encoder.out.as_bytes().to_vec(), warnings)
+        notes.for_each(|(text, nanos)| encoder.note(text, nanos, context));
+        write(encoder.out.as_bytes());
+        warnings
     }
+}
+
+/// What the copy lacks of what the buffer had.
+fn gaps(capture: &Capture, history: &History, is_damaged: bool) -> Vec<String> {
+    let has_tasks = || capture.open.iter().any(|it| it.record().field(Tag::Task).is_some());
+    let all = [
+        (is_damaged, "the buffer's history is damaged: only what follows the damage was saved"),
+        (
+            history.was_overtaken(),
+            "most of the history is missing: it is damaged, or is overwritten faster than it can be copied",
+        ),
+        (
+            capture.is_ragged && has_tasks(),
+            "the rings changed faster than they could be copied, so the last tasks may have wrong ends",
+        ),
+    ];
+    all.into_iter().filter(|(is_so, _)| *is_so).map(|(_, text)| text.to_owned()).collect()
 }

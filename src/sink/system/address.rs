@@ -77,11 +77,11 @@ impl Address {
     }
 
     pub fn connect(&self) -> io::Result<Socket> {
-        Ok(Socket(match self {
+        Socket::new(match self {
             Self::Default => UnixStream::connect(default_path_here())?.into(),
             Self::Unix { socket, .. } => UnixStream::connect_addr(socket)?.into(),
             Self::Tcp(name) => connect_tcp(name)?.into(),
-        }))
+        })
     }
 }
 

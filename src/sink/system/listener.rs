@@ -4,7 +4,6 @@
 //! daemon. So reading has a thread of its own, which never waits for the drain.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -21,7 +20,7 @@ use crate::encode::proto::get_async_command_response::Cmd;
 use crate::encode::proto::{
     GetAsyncCommandResponse, InitializeConnectionRequest, InitializeConnectionResponse,
 };
-use crate::os::{self, Socket};
+use crate::os::{self, Descriptor, Socket};
 use crate::record::recorder::Recorder;
 use crate::record::writer;
 use crate::{Error, ErrorKind};
@@ -74,8 +73,7 @@ impl Listener {
 
     pub fn spawn(self: &Arc<Self>) -> Result<(), Error> {
         let this = Arc::clone(self);
-        let thread =
-            std::thread::Builder::new().name("solco-traced".to_owned()).spawn(move || this.run());
+        let thread = os::spawn("solco-traced", move || this.run());
         let thread =
             thread.map_err(|cause| Error::io("cannot start the listener thread", &cause))?;
         self.state.lock().thread = Some(thread);
@@ -106,7 +104,6 @@ impl Listener {
 
     fn run(&self) {
         writer::mute();
-        os::block_signals();
         let mut pause = FIRST_PAUSE;
         loop {
             let start = Instant::now();
@@ -186,7 +183,7 @@ impl Listener {
                         let pages = match descriptor {
                             _ if is_remote => None,
                             Some(descriptor) => {
-                                Some(Pages::map(&File::from(descriptor), page_kib)?)
+                                Some(Pages::map(&Descriptor::adopt(descriptor.into()), page_kib)?)
                             }
                             None => return Err(malformed("no buffer, or no descriptor was free")),
                         };

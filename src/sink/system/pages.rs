@@ -10,12 +10,11 @@
 //! sets the state back to 0. Nothing else is ever read from the buffer.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::connection::malformed;
-use crate::os::Region;
+use crate::os::{Descriptor, Region};
 
 const PAGE_HEADER_BYTES: usize = 8;
 const CHUNKS_BY_LAYOUT: [usize; 5] = [1, 2, 4, 7, 14];
@@ -33,7 +32,7 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    pub fn map(file: &File, page_kib: u32) -> io::Result<Self> {
+    pub fn map(file: &Descriptor, page_kib: u32) -> io::Result<Self> {
         let (bytes, page_bytes) = (file.metadata()?.len(), u64::from(page_kib) << 10);
         if !matches!(page_kib, 4 | 8 | 16 | 32 | 64) || !(page_bytes..=MAX_BYTES).contains(&bytes) {
             let what = format_args!("a buffer of {bytes} bytes in pages of {page_kib} KiB");

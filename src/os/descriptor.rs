@@ -1,0 +1,219 @@
+//! An open file or socket that the host may close at any time, as a daemon closes all it has.
+//!
+//! The number may then come to mean one of the host's files. So each use first checks that it still
+//! means what solco opened.
+
+use std::fs::{File, Metadata, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use super::seam::{self, Call};
+use super::signals;
+
+/// Tells files apart, whatever their names. Windows gives all files the same one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct FileId(u64, u64);
+
+impl FileId {
+    #[cfg_attr(windows, allow(unused_variables))]
+    pub fn of(file: &Metadata) -> Self {
+        #[cfg(unix)]
+        return Self(
+            std::os::unix::fs::MetadataExt::dev(file),
+            std::os::unix::fs::MetadataExt::ino(file),
+        );
+        #[cfg(windows)]
+        return Self(0, 0);
+    }
+}
+
+pub(crate) struct Descriptor {
+    /// `None` only while it is dropped.
+    file: Option<File>,
+    mark: Option<platform::Mark>,
+}
+
+impl Descriptor {
+    pub fn open(path: &Path, options: &OpenOptions) -> io::Result<Self> {
+        seam::enter(Call::Open)?;
+        options.open(path).map(Self::adopt)
+    }
+
+    pub fn open_to_read(path: &Path) -> io::Result<Self> {
+        Self::open(path, File::options().read(true))
+    }
+
+    pub fn adopt(file: File) -> Self {
+        let file = platform::set_apart(file);
+        Self { mark: platform::mark(&file), file: Some(file) }
+    }
+
+    /// False once the host has closed it.
+    pub fn is_ours(&self) -> bool {
+        self.file().is_ok()
+    }
+
+    pub(super) fn file(&self) -> io::Result<&File> {
+        let is_ours = |file: &&File| self.mark.is_some() && platform::mark(file) == self.mark;
+        let closed = || io::Error::other("the program closed solco's descriptor for it");
+        self.file.as_ref().filter(is_ours).ok_or_else(closed)
+    }
+
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        seam::enter(Call::Inspect)?;
+        self.file()?.metadata()
+    }
+
+    /// Up to `most` bytes, from the position on.
+    pub fn read(&self, most: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.file()?.take(most).read_to_end(&mut bytes).map(|_| bytes)
+    }
+
+    pub fn write_all(&self, bytes: &[u8]) -> io::Result<()> {
+        seam::enter(Call::Write)?;
+        signals::without_signal(|| self.file()?.write_all(bytes))
+    }
+
+    /// Shortens the file to `bytes` if it is longer, and goes on from there.
+    pub fn resume_at(&self, bytes: u64) -> io::Result<()> {
+        // ext4 makes `close` start writing out a file that was truncated, even an empty one.
+        if self.metadata()?.len() > bytes {
+            seam::enter(Call::Truncate)?;
+            self.file()?.set_len(bytes)?;
+        }
+        self.file()?.seek(SeekFrom::Start(bytes)).map(drop)
+    }
+
+    /// Takes the file's lock without waiting. Returns false if someone else has it.
+    pub fn try_lock(&self) -> io::Result<bool> {
+        seam::enter(Call::Lock)?;
+        platform::try_lock(self.file()?, false)
+    }
+
+    pub fn is_locked_elsewhere(&self) -> io::Result<bool> {
+        seam::enter(Call::Lock)?;
+        let is_free = platform::try_lock(self.file()?, true)?;
+        if is_free {
+            self.unlock();
+        }
+        Ok(!is_free)
+    }
+
+    /// Closing is not enough, since a forked child or a mapping would keep the lock.
+    pub fn unlock(&self) {
+        self.file().into_iter().for_each(platform::unlock);
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        match (self.is_ours(), self.file.take()) {
+            (true, Some(file)) => platform::close(file),
+            (_, hosts) => std::mem::forget(hosts),
+        }
+    }
+}
+
+#[cfg(unix)]
+mod platform {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+
+    use super::FileId;
+
+    /// The host's next files get the lowest free numbers, so one that it opens between a check and
+    /// a use does not get this one. From 64 on, Linux would pause to enlarge its table.
+    const FIRST_NUMBER: libc::c_int = 48;
+
+    /// The file, how it is open, and its owner, which tells solco's opening from the host's.
+    #[derive(PartialEq)]
+    pub struct Mark(FileId, libc::c_int, libc::c_int);
+
+    fn control(file: &File, command: libc::c_int, number: libc::c_int) -> libc::c_int {
+        // SAFETY: every command in this module takes an integer or nothing, and touches no memory.
+        unsafe { libc::fcntl(file.as_raw_fd(), command, number) }
+    }
+
+    pub fn set_apart(file: File) -> File {
+        /// Apple sends SIGPIPE to the whole process, so blocking it on one thread is not enough.
+        #[cfg(target_vendor = "apple")]
+        const F_SETNOSIGPIPE: libc::c_int = 73;
+        #[cfg(target_vendor = "apple")]
+        control(&file, F_SETNOSIGPIPE, 1);
+        // The owner gets no signals, since the file is not asynchronous.
+        #[cfg(not(target_vendor = "apple"))]
+        control(&file, libc::F_SETOWN, std::process::id() as libc::c_int);
+        match control(&file, libc::F_DUPFD_CLOEXEC, FIRST_NUMBER) {
+            ..0 => file,
+            number => {
+                close(file);
+                // SAFETY: the call has just made this descriptor, so nothing else owns it.
+                unsafe { File::from_raw_fd(number) }
+            }
+        }
+    }
+
+    pub fn mark(file: &File) -> Option<Mark> {
+        let access = control(file, libc::F_GETFL, 0) & libc::O_ACCMODE;
+        Some(Mark(FileId::of(&file.metadata().ok()?), access, control(file, libc::F_GETOWN, 0)))
+    }
+
+    /// A debug build of std aborts if it drops a file that the host has just closed.
+    pub fn close(file: File) {
+        // SAFETY: `file` gives the descriptor up.
+        unsafe { libc::close(file.into_raw_fd()) };
+    }
+
+    /// Not std's locks, which Android lacks.
+    fn flock(file: &File, operation: libc::c_int) -> io::Result<bool> {
+        // SAFETY: the call touches no memory.
+        match unsafe { libc::flock(file.as_raw_fd(), operation | libc::LOCK_NB) } {
+            0 => Ok(true),
+            _ => match io::Error::last_os_error() {
+                error if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
+                error => Err(error),
+            },
+        }
+    }
+
+    pub fn try_lock(file: &File, is_shared: bool) -> io::Result<bool> {
+        flock(file, if is_shared { libc::LOCK_SH } else { libc::LOCK_EX })
+    }
+
+    pub fn unlock(file: &File) {
+        let _ = flock(file, libc::LOCK_UN);
+    }
+}
+
+/// Programs here do not close handles that they did not open.
+#[cfg(windows)]
+mod platform {
+    use std::fs::{File, TryLockError};
+    use std::io;
+
+    pub type Mark = ();
+
+    pub fn set_apart(file: File) -> File {
+        file
+    }
+
+    pub fn mark(_: &File) -> Option<Mark> {
+        Some(())
+    }
+
+    pub fn close(_: File) {}
+
+    pub fn try_lock(file: &File, is_shared: bool) -> io::Result<bool> {
+        match if is_shared { file.try_lock_shared() } else { file.try_lock() } {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    pub fn unlock(file: &File) {
+        let _ = file.unlock();
+    }
+}

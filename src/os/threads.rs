@@ -1,0 +1,42 @@
+//! Starts solco's own threads, and finds the names of the host's.
+
+use std::cell::Cell;
+use std::io;
+use std::thread::{self, JoinHandle};
+
+use super::seam::{self, Call};
+use super::{memory, signals};
+
+const STACK_BYTES: usize = 2 << 20;
+
+thread_local!(static IS_OWN: Cell<bool> = const { Cell::new(false) });
+
+/// Starts a thread that never takes one of the host's signals.
+pub(crate) fn spawn(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    seam::enter(Call::Spawn)?;
+    // std aborts if a new thread has a stack but no room for its signal stack.
+    memory::check_room(2 * STACK_BYTES)?;
+    let work = seam::inherited(move || {
+        IS_OWN.set(true);
+        work();
+    });
+    signals::with_all_blocked(|| thread::Builder::new().name(name.to_owned()).spawn(work))
+}
+
+/// Whether `spawn` started this thread.
+pub(crate) fn is_own_thread() -> bool {
+    IS_OWN.get()
+}
+
+/// The name that this thread was given through std, unless std has forgotten it.
+///
+/// `thread::current` panics late in a thread's exit, which aborts the process, and std has no
+/// fallible form of it. But a scope never panics, and shows its thread's name only while `current`
+/// still works. If that text ever changes, the name is missed, and a test fails.
+pub(super) fn name_in_std() -> Option<String> {
+    let is_known = thread::scope(|scope| format!("{scope:?}").contains("name: Some("));
+    is_known.then(|| thread::current().name().map(str::to_owned)).flatten()
+}
