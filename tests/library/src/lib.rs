@@ -1,4 +1,4 @@
-//! Uses every macro. Without the recorder, `tools/checks/30-library` expects `instrumented` to
+//! Uses every macro. Without the recorder, `tools/test library` expects `instrumented` to
 //! compile to the same machine code as `plain`.
 
 use std::pin::pin;
