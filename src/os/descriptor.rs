@@ -72,7 +72,20 @@ impl Descriptor {
 
     pub fn write_all(&self, bytes: &[u8]) -> io::Result<()> {
         seam::enter(Call::Write)?;
+        self.check_size_limit(bytes.len() as u64)?;
         signals::without_signal(|| self.file()?.write_all(bytes))
+    }
+
+    /// Fails if `more` bytes would pass `ulimit -f`. Apple sends the signal for that to the whole
+    /// process, so blocking it on one thread is not enough.
+    pub(super) fn check_size_limit(&self, more: u64) -> io::Result<()> {
+        let Some(limit) = platform::size_limit() else { return Ok(()) };
+        let found = self.metadata()?;
+        if found.is_file() && found.len().saturating_add(more) > limit {
+            let message = format!("File too large for the limit of {limit} bytes (`ulimit -f`)");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+        }
+        Ok(())
     }
 
     /// Shortens the file to `bytes` if it is longer, and goes on from there.
@@ -142,7 +155,7 @@ mod platform {
         const F_SETNOSIGPIPE: libc::c_int = 73;
         #[cfg(target_vendor = "apple")]
         control(&file, F_SETNOSIGPIPE, 1);
-        // The owner gets no signals, since the file is not asynchronous.
+        // The owner gets no SIGIO, since the file is not asynchronous.
         #[cfg(not(target_vendor = "apple"))]
         control(&file, libc::F_SETOWN, std::process::id() as libc::c_int);
         match control(&file, libc::F_DUPFD_CLOEXEC, FIRST_NUMBER) {
@@ -158,6 +171,14 @@ mod platform {
     pub fn mark(file: &File) -> Option<Mark> {
         let access = control(file, libc::F_GETFL, 0) & libc::O_ACCMODE;
         Some(Mark(FileId::of(&file.metadata().ok()?), access, control(file, libc::F_GETOWN, 0)))
+    }
+
+    #[allow(clippy::useless_conversion, reason = "the limit has 32 bits on some targets")]
+    pub fn size_limit() -> Option<u64> {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: `limit` is valid for the write.
+        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+        (limit.rlim_cur != libc::RLIM_INFINITY).then(|| limit.rlim_cur.into())
     }
 
     /// A debug build of std aborts if it drops a file that the host has just closed.
@@ -201,6 +222,10 @@ mod platform {
 
     pub fn mark(_: &File) -> Option<Mark> {
         Some(())
+    }
+
+    pub fn size_limit() -> Option<u64> {
+        None
     }
 
     pub fn close(_: File) {}

@@ -46,6 +46,7 @@ pub(crate) fn warn(message: impl std::fmt::Display) {
 /// Gives an empty file `bytes` zeros that really have room on their disk.
 pub(crate) fn allocate(file: &Descriptor, bytes: u64) -> io::Result<()> {
     seam::enter(Call::Allocate)?;
+    file.check_size_limit(bytes)?;
     signals::without_signal(|| fill(file.file()?, bytes))
 }
 

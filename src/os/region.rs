@@ -73,6 +73,8 @@ impl Region {
 
 /// Gives a region's whole mapping back to the system when it is dropped, although idle threads
 /// still point into it. They find zeros there, and what they write reaches no file.
+/// On Windows it does nothing.
+#[cfg_attr(windows, allow(dead_code))]
 pub(crate) struct Lease(pub Region);
 
 impl Drop for Lease {

@@ -61,3 +61,34 @@ impl Socket {
         let _ = self.0.file().map(|socket| net::shutdown(socket, Shutdown::Both));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::os::fd::{AsRawFd, FromRawFd};
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn a_number_that_has_become_the_hosts_is_left_alone() {
+        let (ours, _daemon) = UnixStream::pair().unwrap();
+        let socket = Socket::new(ours.into()).unwrap();
+        let number = socket.0.file().unwrap().as_raw_fd();
+        let (hosts, mut peer) = UnixStream::pair().unwrap();
+        std::thread::scope(|threads| {
+            let receiver = threads.spawn(|| socket.receive_exact(&mut [0]).unwrap_err());
+            // SAFETY: the number is this test's, and `dup2` leaves no moment at which it is free.
+            unsafe { libc::dup2(hosts.as_raw_fd(), number) };
+            assert!(receiver.join().unwrap().to_string().contains("the program closed"));
+        });
+        assert!(socket.send_all(b"solco's").is_err());
+        socket.shut_down();
+        drop((socket, hosts));
+        // SAFETY: `dup2` made it, and nothing else owns it.
+        unsafe { UnixStream::from_raw_fd(number) }.write_all(b"the host's").unwrap();
+        let mut received = String::new();
+        peer.read_to_string(&mut received).unwrap();
+        assert_eq!(received, "the host's");
+    }
+}

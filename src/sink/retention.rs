@@ -83,3 +83,40 @@ impl Retention {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encode::Packets;
+
+    fn start(lsb: i64, sequence: Option<u32>) -> Vec<u8> {
+        let (trace_uuid, mut packets) =
+            (TraceUuid { msb: Some(-7), lsb: Some(lsb) }, Packets::default());
+        let packet = TracePacket {
+            trace_uuid: Some(trace_uuid),
+            trusted_packet_sequence_id: sequence,
+            ..Default::default()
+        };
+        (0..1000).for_each(|_| packets.packet(&packet));
+        packets.as_bytes().to_vec()
+    }
+
+    #[test]
+    fn only_a_recording_of_solcos_is_recognised() {
+        for (bytes, is_ours) in [
+            (start(0, None), true),
+            (start(12, None), true),
+            (start(-1, None), false),
+            (start(0x1234_5678_9abc, None), false),
+            (start(0, Some(1)), false),
+            (b"\n\nnotes".to_vec(), false),
+        ] {
+            assert_eq!(starts_a_recording(&bytes), is_ours);
+            #[cfg(feature = "compress")]
+            assert_eq!(
+                starts_a_recording(crate::sink::compress::Compressor::new().pack(&bytes)),
+                is_ours
+            );
+        }
+    }
+}

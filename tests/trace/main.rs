@@ -10,6 +10,7 @@ mod flight;
 mod full_rings;
 mod long_files;
 mod sessions;
+mod snapshots;
 mod spans;
 mod tasks;
 mod threads;
