@@ -58,6 +58,8 @@ pub(super) struct Snapshots {
     thread: Mutex<Option<(JoinHandle<()>, Receiver<()>)>>,
     /// Rises with each write.
     progress: AtomicU64,
+    /// How many snapshots have got as far as their files. Only those can be blocked.
+    writing: AtomicU64,
     series: Mutex<Series>,
     outcome: Mutex<Outcome>,
     problems: Problems,
@@ -76,7 +78,7 @@ impl Snapshots {
         problems: &Problems,
     ) -> Result<Arc<Self>, Error> {
         let ((queue, causes), (lives, ended)) = (mpsc::channel(), mpsc::channel());
-        let (limit, panic_limit, thread, progress, outcome) = Default::default();
+        let (limit, panic_limit, thread, progress, writing, outcome) = Default::default();
         let snapshots = Arc::new(Self {
             series: Series::resume(&triggers.path, problems).0.into(),
             problems: problems.clone(),
@@ -87,6 +89,7 @@ impl Snapshots {
             queue,
             thread,
             progress,
+            writing,
             outcome,
         });
         let own = Arc::clone(&snapshots);
@@ -154,7 +157,6 @@ impl Snapshots {
         writer::mute();
         let (mut waiting, mut is_ending) = (std::collections::VecDeque::<Cause>::new(), false);
         while !(is_ending && waiting.is_empty()) {
-            self.progress.fetch_add(1, Relaxed);
             let due = |cause: &Cause| cause.end.saturating_add(nanos(self.triggers.after));
             let wait = waiting
                 .front()
@@ -174,8 +176,10 @@ impl Snapshots {
             note: Some((&note, cause.end)),
             on_progress: &|| _ = self.progress.fetch_add(1, Relaxed),
         };
-        let mut path = None;
+        let (mut path, mut writing) = (None, 0);
         let create = || {
+            writing = 1;
+            self.writing.fetch_add(writing, Relaxed);
             let series = self.series.try_lock_for(PATIENCE).ok_or_else(stalled);
             series?.create_next(&self.problems).inspect(|file| path = Some(file.path().to_owned()))
         };
@@ -183,6 +187,7 @@ impl Snapshots {
         if let (Err(_), Some(partial)) = (&result, &path) {
             let _ = os::remove(partial);
         }
+        self.writing.fetch_sub(writing, Relaxed);
         let (result, mut outcome) = (result.map(|_| path.unwrap_or_default()), self.outcome.lock());
         match &result {
             Ok(path) => outcome.written.push(path.clone()),
@@ -204,7 +209,8 @@ impl Snapshots {
         // Counted in naps, so that time for which the whole process was stopped does not count.
         while ended.recv_timeout(NAP) == Err(RecvTimeoutError::Timeout) {
             let latest = self.progress.load(Relaxed);
-            stuck = if latest == progress { stuck + NAP } else { Duration::ZERO };
+            let is_blocked = latest == progress && self.writing.load(Relaxed) != 0;
+            stuck = if is_blocked { stuck + NAP } else { Duration::ZERO };
             progress = latest;
             if stuck >= PATIENCE {
                 return Err(stalled());

@@ -187,3 +187,27 @@ fn finish_gives_up_on_a_snapshot_that_is_blocked() {
     assert_eq!(error.kind(), ErrorKind::Stalled, "{error}");
     drop((release, FAULTS.take()));
 }
+
+#[test]
+fn a_disk_with_room_for_no_events_costs_no_old_file() {
+    let turn = Turn::take();
+    let (is_full, was_opened) = (Arc::new(Mutex::new(false)), Mutex::new(false));
+    let fullness = Arc::clone(&is_full);
+    // A new file gets its first packets, and no more.
+    FAULTS.set(Some(Arc::new(move |call| {
+        let mut was_opened = was_opened.lock().unwrap();
+        *was_opened |= call == Call::Open;
+        let fails = call == Call::Write && !std::mem::take(&mut *was_opened);
+        (!(fails && *fullness.lock().unwrap()))
+            .then_some(())
+            .ok_or(io::ErrorKind::StorageFull.into())
+    })));
+    let session = Session::builder().file(turn.path("trace")).rotate(1 << 20, 1).start().unwrap();
+    record(&session, 1);
+    *is_full.lock().unwrap() = true;
+    (0..5).for_each(|_| record(&session, 1));
+    session.finish().unwrap_err();
+    FAULTS.take();
+    assert_eq!(files_in(&turn.path("")), [turn.path("trace.0001")]);
+    assert!(events_in(&turn.path("trace.0001"), false) >= EVENTS / THREADS);
+}

@@ -1,6 +1,6 @@
 //! A long recording as a series of files, each of which loads alone.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Sink;
 use super::problems::Problems;
@@ -23,6 +23,9 @@ pub(crate) struct Rotating {
     file_start: u64,
     /// After a failure, a new file is tried once in each pass.
     has_tried: bool,
+    /// The file after a failure, and how many events came before it. On a full disk the old files
+    /// are all there is, so it takes the place of one only once it has events of its own.
+    on_trial: Option<(PathBuf, u64)>,
     problems: Problems,
 }
 
@@ -49,14 +52,17 @@ impl Rotating {
             file_bytes,
             file_start: 0,
             has_tried: false,
+            on_trial: None,
             problems: problems.clone(),
         };
-        sink.keep_if_written(&path);
+        sink.keep_unless_failed(path);
         Ok(sink)
     }
 
     fn rotate(&mut self, context: Context<'_>) {
         self.stream.write_out();
+        self.judge_trial();
+        self.on_trial.take().into_iter().for_each(|(path, _)| self.keep_unless_failed(path));
         let gap = self.stream.flush().err();
         // A number is left out for a gap, so that `solco merge` does not join the files across it.
         self.open.block += 1 + u64::from(gap.is_some());
@@ -71,22 +77,31 @@ impl Rotating {
         replay.replay(self.open.all().cloned().collect(), context);
         self.stream.switch_to(Ok(Output::file(file, &path)), replay.out.as_bytes());
         self.file_start = self.stream.bytes_written();
-        if self.keep_if_written(&path)
-            && let Some(cause) = gap
-        {
-            self.problems.note(format_args!("events are missing before {path:?}: {cause}"));
+        match gap {
+            Some(cause) => {
+                self.problems.note(format_args!("events are missing before {path:?}: {cause}"));
+                self.on_trial = Some((path, self.stream.tally().written));
+            }
+            None => self.keep_unless_failed(path),
         }
     }
 
-    /// On a full disk the old files are all there is, so an empty file takes the place of none.
-    fn keep_if_written(&mut self, path: &Path) -> bool {
-        let is_written = self.stream.flush().is_ok();
-        if is_written {
-            self.retention.add(path.to_owned(), &self.problems);
-        } else if os::remove(path).is_ok() {
+    fn judge_trial(&mut self) {
+        let has_events = |(_, before): &mut (_, u64)| self.stream.tally().written > *before;
+        if let Some((path, _)) = self.on_trial.take_if(has_events) {
+            self.retention.add(path, &self.problems);
+        } else if let Some((path, _)) = self.on_trial.take_if(|_| self.stream.flush().is_err()) {
+            self.keep_unless_failed(path);
+        }
+    }
+
+    /// `path` is the current file, which has no events yet.
+    fn keep_unless_failed(&mut self, path: PathBuf) {
+        if self.stream.flush().is_ok() {
+            self.retention.add(path, &self.problems);
+        } else if os::remove(&path).is_ok() {
             self.series.step_back();
         }
-        is_written
     }
 }
 
@@ -118,6 +133,7 @@ impl Sink for Rotating {
         self.has_tried = false;
         self.open.end_pass();
         self.stream.end_pass(lost, context);
+        self.judge_trial();
     }
 
     fn flush(&mut self) -> Result<(), Error> {
