@@ -113,6 +113,8 @@ fn waits_for_a_signal() {
             libc::sigaddset(&mut signals, libc::SIGINT);
             libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
             libc::kill(libc::getpid(), libc::SIGINT);
+            // A thread that has not run yet would now take it.
+            std::thread::sleep(Duration::from_millis(1));
             libc::sigwait(&signals, &mut 0);
             libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, std::ptr::null_mut());
         }
