@@ -47,7 +47,7 @@ fn row(calibration: Calibration) -> bool {
     });
     rig.gpu.flush();
     let starts = witness.starts(&rig);
-    let stages = stages(&mut recording.finish().1);
+    let stages = stages(&recording.finish().1);
     assert_eq!(stages.len(), FRAMES);
 
     let (mut errors, mut bounds, mut outside) = (Vec::new(), Vec::new(), 0);

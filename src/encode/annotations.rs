@@ -1,12 +1,14 @@
 //! Writes a record's arguments and flows into a TrackEvent.
 
-use super::catalog::Interned;
+use std::borrow::Cow;
+
+use super::catalog::{Interned, Site};
 use super::own_keys::{OwnKey, OwnKeys};
 use super::wire::Packets;
 use super::wire::field::{annotation, event};
 use crate::clock::ClockMap;
 use crate::record::field::CUT_MARK;
-use crate::record::layout::{Outcome, Tag};
+use crate::record::layout::{Outcome, Tag, Word};
 use crate::record::reader::{Field, FieldReader};
 
 /// Lists nest only as deep as a Rust type does, but a damaged buffer could claim more.
@@ -41,7 +43,7 @@ pub(super) fn write(
                 own(out, OwnKey::Polls, annotation::UINT, field.word(0));
                 own(out, OwnKey::BusyNanos, annotation::UINT, clock.duration(field.word(1)));
             }
-            Tag::Name | Tag::Track | Tag::Unit | Tag::Place | Tag::GpuId => {}
+            Tag::Name | Tag::Track | Tag::Unit | Tag::Place | Tag::GpuId | Tag::Lists => {}
             _ => out.message(event::ANNOTATION, |out| {
                 if let Some(key) = own_key.take() {
                     write_text(out, annotation::NAME, &key);
@@ -54,6 +56,62 @@ pub(super) fn write(
             }),
         }
     }
+}
+
+/// Writes the fields of an end. Its arguments replace the begin's of the same key, but the viewer
+/// keeps a list's items under keys of their own, and fails on a key that is both a value and a list.
+/// So a list replaces a value as text, and whatever follows a list goes under `KEY_later`.
+pub(super) fn write_late(out: &mut Packets, words: &[Word], site: Option<&Site>, clock: &ClockMap) {
+    let (keys, own_keys) = site.map_or((&[][..], OwnKeys::default()), |it| (&it.keys, it.own_keys));
+    let lists = FieldReader(words).find(|it| it.tag == Tag::Lists).map_or(0, |it| it.number());
+    // Fields are written in runs, between the arguments that need care.
+    let (mut run, mut fields) = (words, FieldReader(words));
+    while let (before, Some(key)) = (fields.0.len(), fields.next()) {
+        let is_same =
+            |first: &Interned| key.tag == Tag::Key && first.text.as_bytes() == key.bytes();
+        let Some(index) = keys.iter().position(is_same) else { continue };
+        let follows_list = lists.checked_shr(index as u32).is_some_and(|lists| lists & 1 != 0);
+        let Some(value) = fields.next().filter(|it| follows_list || it.tag == Tag::List) else {
+            continue;
+        };
+        write(out, FieldReader(&run[..run.len() - before]), &[], own_keys, clock);
+        if follows_list {
+            out.message(event::ANNOTATION, |out| {
+                out.bytes(annotation::NAME, format!("{}_later", key.text()));
+                write_value(out, value, &mut fields, clock, 0);
+            });
+        } else {
+            write_note(out, &key.text(), &show(value, &mut fields, 0).unwrap_or_default());
+        }
+        run = fields.0;
+    }
+    write(out, FieldReader(run), &[], own_keys, clock);
+}
+
+/// A value as text, or `None` for a field that is not a value. A list takes its items from `rest`.
+pub(super) fn show<'a>(
+    field: Field<'a>,
+    rest: &mut FieldReader<'a>,
+    depth: usize,
+) -> Option<Cow<'a, str>> {
+    let wide = || u128::from(field.word(1)) << 64 | u128::from(field.word(0));
+    Some(match field.tag {
+        Tag::Unsigned => field.number().to_string().into(),
+        Tag::Signed => (field.number() as i64).to_string().into(),
+        Tag::Float => format!("{:?}", f64::from_bits(field.number())).into(),
+        Tag::Bool => (if field.label.extra() != 0 { "true" } else { "false" }).into(),
+        Tag::None => "None".into(),
+        Tag::Text => field.text(),
+        Tag::Wide if field.label.extra() == 1 => (wide() as i128).to_string().into(),
+        Tag::Wide => wide().to_string().into(),
+        Tag::List if depth < MAX_LIST_DEPTH => {
+            let items = (0..field.label.extra()).map_while(|_| show(rest.next()?, rest, depth + 1));
+            let items: Vec<_> =
+                items.chain(field.label.is_cut().then_some(CUT_MARK.into())).collect();
+            format!("[{}]", items.join(", ")).into()
+        }
+        _ => return None,
+    })
 }
 
 /// Writes an argument of solco's own.

@@ -74,7 +74,10 @@ fn any_value() -> impl Strategy<Value = Vec<u8>> {
 
 fn keyed_value() -> impl Strategy<Value = Vec<u8>> {
     let key = prop_oneof![any_text(Tag::Key), Just(bytes_of(text(Tag::Key, "x")))];
-    (key, any_value()).prop_map(|(key, value)| [key, value].concat())
+    prop_oneof![
+        9 => (key, any_value()).prop_map(|(key, value)| [key, value].concat()),
+        1 => (0..4_u64).prop_map(|lists| bytes_of(number(Tag::Lists, lists))),
+    ]
 }
 
 fn any_fields() -> impl Strategy<Value = Vec<u8>> {

@@ -13,7 +13,7 @@ use super::wire::Packets;
 use super::wire::field::{event, packet};
 use super::{RingEncoder, annotations};
 use crate::record::layout::{Group, Kind, Label, Tag, Word, flag};
-use crate::record::reader::{FieldReader, Record};
+use crate::record::reader::Record;
 
 /// The fields of a span's end that follow its place, less the task's id, which the begin has.
 #[inline(always)]
@@ -178,13 +178,7 @@ impl RingEncoder<'_> {
         let (id, clock) = (place.number(), self.context.clock);
         let uuid = self.spans.take_back(id).map_or(self.sequence.uuid(id), Borrowed::uuid);
         self.event(time, Type::SliceEnd, Some(uuid), |out| {
-            annotations::write(
-                out,
-                FieldReader(without_task_id(fields.0)),
-                &[],
-                site.own_keys,
-                clock,
-            )
+            annotations::write_late(out, without_task_id(fields.0), Some(site), clock);
         });
     }
 
@@ -192,7 +186,7 @@ impl RingEncoder<'_> {
     pub(super) fn losses(&mut self, total: u64) {
         let time = Time::Running(self.context.clock.latest().nanos);
         self.open_sequence(time);
-        let track = self.counter_track(None, "solco: events lost", None);
+        let track = self.counter_track(None, None, "solco: events lost", None);
         self.event(time, Type::Counter, Some(track), |out| out.uint(event::COUNTER_VALUE, total));
         // A daemon that assigns sequence ids also keeps the statistics to itself.
         if self.options.first_sequence_id.is_some() {

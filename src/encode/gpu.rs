@@ -3,7 +3,6 @@
 //! The arrow between them is written twice. `GpuCorrelation` points at the stage itself, from
 //! Perfetto v55 on. A flow, which every viewer draws, ends on an instant on the queue's track.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use super::catalog::Site;
@@ -20,9 +19,8 @@ use super::sequence::Time;
 use super::wire::Packets;
 use super::wire::field::event;
 use super::{RingEncoder, annotations};
-use crate::record::field::CUT_MARK;
 use crate::record::layout::{GpuTiming, Label as FieldLabel, Tag};
-use crate::record::reader::{Field, FieldReader, Record};
+use crate::record::reader::{FieldReader, Record};
 
 /// The numbers of the fields that are written by hand.
 mod number {
@@ -41,7 +39,6 @@ mod number {
 
 /// A sequence that has interned this many stages or queues forgets them, and interns them again.
 const MAX_REMEMBERED: usize = 4096;
-const MAX_LIST_DEPTH: usize = 32;
 
 /// What a sequence has been told about GPUs.
 #[derive(Default)]
@@ -128,7 +125,7 @@ impl RingEncoder<'_> {
     fn gpu_counter(&mut self, queue: u64, name: &str, time: Time, nanos: Option<u64>) {
         let Some(nanos) = nanos else { return };
         let nanoseconds = [FieldLabel::new(Tag::Unit, false, 0, 1).0.to_ne_bytes()];
-        let track = self.counter_track(Some(queue), name, FieldReader(&nanoseconds).next());
+        let track = self.counter_track(Some(queue), None, name, FieldReader(&nanoseconds).next());
         self.event(time, Type::Counter, Some(track), |out| out.uint(event::COUNTER_VALUE, nanos));
     }
 
@@ -200,32 +197,10 @@ fn write_extra(out: &mut Packets, name: &str, value: &str) {
 fn write_arguments(out: &mut Packets, site: &Site, mut fields: FieldReader<'_>) {
     let mut keys = site.keys.iter();
     while let Some(field) = fields.next() {
-        if let Some(value) = show(field, &mut fields, 0) {
+        if let Some(value) = annotations::show(field, &mut fields, 0) {
             write_extra(out, keys.next().map_or("value", |key| &key.text), &value);
         }
     }
-}
-
-/// `None` for a field that is not a value. A list takes its items from `rest`.
-fn show<'a>(field: Field<'a>, rest: &mut FieldReader<'a>, depth: usize) -> Option<Cow<'a, str>> {
-    let wide = || u128::from(field.word(1)) << 64 | u128::from(field.word(0));
-    Some(match field.tag {
-        Tag::Unsigned => field.number().to_string().into(),
-        Tag::Signed => (field.number() as i64).to_string().into(),
-        Tag::Float => format!("{:?}", f64::from_bits(field.number())).into(),
-        Tag::Bool => (if field.label.extra() != 0 { "true" } else { "false" }).into(),
-        Tag::None => "None".into(),
-        Tag::Text => field.text(),
-        Tag::Wide if field.label.extra() == 1 => (wide() as i128).to_string().into(),
-        Tag::Wide => wide().to_string().into(),
-        Tag::List if depth < MAX_LIST_DEPTH => {
-            let items = (0..field.label.extra()).map_while(|_| show(rest.next()?, rest, depth + 1));
-            let items: Vec<_> =
-                items.chain(field.label.is_cut().then_some(CUT_MARK.into())).collect();
-            format!("[{}]", items.join(", ")).into()
-        }
-        _ => return None,
-    })
 }
 
 /// Declares `GpuCorrelation` exactly as Perfetto does. A viewer from before it would otherwise

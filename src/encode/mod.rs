@@ -33,7 +33,7 @@ pub(crate) use open::{Ended, OpenSlices, Opening, Watch};
 use proto::{TracePacket, TraceUuid};
 use sequence::{Sequence, Time};
 use span_tracks::SpanTracks;
-use templates::{MAX_TEMPLATES, Template};
+use templates::{MAX_SPAN_TRACKS, MAX_TRACK_TEMPLATES, Template};
 use thread::Thread;
 pub(crate) use wire::Packets;
 
@@ -153,6 +153,7 @@ pub(crate) struct Encoder {
     rings: Vec<RingState>,
     /// By `Shape::key`.
     templates: KeyMap<Template>,
+    track_templates: usize,
     names: Names,
     spans: SpanTracks,
 }
@@ -167,6 +168,7 @@ struct RingEncoder<'a> {
     sequence: &'a mut Sequence,
     thread: &'a mut Option<Thread>,
     templates: &'a mut KeyMap<Template>,
+    track_templates: &'a mut usize,
     names: &'a mut Names,
     spans: &'a mut SpanTracks,
     context: Context<'a>,
@@ -183,6 +185,7 @@ impl Encoder {
             options,
             rings: Vec::new(),
             templates: KeyMap::default(),
+            track_templates: 0,
             names: Names::new(process.uuid),
             spans: SpanTracks::default(),
             process,
@@ -218,6 +221,7 @@ impl Encoder {
             sequence,
             thread,
             templates: &mut self.templates,
+            track_templates: &mut self.track_templates,
             names: &mut self.names,
             spans: &mut self.spans,
             context,
@@ -237,8 +241,8 @@ impl Encoder {
         context: Context<'_>,
         mut fast: impl FnMut(&mut RingEncoder<'_>, &[Word], u64) -> usize,
     ) -> usize {
-        if self.templates.len().max(self.spans.len()) >= MAX_TEMPLATES {
-            (self.templates, self.spans) = Default::default();
+        if self.track_templates >= MAX_TRACK_TEMPLATES || self.spans.len() >= MAX_SPAN_TRACKS {
+            (self.templates, self.track_templates, self.spans) = Default::default();
             self.rings.iter_mut().for_each(|ring| ring.sequence.templates = Default::default());
         }
         self.spans.start_batch();

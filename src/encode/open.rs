@@ -312,10 +312,10 @@ impl OpenSlices {
     fn insert(&mut self, key: u64, opening: Opening) {
         let is_end = opening.is(Kind::SpanEnd);
         let record = opening.record();
-        let parent = record.field(Tag::Parent).map(|parent| parent.number());
+        let is_nested = record.header.has(flag::TASK_BAR) && place_of(&record) != key;
         // Without an early end, its begin would stay for good. Without a nested task's begin, its
-        // end would close the parent.
-        let is_needed = is_end || parent.is_some_and(|parent| self.others.contains_key(&parent));
+        // end would close the parent, whose begin may be in a ring that is drained later.
+        let is_needed = is_end || is_nested;
         if !is_needed && self.other_words + opening.stored_words() > self.max_other_words {
             self.not_kept += 1;
             return;

@@ -12,8 +12,10 @@ use super::wire::{Packets, Piece};
 use crate::record::layout::{Group, Header, Kind, Label, Tag, Word, flag};
 use crate::record::reader::{FieldReader, Record};
 
-/// Past this many templates, or tracks of spans, the encoder forgets them and starts again.
-pub(super) const MAX_TEMPLATES: usize = 16 << 10;
+/// A program can make up tracks and counters without end. Past this many templates for those, or
+/// this many tracks of spans, the encoder forgets them all and starts again.
+pub(super) const MAX_TRACK_TEMPLATES: usize = 3000;
+pub(super) const MAX_SPAN_TRACKS: usize = 16 << 10;
 
 #[derive(Default)]
 pub(super) struct Template {
@@ -158,6 +160,9 @@ impl RingEncoder<'_> {
 
         let index = known.unwrap_or(self.templates.len());
         if known.is_none() {
+            let mut tags = constant.fields.map(|field| field.tag);
+            *self.track_templates +=
+                usize::from(tags.any(|tag| matches!(tag, Tag::Track | Tag::Name)));
             self.templates.insert(shape.key, Template { index: index as u32, ..template });
         }
         self.sequence.templates.insert(index);

@@ -138,12 +138,11 @@ impl RingEncoder<'_> {
         }
         let time = self.on_thread(time);
         let Some(thread) = self.thread else { return };
-        if track.is_none() {
-            thread.stack.pop();
-        }
+        let open = thread.stack.pop_if(|_| track.is_none());
+        let site = open.and_then(|open| self.context.catalog.site(open.begin.callsite()));
         let (late, clock) = (thread.take_late(scope), self.context.clock);
         self.event(time, Type::SliceEnd, track, |out| {
-            annotations::write(out, FieldReader(&late), &[], OwnKeys::default(), clock)
+            annotations::write_late(out, &late, site, clock)
         });
     }
 
@@ -165,7 +164,7 @@ impl RingEncoder<'_> {
         let continues = thread.displaced.len() < MAX_WAITING && thread.displaced.insert(open.end.0);
         let uuid = hash(thread.uuid, &open.end.0.to_le_bytes());
         self.event(time, Type::SliceEnd, None, |out| {
-            annotations::write(out, FieldReader(&late), &[], OwnKeys::default(), context.clock);
+            annotations::write_late(out, &late, site, context.clock);
             annotations::write_note(
                 out,
                 keys.name(OwnKey::Cut),

@@ -115,22 +115,28 @@ impl RingEncoder<'_> {
 
     pub(super) fn counter_track_of(&mut self, site: &Site, record: &Record<'_>) -> u64 {
         let parent = self.named_track(record).map(|track| track.uuid);
-        self.counter_track(parent, &site.name_of(record), record.field(Tag::Unit))
+        let category =
+            Some(site.category.text.as_str()).filter(|_| !self.options.continues_format_1);
+        self.counter_track(parent, category, &site.name_of(record), record.field(Tag::Unit))
     }
 
-    /// A counter with another unit is another counter.
+    /// A counter with another category or another unit is another counter.
     pub(super) fn counter_track(
         &mut self,
         parent: Option<u64>,
+        category: Option<&str>,
         name: &str,
         unit: Option<Field<'_>>,
     ) -> u64 {
         let unit_hash = unit.map_or(0, |unit| hash(unit.label.extra().into(), unit.bytes()));
-        let salt = Sort::Counter as u64 | unit_hash << 8;
+        let sort_hash = category.map_or(unit_hash, |it| hash(unit_hash, it.as_bytes()));
+        let salt = Sort::Counter as u64 | sort_hash << 8;
         self.track(parent.unwrap_or(self.process.uuid), salt, name.as_bytes(), |_| {
             TrackDescriptor {
                 name: Some(name.to_owned()),
+                description: category.map(|category| format!("Category: {category}")),
                 counter: Some(CounterDescriptor {
+                    categories: category.map(str::to_owned).into_iter().collect(),
                     unit: unit.map(|unit| unit.label.extra() as i32).filter(|unit| *unit != 0),
                     unit_name: unit
                         .map(|unit| unit.text().into_owned())

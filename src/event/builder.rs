@@ -6,7 +6,7 @@
 use std::fmt::{Debug, Display};
 
 use super::{CounterValue, Flows, Name, Scope, Span, Task, Track, Unit, Value};
-use crate::record::field::{Fields, Number, Text};
+use crate::record::field::{Fields, Number, Text, number};
 use crate::record::layout::{Kind, Tag, flag};
 use crate::record::scratch::{Formatted, Held};
 use crate::record::{Callsite, Ticket, clock, writer};
@@ -93,19 +93,35 @@ pub struct Event<M, N = (), T = (), F = ()> {
     name: N,
     track: T,
     fields: F,
+    lists: Lists,
+}
+
+/// Which of the arguments so far are lists. It is a constant unless one can be.
+#[derive(Clone, Copy, Default)]
+struct Lists {
+    bits: u64,
+    arguments: u32,
+}
+
+impl Lists {
+    /// The late argument that tells the encoder, which must not replace a list.
+    #[inline(always)]
+    fn note(self) -> Option<Number> {
+        (self.bits != 0).then_some(number(Tag::Lists, self.bits))
+    }
 }
 
 #[allow(missing_docs)]
 impl<M> Event<M> {
     #[inline(always)]
     pub fn new(form: M, callsite: &'static Callsite, ticket: Ticket) -> Self {
-        Self { form, callsite, ticket, name: (), track: (), fields: () }
+        Self { form, callsite, ticket, name: (), track: (), fields: (), lists: Lists::default() }
     }
 
     #[inline(always)]
     pub fn name<S: Name + ?Sized>(self, name: &S) -> Event<M, S::Captured<'_>> {
-        let Self { form, callsite, ticket, .. } = self;
-        Event { form, callsite, ticket, name: name.capture(), track: (), fields: () }
+        let Self { form, callsite, ticket, lists, .. } = self;
+        Event { form, callsite, ticket, name: name.capture(), track: (), fields: (), lists }
     }
 }
 
@@ -116,8 +132,8 @@ impl<M, N, F> Event<M, N, (), F> {
     where
         M: form::OnTrack,
     {
-        let Self { form, callsite, ticket, name, fields, .. } = self;
-        Event { form, callsite, ticket, name, track, fields }
+        let Self { form, callsite, ticket, name, fields, lists, .. } = self;
+        Event { form, callsite, ticket, name, track, fields, lists }
     }
 }
 
@@ -125,23 +141,31 @@ impl<M, N, F> Event<M, N, (), F> {
 impl<M, N, T, F> Event<M, N, T, F> {
     #[inline(always)]
     fn with<G>(self, more: G) -> Event<M, N, T, (F, G)> {
-        let Self { form, callsite, ticket, name, track, fields } = self;
-        Event { form, callsite, ticket, name, track, fields: (fields, more) }
+        let Self { form, callsite, ticket, name, track, fields, lists } = self;
+        Event { form, callsite, ticket, name, track, fields: (fields, more), lists }
+    }
+
+    #[inline(always)]
+    fn with_value<G: Fields>(mut self, value: G) -> Event<M, N, T, (F, G)> {
+        self.lists.bits |=
+            u64::from(value.is_list()).checked_shl(self.lists.arguments).unwrap_or(0);
+        self.lists.arguments += 1;
+        self.with(value)
     }
 
     #[inline(always)]
     pub fn argument<V: Value + ?Sized>(self, value: &V) -> Event<M, N, T, (F, V::Captured<'_>)> {
-        self.with(value.capture())
+        self.with_value(value.capture())
     }
 
     #[inline(always)]
     pub fn debug<V: Debug + ?Sized>(self, value: &V) -> Event<M, N, T, (F, Formatted)> {
-        self.with(Formatted::new(Tag::Text, format_args!("{value:?}")))
+        self.with_value(Formatted::new(Tag::Text, format_args!("{value:?}")))
     }
 
     #[inline(always)]
     pub fn display<V: Display + ?Sized>(self, value: &V) -> Event<M, N, T, (F, Formatted)> {
-        self.with(Formatted::new(Tag::Text, format_args!("{value}")))
+        self.with_value(Formatted::new(Tag::Text, format_args!("{value}")))
     }
 
     #[inline(always)]
@@ -174,8 +198,8 @@ impl<N, T, F> Event<form::Counter, N, T, F> {
     #[inline(always)]
     pub fn unit(self, unit: &Unit) -> Event<form::Counter, (N, Text<'static>), T, F> {
         // With the name, because what chooses the track comes first in a record.
-        let Self { form, callsite, ticket, name, track, fields } = self;
-        Event { form, callsite, ticket, name: (name, unit.field()), track, fields }
+        let Self { form, callsite, ticket, name, track, fields, lists } = self;
+        Event { form, callsite, ticket, name: (name, unit.field()), track, fields, lists }
     }
 }
 
@@ -227,7 +251,9 @@ impl<N: Fields, F: Fields> Finish for Event<form::Scope, N, (), F> {
 
     #[inline(always)]
     fn finish(self) -> Scope {
-        Scope::begin(self.ticket, (self.name, self.fields))
+        let scope = Scope::begin(self.ticket, (self.name, self.fields));
+        self.lists.note().into_iter().for_each(|note| scope.add_late(note));
+        scope
     }
 }
 
@@ -236,7 +262,9 @@ impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Span, N, T, F> 
 
     #[inline(always)]
     fn finish(self) -> Span {
-        Span::begin(self.ticket, self.track, (self.name, self.fields))
+        let span = Span::begin(self.ticket, self.track, (self.name, self.fields));
+        self.lists.note().into_iter().for_each(|note| span.add_late(None, note));
+        span
     }
 }
 

@@ -1,4 +1,9 @@
 //! What instrumented code touches. It is the same with and without the `record` feature.
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
+    deny(clippy::unreachable, clippy::string_slice)
+)]
 
 pub(crate) mod builder;
 mod counter;

@@ -18,6 +18,16 @@ trait use_trace_span_to_cross_await_or_threads: Unpin + UnwindSafe + RefUnwindSa
 /// Scopes belong to their thread and end in the reverse order of their starts. One that is
 /// still open when the scope around it ends is cut there, continues on a track of its own, and
 /// is named in the [`Report`](crate::Report). A [`Span`](crate::Span) has no such rules.
+///
+/// ```
+/// fn count_words(text: &str) -> usize {
+///     let scope = solco::trace_scope!("text", "count words", bytes = text.len());
+///     let words = text.split_whitespace().count();
+///     scope.arg("words", words);
+///     words
+/// }
+/// assert_eq!(count_words("one two"), 2);
+/// ```
 #[must_use = "the slice ends when this is dropped; `trace_event!` keeps it to the end of the scope"]
 pub struct Scope {
     open: OpenScope,
@@ -54,13 +64,22 @@ impl Scope {
         })
     }
 
-    /// Adds an argument that was learned after the start. It replaces one with the same key.
-    /// It is written with the end, so an unfinished slice lacks it.
+    /// Adds an argument that was learned after the start. It is written with the end, so an
+    /// unfinished slice lacks it.
+    ///
+    /// It replaces an argument with the same key. If the slice began with a list under that key,
+    /// which the viewer cannot replace, this one is shown as `KEY_later`. A list that replaces
+    /// another kind of value from the start is shown as text.
     #[inline]
     pub fn arg(&self, key: &str, value: impl Value) {
         if self.is_recording() {
-            writer::scope_arguments(self.open, (text(Tag::Key, key), value.capture()));
+            self.add_late((text(Tag::Key, key), value.capture()));
         }
+    }
+
+    #[inline]
+    pub(super) fn add_late(&self, fields: impl Fields) {
+        writer::scope_arguments(self.open, fields);
     }
 
     /// Whether the slice's start was recorded.

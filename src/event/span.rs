@@ -12,11 +12,22 @@ use crate::record::{COMPILED_IN, Ticket, clock, ids, writer};
 
 /// The guard of [`trace_span!`](crate::trace_span): ends its slice when it is dropped, wherever
 /// and whenever that is.
+///
+/// ```
+/// let upload = solco::trace_span!("net", "upload", bytes = 4096);
+/// let worker = std::thread::spawn(move || {
+///     upload.arg("status", 200);
+///     // The slice ends here, on another thread.
+/// });
+/// # worker.join().unwrap();
+/// ```
 #[must_use = "the slice ends when this is dropped; write `let _span = ..` to keep it"]
 pub struct Span {
     ticket: Option<Ticket>,
     id: u64,
     start: u64,
+    /// The id of the task that it began in, or 0.
+    task: u64,
     /// Written with the end, because another thread's ring may be drained in any order.
     late_arguments: Mutex<Held>,
 }
@@ -44,29 +55,35 @@ impl Span {
     /// A guard that records nothing.
     #[inline(always)]
     pub const fn none() -> Self {
-        Self::new(None, 0, 0)
+        Self::new(None, 0, 0, 0)
     }
 
     #[inline(always)]
-    const fn new(ticket: Option<Ticket>, id: u64, start: u64) -> Self {
-        Self { ticket, id, start, late_arguments: Mutex::new(Held::new()) }
+    const fn new(ticket: Option<Ticket>, id: u64, start: u64, task: u64) -> Self {
+        Self { ticket, id, start, task, late_arguments: Mutex::new(Held::new()) }
     }
 
     #[inline(always)]
     pub(crate) fn begin(ticket: Ticket, track: impl MaybeTrack, fields: impl Fields) -> Self {
-        let (id, start) = Self::write_begin(ticket, track, fields);
-        Self::new((id != 0).then_some(ticket), id, start)
+        let mut task = 0;
+        let (id, start) = Self::write_begin(ticket, track, fields, &mut task);
+        Self::new((id != 0).then_some(ticket), id, start, task)
     }
 
     /// Returns the id, or 0 if the begin was lost, and the ticks.
     #[inline(never)]
-    fn write_begin(ticket: Ticket, track: impl MaybeTrack, fields: impl Fields) -> (u64, u64) {
+    fn write_begin(
+        ticket: Ticket,
+        track: impl MaybeTrack,
+        fields: impl Fields,
+        task_id: &mut u64,
+    ) -> (u64, u64) {
         let id = ids::next();
         let start = if track.get().is_none() && !task::is_inside_one() {
             let place = place(id, Group::new(ticket.callsite(), Group::SHARED_LANE));
             writer::event(ticket, Kind::SpanBegin, 0, clock::ticks, (place, fields))
         } else {
-            Self::write_placed_begin(ticket, id, track.get(), fields)
+            Self::write_placed_begin(ticket, id, track.get(), fields, task_id)
         };
         start.map_or((0, 0), |start| (id, start))
     }
@@ -77,6 +94,7 @@ impl Span {
         id: u64,
         track: Option<&Track>,
         fields: impl Fields,
+        task_id: &mut u64,
     ) -> Option<u64> {
         task::with_current(
             ticket,
@@ -85,6 +103,7 @@ impl Span {
                 let own_group = Group::new(ticket.callsite(), Group::SHARED_LANE);
                 let place = place(id, task.map_or(own_group, |task| task.group));
                 let track = track.or(task.and_then(|task| task.track.as_ref())).map(Track::path);
+                *task_id = task.map_or(0, |task| task.id);
                 let task = task.map(|task| number(Tag::Task, task.id));
                 writer::event(
                     ticket,
@@ -97,16 +116,30 @@ impl Span {
         )
     }
 
-    /// Adds an argument that was learned after the start. It replaces one with the same key.
-    /// It is written with the end, so an unfinished slice lacks it.
+    /// Adds an argument that was learned after the start. It is written with the end, so an
+    /// unfinished slice lacks it.
+    ///
+    /// It replaces an argument with the same key. If the slice began with a list under that key,
+    /// which the viewer cannot replace, this one is shown as `KEY_later`. A list that replaces
+    /// another kind of value from the start is shown as text.
     #[inline]
     pub fn arg(&self, key: &str, value: impl Value) {
         if self.is_recording() {
-            // Before the lock, since it may run the user's code.
-            let value = value.capture();
+            self.add_late(Some(key), value.capture());
+            if key == "task_id" && self.task != 0 {
+                // The user's has replaced solco's.
+                self.add_late(Some("solco.task_id"), number(Tag::Unsigned, self.task));
+            }
+        }
+    }
+
+    /// `value` is captured already, since that may run the user's code, which must not hold the lock.
+    #[inline]
+    pub(super) fn add_late(&self, key: Option<&str>, value: impl Fields) {
+        if self.is_recording() {
             let mut late = self.late_arguments.lock().unwrap_or_else(PoisonError::into_inner);
-            late.remove(key);
-            late.push((text(Tag::Key, key), value));
+            key.inspect(|key| late.remove(key));
+            late.push((key.map(|key| text(Tag::Key, key)), value));
         }
     }
 

@@ -25,6 +25,13 @@ use crate::record::scratch::Formatted;
 /// | slices, arrays, `Vec` | a list, cut at 64 KiB (4,096 numbers) and marked |
 /// | `&`, `&mut`, `Box`, `Rc`, `Arc` | what they point to |
 ///
+/// ```
+/// use std::time::Duration;
+///
+/// let (shards, owner) = (vec![2, 3, 5], Some("ada"));
+/// solco::trace_instant!("db", "rebalance", shards, owner, timeout = Duration::from_secs(2));
+/// ```
+///
 /// The trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a trace argument as it is",
@@ -140,6 +147,11 @@ impl<F: Fields> Fields for Optional<F> {
             None => out.word(Label::new(Tag::None, false, 0, 0).0),
         }
     }
+
+    #[inline(always)]
+    fn is_list(&self) -> bool {
+        self.0.as_ref().is_some_and(F::is_list)
+    }
 }
 
 /// A captured slice.
@@ -168,6 +180,11 @@ impl<T: Plain> Fields for List<'_, T> {
         out.word(Label::new(Tag::List, count < self.0.len(), 0, count as u32).0);
         self.0.iter().take(count).for_each(|item| item.capture().put(out, limit));
     }
+
+    #[inline(always)]
+    fn is_list(&self) -> bool {
+        !self.0.is_empty()
+    }
 }
 
 macro_rules! list_values {
@@ -189,6 +206,13 @@ list_values!([] [T], [] Vec<T>, [const N: usize] [T; N]);
 
 /// A type that can be an event's name: `str`, `String`, `Cow<str>`, `format_args!(..)`, or a
 /// reference or smart pointer to one. A name is cut at 1 KiB.
+///
+/// ```
+/// fn run_stage(stage: &str, attempt: u32) {
+///     solco::trace_event!("build", stage);
+///     solco::trace_event!("build", format_args!("attempt {attempt}"));
+/// }
+/// ```
 ///
 /// The trait is sealed.
 #[diagnostic::on_unimplemented(

@@ -50,6 +50,12 @@ pub trait Fields {
     fn words(&self, limit: usize) -> usize;
     /// Appends the fields.
     fn put(&self, out: &mut impl Out, limit: usize);
+
+    /// Whether it is a list with items.
+    #[inline(always)]
+    fn is_list(&self) -> bool {
+        false
+    }
 }
 
 impl Fields for () {
@@ -200,7 +206,8 @@ impl Text<'_> {
 #[cold]
 fn cut(bytes: &[u8], limit: usize) -> &[u8] {
     let starts_character = |byte: &u8| byte & 0xc0 != 0x80;
-    &bytes[..bytes[..=limit].iter().rposition(starts_character).unwrap_or(0)]
+    let end = bytes.iter().take(limit + 1).rposition(starts_character);
+    bytes.get(..end.unwrap_or(0)).unwrap_or_default()
 }
 
 impl Fields for Text<'_> {

@@ -102,6 +102,8 @@ stored_enum! {
         Parent = 26,
         /// A task's number of polls, and the ticks that they took. `extra` is its [`Outcome`].
         TaskEnd = 27,
+        /// Among late arguments: one bit for each of the begin's arguments that was a list.
+        Lists = 28,
     }
 }
 

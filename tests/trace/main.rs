@@ -3,6 +3,8 @@
 
 #[cfg(feature = "attributes")]
 mod attribute;
+mod clashes;
+mod cuts;
 mod errors;
 mod events;
 mod faults;
@@ -18,6 +20,7 @@ mod tracks;
 mod triggers;
 mod viewer;
 mod waits;
+mod workers;
 
 use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex};

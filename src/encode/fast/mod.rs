@@ -154,6 +154,12 @@ impl RingEncoder<'_> {
     }
 }
 
+/// Whether the late arguments are just the note of which first ones were lists, and so are none.
+#[inline(always)]
+fn is_only_lists(fields: &[Word]) -> bool {
+    matches!(fields, [label, _] if Label(u64::from_ne_bytes(*label)).is(Tag::Lists))
+}
+
 /// A record of at most `MAX_FIELD_WORDS`, and the rest of its batch.
 #[derive(Clone, Copy)]
 struct Next<'w> {
@@ -380,7 +386,8 @@ impl<'a> FastPath<'a> {
         let (mut out, mut words_left) = (Cursor { room, at }, MAX_FIELD_WORDS);
         let (starts, template) = (self.open_event(&mut out, delta), Template::default());
         out.uint(event::TYPE, Type::SliceEnd as u64);
-        for fields in self.thread.late.of(scope) {
+        let has_one = self.thread.late.of(scope).nth(1).is_none();
+        for fields in self.thread.late.of(scope).filter(|it| !(has_one && is_only_lists(it))) {
             words_left = words_left.checked_sub(fields.len())?;
             self.fields(&mut out, fields, &template)?;
         }
@@ -490,7 +497,8 @@ impl<'a> FastPath<'a> {
             Some(uuid) => out.put(uuid.0.to_le_bytes(), 8),
             None => out.uint(event::TRACK_UUID, self.sequence.uuid(shape.place)),
         }
-        self.finish(&mut out, starts, without_task_id(shape.rest), template)?;
+        let fields = if is_only_lists(shape.rest) { &[] } else { without_task_id(shape.rest) };
+        self.finish(&mut out, starts, fields, template)?;
         self.now = now;
         Some(out.at)
     }

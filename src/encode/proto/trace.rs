@@ -370,6 +370,8 @@ pub struct TrackDescriptor {
     pub child_ordering: ::core::option::Option<i32>,
     #[prost(int32, optional, tag = "12")]
     pub sibling_order_rank: ::core::option::Option<i32>,
+    #[prost(string, optional, tag = "14")]
+    pub description: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(enumeration = "track_descriptor::SiblingMergeBehavior", optional, tag = "15")]
     pub sibling_merge_behavior: ::core::option::Option<i32>,
     #[prost(string, optional, tag = "16")]
@@ -453,6 +455,8 @@ pub struct ThreadDescriptor {
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct CounterDescriptor {
+    #[prost(string, repeated, tag = "2")]
+    pub categories: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     #[prost(enumeration = "counter_descriptor::Unit", optional, tag = "3")]
     pub unit: ::core::option::Option<i32>,
     #[prost(string, optional, tag = "6")]

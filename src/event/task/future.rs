@@ -11,6 +11,15 @@ use super::state::{self, Entered};
 use crate::record::COMPILED_IN;
 
 /// A future that is traced as a task. See [`trace_task!`](crate::trace_task).
+///
+/// ```
+/// use std::future::{Ready, ready};
+///
+/// fn cached(key: u32) -> solco::Traced<Ready<u32>> {
+///     solco::trace_task!("cache", "look up", key).wrap(ready(key + 1))
+/// }
+/// assert_eq!(futures::executor::block_on(cached(1)), 2);
+/// ```
 #[must_use = "futures do nothing unless they are awaited or spawned"]
 #[derive(Debug)]
 pub struct Traced<F> {

@@ -16,6 +16,12 @@ use crate::record::field::{Fields, NO_LIMIT};
 use crate::record::{COMPILED_IN, Callsite, Ticket};
 
 /// What [`trace_task!`](crate::trace_task) gives: a task that waits for its future.
+///
+/// ```
+/// let task: solco::Task = solco::trace_task!("net", "request", id = 7);
+/// let status = futures::executor::block_on(task.wrap(async { 200 }));
+/// assert_eq!(status, 200);
+/// ```
 #[must_use = "a task records nothing until it wraps a future"]
 pub struct Task {
     /// `None` without the recorder, so that the callsite's text is not linked in.
