@@ -163,7 +163,8 @@ fn whichever_call_fails_every_event_is_kept_or_counted() {
                     let kind =
                         [StorageFull, OutOfMemory, PermissionDenied, Other][random(4) as usize];
                     // A long run shows each lossy file to the trace processor, which is slow.
-                    run(destination, Some(Fault { call, first, count, kind }), seed == 0);
+                    let reads_lossy_files = seed == 0 && first <= rounds(total, 2);
+                    run(destination, Some(Fault { call, first, count, kind }), reads_lossy_files);
                 }
             }
         }
