@@ -154,19 +154,30 @@ impl Control {
         self.flight.is_none() || self.snapshots().is_some_and(Snapshots::watches_panics)
     }
 
-    pub fn on_panic(&self, place: Option<&Location<'_>>) {
+    /// Saves the trace before the host's hook, which may end the process, and again after it if it
+    /// has recorded the panic.
+    pub fn on_panic(&self, place: Option<&Location<'_>>, hosts_hook: impl FnOnce()) {
         self.has_heard_of_panic.store(true, Relaxed);
-        let place = place.map_or(String::new(), |place| format!(" at {place}"));
-        match self.snapshots().and_then(|snapshots| snapshots.panicked(format!("panic{place}"))) {
+        let reason = place.map_or("panic".to_owned(), |place| format!("panic at {place}"));
+        let mut snapshot = self.snapshots().and_then(|snapshots| snapshots.panicked(&reason));
+        self.flush_for_panic();
+        let before = writer::progress();
+        hosts_hook();
+        if writer::progress() != before {
+            self.flush_for_panic();
+            if let (Some(snapshots), Some(Ok(first))) = (self.snapshots(), &snapshot) {
+                snapshot = Some(snapshots.retake(first, &reason));
+            }
+        }
+        match snapshot {
             Some(Ok(path)) => os::warn(format_args!("wrote the snapshot {path:?}")),
             Some(Err(error)) => os::warn(error),
             None => {}
         }
-        self.flush_for_panic();
     }
 
     /// Any panic may end in an abort, which runs neither destructors nor exit hooks.
-    pub fn flush_for_panic(&self) {
+    fn flush_for_panic(&self) {
         if self.flight.is_some() || os::is_own_thread() || self.has_held_up_panic.load(Relaxed) {
             return;
         }
@@ -189,7 +200,7 @@ impl Control {
                 "solco's panic hook was not called, so the snapshot is from after the unwinding: \
                  a hook that keeps the one before it must call it",
             );
-            self.on_panic(None);
+            self.on_panic(None, || ());
         }
     }
 

@@ -64,10 +64,9 @@ fn install_panic_hook() {
     let (earlier, guard) = (std::panic::take_hook(), PanicHookGuard);
     std::panic::set_hook(Box::new(move |panic| {
         let _ = &guard;
-        // First, since the host's hook may end the process.
-        current().inspect(|control| control.on_panic(panic.location()));
-        earlier(panic);
-        // That hook may have recorded the panic.
-        current().inspect(|control| control.flush_for_panic());
+        match current() {
+            Some(control) => control.on_panic(panic.location(), || earlier(panic)),
+            None => earlier(panic),
+        }
     }));
 }

@@ -1,6 +1,6 @@
 //! Takes the snapshots that triggers ask for, on a thread of its own so that the drain runs on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -147,10 +147,21 @@ impl Snapshots {
     }
 
     /// Writes on the panicking thread, since the process may not outlive it.
-    pub fn panicked(&self, reason: String) -> Option<Result<PathBuf, Error>> {
+    pub fn panicked(&self, reason: &str) -> Option<Result<PathBuf, Error>> {
         let now = clock::boot_nanos();
         let wanted = self.triggers.on_panic && self.admits(&self.panic_limit, now);
-        wanted.then(|| self.write(&Cause { reason, start: now, end: now }))
+        wanted.then(|| self.write(&Cause { reason: reason.to_owned(), start: now, end: now }))
+    }
+
+    /// Puts a newer snapshot in the place of one that `panicked` wrote.
+    pub fn retake(&self, first: &Path, reason: &str) -> Result<PathBuf, Error> {
+        let now = clock::boot_nanos();
+        let newer = self.write(&Cause { reason: reason.to_owned(), start: now, end: now })?;
+        if os::rename(&newer, first).is_err() {
+            return Ok(newer);
+        }
+        self.outcome.lock().written.retain(|path| *path != newer);
+        Ok(first.to_owned())
     }
 
     fn run(&self, causes: &Receiver<Option<Cause>>) {

@@ -234,6 +234,11 @@ pub(crate) fn mute() {
     this_writer().mode.set(Mode::Muted);
 }
 
+/// Changes whenever this thread records.
+pub(crate) fn progress() -> (u32, u64) {
+    (this_writer().generation.get(), this_writer().producer.position())
+}
+
 /// Lets go of this thread's ring if it belongs to the session of `generation`, which has ended.
 pub(crate) fn leave(generation: u32) {
     let writer = this_writer();

@@ -189,7 +189,8 @@ fn a_later_panic_hook_does_not_turn_snapshots_off() {
         let said = text(&host.output(&["hook", how]));
         assert_eq!(said.matches("the host's hook").count(), 1, "{said}");
         assert_eq!(said.contains("panic hook was not called"), how == "forgotten", "{said}");
-        assert_eq!(Decoded::load(host.path("dump.0001")).tree()[0], doomed);
+        assert_eq!(host.names(), ["dump.0001"]);
+        assert_eq!(Decoded::load(host.path("dump.0001")).tree()[..2], [doomed, "  last words"]);
     }
 }
 

@@ -202,7 +202,10 @@ fn replaces_the_panic_hook(forgets: bool) {
     if forgets {
         std::mem::forget(std::panic::take_hook());
     }
-    std::panic::set_hook(Box::new(|_| println!("the host's hook")));
+    std::panic::set_hook(Box::new(|_| {
+        println!("the host's hook");
+        trace_instant!("t", "last words");
+    }));
     let _session = session;
     trace_event!("t", "doomed");
     panic!("on purpose");
