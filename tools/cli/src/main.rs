@@ -2,6 +2,7 @@
 
 mod merge;
 mod open;
+mod output;
 mod packets;
 mod record;
 mod snapshot;
@@ -72,7 +73,7 @@ enum Command {
         /// Only print the address
         #[arg(short, long)]
         no_browser: bool,
-        /// Another deployment of the Perfetto UI
+        /// The address of another deployment of the Perfetto UI
         #[arg(long, default_value = "https://ui.perfetto.dev")]
         origin: String,
         /// The port on 127.0.0.1; ui.perfetto.dev may fetch only from 9001

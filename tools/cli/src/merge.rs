@@ -2,15 +2,14 @@
 //! id: solco salts everything else, and uses one clock.
 
 use std::collections::HashMap;
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use prost::Message;
 use prost::encoding::{decode_varint, message, uint32};
 use solco::__private::REPLAY_SEQUENCE_IDS;
-use tempfile::NamedTempFile;
 
+use crate::output::{Output, refuse_to_overwrite};
 use crate::packets::{self, BufferStats, Damage, TraceStats, for_each_field};
 use crate::terminal::progress;
 
@@ -24,55 +23,17 @@ const MAX_SEQUENCES: usize = 1 << 19;
 struct Part {
     #[prost(int64, tag = "1")]
     session: i64,
-    /// The file's number in its session, or -1 for a snapshot.
+    /// The file's number in its session, or any negative number for a snapshot.
     #[prost(int64, tag = "2")]
     number: i64,
 }
 
-/// A file that takes `path`'s place only once it is complete.
-pub struct Output<'a> {
-    path: &'a Path,
-    file: BufWriter<NamedTempFile>,
-}
-
-impl<'a> Output<'a> {
-    pub fn create(path: &'a Path) -> Result<Self> {
-        let replaceable = path.metadata().map_or(true, |found| found.is_file());
-        ensure!(replaceable, "cannot write {path:?}: it is not a plain file");
-        let folder =
-            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        ensure!(
-            folder.is_dir(),
-            "cannot write {path:?}: folder {folder:?} does not exist, so create it first"
-        );
-        // Not the default opening, whose file only its owner could read.
-        let file = tempfile::Builder::new()
-            .prefix(".solco")
-            .make_in(folder, |name| std::fs::File::create_new(name));
-        let file = file.with_context(|| format!("cannot write {path:?}"))?;
-        Ok(Self { path, file: BufWriter::with_capacity(256 << 10, file) })
-    }
-
-    fn packet(&mut self, packet: &[u8], frame: &mut Vec<u8>) -> Result<()> {
-        frame.clear();
-        frame.push(0x0a);
-        prost::encode_length_delimiter(packet.len(), frame)?;
-        let written = self.file.write_all(frame).and_then(|()| self.file.write_all(packet));
-        written.with_context(|| format!("cannot write {:?}", self.path))
-    }
-
-    fn finish(self) -> Result<()> {
-        let failed = || format!("cannot write {:?}", self.path);
-        let file =
-            self.file.into_inner().map_err(|error| error.into_error()).with_context(failed)?;
-        file.persist(self.path).map(drop).map_err(|error| error.error).with_context(failed)
-    }
-}
-
-pub fn refuse_to_overwrite(input: &Path, output: &Path) -> Result<()> {
-    let is_same = input.is_file() && output.is_file() && same_file::is_same_file(input, output)?;
-    ensure!(!is_same, "{output:?} is also an input: choose another name for the output");
-    Ok(())
+fn write_packet(output: &mut Output<'_>, packet: &[u8], frame: &mut Vec<u8>) -> Result<()> {
+    frame.clear();
+    frame.push(0x0a);
+    prost::encode_length_delimiter(packet.len(), frame)?;
+    output.write(frame)?;
+    output.write(packet)
 }
 
 pub fn run(inputs: &[PathBuf], output: &Path) -> Result<()> {
@@ -139,7 +100,7 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
                 }
                 uint32::encode(SEQUENCE_ID, &last_id.1, &mut copy);
             }
-            output.packet(&copy, &mut frame)
+            write_packet(&mut output, &copy, &mut frame)
         })?;
         sequences_used += ids.len() as u32;
     }
@@ -151,7 +112,7 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
             &TraceStats { buffers: vec![BufferStats { lost }] },
             &mut copy,
         );
-        output.packet(&copy, &mut frame)?;
+        write_packet(&mut output, &copy, &mut frame)?;
     }
     output.finish()
 }

@@ -5,12 +5,45 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::net::Ipv4Addr;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use tiny_http::{Header, Method, Response, Server};
 
 use crate::packets;
 use crate::terminal::say;
+
+/// How long a browser that the command started has to fetch the trace.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A deployment of the Perfetto UI.
+struct Viewer {
+    /// The scheme, host and port, spelt as a browser does, since CORS compares them as text.
+    origin: String,
+    /// The address of its page.
+    page: String,
+}
+
+impl Viewer {
+    fn parse(address: &str) -> Option<Self> {
+        let address = address.trim().split('#').next()?;
+        let (scheme, rest) = address.split_once("://")?;
+        let scheme = scheme.to_ascii_lowercase();
+        let usual_port = match &*scheme {
+            "https" => ":443",
+            "http" => ":80",
+            _ => return None,
+        };
+        let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        let host = authority.rsplit('@').next()?.to_ascii_lowercase();
+        let origin = format!("{scheme}://{}", host.strip_suffix(usual_port).unwrap_or(&host));
+        // The UI finds its files relative to its folder.
+        let is_whole = path.ends_with('/') || path.ends_with(".html") || path.contains('?');
+        let page = format!("{scheme}://{authority}{path}{}", if is_whole { "" } else { "/" });
+        let is_valid = !host.is_empty() && address.bytes().all(|it| it.is_ascii_graphic());
+        is_valid.then_some(Self { origin, page })
+    }
+}
 
 /// The trace's name for the UI's title, in characters that no URL needs to escape.
 fn url_name(trace: &Path) -> String {
@@ -19,44 +52,114 @@ fn url_name(trace: &Path) -> String {
 }
 
 pub fn run(trace: &Path, use_browser: bool, origin: &str, port: u16) -> Result<()> {
-    let origin = origin.trim().trim_end_matches('/');
-    let is_origin = ["https://", "http://"].iter().any(|scheme| origin.starts_with(scheme))
-        && origin.bytes().all(|it| it.is_ascii_graphic());
-    ensure!(is_origin, "{origin:?} is not an origin: write it like https://ui.perfetto.dev");
-    let header = |name: &str, value: &str| {
-        Header::from_bytes(name, value).map_err(|()| anyhow!("bad header {name}"))
-    };
-    let headers =
-        [header("Access-Control-Allow-Origin", origin)?, header("Cache-Control", "no-cache")?];
+    let viewer = Viewer::parse(origin).with_context(|| {
+        format!("{origin:?} is not an origin: write it like https://ui.perfetto.dev")
+    })?;
     // The UI reads gzip too.
     if trace.extension().is_none_or(|extension| extension != "gz") {
         packets::open(trace)?;
     }
     let file = File::open(trace).with_context(|| format!("cannot read {trace:?}"))?;
 
+    let page = &viewer.page;
+    let by_hand = format!("open {page} and drop {trace:?} on it");
     let server = Server::http((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
-        anyhow!("cannot listen on 127.0.0.1:{port}: {error}; stop the `solco open` or trace processor that has it, or drop the file on {origin}")
+        anyhow!("cannot listen on 127.0.0.1:{port}: {error}; stop the `solco open` or trace processor that has it, or {by_hand}")
     })?;
     // Other users of this machine can reach the port, but cannot guess this.
     let path = format!("/{:016x}/{}", RandomState::new().hash_one(trace), url_name(trace));
     let address =
-        format!("{origin}/#!/?url=http://{}{path}&referrer=open_trace_in_ui", server.server_addr());
+        format!("{page}#!/?url=http://{}{path}&referrer=open_trace_in_ui", server.server_addr());
     writeln!(std::io::stdout(), "{address}")?;
-    if use_browser && let Err(error) = ::open::that_detached(&address) {
-        say(format_args!("cannot start a browser ({error}): open the address yourself"));
+    if viewer.origin == "https://ui.perfetto.dev" && port != 9001 {
+        say("warning: ui.perfetto.dev may fetch only from port 9001, so forward that to this one");
     }
+    // Someone who opens the address by hand may take any time.
+    let deadline = match use_browser.then(|| ::open::that_detached(&address)) {
+        Some(Ok(())) => Some(Instant::now() + PATIENCE),
+        Some(Err(error)) => {
+            say(format_args!("cannot start a browser ({error}): open the address yourself"));
+            None
+        }
+        None => None,
+    };
     say("waiting for the browser to fetch the trace; Ctrl-C stops");
+    let advice = format!(
+        "Safari refuses to fetch from this machine, and other browsers may ask first: give the \
+         address to Chrome or Firefox, or {by_hand}"
+    );
+    say(&advice);
+    if !serve(&server, &path, file, &viewer.origin, deadline)? {
+        bail!("no browser has fetched the trace in {PATIENCE:?}. {advice}");
+    }
+    Ok(())
+}
 
+/// Sends `file` to the first page from `origin` that asks for `path`. Returns false if none has
+/// by the `deadline`.
+fn serve(
+    server: &Server,
+    path: &str,
+    file: File,
+    origin: &str,
+    deadline: Option<Instant>,
+) -> Result<bool> {
+    let header = |name: &str, value: &str| {
+        Header::from_bytes(name, value).map_err(|()| anyhow!("bad header {name}"))
+    };
+    let headers =
+        [header("Access-Control-Allow-Origin", origin)?, header("Cache-Control", "no-cache")?];
     loop {
-        let request = server.recv()?;
-        if request.method() == &Method::Get && request.url() == path {
+        let request = match deadline {
+            Some(end) => server.recv_timeout(end.saturating_duration_since(Instant::now()))?,
+            None => Some(server.recv()?),
+        };
+        let Some(request) = request else { return Ok(false) };
+        let asker = request.headers().iter().find(|header| header.field.equiv("Origin"));
+        if request.method() != &Method::Get || request.url() != path {
+            // The UI also looks for a trace processor on this port.
+            let _ = request.respond(Response::empty(404));
+        } else if let Some(other) = asker.map(|it| it.value.as_str()).filter(|it| *it != origin) {
+            // The browser would throw the answer away. A redirect can lead here.
+            say(format_args!(
+                "refused a page from {other}: if that is the UI, run again with --origin {other}"
+            ));
+            let _ = request.respond(Response::empty(403));
+        } else {
             let response =
                 headers.into_iter().fold(Response::from_file(file), Response::with_header);
             // With a length, the UI can show its progress.
             let sent = request.respond(response.with_chunked_threshold(usize::MAX));
-            return sent.context("the browser stopped fetching the trace");
+            return sent.map(|()| true).context("the browser stopped fetching the trace");
         }
-        // The UI also looks for a trace processor on this port.
-        let _ = request.respond(Response::empty(404));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_origin_is_the_one_that_a_browser_sends() {
+        for (address, origin, page) in [
+            ("https://ui.test/", "https://ui.test", "https://ui.test/"),
+            ("HTTPS://UI.test:443/Ui", "https://ui.test", "https://UI.test:443/Ui/"),
+            ("http://[::1]:443/#!/viewer", "http://[::1]:443", "http://[::1]:443/"),
+            ("http://me@ui.test/index.html", "http://ui.test", "http://me@ui.test/index.html"),
+            ("http://ui.test?a=b", "http://ui.test", "http://ui.test?a=b"),
+        ] {
+            let viewer = Viewer::parse(address).unwrap();
+            assert_eq!((&*viewer.origin, &*viewer.page), (origin, page));
+        }
+        for address in ["ui.test", "ftp://ui.test", "https:///ui", "https://ui.test/a b"] {
+            assert!(Viewer::parse(address).is_none(), "{address}");
+        }
+    }
+
+    #[test]
+    fn the_wait_ends_at_the_deadline() {
+        let server = Server::http((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let (file, deadline) = (tempfile::tempfile().unwrap(), Some(Instant::now()));
+        assert!(!serve(&server, "/trace", file, "https://ui.test", deadline).unwrap());
     }
 }

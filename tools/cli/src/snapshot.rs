@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use solco::__private::{Buffer, Snapshot};
 
-use crate::merge::refuse_to_overwrite;
+use crate::output::refuse_to_overwrite;
 use crate::terminal::{progress, say};
 
 pub fn run(buffer: &Path, output: &Path) -> Result<()> {

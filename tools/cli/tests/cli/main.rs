@@ -6,6 +6,7 @@ mod crashes;
 mod damage;
 mod hangs;
 mod record;
+mod surroundings;
 mod traces;
 
 use std::ffi::OsStr;

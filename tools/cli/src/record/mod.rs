@@ -1,15 +1,20 @@
 //! `solco record`. Each process records into a buffer of its own, which outlives any crash.
 
+#[cfg(unix)]
+mod signals;
+
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail};
+#[cfg(unix)]
+use signals::run_to_end;
 
-use crate::merge::{self, Output};
-use crate::snapshot;
+use crate::output::Output;
 use crate::terminal::say;
+use crate::{merge, snapshot};
 
 /// These choose or need another destination.
 const OVERRIDDEN: [&str; 5] =
@@ -95,34 +100,6 @@ fn collect(folder: &Path, output: Output<'_>) -> Result<usize> {
         merge::merge(&traces, output)?;
     }
     Ok(traces.len())
-}
-
-/// Outlives the signals that end the program, and passes on those that it would not get too.
-#[cfg(unix)]
-fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
-    use rustix::process::{Pid, Signal, getpgrp, kill_process};
-    use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-
-    let mut signals =
-        signal_hook::iterator::Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
-    let mut child = command.spawn()?;
-    // A terminal sends Ctrl-C to its whole foreground group.
-    let has_keyboard = || {
-        std::fs::File::open("/dev/tty")
-            .is_ok_and(|tty| rustix::termios::tcgetpgrp(tty) == Ok(getpgrp()))
-    };
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        let is_ours_alone = |signal: &i32| {
-            *signal != SIGCHLD && !(matches!(*signal, SIGINT | SIGQUIT) && has_keyboard())
-        };
-        for signal in signals.wait().filter(is_ours_alone).filter_map(Signal::from_named_raw) {
-            // The child is not yet waited for, so the id is still its own.
-            let _ = kill_process(Pid::from_child(&child), signal);
-        }
-    }
 }
 
 #[cfg(not(unix))]
