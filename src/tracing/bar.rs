@@ -1,75 +1,114 @@
-//! A span's bar: a slice on a track uuid of its own, or nested on its parent's.
+//! A `tracing` span's bar: a slice on a track uuid of its own, or nested on its parent's.
 //!
-//! A nested bar keeps its parent's alive, so the ends come in the right order. The records of one
-//! uuid come from several rings, so their times must never tie.
+//! In the viewer an end closes whichever slice is on top, so a bar that ends first cuts those that
+//! are still open in it. The records of one uuid come from several rings, so their times must never
+//! tie.
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use crate::event::span::{place, ticks_after};
+use super::site::{Cut, Site};
+use super::sync::Lock;
+use crate::event::span::place;
 use crate::record::field::Fields;
 use crate::record::layout::{Group, Kind, flag};
-use crate::record::scratch::Held;
 use crate::record::{Ticket, clock, ids, writer};
 
-/// Ends its slice when it is dropped.
+/// The viewer breaks at 512 levels. A bar that would lie deeper than this starts a new track.
+const MAX_NESTED: usize = 499;
+
+/// A begin that has been written. Clones stand for the same slice.
+#[derive(Clone)]
 pub(super) struct Bar {
-    ticket: Ticket,
-    /// The id of the track uuid.
-    place: u64,
-    group: Group,
-    parent: Option<Arc<Bar>>,
-    inside: Mutex<Inside>,
+    track: Arc<BarTrack>,
+    id: u64,
+    pub start: u64,
+    /// The `tracing` span in whose bar this one is nested.
+    pub nested_in: Option<u64>,
 }
 
-struct Inside {
-    /// The time of the begin, or of the latest child's end.
+struct BarTrack {
+    ticket: Ticket,
+    /// The id of the track uuid, and of its outermost bar.
+    id: u64,
+    group: Group,
+    open: Lock<OpenBars>,
+}
+
+#[derive(Default)]
+struct OpenBars {
+    has_outermost: bool,
+    /// The others, from the outside in.
+    nested: Vec<(u64, &'static Site)>,
+    /// The time of the last begin or end.
     last_ticks: u64,
-    has_child: bool,
-    end_fields: Held,
 }
 
 impl Bar {
-    /// Begins a bar at `start`, which may be past: in `parent` if that has been free since then,
-    /// and otherwise on the track of `group`.
+    /// Begins a bar at `start`, which may be past. It goes into the bar of the span `parent` if
+    /// that has been free since then, and otherwise on the track of `group`.
     pub fn begin(
-        ticket: Ticket,
-        group: Group,
-        parent: Option<Arc<Self>>,
+        (site, ticket, group): (&'static Site, Ticket, Group),
+        parent: Option<(u64, Self)>,
         start: u64,
         fields: impl Fields,
-    ) -> Option<Arc<Self>> {
-        let parent = parent.filter(|parent| parent.admit_child(ticket, start));
-        let (id, group) = parent.as_ref().map_or((ids::next(), group), |it| (it.place, it.group));
-        let fields = (place(id, group), fields);
-        // A parent whose child was lost stays taken, which only sends later ones elsewhere.
-        writer::event(ticket, Kind::SpanBegin, flag::LOCATED, || start, fields)?;
-        let inside = Inside { last_ticks: start, has_child: false, end_fields: Held::new() };
-        Some(Arc::new(Self { ticket, place: id, group, parent, inside: Mutex::new(inside) }))
+    ) -> Option<Self> {
+        let id = ids::next();
+        let write = |place| {
+            writer::event(ticket, Kind::SpanBegin, flag::LOCATED, || start, (place, fields))
+        };
+        if let Some((span, parent)) = parent {
+            let mut open = parent.track.open.lock();
+            if parent.track.ticket.generation() == ticket.generation()
+                && parent.depth(&open) == Some(open.nested.len())
+                && open.nested.len() < MAX_NESTED
+                && start >= open.last_ticks + clock::TICKS_APART
+            {
+                open.last_ticks = write(place(parent.track.id, parent.track.group))?;
+                open.nested.push((id, site));
+                drop(open);
+                return Some(Self { track: parent.track, id, start, nested_in: Some(span) });
+            }
+        }
+        let last_ticks = write(place(id, group))?;
+        let open = Lock::new(OpenBars { has_outermost: true, nested: Vec::new(), last_ticks });
+        Some(Self {
+            track: Arc::new(BarTrack { ticket, id, group, open }),
+            id,
+            start,
+            nested_in: None,
+        })
     }
 
-    fn admit_child(&self, ticket: Ticket, start: u64) -> bool {
-        let mut inside = self.inside.lock();
-        let is_free = !inside.has_child && start >= inside.last_ticks + clock::TICKS_APART;
-        let fits = is_free && ticket.generation() == self.ticket.generation();
-        inside.has_child |= fits;
-        fits
+    /// How many bars lie around this one, unless it has ended.
+    fn depth(&self, open: &OpenBars) -> Option<usize> {
+        match self.nested_in {
+            None => open.has_outermost.then_some(0),
+            Some(_) => Some(open.nested.iter().rposition(|(id, _)| *id == self.id)? + 1),
+        }
     }
 
-    pub fn add_to_end(&self, fields: impl Fields) {
-        self.inside.lock().end_fields.push(fields);
+    /// Whether a bar around this one has cut it.
+    pub fn was_cut(&self) -> bool {
+        self.depth(&self.track.open.lock()).is_none()
+    }
+
+    /// Ends the bar at `ticks`, which may be past, or else right after the last bar in it.
+    pub fn end(self, ticks: u64, fields: impl Fields + Copy) {
+        let mut open = self.track.open.lock();
+        let Some(depth) = self.depth(&open) else { return };
+        while open.nested.len() > depth
+            && let Some((_, site)) = open.nested.pop()
+        {
+            self.track.write_end(&mut open, ticks, &site.note(Cut::LeftParent));
+        }
+        open.has_outermost = open.nested.pop().is_some();
+        self.track.write_end(&mut open, ticks, fields);
     }
 }
 
-impl Drop for Bar {
-    fn drop(&mut self) {
-        let inside = self.inside.get_mut();
-        let end = ticks_after(inside.last_ticks);
-        writer::end_span(self.ticket, 0, end, (place(self.place, self.group), &inside.end_fields));
-        if let Some(parent) = &self.parent {
-            let mut inside = parent.inside.lock();
-            (inside.last_ticks, inside.has_child) = (end, false);
-        }
+impl BarTrack {
+    fn write_end(&self, open: &mut OpenBars, ticks: u64, fields: impl Fields + Copy) {
+        open.last_ticks = ticks.max(open.last_ticks + clock::TICKS_APART);
+        writer::end_span(self.ticket, 0, open.last_ticks, (place(self.id, self.group), fields));
     }
 }

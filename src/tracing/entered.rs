@@ -1,114 +1,168 @@
-//! The spans that this thread has entered, each with its slice.
+//! The `tracing` spans that this thread has entered, each with its slice.
 //!
-//! A guard that is held across `.await` can be dropped on another thread, which cannot end a slice
-//! in this thread's ring. It posts the exit, and this thread collects it when it next traces.
+//! Only this thread can end a slice in its ring. Another thread that knows of an end posts it, and
+//! this one collects it when it next traces. That happens when a guard is held across `.await` and
+//! dropped elsewhere, and when the layer is removed.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-use tracing_core::span::Id;
-
-use crate::record::field::text;
-use crate::record::layout::{OpenScope, Tag};
+use super::site::{Cut, Site};
+use super::sync::Lock;
+use crate::record::layout::OpenScope;
 use crate::record::{clock, writer};
 
 /// Bounds what leaked guards and threads that never collect can pile up.
 const MAX_ENTRIES: usize = 4096;
 
-/// Span ids and the ticks of their exits, oldest first.
-static POSTED: Mutex<VecDeque<(u64, u64)>> = Mutex::new(VecDeque::new());
+static POSTED: Lock<Posted> = Lock::new(Posted { ends: VecDeque::new(), latest_doubt: 0 });
+/// The number of the latest post. It changes only under the lock.
 static POSTED_EVER: AtomicU64 = AtomicU64::new(0);
 
-struct Entry {
-    span: u64,
-    scope: OpenScope,
-    /// When it was exited on another thread.
-    exited: Option<u64>,
+#[derive(Default)]
+struct Posted {
+    /// Oldest first.
+    ends: VecDeque<End>,
+    /// The number of the latest post that says a layer may have missed exits.
+    latest_doubt: u64,
 }
 
-struct Stack {
+struct End {
+    number: u64,
+    layer: u64,
+    /// `None` for all of the layer's.
+    span: Option<u64>,
+    ticks: u64,
+}
+
+/// A `tracing` span as one layer sees it. Each subscriber gives out the same span ids.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct SpanKey {
+    pub span: u64,
+    pub layer: u64,
+}
+
+/// One entry of a span.
+#[derive(Clone, Copy)]
+pub(super) struct Slice {
+    pub scope: OpenScope,
+    pub start: u64,
+    /// `None` if the layer keeps nothing for the span.
+    pub site: Option<&'static Site>,
+}
+
+impl Slice {
+    pub const NONE: Self = Self { scope: OpenScope::NONE, start: 0, site: None };
+}
+
+struct Entry {
+    key: SpanKey,
+    slice: Slice,
+    /// Why and when it ended, if that was not by an exit on this thread.
+    cut: Option<(Cut, u64)>,
+}
+
+pub(super) struct Stack {
     entries: Vec<Entry>,
     posted_seen: u64,
+    is_in_doubt: bool,
 }
 
 thread_local! {
-    static STACK: RefCell<Stack> = const { RefCell::new(Stack { entries: Vec::new(), posted_seen: 0 }) };
+    static STACK: RefCell<Stack> =
+        const { RefCell::new(Stack { entries: Vec::new(), posted_seen: 0, is_in_doubt: false }) };
 }
 
-/// Skips `work` at thread exit, and when an allocator that traces re-enters it.
+/// Ends the slices whose ends were posted, so that nothing more nests in them, and calls `work`.
+/// Does neither at thread exit, or when an allocator that traces re-enters it.
 #[inline(always)]
-fn with_stack<R>(work: impl FnOnce(&mut Stack) -> R) -> Option<R> {
-    let result = STACK.try_with(|stack| {
-        let mut stack = stack.try_borrow_mut().ok()?;
-        stack.catch_up();
-        Some(work(&mut stack))
-    });
+pub(super) fn with_stack<R>(work: impl FnOnce(&mut Stack) -> R) -> Option<R> {
+    let result = STACK.try_with(
+        #[inline(always)]
+        |stack| {
+            let mut stack = stack.try_borrow_mut().ok()?;
+            stack.catch_up();
+            Some(work(&mut stack))
+        },
+    );
     result.ok()?
 }
 
-/// Ends the slices of spans that were exited elsewhere, so that nothing more nests in them.
-/// Returns false if this thread cannot keep entries any more.
-#[inline]
-pub(super) fn catch_up() -> bool {
-    with_stack(|_| ()).is_some()
-}
-
-#[inline]
-pub(super) fn push(span: &Id, scope: OpenScope) {
-    with_stack(|stack| {
-        if stack.entries.len() == MAX_ENTRIES {
-            stack.forget_one();
-        }
-        stack.entries.push(Entry { span: span.into_u64(), scope, exited: None });
-    });
-}
-
-/// Ends the span's slice. Returns false if the span was entered on another thread.
-#[inline]
-pub(super) fn exit(span: &Id) -> bool {
-    let exit = |stack: &mut Stack| {
-        let Some(index) = stack.position(span.into_u64()) else { return false };
-        let scope = stack.entries[index].scope;
-        if scope.is_recorded() {
-            writer::end_scope(scope, clock::ticks());
-        }
-        if index + 1 == stack.entries.len() {
-            stack.entries.pop();
-        } else {
-            stack.entries.remove(index);
-        }
-        stack.end_exited();
-        true
-    };
-    with_stack(exit).unwrap_or(true)
-}
-
-/// Tells the thread that entered the span that it has been exited.
-#[cold]
-pub(super) fn post_exit(span: &Id) {
-    let mut posted = POSTED.lock();
-    if posted.len() == MAX_ENTRIES {
-        posted.pop_front();
-    }
-    posted.push_back((span.into_u64(), clock::ticks()));
-    POSTED_EVER.fetch_add(1, Relaxed);
-}
-
 /// The span's innermost slice on this thread.
-pub(super) fn open_slice(span: &Id) -> Option<OpenScope> {
-    let find = |stack: &mut Stack| Some(stack.entries[stack.position(span.into_u64())?].scope);
-    with_stack(find)?.filter(|scope| scope.is_recorded())
+pub(super) fn open_slice(key: SpanKey) -> Option<Slice> {
+    with_stack(|stack| stack.find(key))?.filter(|slice| slice.scope.is_recorded())
+}
+
+/// Tells the thread that entered `span` that it has been exited. With no span, tells every thread
+/// that the layer is gone.
+#[cold]
+pub(super) fn post_end(layer: u64, span: Option<u64>) {
+    let mut posted = POSTED.lock();
+    if posted.ends.len() == MAX_ENTRIES {
+        posted.ends.pop_front();
+    }
+    let number = POSTED_EVER.fetch_add(1, Relaxed) + 1;
+    posted.ends.push_back(End { number, layer, span, ticks: clock::ticks() });
+}
+
+/// Makes every thread check that its spans still exist.
+pub(super) fn post_doubt() {
+    let mut posted = POSTED.lock();
+    posted.latest_doubt = POSTED_EVER.fetch_add(1, Relaxed) + 1;
 }
 
 impl Stack {
-    #[inline]
-    fn position(&self, span: u64) -> Option<usize> {
-        self.entries.iter().rposition(|entry| entry.span == span && entry.exited.is_none())
+    #[inline(always)]
+    pub fn push(&mut self, key: SpanKey, slice: Slice) {
+        if self.entries.len() == MAX_ENTRIES {
+            self.forget_one();
+        }
+        self.entries.push(Entry { key, slice, cut: None });
     }
 
-    #[inline]
+    /// Takes out the span's innermost entry, and gives it to `end`, which must end its slice.
+    /// Returns `None` if this thread has not entered the span.
+    #[inline(always)]
+    pub fn exit<R>(&mut self, key: SpanKey, end: impl FnOnce(Slice) -> R) -> Option<R> {
+        let slice = match self.entries.pop_if(|entry| entry.is_open(key)) {
+            Some(entry) => entry.slice,
+            None => self.take_from_below(key)?,
+        };
+        let result = end(slice);
+        self.end_cut_slices();
+        Some(result)
+    }
+
+    #[cold]
+    fn take_from_below(&mut self, key: SpanKey) -> Option<Slice> {
+        let index = self.entries.iter().rposition(|entry| entry.is_open(key))?;
+        Some(self.entries.remove(index).slice)
+    }
+
+    pub fn find(&self, key: SpanKey) -> Option<Slice> {
+        self.entries.iter().rfind(|entry| entry.is_open(key)).map(|entry| entry.slice)
+    }
+
+    /// Whether `cut_closed` is due.
+    #[inline(always)]
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt
+    }
+
+    /// Ends the slices of spans that closed while the layer was out of its subscriber.
+    #[cold]
+    pub fn cut_closed(&mut self, layer: u64, exists: &dyn Fn(u64) -> bool) {
+        self.is_in_doubt = false;
+        for entry in self.entries.iter_mut().filter(|entry| entry.key.layer == layer) {
+            if entry.cut.is_none() && !exists(entry.key.span) {
+                entry.cut = Some((Cut::ExitMissed, clock::ticks()));
+            }
+        }
+        self.tidy();
+    }
+
+    #[inline(always)]
     fn catch_up(&mut self) {
         if self.posted_seen != POSTED_EVER.load(Relaxed) {
             self.collect_posted();
@@ -117,39 +171,63 @@ impl Stack {
 
     #[cold]
     fn collect_posted(&mut self) {
-        // Not `lock`: a forked child may have inherited it held. The next call tries again.
-        let Some(mut posted) = POSTED.try_lock() else { return };
-        self.posted_seen = POSTED_EVER.load(Relaxed);
-        posted.retain(|&(span, ticks)| {
-            self.position(span).map(|index| self.entries[index].exited = Some(ticks)).is_none()
-        });
+        let mut posted = POSTED.lock();
+        // An older post was not about any entry here, though a new entry may match it.
+        let seen = std::mem::replace(&mut self.posted_seen, POSTED_EVER.load(Relaxed));
+        self.is_in_doubt |= posted.latest_doubt > seen;
+        posted.ends.retain(|end| end.number <= seen || !self.apply(end));
         drop(posted);
-        self.entries.retain(|entry| entry.exited.is_none() || entry.scope.is_recorded());
-        self.end_exited();
+        self.tidy();
     }
 
-    /// Ends exited slices only from the top, because an end would cut the slices above it.
-    #[inline]
-    fn end_exited(&mut self) {
-        while let Some(&Entry { scope, exited: Some(ticks), .. }) = self.entries.last() {
-            self.entries.pop();
-            end_elsewhere(scope, ticks);
+    /// Marks the entries that `end` is about. Returns whether it was for this thread alone.
+    fn apply(&mut self, end: &End) -> bool {
+        let mut open =
+            self.entries.iter_mut().filter(|it| it.key.layer == end.layer && it.cut.is_none());
+        let Some(span) = end.span else {
+            open.for_each(|entry| entry.cut = Some((Cut::LayerRemoved, end.ticks)));
+            return false;
+        };
+        let entry = open.rfind(|entry| entry.key.span == span);
+        entry.map(|entry| entry.cut = Some((Cut::GuardMoved, end.ticks))).is_some()
+    }
+
+    fn tidy(&mut self) {
+        self.entries.retain(|entry| entry.cut.is_none() || entry.slice.scope.is_recorded());
+        self.end_cut_slices();
+    }
+
+    /// Ends them only from the top, because an end would cut the slices above it.
+    #[inline(always)]
+    fn end_cut_slices(&mut self) {
+        if self.entries.last().is_some_and(|entry| entry.cut.is_some()) {
+            self.end_some_cut_slices();
         }
     }
 
     #[cold]
+    fn end_some_cut_slices(&mut self) {
+        while let Some(&Entry { slice, cut: Some((cut, ticks)), .. }) = self.entries.last() {
+            self.entries.pop();
+            writer::scope_arguments(slice.scope, slice.site.map(|site| site.note(cut)));
+            writer::end_scope(slice.scope, ticks);
+        }
+    }
+
+    /// The stack must not be empty.
+    #[cold]
     fn forget_one(&mut self) {
-        let unrecorded = self.entries.iter().position(|entry| !entry.scope.is_recorded());
+        let unrecorded = self.entries.iter().position(|entry| !entry.slice.scope.is_recorded());
         let entry = self.entries.remove(unrecorded.unwrap_or(0));
-        writer::end_scope(entry.scope, clock::ticks());
+        writer::end_scope(entry.slice.scope, clock::ticks());
     }
 }
 
-#[cold]
-fn end_elsewhere(scope: OpenScope, ticks: u64) {
-    let note = "its guard was dropped on another thread; use Instrument::instrument across .await";
-    writer::scope_arguments(scope, (text(Tag::Key, "cut"), text(Tag::Text, note)));
-    writer::end_scope(scope, ticks);
+impl Entry {
+    #[inline(always)]
+    fn is_open(&self, key: SpanKey) -> bool {
+        self.key == key && self.cut.is_none()
+    }
 }
 
 impl Drop for Stack {

@@ -1,4 +1,4 @@
-//! Copies the values of a span or an event. This runs the user's `Debug` impls, so it is done
+//! Copies the values of a `tracing` span or an event. This runs the user's `Debug` impls, so it is done
 //! before anything is locked or borrowed.
 
 use std::error::Error;
@@ -29,7 +29,7 @@ pub(super) trait Keep {
     }
 }
 
-/// The values that a span or an event is made with.
+/// The values that a `tracing` span or an event is made with.
 pub(super) struct Initial {
     pub values: Held,
     /// Whether `values` has a `Name` field, from the site's title field.

@@ -1,25 +1,38 @@
 //! What the layer does at each of the subscriber's calls.
 
+use std::num::NonZeroU64;
+
 use tracing_core::span::{Attributes, Id, Record};
-use tracing_core::{Event, Subscriber};
+use tracing_core::{Event, LevelFilter, Subscriber};
 use tracing_log::NormalizeEvent;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
+use super::entered::{self, Slice, Stack};
 use super::fields::{Initial, Typed, Update};
 use super::site::Site;
-use super::span::{SpanState, arrow};
-use super::{Bars, Layer, entered};
-use crate::Flow;
-use crate::record::layout::{Kind, OpenScope, flag};
+use super::span::SpanState;
+use super::{Bars, Layer};
+use crate::record::layout::{Kind, flag};
 use crate::record::{clock, registry, writer};
 
-/// A subscriber that knows each span's metadata and parent.
+/// A subscriber that knows each `tracing` span's metadata and parent.
 trait Registry: Subscriber + for<'a> LookupSpan<'a> {}
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Registry for S {}
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
+    fn on_layer(&mut self, _: &mut S) {
+        self.spans.note_installed();
+    }
+
+    /// This is the one call that tells a layer that `reload` has put it in, or back in.
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        self.spans.note_installed();
+        entered::post_doubt();
+        None
+    }
+
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let site = Site::of(attributes.metadata());
         let is_on = site.named.enabled().is_some();
@@ -27,12 +40,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         if !is_on && site.title.is_none() {
             return;
         }
+        let span = id.into_u64();
         if site.fields == 0 {
-            self.spans.lock(id).insert(id, || SpanState::without_fields(site));
+            self.spans.lock(span).insert(span, || SpanState::without_fields(site));
         } else {
             let mut initial = Initial::new(site, !is_on);
             attributes.record(&mut Typed(&mut initial));
-            self.spans.lock(id).insert(id, || SpanState::new(site, initial));
+            self.spans.lock(span).insert(span, || SpanState::new(site, initial));
         }
         if is_on && self.bars == Bars::All {
             self.begin_nested_bar(id, &context);
@@ -43,7 +57,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         let Some(site) = site_if_on(id, &context) else { return };
         let mut update = Update::new(site);
         values.record(&mut Typed(&mut update));
-        let open_slice = entered::open_slice(id);
+        let open_slice = self.open_slice(id);
         self.with_state(id, &context, |state| state.record(update, open_slice));
     }
 
@@ -51,49 +65,52 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         if [cause, effect].iter().any(|id| site_if_on(id, &context).is_none()) {
             return;
         }
-        let flow = Flow::new();
-        let attach = |id, otherwise: fn(&mut SpanState, Flow)| match entered::open_slice(id) {
-            Some(scope) => writer::scope_arguments(scope, arrow(flow)),
-            None => _ = self.with_state(id, &context, |state| otherwise(state, flow)),
-        };
-        attach(cause, SpanState::start_arrow);
-        attach(effect, SpanState::await_arrow);
+        let (in_cause, in_effect) = (self.open_slice(cause), self.open_slice(effect));
+        let started = self.with_state(cause, &context, |state| state.start_arrow(in_cause));
+        if let Some((arrow, start)) = started {
+            self.with_state(effect, &context, |state| state.end_arrow(arrow, start, in_effect));
+        }
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        let (mut scope, mut needs_bar) = (OpenScope::NONE, false);
-        if registry::is_active() {
-            let can_end_it = entered::catch_up();
-            self.with_state(id, &context, |state| {
-                if !can_end_it {
-                    state.site.named.enabled().inspect(|ticket| writer::count_lost_event(*ticket));
-                } else if state.site.changes_threads() {
-                    // Its slice would stay open on this thread, with other tasks' slices inside.
-                    state.begin_bar(None, None);
-                } else {
-                    needs_bar = state.site.may_be_future && state.was_entered_without_bar();
-                    scope = state.enter();
-                }
-            });
-        }
-        // Also without a slice, or the exit would look like one on another thread.
-        entered::push(id, scope);
-        if needs_bar && self.bars != Bars::OnlyIfNeeded {
-            self.begin_nested_bar(id, &context);
+        match entered::with_stack(|stack| self.enter(stack, id, &context)) {
+            Some(true) => self.begin_nested_bar(id, &context),
+            Some(false) => {}
+            // This thread could not end a slice.
+            None => {
+                let ticket = site_if_on(id, &context).and_then(|site| site.named.enabled());
+                ticket.into_iter().for_each(writer::count_lost_event);
+            }
         }
     }
 
-    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
-        if !entered::exit(id) {
-            self.exit_elsewhere(id, &context);
+    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+        let span = id.into_u64();
+        let end = |Slice { scope, site, .. }| {
+            let Some(site) = site else { return };
+            let ticks = clock::ticks();
+            writer::end_scope(scope, ticks);
+            if site.has_bars() {
+                self.note_exit(span, ticks);
+            }
+        };
+        match entered::with_stack(|stack| stack.exit(self.spans.key(span), end)) {
+            Some(Some(())) => {}
+            Some(None) => self.exit_elsewhere(span),
+            None => self.note_exit(span, clock::ticks()),
         }
     }
 
     fn on_close(&self, id: Id, _: Context<'_, S>) {
-        self.spans.lock(&id).remove(&id);
+        let mut shard = self.spans.lock(id.into_u64());
+        let Some(state) = shard.get(id.into_u64()) else { return };
+        if !state.is_plain() {
+            self.close(state);
+        }
+        shard.remove(id.into_u64());
     }
 
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         if !registry::is_active() {
             return;
         }
@@ -105,7 +122,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         let mut initial = Initial::new(site, false);
         event.record(&mut Typed(&mut initial));
         if let Some(ticket) = site.callsite(initial.has_title).enabled() {
-            entered::catch_up();
+            entered::with_stack(|stack| self.settle_doubt(stack, &context));
             let fields = (site.level(), &initial.values);
             writer::event(ticket, Kind::Instant, flag::LOCATED, clock::ticks, fields);
         }
@@ -113,8 +130,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
 }
 
 impl Layer {
-    /// Calls `work` with the span's state. A span that was made while its category was off gets
-    /// one here, without its fields, once the category is on.
+    /// Calls `work` with a `tracing` span's state. One that was made while its category was off
+    /// gets it here, without its fields, once the category is on.
     #[inline(always)]
     fn with_state<R>(
         &self,
@@ -122,15 +139,61 @@ impl Layer {
         context: &Context<'_, impl Registry>,
         work: impl FnOnce(&mut SpanState) -> R,
     ) -> Option<R> {
-        let mut shard = self.spans.lock(id);
-        let state = match shard.get(id) {
+        let mut shard = self.spans.lock(id.into_u64());
+        let state = match shard.get(id.into_u64()) {
             Some(state) => state,
             None => {
                 let site = site_if_on(id, context)?;
-                shard.insert(id, || SpanState::without_fields(site))
+                shard.insert(id.into_u64(), || SpanState::without_fields(site))
             }
         };
         Some(work(state))
+    }
+
+    fn open_slice(&self, id: &Id) -> Option<Slice> {
+        entered::open_slice(self.spans.key(id.into_u64()))
+    }
+
+    #[inline(always)]
+    fn settle_doubt(&self, stack: &mut Stack, context: &Context<'_, impl Registry>) {
+        if stack.is_in_doubt() {
+            let exists = |span| {
+                NonZeroU64::new(span).is_some_and(|it| context.exists(&Id::from_non_zero_u64(it)))
+            };
+            stack.cut_closed(self.spans.layer(), &exists);
+        }
+    }
+
+    /// Begins a slice, and returns whether the span's bar is due.
+    #[inline(always)]
+    fn enter(&self, stack: &mut Stack, id: &Id, context: &Context<'_, impl Registry>) -> bool {
+        let (mut slice, mut needs_bar) = (Slice::NONE, false);
+        if registry::is_active() {
+            self.settle_doubt(stack, context);
+            self.with_state(
+                id,
+                context,
+                #[inline(always)]
+                |state| {
+                    if state.site.changes_threads() {
+                        // Its slice would stay open on this thread, with other tasks' slices inside.
+                        state.begin_bar(None, None);
+                        slice.site = Some(state.site);
+                        return;
+                    }
+                    needs_bar = state.was_entered()
+                        && (state
+                            .leave_parent(|parent| stack.find(self.spans.key(parent)).is_some())
+                            || self.bars != Bars::OnlyIfNeeded
+                                && state.site.may_be_future
+                                && state.was_entered_without_bar());
+                    slice = state.enter();
+                },
+            );
+        }
+        // Also without a slice, or the exit would look like one on another thread.
+        stack.push(self.spans.key(id.into_u64()), slice);
+        needs_bar
     }
 
     /// Begins the span's bar, in its parent's if the parent is entered here: it then awaits the
@@ -138,21 +201,46 @@ impl Layer {
     #[inline(never)]
     fn begin_nested_bar(&self, id: &Id, context: &Context<'_, impl Registry>) {
         let parent = context.span(id).and_then(|span| Some(span.parent()?.id()));
-        let parent = parent.filter(|parent| entered::open_slice(parent).is_some());
-        let bar = parent.and_then(|parent| self.spans.lock(&parent).get(&parent)?.bar());
-        self.with_state(id, context, |state| state.begin_bar(bar, None));
+        let parent = parent.filter(|parent| self.open_slice(parent).is_some());
+        let parent = parent
+            .map(|parent| parent.into_u64())
+            .and_then(|parent| Some((parent, self.spans.lock(parent).get(parent)?.bar()?.clone())));
+        self.with_state(id, context, |state| state.begin_bar(parent, None));
+    }
+
+    #[inline(never)]
+    fn note_exit(&self, span: u64, ticks: u64) {
+        if let Some(state) = self.spans.lock(span).get(span) {
+            state.note_exit(ticks);
+        }
     }
 
     /// Deals with a guard that was held across `.await`, and has moved here with its task.
     #[cold]
-    fn exit_elsewhere(&self, id: &Id, context: &Context<'_, impl Registry>) {
-        entered::post_exit(id);
-        self.with_state(id, context, |state| {
+    fn exit_elsewhere(&self, span: u64) {
+        entered::post_end(self.spans.layer(), Some(span));
+        // Otherwise the span may just have been entered before the layer was added.
+        if let Some(state) = self.spans.lock(span).get(span).filter(|state| state.was_entered()) {
             state.site.note_change_of_threads();
             if state.was_entered_without_bar() {
                 state.begin_bar(None, None);
             }
-        });
+            state.note_exit(clock::ticks());
+        }
+    }
+
+    #[inline(never)]
+    fn close(&self, state: &mut SpanState) {
+        // No exit tells when such a span is done with, as a future's last one does.
+        if self.bars == Bars::All && !state.is_reentered() {
+            let is_entered =
+                |parent| entered::with_stack(|stack| stack.find(self.spans.key(parent)));
+            if state.leave_parent(|parent| is_entered(parent).flatten().is_some()) {
+                state.begin_bar(None, None);
+            }
+            state.note_exit(clock::ticks());
+        }
+        state.close();
     }
 }
 

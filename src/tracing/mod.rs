@@ -21,34 +21,65 @@
 //!
 //! The layer belongs to no session. It records into whichever one is running, on the same tracks
 //! as solco's own macros, and never hides anything from other layers.
+#![deny(
+    clippy::indexing_slicing,
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unreachable,
+    clippy::string_slice
+)]
 
+mod arrow;
 mod bar;
 mod entered;
 mod fields;
 mod hooks;
 mod site;
 mod span;
+mod sync;
 mod table;
 mod title;
 
 use std::fmt;
+use std::sync::Arc;
 
 /// A layer with the default settings.
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// tracing_subscriber::registry().with(solco::tracing::layer()).init();
+/// ```
 pub fn layer() -> Layer {
     Layer::default()
 }
 
 /// What [`layer`] gives: a [`tracing_subscriber::Layer`] for any subscriber that is built on a
 /// [`Registry`](tracing_subscriber::Registry).
-#[derive(Default)]
+///
+/// ```
+/// use tracing_subscriber::filter::LevelFilter;
+/// use tracing_subscriber::prelude::*;
+///
+/// // The trace leaves out `DEBUG` and `TRACE`, and other layers still get them.
+/// let layer = solco::tracing::Layer::default().with_filter(LevelFilter::INFO);
+/// tracing_subscriber::registry().with(layer).init();
+/// ```
 #[must_use = "a layer records nothing until it is added to a subscriber"]
 pub struct Layer {
     bars: Bars,
-    spans: table::SpanTable,
+    spans: Arc<table::SpanTable>,
+}
+
+impl Default for Layer {
+    fn default() -> Self {
+        Self { bars: Bars::default(), spans: table::SpanTable::new() }
+    }
 }
 
 impl Layer {
-    /// Chooses the spans that get a bar.
+    /// Chooses the `tracing` spans that get a bar.
     ///
     /// ```
     /// use solco::tracing::{Bars, layer};
@@ -67,7 +98,19 @@ impl fmt::Debug for Layer {
     }
 }
 
-/// Which spans get a bar: a slice, tied to no thread, that lasts until the span closes.
+/// Which `tracing` spans get a bar: a slice, tied to no thread, that lasts until the span's last
+/// exit.
+///
+/// ```
+/// use solco::tracing::{Bars, layer};
+/// use tracing_subscriber::prelude::*;
+///
+/// tracing_subscriber::registry().with(layer().bars(Bars::All)).init();
+///
+/// // It is never entered, and still shows how long the connection was open.
+/// let connection = tracing::info_span!("connection", peer = "10.0.0.7");
+/// drop(connection);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Bars {
@@ -77,7 +120,8 @@ pub enum Bars {
     #[default]
     Reentered,
     /// Every span, from its creation. This also shows spans that are never entered, and futures
-    /// that hang after their first poll.
+    /// that hang after their first poll. The bar of a span that is entered at most once lasts until
+    /// the span closes, which waits for its children.
     All,
     /// Only spans with something that no slice on a thread can show: a value that is recorded
     /// after the last exit, an arrow that starts between entries, or a guard that changes threads.

@@ -1,12 +1,12 @@
 //! solco's callsites for `tracing`'s. Each is made on first use and kept for good.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use tracing_core::{Level, Metadata};
 
+use super::sync::OnceRef;
 use super::title::TitleField;
 use crate::record::field::{Text, text};
 use crate::record::layout::Tag;
@@ -15,18 +15,31 @@ use crate::record::{self, Callsite};
 /// A `log` record's target can be made at run time, so their callsites need a bound.
 const MAX_LOG_SITES: usize = 8192;
 
+/// Why a slice or a bar ends otherwise than its `tracing` span does.
+#[derive(Clone, Copy)]
+pub(super) enum Cut {
+    GuardMoved,
+    LeftParent,
+    LayerRemoved,
+    ExitMissed,
+}
+
 pub(super) struct Site {
-    /// Its keys are `level`, then `span_id` for a span, then the fields.
+    /// Its keys are `level`, then `span_id` for a `tracing` span, then the fields.
     pub named: Callsite,
     /// The same without a name, for records that bring their own.
     pub unnamed: Callsite,
     pub title: Option<TitleField>,
     /// How many of the callsite's fields are arguments. The rest are `tracing-log`'s own.
     pub fields: usize,
-    /// Whether a second entry suggests a future. bevy enters the same spans in every frame.
+    /// Whether a second entry suggests a future. bevy enters the same ones in every frame.
     pub may_be_future: bool,
     level: Level,
-    /// Whether a span from here has been exited on another thread than it was entered on.
+    level_text: &'static str,
+    cut_key: &'static str,
+    /// Whether exits are worth timing, because a `tracing` span from here has or may get a bar.
+    has_bars: AtomicBool,
+    /// Whether one has been exited on another thread than it was entered on.
     changes_threads: AtomicBool,
     origin: record::Metadata,
 }
@@ -34,9 +47,12 @@ pub(super) struct Site {
 impl Site {
     /// `origin` has the category and the source location, and `metadata` the rest.
     fn new(metadata: &Metadata<'_>, fields: usize, origin: record::Metadata) -> Self {
-        let own_keys = ["level"].into_iter().chain(metadata.is_span().then_some("span_id"));
-        let keys = metadata.fields().iter().take(fields).map(|field| field.name());
-        let keys = own_keys.chain(keys).collect::<Vec<_>>().leak();
+        let keys = || metadata.fields().iter().take(fields).map(|field| field.name());
+        // The viewer keeps one value for a key, and a field has the better claim to its name.
+        let own = |key, moved| if keys().any(|it| it == key) { moved } else { key };
+        let (level, cut_key) = (own("level", "solco.level"), own("cut", "solco.cut"));
+        let span_id = metadata.is_span().then(|| own("span_id", "solco.span_id"));
+        let keys = [level].into_iter().chain(span_id).chain(keys()).collect::<Vec<_>>().leak();
         Self {
             named: Callsite::new(record::Metadata { keys, name: metadata.name(), ..origin }),
             unnamed: Callsite::new(record::Metadata { keys, ..origin }),
@@ -44,6 +60,9 @@ impl Site {
             fields,
             may_be_future: !metadata.target().starts_with("bevy_ecs"),
             level: *metadata.level(),
+            level_text: metadata.level().as_str(),
+            cut_key,
+            has_bars: AtomicBool::new(false),
             changes_threads: AtomicBool::new(false),
             origin,
         }
@@ -53,10 +72,18 @@ impl Site {
     pub fn of(metadata: &'static Metadata<'static>) -> &'static Self {
         static SITES: Sites = Sites::new();
         let address = std::ptr::from_ref(metadata).addr() as u64;
-        SITES.find(address, |_| true).unwrap_or_else(|end| {
-            let site = Self::new(metadata, metadata.fields().len(), origin(metadata, |text| text));
-            add(end, address, site, |_| true)
-        })
+        SITES.find(address, |_| true).unwrap_or_else(|end| Self::add_for(metadata, address, end))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_for(
+        metadata: &'static Metadata<'static>,
+        key: u64,
+        end: &'static Link,
+    ) -> &'static Self {
+        let site = Self::new(metadata, metadata.fields().len(), origin(metadata, |text| text));
+        add(end, key, site, |_| true)
     }
 
     /// The site of a `log` record, whose metadata lasts only as long as the record. `None` once
@@ -85,7 +112,33 @@ impl Site {
 
     #[inline]
     pub fn level(&self) -> Text<'static> {
-        text(Tag::Text, self.level.as_str())
+        text(Tag::Text, self.level_text)
+    }
+
+    /// The argument that explains a cut.
+    pub fn note(&self, cut: Cut) -> (Text<'static>, Text<'static>) {
+        let note = match cut {
+            Cut::GuardMoved => {
+                "its guard was dropped on another thread; use Instrument::instrument across .await"
+            }
+            Cut::LeftParent => "it went on outside its parent; its whole bar has the same span_id",
+            Cut::LayerRemoved => "the layer was removed from the subscriber",
+            Cut::ExitMissed => "it ended earlier, while the layer was out of the subscriber",
+        };
+        (text(Tag::Key, self.cut_key), text(Tag::Text, note))
+    }
+
+    #[inline]
+    pub fn has_bars(&self) -> bool {
+        self.has_bars.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn note_bar(&self) {
+        // A store each time would take the cache line from other threads.
+        if !self.has_bars() {
+            self.has_bars.store(true, Relaxed);
+        }
     }
 
     #[inline]
@@ -113,7 +166,7 @@ const BUCKET_BITS: u32 = 10;
 
 /// A table that only grows, so that looking up takes no lock and writes nothing.
 struct Sites([Link; 1 << BUCKET_BITS]);
-type Link = OnceLock<Box<Node>>;
+type Link = OnceRef<Node>;
 
 struct Node {
     key: u64,
@@ -123,7 +176,7 @@ struct Node {
 
 impl Sites {
     const fn new() -> Self {
-        Self([const { OnceLock::new() }; 1 << BUCKET_BITS])
+        Self([const { OnceRef::new() }; 1 << BUCKET_BITS])
     }
 
     /// The site with this key that `is_same`, or else the end of the list that it belongs in.
@@ -134,7 +187,8 @@ impl Sites {
         is_same: impl Fn(&Site) -> bool,
     ) -> Result<&'static Site, &'static Link> {
         let bucket = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKET_BITS);
-        let mut link = &self.0[bucket as usize];
+        let [first, ..] = &self.0;
+        let mut link = self.0.get(bucket as usize).unwrap_or(first);
         while let Some(node) = link.get() {
             if node.key == key && is_same(&node.site) {
                 return Ok(&node.site);
@@ -153,10 +207,10 @@ fn add(
     site: Site,
     is_same: impl Fn(&Site) -> bool,
 ) -> &'static Site {
-    let mut new = Some(Box::new(Node { key, site, next: OnceLock::new() }));
+    // Leaked even by the loser of a race, as its keys are.
+    let new = &*Box::leak(Box::new(Node { key, site, next: OnceRef::new() }));
     loop {
-        new = new.and_then(|node| link.set(node).err());
-        let node = link.wait();
+        let node = link.get_or_set(new);
         if node.key == key && is_same(&node.site) {
             return &node.site;
         }

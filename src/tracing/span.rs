@@ -1,14 +1,16 @@
-//! What the layer keeps with a span. It is dropped when the span closes.
+//! What the layer keeps with a `tracing` span, until that closes.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
+use super::arrow::{Arrow, Waiting};
 use super::bar::Bar;
+use super::entered::Slice;
 use super::fields::{Initial, Late, Update};
-use super::site::Site;
-use crate::Flow;
+use super::site::{Cut, Site};
+use crate::event::span::ticks_after;
 use crate::record::field::{Fields, Number, number};
-use crate::record::layout::{Group, OpenScope, Tag, flag};
+use crate::record::layout::{Group, Kind, OpenScope, Tag, flag};
 use crate::record::scratch::Held;
 use crate::record::{Ticket, clock, ids, writer};
 
@@ -21,6 +23,7 @@ pub(super) struct SpanState {
     /// The session that `first_entry`, `has_begun_bar` and the bar are about.
     generation: u32,
     first_entry: Option<NonZeroU64>,
+    is_reentered: bool,
     /// Set even if the begin is lost, so that the loss counts once.
     has_begun_bar: bool,
     extras: Option<Box<Extras>>,
@@ -33,15 +36,16 @@ struct Extras {
     late: Late,
     /// Whether `late` has a value that no slice has shown.
     has_unshown_values: bool,
-    /// Arrows that wait for the next slice.
-    arrows: Held,
-    bar: Option<Arc<Bar>>,
-}
-
-/// Neither end is the terminating one: the viewer ignores that if it sorts first, as it does when
-/// the arrow starts on the end of a slice.
-pub(super) fn arrow(flow: Flow) -> Number {
-    number(Tag::Flow, flow.id())
+    /// Arrows that end, and arrows that start, at the next slice.
+    heads: Waiting,
+    tails: Waiting,
+    bar: Option<Bar>,
+    /// Arrows that start at the bar, and are written with its end.
+    bar_tails: Held,
+    /// The start of a bar that was cut, and so of the one that replaces it.
+    cut_bar_start: Option<u64>,
+    /// Where the bar ends. The close comes too late: it waits for the span's children to close.
+    last_use: u64,
 }
 
 impl SpanState {
@@ -54,6 +58,7 @@ impl SpanState {
             has_title,
             generation: 0,
             first_entry: None,
+            is_reentered: false,
             has_begun_bar: false,
             extras: None,
         }
@@ -64,10 +69,20 @@ impl SpanState {
         Self::new(site, Initial::new(site, false))
     }
 
+    #[inline]
     fn extras(&mut self) -> &mut Extras {
         self.extras.get_or_insert_with(|| {
-            let (title, arrows, late) = (Held::new(), Held::new(), Late::default());
-            Box::new(Extras { title, late, has_unshown_values: false, arrows, bar: None })
+            Box::new(Extras {
+                title: Held::new(),
+                late: Late::default(),
+                has_unshown_values: false,
+                heads: Waiting::default(),
+                tails: Waiting::default(),
+                bar: None,
+                bar_tails: Held::new(),
+                cut_bar_start: None,
+                last_use: 0,
+            })
         })
     }
 
@@ -77,9 +92,9 @@ impl SpanState {
         let ticket = self.site.callsite(self.has_title).enabled()?;
         if self.generation != ticket.generation() {
             self.generation = ticket.generation();
-            (self.first_entry, self.has_begun_bar) = (None, false);
+            (self.first_entry, self.is_reentered, self.has_begun_bar) = (None, false, false);
             if let Some(extras) = &mut self.extras {
-                extras.bar = None;
+                extras.forget_session();
             }
         }
         Some(ticket)
@@ -102,96 +117,209 @@ impl SpanState {
         self.ticket().is_some() && self.first_entry.is_some() && !self.has_begun_bar
     }
 
-    pub fn bar(&self) -> Option<Arc<Bar>> {
-        self.extras.as_ref()?.bar.clone()
+    /// Whether this layer has recorded an entry of the span.
+    pub fn was_entered(&self) -> bool {
+        self.first_entry.is_some() || self.has_begun_bar
+    }
+
+    /// Whether `close` has nothing to do.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.extras.is_none()
+    }
+
+    pub fn is_reentered(&self) -> bool {
+        self.is_reentered
+    }
+
+    #[inline]
+    pub fn bar(&self) -> Option<&Bar> {
+        self.extras.as_ref()?.bar.as_ref()
     }
 
     /// Begins a slice on this thread.
     #[inline(always)]
-    pub fn enter(&mut self) -> OpenScope {
-        let Some(ticket) = self.ticket() else { return OpenScope::NONE };
-        let (scope, ticks) = match self.extras {
-            None => writer::begin_scope(ticket, flag::LOCATED, self.first_fields()),
-            Some(_) => self.begin_with_extras(ticket),
+    pub fn enter(&mut self) -> Slice {
+        let site = Some(self.site);
+        let Some(ticket) = self.ticket() else { return Slice { site, ..Slice::NONE } };
+        let (scope, start) = match self.extras.as_deref() {
+            Some(extras) if extras.add_to_slices() => self.begin_with_extras(ticket),
+            _ => writer::begin_scope(ticket, flag::LOCATED, self.first_fields()),
         };
-        // The ticks are 0 if the slice was lost.
-        self.first_entry = self.first_entry.or(NonZeroU64::new(ticks));
-        scope
+        match self.first_entry {
+            // The start is 0 if the slice was lost.
+            None => self.first_entry = NonZeroU64::new(start),
+            Some(_) => self.is_reentered = true,
+        }
+        Slice { scope, start, site }
     }
 
     #[inline(never)]
     fn begin_with_extras(&mut self, ticket: Ticket) -> (OpenScope, u64) {
-        let arrows = self.extras.as_ref().map(|extras| &extras.arrows);
-        let begun = writer::begin_scope(ticket, flag::LOCATED, (self.all_fields(), arrows));
-        if let Some(extras) = self.extras.as_mut().filter(|_| begun.0.is_recorded()) {
-            (extras.arrows, extras.has_unshown_values) = (Held::new(), false);
+        let heads = self.extras().heads.draw_tails();
+        let (scope, start) = writer::begin_scope(ticket, flag::LOCATED, (self.all_fields(), heads));
+        if scope.is_recorded() {
+            let extras = self.extras();
+            (extras.heads, extras.has_unshown_values) = (Waiting::default(), false);
+            extras.tails.take_tails().for_each(|tail| writer::scope_arguments(scope, tail));
         }
-        begun
+        (scope, start)
     }
 
-    /// Begins the bar, at the first entry or else now, unless it has begun.
-    pub fn begin_bar(&mut self, parent: Option<Arc<Bar>>, arrow: Option<Number>) {
+    /// Makes the bar, if there is one, last until `ticks`.
+    #[inline]
+    pub fn note_exit(&mut self, ticks: u64) {
+        if let Some(extras) = &mut self.extras {
+            extras.last_use = extras.last_use.max(ticks);
+        }
+    }
+
+    /// Makes a bar that has yet to begin last until now.
+    fn note_use(&mut self) {
+        if !self.has_begun_bar {
+            self.site.note_bar();
+            self.extras().last_use = clock::ticks();
+        }
+    }
+
+    /// Begins the bar, at the first entry or else now, unless it has begun. It may nest in the bar
+    /// of the span `parent`.
+    pub fn begin_bar(&mut self, parent: Option<(u64, Bar)>, tail: Option<Number>) {
         let (Some(ticket), Some(named)) = (self.ticket(), self.site.named.enabled()) else {
             return;
         };
         if !std::mem::replace(&mut self.has_begun_bar, true) {
-            let group = Group::new(named.callsite(), Group::SHARED_LANE);
-            let start = self.first_entry.map_or_else(clock::ticks, NonZeroU64::get);
-            self.extras().bar =
-                Bar::begin(ticket, group, parent, start, (self.all_fields(), arrow));
+            self.site.note_bar();
+            let origin = (self.site, ticket, Group::new(named.callsite(), Group::SHARED_LANE));
+            let start = self.extras().cut_bar_start.or(self.first_entry.map(NonZeroU64::get));
+            let start = start.unwrap_or_else(clock::ticks);
+            self.extras().bar = Bar::begin(origin, parent, start, (self.all_fields(), tail));
         }
     }
 
-    /// Keeps values for later slices and for the bar's end, and adds them to `open_slice`.
-    pub fn record(&mut self, update: Update, open_slice: Option<OpenScope>) {
-        self.has_title |= !update.title.is_empty();
-        let extras = self.extras();
-        match open_slice {
-            Some(scope) => update.values.each().for_each(|it| writer::scope_arguments(scope, it)),
-            None => extras.has_unshown_values = true,
+    /// Cuts a nested bar whose span goes on without its parent, since the parent's bar could not
+    /// end before it. Returns whether the bar must begin again, from its first start.
+    #[inline]
+    pub fn leave_parent(&mut self, is_in_parent: impl FnOnce(u64) -> bool) -> bool {
+        let Some(bar @ &Bar { nested_in: Some(parent), .. }) = self.bar() else { return false };
+        let must_leave = !is_in_parent(parent) || bar.was_cut();
+        if must_leave {
+            self.cut_bar();
         }
+        must_leave
+    }
+
+    #[cold]
+    fn cut_bar(&mut self) {
+        let note = self.site.note(Cut::LeftParent);
+        self.has_begun_bar = false;
+        let extras = self.extras();
+        if let Some(bar) = extras.bar.take() {
+            extras.cut_bar_start = Some(bar.start);
+            bar.end(extras.last_use, &note);
+        }
+    }
+
+    /// `slice`, unless it belongs to an earlier session.
+    fn current(&mut self, slice: Option<Slice>) -> Option<Slice> {
+        let ticket = self.ticket()?;
+        slice.filter(|slice| slice.scope.generation() == ticket.generation())
+    }
+
+    /// Keeps values for later slices and for the bar's end, and adds them to `open_slice`.
+    pub fn record(&mut self, update: Update, open_slice: Option<Slice>) {
+        self.has_title |= !update.title.is_empty();
+        if let Some(Slice { scope, .. }) = self.current(open_slice) {
+            update.values.each().for_each(|value| writer::scope_arguments(scope, value));
+        } else {
+            self.note_use();
+            self.extras().has_unshown_values = true;
+        }
+        let extras = self.extras();
         extras.late.update(update.values);
         if !update.title.is_empty() {
             extras.title = update.title;
         }
     }
 
-    /// Starts an arrow at a span that is not entered on this thread.
-    pub fn start_arrow(&mut self, flow: Flow) {
+    /// Starts an arrow at `open_slice`, or else at the bar, or else at the next slice. Also returns
+    /// when that began, if it has.
+    pub fn start_arrow(&mut self, open_slice: Option<Slice>) -> (Arc<Arrow>, Option<u64>) {
+        let arrow = Arrow::new(self.site, self.id);
+        if let Some(slice) = self.current(open_slice) {
+            writer::scope_arguments(slice.scope, arrow.take_tail());
+            return (arrow, Some(slice.start));
+        }
         if self.was_entered_without_bar() {
-            self.begin_bar(None, Some(arrow(flow)));
-        } else if let Some(bar) = self.bar() {
-            bar.add_to_end(arrow(flow));
+            self.note_use();
+            self.begin_bar(None, arrow.take_tail());
+        } else if self.bar().is_some() {
+            self.extras().bar_tails.push(arrow.take_tail());
         } else {
-            self.await_arrow(flow);
+            self.extras().tails.push(Arc::clone(&arrow));
+        }
+        (arrow, self.bar().map(|bar| bar.start))
+    }
+
+    /// Ends an arrow from a slice that began at `cause_start`: in the `open` slice, or else at
+    /// the next slice.
+    pub fn end_arrow(&mut self, arrow: Arc<Arrow>, cause_start: Option<u64>, open: Option<Slice>) {
+        match (self.current(open), cause_start) {
+            (Some(slice), Some(cause)) if slice.start >= cause + clock::TICKS_APART => {
+                writer::scope_arguments(slice.scope, arrow.end());
+            }
+            (Some(_), _) => {
+                arrow.ensure_tail();
+                self.write_instant(ticks_after(cause_start.unwrap_or(0)), arrow.end());
+            }
+            (None, _) => self.extras().heads.push(arrow),
         }
     }
 
-    /// Puts one end of an arrow on the next slice.
-    pub fn await_arrow(&mut self, flow: Flow) {
-        self.extras().arrows.push(arrow(flow));
+    fn write_instant(&mut self, ticks: u64, heads: impl Fields) {
+        if let Some(ticket) = self.ticket() {
+            let fields = (self.all_fields(), heads);
+            writer::event(ticket, Kind::Instant, flag::LOCATED, || ticks, fields);
+        }
     }
 
-    /// Gives the bar what no slice will show any more.
-    #[inline(never)]
-    fn close(&mut self) {
-        let extras = self.extras();
-        if (extras.has_unshown_values || !extras.arrows.is_empty())
-            && self.was_entered_without_bar()
+    /// Writes what no slice will show any more, and ends the bar at the span's last use.
+    pub fn close(&mut self) {
+        if !self.extras().heads.is_empty() && self.ticket().is_some() {
+            let heads = self.extras().heads.draw_tails();
+            self.write_instant(clock::ticks(), heads);
+        }
+        if self.leave_parent(|_| true)
+            || self.extras().has_unshown_values && self.was_entered_without_bar()
         {
             self.begin_bar(None, None);
         }
-        if let Extras { bar: Some(bar), late, arrows, .. } = &*self.extras() {
-            bar.add_to_end((late, arrows));
+        let Extras { bar, late, bar_tails, last_use, .. } = self.extras();
+        if let Some(bar) = bar.take() {
+            bar.end(*last_use, (&*late, &*bar_tails));
+        }
+    }
+
+    /// Cuts the bar, because the layer will not see the span close.
+    pub fn abandon(&mut self) {
+        if let Some(Extras { bar, late, bar_tails, .. }) = self.extras.as_deref_mut()
+            && let Some(bar) = bar.take()
+        {
+            bar.end(clock::ticks(), &((&*late, &*bar_tails), self.site.note(Cut::LayerRemoved)));
         }
     }
 }
 
-impl Drop for SpanState {
+impl Extras {
     #[inline]
-    fn drop(&mut self) {
-        if self.extras.is_some() {
-            self.close();
-        }
+    fn add_to_slices(&self) -> bool {
+        // A title is one of the late values.
+        self.late.each().next().is_some() || !self.heads.is_empty() || !self.tails.is_empty()
+    }
+
+    #[cold]
+    fn forget_session(&mut self) {
+        (self.bar, self.cut_bar_start, self.bar_tails) = (None, None, Held::new());
+        (self.heads, self.tails) = Default::default();
     }
 }

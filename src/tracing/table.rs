@@ -1,25 +1,40 @@
-//! The state of each live span, by its id.
+//! The state of each live `tracing` span, by its id.
 //!
 //! The registry's extensions would do this job, but their two lookups, box and hash map cost more
 //! than everything else that the layer does for a span.
 
+use std::cell::Cell;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, MutexGuard};
-use tracing_core::span::Id;
-
+use super::entered::{self, SpanKey};
 use super::span::SpanState;
+use super::sync::{self, Guard, Lock};
+use crate::record::ids;
 
 const SHARD_BITS: u32 = 9;
 /// The registry counts the reuses of a slot in an id's top bits. Without them, a thread's spans
 /// keep to a few shards, which stay in its cache. Only speed depends on this.
 const REUSE_BITS: u32 = 13;
 
-pub(super) struct SpanTable(Box<[Aligned]>);
+thread_local! {
+    /// The table of this thread's newest layer, until that is in a subscriber. A layer that is
+    /// dropped meanwhile is being replaced by it, as in `handle.reload(layer())`.
+    static SUCCESSOR: Cell<Weak<SpanTable>> = const { Cell::new(Weak::new()) };
+}
+
+pub(super) struct SpanTable {
+    /// Marks the layer's entries on each thread's stack. A successor takes it over.
+    layer: AtomicU64,
+    shards: Box<[Aligned]>,
+    /// Stands in for a shard that is out of range, which none is.
+    spare: Aligned,
+}
 
 #[derive(Default)]
 #[repr(align(128))]
-struct Aligned(Mutex<Shard>);
+struct Aligned(Lock<Shard>);
 
 #[derive(Default)]
 pub(super) struct Shard {
@@ -29,49 +44,103 @@ pub(super) struct Shard {
     others: HashMap<u64, SpanState>,
 }
 
-impl Default for SpanTable {
-    fn default() -> Self {
-        Self(std::iter::repeat_with(Aligned::default).take(1 << SHARD_BITS).collect())
+impl SpanTable {
+    pub fn new() -> Arc<Self> {
+        sync::watch_for_forks();
+        let shards = std::iter::repeat_with(Aligned::default).take(1 << SHARD_BITS).collect();
+        let table = Arc::new(Self { layer: ids::next().into(), shards, spare: Aligned::default() });
+        let _ = SUCCESSOR.try_with(|successor| successor.set(Arc::downgrade(&table)));
+        table
+    }
+
+    /// Notes that the layer is in a subscriber.
+    pub fn note_installed(&self) {
+        let _ = SUCCESSOR.try_with(|successor| {
+            let newest = successor.take();
+            if !std::ptr::eq(newest.as_ptr(), self) {
+                successor.set(newest);
+            }
+        });
+    }
+
+    #[inline(always)]
+    pub fn layer(&self) -> u64 {
+        self.layer.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn key(&self, span: u64) -> SpanKey {
+        SpanKey { span, layer: self.layer() }
+    }
+
+    /// The part of the table with `id` in it. Hold one at a time, and run no user's code meanwhile.
+    #[inline(always)]
+    pub fn lock(&self, id: u64) -> Guard<'_, Shard> {
+        let slot = id & (u64::MAX >> REUSE_BITS);
+        let index = slot.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SHARD_BITS);
+        self.shards.get(index as usize).unwrap_or(&self.spare).0.lock()
     }
 }
 
-impl SpanTable {
-    /// The part of the table with `id` in it. Hold one at a time, and run no user's code meanwhile.
-    #[inline(always)]
-    pub fn lock(&self, id: &Id) -> MutexGuard<'_, Shard> {
-        let slot = id.into_u64() & (u64::MAX >> REUSE_BITS);
-        self.0[(slot.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SHARD_BITS)) as usize].0.lock()
+/// Spans outlive a layer that is taken out through `reload`, which will never see them end.
+impl Drop for SpanTable {
+    fn drop(&mut self) {
+        let shards = self.shards.iter().map(|shard| std::mem::take(&mut *shard.0.lock()));
+        let each =
+            |it: Shard| it.first.map(|first| (it.first_id, first)).into_iter().chain(it.others);
+        let mut spans = shards.flat_map(each).peekable();
+        if spans.peek().is_none() {
+            return;
+        }
+        if let Some(successor) = SUCCESSOR.try_with(Cell::take).ok().and_then(|it| it.upgrade()) {
+            successor.layer.store(self.layer(), Relaxed);
+            spans.for_each(|(id, state)| _ = successor.lock(id).insert(id, || state));
+        } else {
+            entered::post_end(self.layer(), None);
+            entered::with_stack(|_| ());
+            spans.for_each(|(_, mut state)| state.abandon());
+        }
     }
 }
 
 impl Shard {
     #[inline(always)]
-    pub fn get(&mut self, id: &Id) -> Option<&mut SpanState> {
-        if self.first_id == id.into_u64() { self.first.as_mut() } else { self.other(id) }
+    pub fn get(&mut self, id: u64) -> Option<&mut SpanState> {
+        if self.first_id == id { self.first.as_mut() } else { self.other(id) }
     }
 
     #[inline(never)]
-    fn other(&mut self, id: &Id) -> Option<&mut SpanState> {
-        self.others.get_mut(&id.into_u64())
+    fn other(&mut self, id: u64) -> Option<&mut SpanState> {
+        self.others.get_mut(&id)
     }
 
     /// Adds a state, in place of any that a closed span with this id left behind.
     #[inline(always)]
-    pub fn insert(&mut self, id: &Id, make: impl FnOnce() -> SpanState) -> &mut SpanState {
-        if self.first.is_none() || self.first_id == id.into_u64() {
-            self.first_id = id.into_u64();
+    pub fn insert(&mut self, id: u64, make: impl FnOnce() -> SpanState) -> &mut SpanState {
+        if self.first.is_none() || self.first_id == id {
+            self.first_id = id;
             self.first.insert(make())
         } else {
-            self.others.entry(id.into_u64()).insert_entry(make()).into_mut()
+            self.insert_other(id, make())
         }
     }
 
+    #[inline(never)]
+    fn insert_other(&mut self, id: u64, state: SpanState) -> &mut SpanState {
+        self.others.entry(id).insert_entry(state).into_mut()
+    }
+
     #[inline(always)]
-    pub fn remove(&mut self, id: &Id) {
-        if self.first_id == id.into_u64() {
+    pub fn remove(&mut self, id: u64) {
+        if self.first_id == id {
             (self.first, self.first_id) = (None, 0);
         } else if !self.others.is_empty() {
-            self.others.remove(&id.into_u64());
+            self.remove_other(id);
         }
+    }
+
+    #[inline(never)]
+    fn remove_other(&mut self, id: u64) {
+        self.others.remove(&id);
     }
 }

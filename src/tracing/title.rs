@@ -20,7 +20,7 @@ enum Style {
     Whole,
     /// A path of one of bevy's systems, which all share a callsite.
     System,
-    /// Some other path of bevy's, after the name of its span.
+    /// Some other path of bevy's, after the name of its `tracing` span.
     PathAfter(&'static str),
 }
 
@@ -61,9 +61,12 @@ impl<T: AsRef<str>> fmt::Display for WithoutModules<T> {
         while let Some((head, tail)) = rest.split_once("::") {
             let before = head.trim_end_matches(|it: char| it.is_alphanumeric() || it == '_');
             // A closure has no name but its function's.
-            let is_module =
-                head[before.len()..].starts_with(char::is_lowercase) && !tail.starts_with('{');
-            formatter.write_str(if is_module { before } else { &rest[..head.len() + 2] })?;
+            let segment = head.strip_prefix(before).unwrap_or_default();
+            if segment.starts_with(char::is_lowercase) && !tail.starts_with('{') {
+                formatter.write_str(before)?;
+            } else {
+                write!(formatter, "{head}::")?;
+            }
             rest = tail;
         }
         formatter.write_str(rest)

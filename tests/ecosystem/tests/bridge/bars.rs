@@ -128,3 +128,103 @@ fn a_bar_ends_with_cancellation_and_stays_open_without() {
     });
     assert_eq!(trace.tree(IS_BAR), ["cancelled", "hung…"]);
 }
+
+/// The start and end of the one whole bar named `name`.
+fn extent(trace: &mut Trace, name: &str) -> (i64, i64) {
+    trace.one(&format!(
+        "select ts, ts + dur as e from slice where name = '{name}' and {IS_BAR} and {} is null",
+        argument("cut")
+    ))
+}
+
+/// Runs `work`, and returns the test's own readings around it. Then waits, so that whatever comes
+/// next is later by more than the clock's slack.
+fn timed(work: impl FnOnce()) -> (i64, i64) {
+    let times = (boot_nanos(), work(), boot_nanos());
+    std::thread::sleep(std::time::Duration::from_millis(1));
+    (times.0, times.2)
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_detached_task_does_not_lengthen_the_bar_of_its_parent() {
+    for bars in [Bars::Reentered, Bars::All] {
+        let (mut request, mut later) = ((0, 0), (0, 0));
+        let mut trace = record(|| {
+            let _default = tracing_subscriber::registry().with(layer().bars(bars)).set_default();
+            let mut detached = None;
+            let work = async {
+                yield_now().await;
+                detached = Some(yield_now().instrument(info_span!("detached")));
+            };
+            request = timed(|| block_on(work.instrument(info_span!("request"))));
+            later = timed(|| block_on(detached.unwrap()));
+        });
+        assert_between(extent(&mut trace, "request").1, request);
+        assert_between(extent(&mut trace, "detached").1, later);
+    }
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn the_loser_of_a_select_moves_out_of_its_parent_with_its_children() {
+    let (mut request, mut later) = ((0, 0), (0, 0));
+    let mut trace = record(|| {
+        let (finish, finished) = tokio::sync::oneshot::channel();
+        let mut loser = None;
+        let work = async {
+            yield_now().await;
+            let slow = async { finished.instrument(info_span!("inner")).await.unwrap() };
+            let slow = loser.insert(Box::pin(slow.instrument(info_span!("slow", id = 7))));
+            let quick = async {
+                for _ in 0..3 {
+                    yield_now().await;
+                }
+            };
+            tokio::select! { biased; () = slow => unreachable!(), () = quick => () }
+        };
+        request = timed(|| block_on(work.instrument(info_span!("request"))));
+        finish.send(()).unwrap();
+        later = timed(|| block_on(loser.unwrap()));
+    });
+    assert_between(extent(&mut trace, "request").1, request);
+    for name in ["slow", "inner"] {
+        let (start, end) = extent(&mut trace, name);
+        assert_between(start, request);
+        assert_between(end, later);
+    }
+    let bars = |is_cut| format!("{IS_BAR} and {} is {is_cut}", argument("cut"));
+    assert_eq!(trace.tree(&bars("null")), ["request", "slow", "  inner"]);
+    assert_eq!(trace.tree(&bars("not null")), ["  slow", "    inner"]);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_bar_lasts_until_the_last_exit_on_any_thread() {
+    let mut exit = (0, 0);
+    let mut trace = record(|| {
+        let span = info_span!("shared");
+        let outer = span.enter();
+        timed(|| std::thread::scope(|scope| _ = scope.spawn(|| span.in_scope(|| ()))));
+        exit = timed(|| drop(outer));
+    });
+    assert_between(extent(&mut trace, "shared").1, exit);
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn bars_that_are_too_deep_for_the_viewer_start_a_new_track() {
+    fn descend(levels: u32) {
+        let span = info_span!("level");
+        span.in_scope(|| ());
+        span.in_scope(|| (levels > 1).then(|| descend(levels - 1)));
+    }
+    let turn = turn();
+    let session = Session::builder().file(turn.path("trace")).start().unwrap();
+    descend(600);
+    session.finish().unwrap();
+    // Slices that deep on the thread's own track count as lost.
+    let mut trace = Trace::load_lossy(turn.path("trace"));
+    assert_eq!(trace.count(&format!("slice where {IS_BAR} and dur > 0")), 600);
+    assert_eq!(trace.count("slice where dur < 0"), 0);
+}

@@ -54,3 +54,28 @@ fn causes_that_have_not_run_yet_fan_in() {
     });
     assert_eq!(arrows(&mut trace), ["a > batch", "b > batch"]);
 }
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn an_arrow_leaves_the_cause_even_if_the_follower_began_first() {
+    let mut trace = record(|| {
+        let follower = info_span!("entered").entered();
+        info_span!("open").in_scope(|| follower.follows_from(tracing::Span::current().id()));
+        follower.follows_from(&info_span!("exited").entered().exit());
+        let late = info_span!("late");
+        follower.follows_from(&late);
+        info_span!("waiting").follows_from(&late).in_scope(|| ());
+        late.in_scope(|| ());
+
+        let finished = info_span!("finished").entered().exit();
+        finished.follows_from(&*info_span!("last").entered());
+    });
+    let expected = [
+        "exited > entered",
+        "last > finished",
+        "late > entered",
+        "late > waiting",
+        "open > entered",
+    ];
+    assert_eq!(arrows(&mut trace), expected);
+}

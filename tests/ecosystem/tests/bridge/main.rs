@@ -6,5 +6,6 @@ mod common;
 mod bars;
 mod flows;
 mod guards;
+mod reload;
 mod sessions;
 mod values;

@@ -195,3 +195,28 @@ fn huge_values_are_cut_and_leave_the_other_keys_alone() {
     assert_eq!(trace.count(&cut), 1);
     assert_eq!(trace.count("slice where depth = 1 and name glob 'éé*cut]'"), 1);
 }
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn fields_named_like_solcos_keys_keep_their_names() {
+    let mut trace = record(|| {
+        let span = info_span!("span", level = 1, span_id = Empty, cut = 3);
+        span.record("span_id", "mine");
+        let guard = span.enter();
+        info!(name: "event", level = 4);
+        std::thread::scope(|scope| _ = scope.spawn(move || drop(guard)));
+        info!(name: "after", span_id = 5);
+    });
+    let [level, id, cut] = ["level", "span_id", "cut"].map(argument);
+    let [own_level, own_id, own_cut] = ["solco_level", "solco_span_id", "solco_cut"].map(argument);
+    let rows = trace.lines(&format!(
+        "select name, {level} as a, {id} as b, {cut} as c, {own_level} as d, {own_id} > 0 as e,
+           {own_cut} glob '*another thread*' as f from slice where {ON_THREAD} order by ts"
+    ));
+    let expected = [
+        "span|1|mine|3|INFO|1|1",
+        "event|4|null|null|INFO|null|null",
+        "after|INFO|5|null|null|null|null",
+    ];
+    assert_eq!(rows, expected);
+}
