@@ -99,7 +99,7 @@ impl Bar {
         while open.nested.len() > depth
             && let Some((_, site)) = open.nested.pop()
         {
-            self.track.write_end(&mut open, ticks, &site.note(Cut::LeftParent));
+            self.track.write_end(&mut open, ticks, site.note(Cut::LeftParent));
         }
         open.has_outermost = open.nested.pop().is_some();
         self.track.write_end(&mut open, ticks, fields);

@@ -216,7 +216,7 @@ impl SpanState {
         let extras = self.extras();
         if let Some(bar) = extras.bar.take() {
             extras.cut_bar_start = Some(bar.start);
-            bar.end(extras.last_use, &note);
+            bar.end(extras.last_use, note);
         }
     }
 
@@ -305,7 +305,7 @@ impl SpanState {
         if let Some(Extras { bar, late, bar_tails, .. }) = self.extras.as_deref_mut()
             && let Some(bar) = bar.take()
         {
-            bar.end(clock::ticks(), &((&*late, &*bar_tails), self.site.note(Cut::LayerRemoved)));
+            bar.end(clock::ticks(), ((&*late, &*bar_tails), self.site.note(Cut::LayerRemoved)));
         }
     }
 }

@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 
 use common::*;
 use solco::Session;
-use solco_test_support::Trace;
+use solco_test_support::{Trace, boot_nanos};
 
 const MIB: f64 = (1 << 20) as f64;
+/// How far a difference of two `cpu_millis` can be off: a tick each for user and system time.
+const TICK_SLACK: f64 = 21.0;
 
 fn samples(trace: &mut Trace, name: &str) -> Vec<(i64, f64)> {
     trace.rows(&format!(
@@ -39,12 +41,17 @@ fn counters_follow_memory_and_cpu_whatever_the_filter() {
     let (path, before, start) = (turn.path("trace"), cpu_millis(), Instant::now());
     let builder = Session::builder().file(&path).categories("-*");
     let session = builder.process_counters(true).start().unwrap();
+    await_sample(&session);
+    let busy_from = cpu_millis();
     let ballast = black_box(vec![1_u8; 96 << 20]);
-    while cpu_millis() < before + 300.0 {}
+    while cpu_millis() < busy_from + 300.0 {}
+    let busy = cpu_millis() - busy_from;
     await_sample(&session);
     drop(ballast);
+    let (idle_from, idle_start) = (cpu_millis(), boot_nanos());
     await_sample(&session);
     await_sample(&session);
+    let (idle_end, idle) = (boot_nanos(), cpu_millis() - idle_from);
     session.finish().unwrap();
     let (used, elapsed) = (cpu_millis() - before, start.elapsed());
 
@@ -58,11 +65,18 @@ fn counters_follow_memory_and_cpu_whatever_the_filter() {
 
     // Each value holds from its own time until the next sample's.
     let cpu = samples(&mut trace, "CPU use");
-    let millis =
-        |((from, percent), (to, _)): (&(i64, f64), &(i64, f64))| (to - from) as f64 * percent / 1e8;
-    let area: f64 = cpu.iter().zip(&memory[1..]).map(millis).sum();
-    assert!((area - used).abs() < 50.0, "{area} ms in the trace, {used} ms in /proc");
-    assert!(cpu.iter().any(|(_, percent)| *percent < 10.0), "{cpu:?}");
+    let millis_within = |start: i64, end: i64| -> Vec<f64> {
+        let periods = cpu.iter().zip(&memory[1..]);
+        let periods = periods.filter(|((from, _), (to, _))| start <= *from && *to <= end);
+        periods.map(|((from, percent), (to, _))| (to - from) as f64 * percent / 1e8).collect()
+    };
+    let area: f64 = millis_within(0, i64::MAX).iter().sum();
+    assert!(
+        (busy - TICK_SLACK..used + TICK_SLACK).contains(&area),
+        "{area} ms, not {busy}..{used}"
+    );
+    let idle_area = millis_within(idle_start, idle_end).into_iter().reduce(|sum, it| sum + it);
+    assert!(idle_area.unwrap() < idle + TICK_SLACK, "{cpu:?}");
     let units = trace.lines("select name, unit from counter_track order by name");
     assert_eq!(units, ["CPU use|% of a core", "resident memory|bytes"]);
 }

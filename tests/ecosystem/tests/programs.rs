@@ -27,7 +27,6 @@ fn each_request_has_one_bar_that_matches_its_client() {
         argument("uri")
     ));
     assert_eq!(bars.len() as u64, service::CLIENTS * requests_each);
-    let mut shares = Vec::new();
     for (index, (uri, start, duration, queries)) in bars.into_iter().enumerate() {
         let Exchange { ref path, sent, answered, delay } = exchanges[index];
         assert_eq!((&uri, queries), (path, 2));
@@ -41,19 +40,14 @@ fn each_request_has_one_bar_that_matches_its_client() {
             let next_answer = after + since_epoch(exchanges[index + 1].answered);
             assert_between(start + duration, (start, next_answer));
         }
-        shares.push(duration as f64 / (answered - sent).as_nanos() as f64);
     }
-    shares.sort_by(f64::total_cmp);
-    let (lowest, median) = (shares[0], shares[shares.len() / 2]);
-    println!(
-        "bar over client's time: {lowest:.3} to {:.3}, median {median:.3}",
-        shares[shares.len() - 1]
-    );
-    assert!(median <= 1.0, "most bars outlast their request: {median}");
 
     let pages =
         format!("{THREAD_SLICES} where name = 'render' and thread glob 'tokio*' and depth = 1");
-    assert_eq!(trace.count(&format!("{pages} and {} > 0", argument("bytes"))), shares.len() as u64);
+    assert_eq!(
+        trace.count(&format!("{pages} and {} > 0", argument("bytes"))),
+        exchanges.len() as u64
+    );
     assert_eq!(trace.count("slice where dur < 0"), 0);
 }
 

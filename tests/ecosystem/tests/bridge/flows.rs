@@ -61,7 +61,8 @@ fn an_arrow_leaves_the_cause_even_if_the_follower_began_first() {
     let mut trace = record(|| {
         let follower = info_span!("entered").entered();
         info_span!("open").in_scope(|| follower.follows_from(tracing::Span::current().id()));
-        follower.follows_from(&info_span!("exited").entered().exit());
+        let exited = info_span!("exited").entered().exit();
+        follower.follows_from(&exited);
         let late = info_span!("late");
         follower.follows_from(&late);
         info_span!("waiting").follows_from(&late).in_scope(|| ());
