@@ -2,6 +2,7 @@
 
 mod args;
 mod codegen;
+mod shape;
 
 use proc_macro::TokenStream;
 
@@ -18,7 +19,22 @@ use proc_macro::TokenStream;
 /// async fn fetch(url: &str, retries: u32) {}
 /// ```
 ///
-/// A plain `fn` that returns a future is traced only while it builds that future.
+/// A plain `fn` that returns a future is traced as a task too, as is a method under
+/// `#[async_trait]`. The function must end in an async block, which may be boxed, or return
+/// `impl Future`, `Pin<Box<dyn Future>>`, or an alias of that with `Fut` in its name. What it does
+/// before it returns is a scope of the same name.
+///
+/// ```
+/// use std::pin::Pin;
+///
+/// #[solco::trace("net", port)]
+/// fn connect(port: u16) -> Pin<Box<dyn Future<Output = bool> + Send>> {
+///     Box::pin(async move { port != 0 })
+/// }
+/// ```
+///
+/// A future of any other type, such as a struct, has no room for the task, so only the call is
+/// traced. Wrap such a future with `trace_task!` where it is awaited.
 #[proc_macro_attribute]
 pub fn trace(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let expand = || codegen::instrument(syn::parse(arguments)?, syn::parse(item.clone())?);

@@ -3,6 +3,9 @@
 //! The state is `(form, category) name [keys] [calls]`, followed by the input that is left. An
 //! expression may be followed by `,` or `;`, and each needs a rule of its own.
 
+mod key;
+mod returned;
+
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __callsite {
@@ -65,16 +68,61 @@ macro_rules! __event {
     (@key $head:tt $name:tt [$($keys:tt)*] $calls:tt $key:ident = $($rest:tt)+) => {
         $crate::__event!(@value $head $name [$($keys)* ::core::stringify!($key),] $calls $($rest)+)
     };
+    (@key $head:tt $name:tt [$($keys:tt)*] $calls:tt $first:ident $(. $field:ident)+ = $($rest:tt)+) => {
+        $crate::__event!(@value $head $name [$($keys)* $crate::__event!(@text $first $(.$field)+),] $calls $($rest)+)
+    };
+    // Before the rules for literals, which would stop the compiler at a `-` without a number.
+    (@key $head:tt $name:tt $keys:tt $calls:tt - $($rest:tt)+) => {
+        $crate::__event!(@shorthand $head $name $keys $calls argument - $($rest)+)
+    };
     (@key $head:tt $name:tt [$($keys:tt)*] $calls:tt $key:literal = $($rest:tt)+) => {
         $crate::__event!(@value $head $name [$($keys)* $key,] $calls $($rest)+)
     };
-    (@key $head:tt $name:tt [$($keys:tt)*] $calls:tt $key:ident $($rest:tt)*) => {
-        $crate::__event!(@value $head $name [$($keys)* ::core::stringify!($key),] $calls $key $($rest)*)
+    (@key $head:tt $name:tt $keys:tt $calls:tt ? $($rest:tt)+) => {
+        $crate::__event!(@shorthand $head $name $keys $calls debug $($rest)+)
     };
-    (@key $head:tt $name:tt [$($keys:tt)*] $calls:tt $sigil:tt $key:ident $($rest:tt)*) => {
-        $crate::__event!(@value $head $name [$($keys)* ::core::stringify!($key),] $calls $sigil $key $($rest)*)
+    (@key $head:tt $name:tt $keys:tt $calls:tt % $($rest:tt)+) => {
+        $crate::__event!(@shorthand $head $name $keys $calls display $($rest)+)
+    };
+    (@key $head:tt $name:tt $keys:tt $calls:tt $first:ident $($rest:tt)*) => {
+        $crate::__event!(@shorthand $head $name $keys $calls argument $first $($rest)*)
+    };
+    (@key $head:tt $name:tt $keys:tt $calls:tt $first:tt as $($rest:tt)+) => {
+        $crate::__event!(@shorthand $head $name $keys $calls argument $first as $($rest)+)
+    };
+    // A literal makes no key, and is more likely a message or a value that lacks one.
+    (@key $head:tt $name:tt $keys:tt $calls:tt $first:literal $($rest:tt)*) => {
+        $crate::__event!(@error $first $($rest)*)
+    };
+    (@key $head:tt $name:tt $keys:tt $calls:tt ; $($rest:tt)*) => {
+        $crate::__event!(@error ; $($rest)*)
     };
     (@key $head:tt $name:tt $keys:tt $calls:tt $($rest:tt)*) => {
+        $crate::__event!(@shorthand $head $name $keys $calls argument $($rest)*)
+    };
+
+    // A plain variable, the usual case, needs no work at compile time.
+    (@shorthand $head:tt $name:tt [$($keys:tt)*] [$($call:tt)*] $method:ident $key:ident $(, $($rest:tt)*)?) => {
+        $crate::__event!(@key $head $name [$($keys)* ::core::stringify!($key),] [$($call)* .$method(&$key)] $($($rest)*)?)
+    };
+    (@shorthand $head:tt $name:tt [$($keys:tt)*] [$($call:tt)*] $method:ident $value:expr $(, $($rest:tt)*)?) => {
+        $crate::__event!(@key $head $name [$($keys)* $crate::__event!(@text $value),] [$($call)* .$method(&$value)] $($($rest)*)?)
+    };
+    (@shorthand $head:tt $name:tt [$($keys:tt)*] [$($call:tt)*] $method:ident $value:expr ; $($rest:tt)*) => {
+        $crate::__event!(@key $head $name [$($keys)* $crate::__event!(@text $value),] [$($call)* .$method(&$value)] ; $($rest)*)
+    };
+    (@shorthand $head:tt $name:tt $keys:tt $calls:tt $method:ident $($rest:tt)*) => {
+        $crate::__event!(@error $($rest)*)
+    };
+    (@text $expression:expr) => {
+        const {
+            $crate::__private::Metadata::shorthand_key::<{ ::core::stringify!($expression).len() }>(
+                ::core::stringify!($expression),
+            )
+        }
+        .as_str()
+    };
+    (@error $($rest:tt)*) => {
         ::core::compile_error!(::core::concat!(
             "expected `key = value`, or `; option = value`, at `", ::core::stringify!($($rest)*), "`"
         ))
