@@ -44,6 +44,8 @@ mod encode;
 mod error;
 mod event;
 mod gpu;
+#[cfg(any(test, doctest))]
+mod manual;
 #[cfg(feature = "record")]
 mod os;
 mod record;
