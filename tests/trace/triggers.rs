@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use solco::Triggers;
 use solco::prelude::*;
-use solco_test_support::{CLOCK_SLACK, Decoded, Turn, boot_nanos, eventually};
+use solco_test_support::{CLOCK_SLACK, Decoded, Slice, Turn, boot_nanos, eventually};
 
 use crate::timed;
 
@@ -30,7 +30,9 @@ fn one_slow_slice_among_ten_thousand_gives_one_file_and_none_gives_none() {
         if slow_one.is_some() {
             assert_eq!(report.snapshots, [turn.path("hitch.0001.pftrace")]);
             let trace = Decoded::load(&report.snapshots[0]);
-            assert_eq!(trace.tree_where(|it| it.duration() > 30_000_000), ["step 6000"]);
+            // The snapshot may be taken between a later step's begin and its end.
+            let is_slow = |it: &Slice| it.category == "t" && it.end > Some(it.start + 30_000_000);
+            assert_eq!(trace.tree_where(is_slow), ["step 6000"]);
             assert_eq!(trace.named("trigger: step 6000 took 30.000001ms").len(), 1);
         }
     }
@@ -58,8 +60,11 @@ fn a_slow_frame_gives_a_file_and_quick_ones_give_none() {
         else {
             panic!("not one trigger")
         };
-        let frames = trace.named("frame");
-        frames.iter().find(|it| it.end == Some(note.start)).unwrap().number("number") as usize
+        // The note marks the slow frame's end, but not to the nanosecond.
+        let inside = note.start - LIMIT / 2;
+        let frame = trace.named("frame").into_iter().rfind(|it| it.start <= inside).unwrap();
+        assert!(frame.duration() > LIMIT - 2 * CLOCK_SLACK, "{frame:?}");
+        frame.number("number") as usize
     };
     let fired: Vec<_> = report.snapshots.iter().map(frame_that_fired).collect();
     assert!(fired.contains(&6000) && fired.is_sorted_by(|a, b| a < b), "{fired:?}");

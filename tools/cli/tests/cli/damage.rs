@@ -24,7 +24,8 @@ fn buffers_that_cannot_be_read_say_why() {
         (b"\x0a\x02\x40\x01 and so on".to_vec(), "it looks like a trace"),
         (good[..100].to_vec(), "is truncated inside its header"),
         (good[..100_000].to_vec(), "is truncated: it has 100000 of its 262144 bytes"),
-        (changed(8, 2), "has format version 2, and this solco reads only version 1: upgrade it"),
+        (changed(8, 200), "has format version 200, and this solco reads versions 1 to "),
+        (changed(8, 200), ": upgrade it"),
         (changed(17 * 8 + 5, 1), "has a damaged header"),
         (changed(3 * 8 + 4, 1), "its checkpoint fails its checksum"),
     ] {
