@@ -1,6 +1,11 @@
 //! The calling thread's half of the work: records, and the rings that carry them to the drain.
 //!
 //! Without the `record` feature, `inert` stands in for the parts that need a recorder.
+#![cfg_attr(
+    not(test),
+    deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
+    deny(clippy::unreachable, clippy::string_slice)
+)]
 
 mod callsite;
 #[cfg_attr(not(feature = "record"), allow(dead_code))]

@@ -25,7 +25,7 @@ impl<'a> Record<'a> {
     pub fn all(mut words: &'a [Word]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
             let record = Self::first(words)?;
-            words = &words[record.header.words()..];
+            words = words.get(record.header.words()..)?;
             Some(record)
         })
     }
@@ -89,7 +89,7 @@ impl<'a> Field<'a> {
 
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {
-        &self.body.as_flattened()[..self.label.bytes()]
+        self.body.as_flattened().get(..self.label.bytes()).unwrap_or_default()
     }
 
     pub fn copy_to(&self, words: &mut Vec<Word>) {

@@ -57,12 +57,20 @@ impl Ring {
         (self.capacity() / 4).min(MAX_RECORD_WORDS)
     }
 
+    #[allow(
+        clippy::indexing_slicing,
+        reason = "`new` has seen that the region is longer than DATA"
+    )]
+    fn control(&self, word: usize) -> &AtomicU64 {
+        &self.0[word % DATA]
+    }
+
     pub fn written(&self) -> u64 {
-        self.0[WRITTEN].load(Acquire)
+        self.control(WRITTEN).load(Acquire)
     }
 
     pub fn released(&self) -> u64 {
-        self.0[RELEASED].load(Acquire)
+        self.control(RELEASED).load(Acquire)
     }
 
     /// How many words wait for the consumer.
@@ -72,23 +80,25 @@ impl Ring {
     }
 
     pub fn lost(&self) -> u64 {
-        self.0[LOST].load(Relaxed)
+        self.control(LOST).load(Relaxed)
     }
 
     /// For the producer alone, which spares it a locked instruction.
     pub fn count_lost(&self) {
-        self.0[LOST].store(self.lost() + 1, Relaxed);
+        self.control(LOST).store(self.lost() + 1, Relaxed);
     }
 
     /// `words` words from `position` on, in the two pieces that the wrap makes.
     fn pieces(&self, position: u64, words: usize) -> [&[AtomicU64]; 2] {
-        let (wrapped, first) = self.0[DATA..].split_at(position as usize & (self.capacity() - 1));
-        let in_first = words.min(first.len());
-        [&first[..in_first], &wrapped[..(words - in_first).min(wrapped.len())]]
+        let data = self.0.get(DATA..).unwrap_or_default();
+        let (wrapped, first) = data.split_at(position as usize & (self.capacity() - 1));
+        let first = first.get(..words).unwrap_or(first);
+        [first, wrapped.get(..words - first.len()).unwrap_or(wrapped)]
     }
 
     pub(super) fn word(&self, position: u64) -> u64 {
-        self.pieces(position, 1)[0][0].load(Relaxed)
+        let [first, _] = self.pieces(position, 1);
+        first.first().map_or(0, |word| word.load(Relaxed))
     }
 
     /// Fills `copy` with the words from `position` on.
@@ -124,7 +134,7 @@ impl Ring {
 
     /// Lets the producer overwrite everything before `position`.
     pub(super) fn release(&self, position: u64) {
-        self.0[RELEASED].store(position, Release);
+        self.control(RELEASED).store(position, Release);
     }
 }
 

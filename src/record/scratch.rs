@@ -101,7 +101,7 @@ impl Write for Formatted {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         let kept = text.len().min(MAX_VALUE_BYTES + 1 - self.buffer.0.len());
         if self.buffer.reserve(kept) {
-            self.buffer.0.extend_from_slice(&text.as_bytes()[..kept]);
+            self.buffer.0.extend_from_slice(text.as_bytes().get(..kept).unwrap_or_default());
         } else {
             self.found_no_memory = true;
         }
@@ -166,7 +166,7 @@ impl Held {
             let (label, after) = rest.split_first_chunk()?;
             let label = Label(u64::from_ne_bytes(*label));
             rest = after.get(label.bytes().next_multiple_of(8)..)?;
-            Some((label, &after[..label.bytes()]))
+            Some((label, after.get(..label.bytes())?))
         })
     }
 
