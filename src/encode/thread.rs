@@ -63,10 +63,18 @@ impl Thread {
 }
 
 impl RingEncoder<'_> {
+    /// A second start of the same thread only renames it.
     pub(super) fn thread_start(&mut self, record: &Record<'_>) {
         let (id, tid, name) = record.thread_identity();
+        let uuid = self.sequence.uuid(id);
+        if let Some(thread) = self.thread.as_mut().filter(|thread| thread.uuid == uuid) {
+            thread.name = name;
+            self.sequence.close();
+            // At once, since the thread may record nothing more.
+            return self.open_sequence(Time::Absolute(0));
+        }
         *self.thread = Some(Thread {
-            uuid: self.sequence.uuid(id),
+            uuid,
             tid,
             name,
             stack: Vec::new(),

@@ -39,20 +39,33 @@ mod linux {
         unsafe { libc::syscall(libc::SYS_gettid) as u64 }
     }
 
+    /// The kernel's name for this thread, which has at most 15 bytes.
+    fn kernel_name() -> Vec<u8> {
+        let mut buffer = [0_u8; 16];
+        // SAFETY: `PR_GET_NAME` writes at most 16 bytes.
+        unsafe { libc::prctl(libc::PR_GET_NAME, buffer.as_mut_ptr()) };
+        CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_bytes().to_vec()
+    }
+
     pub(crate) fn thread_name() -> String {
         if thread_id() == u64::from(std::process::id()) {
             return "main".to_owned();
         }
-        let mut buffer = [0_u8; 16];
-        // SAFETY: `PR_GET_NAME` writes at most 16 bytes.
-        unsafe { libc::prctl(libc::PR_GET_NAME, buffer.as_mut_ptr()) };
-        let kernel_name = CStr::from_bytes_until_nul(&buffer).unwrap_or_default();
-        // The kernel keeps 15 bytes. std may have the rest.
-        let may_be_cut = kernel_name.count_bytes() == 15;
-        let full_name = may_be_cut.then(threads::name_in_std).flatten();
-        let full_name =
-            full_name.filter(|name| name.as_bytes().starts_with(kernel_name.to_bytes()));
-        full_name.unwrap_or_else(|| kernel_name.to_string_lossy().into_owned())
+        let cut = kernel_name();
+        let full_name = (cut.len() == 15).then(threads::name_in_std).flatten();
+        let full_name = full_name.filter(|name| name.as_bytes().starts_with(&cut));
+        full_name.unwrap_or_else(|| String::from_utf8_lossy(&cut).into_owned())
+    }
+
+    /// What changes when this thread is renamed.
+    pub(crate) fn own_system_name() -> Option<String> {
+        Some(String::from_utf8_lossy(&kernel_name()).into_owned())
+    }
+
+    /// The same for another thread of this process.
+    pub(crate) fn system_name_of(tid: u64) -> Option<String> {
+        let line = files::kernel_text(&format!("/proc/self/task/{tid}/comm"))?;
+        line.strip_suffix('\n').map(str::to_owned)
     }
 
     /// Runs `hook` as this thread exits, after its `thread_local!` destructors, which may trace.
@@ -96,6 +109,19 @@ mod apple {
 
     pub(crate) fn thread_name() -> String {
         crate::os::threads::name_in_std().unwrap_or_default()
+    }
+
+    /// What changes when this thread is renamed.
+    pub(crate) fn own_system_name() -> Option<String> {
+        let mut buffer = [0_u8; 64];
+        // SAFETY: the thread is alive, and `buffer` is valid for its length.
+        unsafe { libc::pthread_getname_np(libc::pthread_self(), buffer.as_mut_ptr().cast(), 64) };
+        Some(std::ffi::CStr::from_bytes_until_nul(&buffer).ok()?.to_string_lossy().into_owned())
+    }
+
+    /// A thread's id leads to no name here.
+    pub(crate) fn system_name_of(_: u64) -> Option<String> {
+        None
     }
 
     /// Runs `hook` among this thread's `thread_local!` destructors. Returns false if it is too

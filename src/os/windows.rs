@@ -69,6 +69,15 @@ pub(crate) fn thread_name() -> String {
     super::threads::name_in_std().unwrap_or_default()
 }
 
+/// Renamed threads are not followed here.
+pub(crate) fn own_system_name() -> Option<String> {
+    None
+}
+
+pub(crate) fn system_name_of(_: u64) -> Option<String> {
+    None
+}
+
 /// Runs `hook` among this thread's `thread_local!` destructors. Returns false if it is too late
 /// for that.
 pub(crate) fn on_thread_exit(hook: fn()) -> bool {

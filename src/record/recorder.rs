@@ -6,6 +6,8 @@
     deny(clippy::unreachable, clippy::string_slice)
 )]
 
+mod roster;
+
 use std::collections::VecDeque;
 use std::io;
 use std::sync::OnceLock;
@@ -13,6 +15,9 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::Thread;
 use std::time::Duration;
+
+pub(super) use roster::NamedThread;
+use roster::Roster;
 
 use super::WhenFull;
 use super::consumer::Consumer;
@@ -89,13 +94,19 @@ impl Losses {
     }
 }
 
+/// A ring that a thread may write, with its index.
+pub(super) struct Loan {
+    pub index: usize,
+    pub ring: Ring,
+}
+
 struct Rings {
     /// A ring's index here is its identity. The common ring is the first.
     all: Vec<Ring>,
     /// How many of them have been given a consumer.
     discovered: usize,
     /// Those whose thread has exited, oldest first.
-    idle: VecDeque<Ring>,
+    idle: VecDeque<Loan>,
     next: Box<dyn FnMut() -> Option<Ring> + Send>,
 }
 
@@ -103,6 +114,7 @@ pub(crate) struct Recorder {
     pub generation: u32,
     pub table: Table,
     pub losses: Region,
+    pub roster: Roster,
     when_full: WhenFull,
     /// `None` once the session has ended, so that a parked thread keeps none of them.
     rings: Mutex<Option<Rings>>,
@@ -130,6 +142,7 @@ impl Recorder {
             generation: GENERATIONS.fetch_add(1, Relaxed) % OpenScope::MAX_GENERATION + 1,
             table: Table(storage.table),
             losses: storage.losses,
+            roster: Roster::default(),
             when_full,
             rings: Mutex::new(Some(Rings {
                 all,
@@ -149,22 +162,22 @@ impl Recorder {
         }
     }
 
-    pub(super) fn lend_ring(&self) -> Option<Ring> {
+    pub(super) fn lend_ring(&self) -> Option<Loan> {
         let mut rings = self.rings.lock();
         let rings = rings.as_mut()?;
-        let has_room = |ring: &Ring| ring.backlog() <= ring.capacity() / 2;
+        let has_room = |Loan { ring, .. }: &Loan| ring.backlog() <= ring.capacity() / 2;
         let reuse =
             rings.idle.front().is_some_and(has_room) || rings.idle.len() >= ENOUGH_IDLE_RINGS;
         if !reuse && let Some(ring) = (rings.next)() {
             rings.all.push(ring.clone());
-            return Some(ring);
+            return Some(Loan { index: rings.all.len() - 1, ring });
         }
         let ring = rings.idle.pop_front();
         self.has_lacked_ring.fetch_or(ring.is_none(), Relaxed);
         ring
     }
 
-    pub(super) fn return_ring(&self, ring: Ring) {
+    pub(super) fn return_ring(&self, ring: Loan) {
         if let Some(rings) = self.rings.lock().as_mut() {
             rings.idle.push_back(ring);
         }

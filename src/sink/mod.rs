@@ -5,6 +5,7 @@ pub(crate) mod buffer;
 mod compress;
 pub(crate) mod file;
 pub(crate) mod problems;
+mod renames;
 mod retention;
 pub(crate) mod rotating;
 pub(crate) mod series;
@@ -24,6 +25,12 @@ use crate::encode::{Batch, Context, Encoder, Tally};
 pub(crate) trait Sink: Send {
     /// Takes the whole records of `batch`, and returns how many words they were.
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize;
+
+    /// Takes a `ThreadStart` that is in no ring, and gives a new name to the thread whose own start
+    /// had its position.
+    fn rename_thread(&mut self, start: Batch<'_>, context: Context<'_>) {
+        self.take(start, context);
+    }
 
     /// Called before a batch at which the trace may stop, or go on in another file.
     fn reach_possible_cut(&mut self, _context: Context<'_>) {}

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Sink;
 use super::problems::Problems;
+use super::renames::Renames;
 use super::retention::Retention;
 use super::series::Series;
 use super::stream::{Output, Stream};
@@ -16,6 +17,7 @@ const MAX_OPEN_WORDS: usize = 1 << 20;
 pub(crate) struct Rotating {
     stream: Stream,
     open: OpenSlices,
+    renames: Renames,
     series: Series,
     retention: Retention,
     file_bytes: u64,
@@ -47,6 +49,7 @@ impl Rotating {
         let mut sink = Self {
             stream,
             open: OpenSlices::new(MAX_OPEN_WORDS),
+            renames: Renames::default(),
             series,
             retention: Retention::new(earlier, files_kept),
             file_bytes,
@@ -74,7 +77,7 @@ impl Rotating {
         let path = file.path().to_owned();
         let mut replay = self.stream.encoder().sibling(REPLAY_SEQUENCE_IDS);
         replay.name_part(Part::File(self.open.block));
-        replay.replay(self.open.all().cloned().collect(), context);
+        replay.replay(self.renames.apply(&self.open).cloned().collect(), context);
         self.stream.switch_to(Ok(Output::file(file, &path)), replay.out.as_bytes());
         self.file_start = self.stream.bytes_written();
         match gap {
@@ -111,6 +114,11 @@ impl Sink for Rotating {
         self.open.track(Batch { words: &batch.words[..words], ..batch }, context);
         self.open.closed.clear();
         words
+    }
+
+    fn rename_thread(&mut self, start: Batch<'_>, context: Context<'_>) {
+        self.stream.rename_thread(start, context);
+        self.renames.add(start, &self.open);
     }
 
     /// Rotates before a batch, and not after one, so that no file is left without events.

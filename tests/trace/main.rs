@@ -11,6 +11,7 @@ mod faults;
 mod flight;
 mod full_rings;
 mod long_files;
+mod renames;
 mod sessions;
 mod snapshots;
 mod spans;

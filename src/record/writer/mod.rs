@@ -15,9 +15,9 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number, text};
+use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number};
 use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
-use super::recorder::Recorder;
+use super::recorder::{Loan, NamedThread, Recorder};
 use super::ring::{Producer, Ring};
 use super::{Ticket, ids, registry};
 use crate::{clock, os};
@@ -39,7 +39,7 @@ enum Mode {
 
 struct Attachment {
     recorder: Arc<Recorder>,
-    ring: Ring,
+    loan: Loan,
 }
 
 /// Has no destructor, so it is there for the thread's whole life and costs no check to reach.
@@ -265,14 +265,40 @@ impl Writer {
     /// Stops recording for good, and only then lets another thread have the ring.
     fn exit(&self) {
         self.mode.set(Mode::Exited);
+        self.sign_off();
         if self.generation.get() != 0 {
             let header = Header::new(Kind::ThreadEnd, 0, 0).with_words(BARE_WORDS);
             // SAFETY: the generation is not 0, so there is a ring.
             unsafe { self.put(header, clock::ticks(), &(), 0) };
         }
-        if let Some(Attachment { recorder, ring }) = self.detach() {
-            recorder.return_ring(ring);
+        if let Some(Attachment { recorder, loan }) = self.detach() {
+            recorder.return_ring(loan);
         }
+    }
+
+    /// Leaves the roster, and records this thread's name again if it has changed.
+    fn sign_off(&self) {
+        let Some(attachment) = self.attachment.take() else { return };
+        if let Some(thread) = attachment.recorder.roster.remove(attachment.loan.index)
+            && let Some(name) = os::own_system_name().filter(|name| *name != thread.system_name)
+        {
+            self.introduce(&attachment, 0, &thread.fields(&name));
+        }
+        self.attachment.set(Some(attachment));
+    }
+
+    /// Writes a `ThreadStart` and keeps `reserve` more words. Returns its position.
+    fn introduce(
+        &self,
+        attachment: &Attachment,
+        reserve: usize,
+        fields: &impl Fields,
+    ) -> Option<u64> {
+        let words_at = |limit| BARE_WORDS + fields.words(limit);
+        let limit = self.take_room(attachment, reserve, &words_at)?;
+        let header = Header::new(Kind::ThreadStart, 0, 0).with_words(words_at(limit));
+        // SAFETY: `take_room` found room in a ring.
+        Some(unsafe { self.put(header, clock::ticks(), fields, limit) }.0)
     }
 
     /// Writes a record into room that was taken for it, and returns its position and time.
@@ -330,7 +356,7 @@ impl Writer {
         {
             limit = self.take_room(&attachment, need.reserve.into(), words_at);
             if limit.is_none() {
-                count_lost(&attachment.recorder, Some(&attachment.ring), need.if_lost);
+                count_lost(&attachment.recorder, Some(&attachment.loan.ring), need.if_lost);
             }
             self.attachment.set(Some(attachment));
         }
@@ -344,7 +370,7 @@ impl Writer {
         reserve: usize,
         words_at: &dyn Fn(usize) -> usize,
     ) -> Option<usize> {
-        let Attachment { recorder, ring } = attachment;
+        let Attachment { recorder, loan: Loan { ring, .. } } = attachment;
         let limit = limit_to_fit(words_at, ring.max_record() - reserve)?;
         let words = words_at(limit) + reserve;
         // Leaked or very deep scopes must not take the room that waiting depends on.
@@ -372,24 +398,20 @@ impl Writer {
     /// Moves to a ring of `recorder` and introduces this thread in it.
     fn attach(&self, recorder: &Arc<Recorder>) -> bool {
         drop(self.detach());
-        let ring = os::on_thread_exit(|| this_writer().exit()).then(|| recorder.lend_ring());
-        let Some(ring) = ring.flatten() else { return false };
-        self.producer.attach(ring.clone());
-        let attachment = Attachment { recorder: Arc::clone(recorder), ring };
+        let loan = os::on_thread_exit(|| this_writer().exit()).then(|| recorder.lend_ring());
+        let Some(loan) = loan.flatten() else { return false };
+        self.producer.attach(loan.ring.clone());
+        let attachment = Attachment { recorder: Arc::clone(recorder), loan };
 
-        let name = os::thread_name();
-        let numbers = (number(Tag::Unsigned, ids::next()), number(Tag::Unsigned, os::thread_id()));
-        let fields = (numbers, text(Tag::Name, &name));
-        let words_at = |limit| BARE_WORDS + fields.words(limit);
+        let (system_name, name) = (os::own_system_name().unwrap_or_default(), os::thread_name());
+        let thread = NamedThread { id: ids::next(), tid: os::thread_id(), start: 0, system_name };
         // The reserve is for `ThreadEnd`.
-        let Some(limit) = self.take_room(&attachment, BARE_WORDS, &words_at) else {
+        let Some(start) = self.introduce(&attachment, BARE_WORDS, &thread.fields(&name)) else {
             self.producer.detach();
-            recorder.return_ring(attachment.ring);
+            recorder.return_ring(attachment.loan);
             return false;
         };
-        let header = Header::new(Kind::ThreadStart, 0, 0).with_words(words_at(limit));
-        // SAFETY: the ring was attached above.
-        unsafe { self.put(header, clock::ticks(), &fields, limit) };
+        recorder.roster.add(attachment.loan.index, NamedThread { start, ..thread });
         self.attachment.set(Some(ManuallyDrop::new(attachment)));
         self.generation.set(recorder.generation);
         true

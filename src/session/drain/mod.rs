@@ -3,6 +3,7 @@
 mod growth;
 mod helpers;
 mod in_step;
+mod names;
 mod worker;
 
 use std::sync::mpsc::{Receiver, Sender};
@@ -12,6 +13,7 @@ use std::time::Duration;
 pub(super) use growth::MAX_WORKERS;
 use growth::{Growth, Usage};
 use helpers::HelperThread;
+use names::NameWatch;
 use worker::{Pass, Worker};
 
 use super::sampler::Sampler;
@@ -60,6 +62,7 @@ pub(super) struct Drain {
     /// How many workers the session asked for. Without that, the drain adds them as it needs.
     fixed_workers: Option<usize>,
     growth: Growth,
+    names: NameWatch,
     tables: Arc<RwLock<Tables>>,
 }
 
@@ -78,6 +81,7 @@ impl Drain {
             helpers: Vec::new(),
             fixed_workers: settings.drain_threads,
             growth: Growth::default(),
+            names: NameWatch::default(),
             tables: Arc::new(tables.into()),
         }
     }
@@ -121,6 +125,7 @@ impl Drain {
         let tables = tables.read().unwrap_or_else(PoisonError::into_inner);
         let recorder = Arc::clone(&self.recorder);
         let pass = tables.pass(&recorder);
+        self.names.look(&mut self.workers, pass);
         let lend = |(worker, helper): (Worker, &HelperThread)| {
             if worker.backlog() < WORTH_A_THREAD {
                 return Some(worker);
@@ -195,6 +200,7 @@ impl Drain {
         if let Some(sampler) = &mut self.sampler {
             sampler.sample(&self.recorder);
         }
+        self.names.look_at_all();
         // Threads that had passed their check, or were waiting for room, may have written since.
         self.pass();
         let losses = self.losses();

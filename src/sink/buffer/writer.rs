@@ -11,6 +11,7 @@ use crate::Error;
 use crate::encode::{Batch, Context, Encoder, OpenSlices, Options, Tally, Watch};
 use crate::record::layout::Word;
 use crate::sink::Sink;
+use crate::sink::renames::Renames;
 
 const MAX_BLOCK_BYTES: usize = 256 << 10;
 /// While nothing is recorded, the checkpoint's clock reading is kept this fresh.
@@ -20,6 +21,7 @@ pub(crate) struct BufferSink {
     buffer: Arc<Buffer>,
     encoder: Encoder,
     open: OpenSlices,
+    renames: Renames,
     history: HistoryWriter,
     state: Checkpoint,
     scratch: Vec<Word>,
@@ -47,6 +49,7 @@ impl BufferSink {
         let mut sink = Self {
             encoder: buffer.encoder(1),
             open,
+            renames: Renames::default(),
             history: HistoryWriter::default(),
             state: Checkpoint::default(),
             scratch: Vec::new(),
@@ -109,7 +112,7 @@ impl BufferSink {
         (state.reading, state.rate) = (context.clock.latest(), context.clock.rate());
         (state.lost, state.not_kept) =
             (self.encoder.tally.lost + self.discarded, self.open.not_kept);
-        self.buffer.publish(state, self.open.all(), &mut self.scratch);
+        self.buffer.publish(state, self.renames.apply(&self.open), &mut self.scratch);
         self.has_news = false;
     }
 }
@@ -148,6 +151,12 @@ impl Sink for BufferSink {
             self.checkpoint(context);
         }
         words
+    }
+
+    fn rename_thread(&mut self, start: Batch<'_>, context: Context<'_>) {
+        self.encoder.encode(start, context);
+        self.renames.add(start, &self.open);
+        self.has_news = true;
     }
 
     fn holds_records_until_end_of_pass(&self) -> bool {
