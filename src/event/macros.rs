@@ -7,8 +7,8 @@
 /// - The category is a constant `&str`. Sessions filter by it.
 /// - The name is a literal, or any [`Name`](crate::Name), such as `format_args!(..)`.
 /// - An argument is `key = value` for a [`Value`](crate::Value), `key = ?value` for `Debug` or
-///   `key = %value` for `Display`. A variable alone is short for `name = name`. A key that is not
-///   an identifier can be written as a string literal.
+///   `key = %value` for `Display`. An expression alone is its own key, as in `index`, `user.id`
+///   or `block.len()`. Any other key can be written as a string literal.
 /// - The options `flow = ..` and `flow_end = ..` draw arrows: see [`Flow`](crate::Flow).
 ///
 /// Nothing after the category is evaluated unless the category is on.
@@ -105,9 +105,9 @@ macro_rules! trace_instant {
 
 /// Records a sample of a counter: `category, name, value; options`.
 ///
-/// The value is a [`CounterValue`](crate::CounterValue). Samples of one name form one graph,
-/// whichever thread records them. The options are `unit = ..`, a [`Unit`](crate::Unit), and
-/// `track = &track`, which puts the graph under a [`Track`](crate::Track).
+/// The value is a [`CounterValue`](crate::CounterValue). Samples of one category and name form
+/// one graph, whichever thread records them. The options are `unit = ..`, a [`Unit`](crate::Unit),
+/// and `track = &track`, which puts the graph under a [`Track`](crate::Track).
 ///
 /// ```
 /// use solco::{Unit, trace_counter};

@@ -74,13 +74,40 @@ fn hang(fillers: u64) {
     die("wait");
 }
 
+/// Records each kind of event twice, and dies before the drain has seen the second round.
+fn sample(session: &Session) {
+    let disk = Track::new("disk");
+    let _whole = trace_span!("t", "whole");
+    for round in 0..2 {
+        session.flush().unwrap();
+        let flow = Flow::new();
+        trace_scope!("t", format_args!("scope"), round, list = [1, 2]; flow = flow)
+            .arg("late", 1.5);
+        trace_instant!("t", format_args!("instant"); track = &disk, flow_end = flow);
+        trace_counter!("t", format_args!("counter"), round; unit = Unit::Bytes, track = &disk);
+        trace_frame!("t", "frame");
+        trace_span!("t", "span").arg("late", "text");
+        let inner = trace_task!("t", "inner").wrap(async { drop(trace_span!("t", "in task")) });
+        let tasks = async {
+            trace_task!("t", "outer", round).wrap(inner).await;
+            let on_disk = async { drop(trace_span!("t", "on disk")) };
+            trace_task!("t", "tracked"; track = &disk).wrap(on_disk).await;
+        };
+        assert!(pin!(tasks).poll(&mut Context::from_waker(Waker::noop())).is_ready());
+    }
+    if std::env::var_os("SOLCO_BUFFER").is_some() {
+        die("abort");
+    }
+}
+
 fn main() {
-    let _session = Session::from_env().unwrap();
+    let session = Session::from_env().unwrap();
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["count", acknowledged, death, micros] => {
             count(acknowledged, death, Duration::from_micros(micros.parse().unwrap()))
         }
+        ["sample"] => sample(&session),
         ["hang", fillers] => hang(fillers.parse().unwrap()),
         ["parent", death] => {
             let flow = Flow::new();

@@ -4,6 +4,7 @@
 
 mod crashes;
 mod damage;
+mod formats;
 mod hangs;
 mod record;
 mod surroundings;
