@@ -22,7 +22,7 @@ pub fn bars(rows: &[(&str, f64)]) -> String {
     format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='720' height='{height}' font-family='sans-serif' font-size='14'>\n\
          <rect width='100%' height='100%' fill='white'/>\n\
-         <text x='12' y='24' font-weight='bold'>An empty span on the calling thread, in multiples of two clock reads</text>\n\
+         <text x='12' y='24' font-weight='bold'>A scope with two arguments, sustained: the calling thread, in multiples of two clock reads</text>\n\
          {}</svg>\n",
         rows.iter().enumerate().map(bar).collect::<String>()
     )

@@ -2,20 +2,22 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::time::Duration;
 
-use crate::measure::{self, BATCH, Cost, median, on_threads};
+use crate::measure::{self, median};
 use crate::tracers::*;
 use crate::{chart, child};
 
-const SPANS: u64 = 1_000_000;
-const ROUNDS: usize = 5;
-const CASES: [&str; 5] = ["empty", "arguments", "off", "threads", "process"];
+const SCOPES: u64 = 2_000_000;
+const ROUNDS: usize = 3;
+const CASES: [&str; 4] = ["empty", "arguments", "threads", "off"];
 
 type Runner = fn(&str) -> Vec<f64>;
 
-const TRACERS: [(&str, Runner); 7] = [
+const TRACERS: [(&str, Runner); 8] = [
     ("solco", measure_case::<Solco>),
     ("sparkles", measure_case::<Sparkles>),
+    ("dial9", measure_case::<Dial9>),
     ("tracy-client", measure_case::<Tracy>),
     ("perfetto-recorder", measure_case::<PerfettoRecorder>),
     ("tracing-perfetto-file", measure_case::<TracingPerfettoFile>),
@@ -30,59 +32,53 @@ fn bytes_in(folder: &Path) -> Vec<u8> {
         .collect()
 }
 
-/// The calling thread's cost over `spans` spans, in batches that alternate with the floor's.
-fn calling_thread<T: Tracer>(spans: u64, mut span: impl FnMut(u64)) -> Cost {
-    T::before_thread(spans as usize);
-    let cost = measure::in_batches((spans / BATCH) as usize, &mut span);
-    T::after_thread();
-    cost
-}
-
-/// CPU per span over the floor, bytes per span, MiB added, and the share of spans in the file.
-fn whole_process<T: Tracer>(folder: &Path) -> Vec<f64> {
+/// Records flat out on `threads` threads, until the file is closed. Gives the calling threads' CPU
+/// time and the process's, per scope and over the floor; bytes per scope; the MiB added; the share of
+/// the scopes that are in the file; and the floor.
+fn sustained<T: Tracer>(threads: u64, scope: impl Fn(u64) + Sync) -> Vec<f64> {
+    let folder = tempfile::tempdir().unwrap();
     let (floor, idle_mib) = (measure::floor_nanos(), measure::peak_mib());
-    let cpu = measure::process_cpu();
-    let finish = T::start(folder);
+    let start = measure::process_cpu();
+    let finish = T::start(folder.path());
     let run = || {
-        T::before_thread(SPANS as usize);
-        (0..SPANS).for_each(T::empty);
+        T::before_thread((SCOPES / threads) as usize);
+        let start = measure::thread_cpu();
+        for index in 0..SCOPES / threads {
+            scope(index);
+        }
+        let used = measure::thread_cpu() - start;
         T::after_thread();
+        used
     };
-    std::thread::spawn(run).join().unwrap();
+    let in_threads: Duration = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+    });
     finish();
-    let (nanos, peak) = ((measure::process_cpu() - cpu).as_nanos() as f64, measure::peak_mib());
-    let (file, spans) = (bytes_in(folder), SPANS as f64);
-    let share = T::count(&file).map_or(f64::NAN, |count| 100.0 * count as f64 / spans);
-    vec![nanos / spans / floor, file.len() as f64 / spans, peak - idle_mib, share]
+    let (in_process, peak) = (measure::process_cpu() - start, measure::peak_mib());
+    let (file, scopes) = (bytes_in(folder.path()), SCOPES as f64);
+    let [thread, process] =
+        [in_threads, in_process].map(|it| it.as_nanos() as f64 / scopes / floor);
+    let share = T::count(&file).map_or(f64::NAN, |count| 100.0 * count as f64 / scopes);
+    vec![thread, process, file.len() as f64 / scopes, peak - idle_mib, share, floor]
 }
 
 fn measure_case<T: Tracer + 'static>(case: &str) -> Vec<f64> {
-    let folder = tempfile::tempdir().unwrap();
-    let recorded = |threads, measure: fn() -> Cost| {
-        let finish = T::start(folder.path());
-        let cost = on_threads(threads, measure);
-        // Only `process` needs the file, and some take seconds over it.
-        std::mem::forget(finish);
-        vec![cost.ratio(), cost.floor]
-    };
     match case {
-        "empty" => recorded(1, || calling_thread::<T>(SPANS / 2, T::empty)),
-        "arguments" if T::HAS_ARGUMENTS => {
-            recorded(1, || calling_thread::<T>(SPANS / 2, T::two_arguments))
-        }
-        "threads" => recorded(2, || calling_thread::<T>(SPANS / 4, T::empty)),
+        "empty" => sustained::<T>(1, T::empty),
+        "arguments" if T::HAS_ARGUMENTS => sustained::<T>(1, T::two_arguments),
+        "threads" => sustained::<T>(2, T::empty),
         "off" if T::HAS_OFF => {
             vec![(T::stay_off(), measure::against_floor(T::two_arguments)).1.ratio()]
         }
-        "process" => whole_process::<T>(folder.path()),
-        _ => vec![f64::NAN],
+        _ => vec![f64::NAN; 2],
     }
 }
 
 pub fn run_case(tracer: &str, case: &str) {
     let (_, run) = TRACERS.iter().find(|(name, _)| *name == tracer).unwrap();
     println!("\n{}", run(case).iter().map(f64::to_string).collect::<Vec<_>>().join(" "));
-    // SAFETY: nothing is left to do, and exit hooks would write what was forgotten above.
+    // SAFETY: nothing is left to do, and some tracers take seconds over their exit hooks.
     unsafe { libc::_exit(0) }
 }
 
@@ -103,19 +99,28 @@ pub fn compare() {
         if value.is_nan() { "n/a".to_owned() } else { format!("{value:.digits$}") }
     };
 
-    println!("The floor is {:.1} ns. Times are multiples of it.\n", figure("solco", "empty", 1));
-    println!(
-        "| | empty span | two arguments | off | 2 threads | process CPU | bytes a span | peak MiB | % in the file |"
-    );
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+    println!("The floor is {:.1} ns. Times are multiples of it.\n", figure("solco", "empty", 5));
+    let columns = [
+        ("empty: thread", "empty", 0, 2),
+        ("process", "empty", 1, 2),
+        ("two arguments: thread", "arguments", 0, 2),
+        ("process", "arguments", 1, 2),
+        ("on 2 threads", "threads", 0, 2),
+        ("off", "off", 0, 2),
+        ("bytes", "empty", 2, 0),
+        ("peak MiB", "empty", 3, 0),
+        ("% in the file", "empty", 4, 0),
+    ];
+    println!("| | {} |", columns.map(|column| column.0).join(" | "));
+    println!("|---|{}", "--:|".repeat(columns.len()));
     for (name, _) in TRACERS {
-        let times = CASES.map(|case| show(figure(name, case, 0), 2));
-        let others = [1, 2, 3].map(|index| show(figure(name, "process", index), 0));
-        println!("| {name} | {} | {} |", times.join(" | "), others.join(" | "));
+        let cells = columns.map(|(_, case, index, digits)| show(figure(name, case, index), digits));
+        println!("| {name} | {} |", cells.join(" | "));
     }
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/overhead.svg");
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-    std::fs::write(&path, chart::bars(&TRACERS.map(|(name, _)| (name, figure(name, "empty", 0)))))
-        .unwrap();
+    let bars = TRACERS.map(|(name, _)| (name, figure(name, "arguments", 0)));
+    let bars: Vec<_> = bars.into_iter().filter(|(_, cost)| !cost.is_nan()).collect();
+    std::fs::write(&path, chart::bars(&bars)).unwrap();
     println!("\nThe chart is in benches/compare/target/overhead.svg.\n");
 }

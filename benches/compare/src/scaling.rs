@@ -17,24 +17,25 @@ fn recording<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Wall time and CPU time per span, until the file is closed, with all threads alive at once.
-fn flat_out(threads: usize, drain_threads: usize, compress: bool) -> (Cost, Cost) {
-    const SPANS: u64 = 10_000_000;
+/// Wall time and CPU time per scope, until the file is closed, with all threads alive at once.
+fn flat_out(threads: usize, drain_threads: Option<usize>, compress: bool) -> (Cost, Cost) {
+    const SCOPES: u64 = 10_000_000;
     let round = |_| {
         let (floor, start, cpu) = (measure::floor_nanos(), Instant::now(), measure::process_cpu());
         let all_alive = Barrier::new(threads);
         let run = || {
             Solco::empty(0);
             all_alive.wait();
-            (1..SPANS / threads as u64).for_each(Solco::empty);
+            (1..SCOPES / threads as u64).for_each(Solco::empty);
         };
         let folder = tempfile::tempdir().unwrap();
         let builder = Session::builder().file(folder.path().join("trace")).compress(compress);
-        let session = builder.drain_threads(drain_threads).start().unwrap();
+        let builder = drain_threads.into_iter().fold(builder, solco::SessionBuilder::drain_threads);
+        let session = builder.start().unwrap();
         std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(run)));
-        assert_eq!(session.finish().unwrap().events_written, SPANS);
+        assert_eq!(session.finish().unwrap().events_written, SCOPES);
         let [wall, cpu] = [start.elapsed(), measure::process_cpu() - cpu]
-            .map(|time| time.as_nanos() as f64 / SPANS as f64);
+            .map(|time| time.as_nanos() as f64 / SCOPES as f64);
         [wall, cpu, floor]
     };
     let rounds: Vec<_> = (0..5).map(round).collect();
@@ -63,7 +64,7 @@ fn callsites() {
                 }
             })
         });
-        cost_row(&format!("empty span, in turn from {} callsites", 10 * count), cost, None);
+        cost_row(&format!("empty scope, in turn from {} callsites", 10 * count), cost, None);
     }
 }
 
@@ -84,7 +85,7 @@ fn unit_of_work(state: &mut u64, rounds: u32) {
 #[derive(Clone, Copy, PartialEq)]
 enum Addition {
     Nothing,
-    Span,
+    Scope,
     ClockReads,
 }
 
@@ -96,7 +97,7 @@ fn real_workload() {
     // One loop for all three, since the work's time depends on where its stack and its caller are.
     let mut time_with = |addition| {
         measure::batch(|index| {
-            let _scope = (addition == Addition::Span).then(|| trace_scope!("bench", "work"));
+            let _scope = (addition == Addition::Scope).then(|| trace_scope!("bench", "work"));
             if addition == Addition::ClockReads {
                 measure::floor(index);
             }
@@ -105,7 +106,7 @@ fn real_workload() {
     };
     let round = |_| {
         let [plain, traced, clocked] =
-            black_box([Addition::Nothing, Addition::Span, Addition::ClockReads])
+            black_box([Addition::Nothing, Addition::Scope, Addition::ClockReads])
                 .map(&mut time_with);
         [100.0 * (traced / plain - 1.0), 100.0 * (clocked / plain - 1.0), plain]
     };
@@ -113,7 +114,7 @@ fn real_workload() {
     let [traced, clocked, plain] =
         [0, 1, 2].map(|index| median(rounds.iter().map(|round| round[index]).collect()));
     row("slowdown of real work", traced, "%", Some(1.0), &format!("one span per {plain:.0} ns"));
-    row("the same with two bare clock reads for each span", clocked, "%", None, "");
+    row("the same with two bare clock reads for each scope", clocked, "%", None, "");
 }
 
 #[unsafe(no_mangle)]
@@ -144,25 +145,13 @@ fn code_size() {
 
 pub fn run() {
     for threads in [1, 2, 64, 1000] {
-        let (wall, cpu) = flat_out(threads, 1, false);
-        cost_row(
-            &format!("{threads} thread(s) flat out: wall time per span"),
-            wall,
-            (threads == 1).then_some(1.5),
-        );
-        cost_row(
-            &format!("{threads} thread(s) flat out: process CPU per span"),
-            cpu,
-            (threads == 1).then_some(2.0),
-        );
+        let (wall, cpu) = flat_out(threads, None, false);
+        cost_row(&format!("{threads} thread(s) flat out: wall time per scope"), wall, None);
+        cost_row(&format!("{threads} thread(s) flat out: process CPU per scope"), cpu, None);
     }
-    for drain_threads in [1, 2] {
-        let (wall, _) = flat_out(8, drain_threads, true);
-        cost_row(
-            &format!("8 threads, compressed, {drain_threads} drain(s): wall time"),
-            wall,
-            None,
-        );
+    for (workers, label) in [(Some(1), "1 worker"), (Some(2), "2 workers"), (None, "default")] {
+        let (wall, _) = flat_out(8, workers, true);
+        cost_row(&format!("8 threads, compressed, {label}: wall time"), wall, None);
     }
     callsites();
     real_workload();

@@ -1,10 +1,11 @@
-//! Each tracer, with the best of its ordinary settings for writing spans to a file.
+//! Each tracer, with the best of its ordinary settings for writing scopes to a file.
 
 use std::fs::File;
 use std::hint::black_box;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
+use dial9::core::clock_monotonic_ns;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
@@ -21,12 +22,12 @@ pub trait Tracer {
     fn start(folder: &Path) -> impl FnOnce();
     /// Sets up as far as a program must that is not being traced.
     fn stay_off() {}
-    fn before_thread(_spans: usize) {}
+    fn before_thread(_scopes: usize) {}
     fn after_thread() {}
     fn empty(index: u64);
     fn two_arguments(_index: u64) {}
 
-    /// How many spans `file` holds, if its format is one that is read here.
+    /// How many scopes `file` holds, if its format is one that is read here.
     fn count(file: &[u8]) -> Option<u64> {
         Some(count::perfetto_begins(file))
     }
@@ -100,6 +101,68 @@ impl Tracer for Tracy {
         let span = tracy_client::span!("span");
         span.emit_value(index);
         span.emit_text(black_box(TEXT));
+    }
+}
+
+/// dial9's own way to time something is one custom event with its duration, in its own format.
+pub struct Dial9;
+
+#[derive(dial9::format::TraceEvent)]
+struct Empty {
+    #[traceevent(timestamp)]
+    start: u64,
+    duration: u64,
+}
+
+#[derive(dial9::format::TraceEvent)]
+struct TwoArguments {
+    #[traceevent(timestamp)]
+    start: u64,
+    duration: u64,
+    index: u64,
+    text: dial9::format::InternedString,
+}
+
+/// Interns its text, which spares the allocation of a `String`.
+#[derive(Clone, Copy)]
+struct WithText(u64, u64, u64, &'static str);
+
+impl dial9::core::Encodable for WithText {
+    fn encode(&self, encoder: &mut dial9::core::ThreadLocalEncoder<'_>) {
+        let (Self(start, duration, index, _), text) = (*self, encoder.intern_string(self.3));
+        encoder.encode(&TwoArguments { start, duration, index, text });
+    }
+}
+
+static DIAL9: OnceLock<dial9::Dial9Handle> = OnceLock::new();
+
+impl Tracer for Dial9 {
+    const HAS_OFF: bool = false;
+
+    fn start(folder: &Path) -> impl FnOnce() {
+        let file = dial9::DiskBuffer::single_file(folder.join("trace.bin")).unwrap();
+        let recorder = dial9::recorder(file).build();
+        DIAL9.get_or_init(|| recorder.handle().clone());
+        || drop(recorder)
+    }
+
+    #[inline(always)]
+    fn empty(_: u64) {
+        let start = clock_monotonic_ns();
+        DIAL9.wait().record_event(Empty { start, duration: clock_monotonic_ns() - start });
+    }
+
+    #[inline(always)]
+    fn two_arguments(index: u64) {
+        let (start, text) = (clock_monotonic_ns(), black_box(TEXT));
+        DIAL9.wait().record_event(WithText(start, clock_monotonic_ns() - start, index, text));
+    }
+
+    fn count(file: &[u8]) -> Option<u64> {
+        let mut count = 0;
+        let each = |name: &str| u64::from(matches!(name, "Empty" | "TwoArguments"));
+        dial9::format::Decoder::new(file)?.for_each_event(|it| count += each(it.name)).ok()?;
+        Some(count)
     }
 }
 
