@@ -69,8 +69,9 @@ pub(crate) const COMPILED_IN: bool = cfg!(feature = "record");
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WhenFull {
-    /// Wait for room, and show the pause as a slice. If the drain makes no progress for a
-    /// second, events are dropped and counted until it moves again.
+    /// Wait for room, and show the pause as a slice. An event waits for one second at most, and is
+    /// then lost. Once the drain has made no progress for a second, threads drop events without
+    /// waiting until it moves again.
     #[default]
     Wait,
     /// Never wait: drop the event, or the whole slice, and count it.

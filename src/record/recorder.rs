@@ -183,13 +183,6 @@ impl Recorder {
         }
     }
 
-    #[cfg(all(test, loom))]
-    pub fn discover_rings(&self, known: &mut Vec<Ring>) {
-        if let Some(rings) = self.rings.lock().as_ref() {
-            known.extend_from_slice(&rings.all[known.len()..]);
-        }
-    }
-
     /// Extends `known` with the consumers of the rings made since the last call.
     pub fn new_consumers(&self, known: &mut Vec<Consumer>) {
         if let Some(rings) = self.rings.lock().as_mut() {

@@ -23,10 +23,10 @@ use super::layout::{MAX_RECORD_WORDS, Word};
 use super::sync::{AtomicU64, Words};
 use crate::os::Region;
 
-const WRITTEN: usize = 0;
+pub(crate) const WRITTEN: usize = 0;
 const LOST: usize = 1;
 /// Two cache lines on, since processors fetch lines in pairs.
-const RELEASED: usize = 16;
+pub(crate) const RELEASED: usize = 16;
 const DATA: usize = 32;
 /// How far ahead of the producer pages are made resident, and cache lines are fetched.
 const FAULT_IN_WORDS: u64 = 512 << 10;

@@ -608,7 +608,7 @@ pub mod trace_stats {
         pub trace_writer_packet_loss: ::core::option::Option<u64>,
     }
 }
-/// solco puts a hash of the session in msb, and in lsb the file's number, or -1 for a snapshot.
+/// solco puts a hash of the session in msb, and in lsb the file's number. A snapshot's is negative.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct TraceUuid {
     #[prost(int64, optional, tag = "1")]

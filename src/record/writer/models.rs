@@ -10,6 +10,7 @@ use loom::thread;
 use super::{IfLost, Need, Writer};
 use crate::os::Region;
 use crate::record::WhenFull;
+use crate::record::consumer::Consumer;
 use crate::record::field::{Out, number};
 use crate::record::layout::{Header, Kind, Tag, Word};
 use crate::record::reader::Record;
@@ -29,19 +30,21 @@ fn ring(capacity: usize) -> Ring {
 }
 
 /// What the drain does with one ring in one pass.
-fn drain(ring: &Ring, seen: &mut Vec<Word>) {
-    let (start, end) = (ring.released(), ring.written());
-    let mut words = vec![[0; 8]; (end - start) as usize];
-    ring.copy(start, &mut words);
-    ring.release(end);
-    seen.extend(words);
+fn drain(ring: &mut Consumer, seen: &mut Vec<Word>) {
+    ring.mark_end();
+    let words = ring.backlog();
+    if words != 0 {
+        seen.extend(ring.peek(words, &mut Vec::new()));
+    }
+    ring.advance(words);
+    ring.release();
 }
 
 #[test]
 fn a_ring_hands_over_exactly_what_was_written() {
     model(|| {
-        let (ring, mut seen) = (ring(2), Vec::new());
-        let own = ring.clone();
+        let (mut ring, mut seen) = (Consumer::new(ring(2), 0), Vec::new());
+        let own = ring.ring().clone();
         let producer = thread::spawn(move || {
             let producer = Producer::new();
             producer.attach(own);
@@ -53,9 +56,9 @@ fn a_ring_hands_over_exactly_what_was_written() {
             producer.detach();
             written
         });
-        (0..2).for_each(|_| drain(&ring, &mut seen));
+        (0..2).for_each(|_| drain(&mut ring, &mut seen));
         let written = producer.join().unwrap();
-        drain(&ring, &mut seen);
+        drain(&mut ring, &mut seen);
         assert_eq!(seen, written);
     });
 }
@@ -112,9 +115,9 @@ fn values(words: &[Word]) -> Vec<u64> {
         .collect()
 }
 
-fn pass(recorder: &Recorder, rings: &mut Vec<Ring>, seen: &mut Vec<Word>) {
-    recorder.discover_rings(rings);
-    rings.iter().skip(1).for_each(|ring| drain(ring, seen));
+fn pass(recorder: &Recorder, rings: &mut Vec<Consumer>, seen: &mut Vec<Word>) {
+    recorder.new_consumers(rings);
+    rings.iter_mut().skip(1).for_each(|ring| drain(ring, seen));
 }
 
 #[test]
@@ -133,7 +136,7 @@ fn a_ring_passes_from_an_exiting_thread_to_the_next() {
         let mut found = values(&seen);
         found.sort_unstable();
         assert!(!found.is_empty() && found == recorded);
-        assert_eq!(Losses::read(&recorder.losses, &rings).events, 0);
+        assert_eq!(Losses::read(&recorder.losses, rings.iter().map(Consumer::ring)).events, 0);
     });
 }
 
@@ -160,6 +163,7 @@ struct FullRing {
     recorder: Arc<Recorder>,
     writer: Writer,
     ring: Ring,
+    consumer: Option<Consumer>,
     /// The instants so far hold the values below this.
     count: u64,
 }
@@ -169,13 +173,13 @@ impl FullRing {
         NAP_LENGTH.set(nap_length);
         let (recorder, writer, mut rings) = (recorder(WhenFull::Wait), Writer::new(), Vec::new());
         assert!(writer.attach(&recorder));
-        recorder.discover_rings(&mut rings);
+        recorder.new_consumers(&mut rings);
         let mut count = 0;
         while writer.producer.refill(INSTANT_WORDS) {
             assert!(record(&writer, &recorder, count));
             count += 1;
         }
-        Self { recorder, writer, ring: rings.remove(1), count }
+        Self { recorder, writer, ring: rings[1].ring().clone(), consumer: rings.pop(), count }
     }
 
     fn record(&self, value: u64) -> bool {
@@ -197,19 +201,19 @@ impl Drop for FullRing {
 fn a_thread_that_waits_for_room_loses_nothing() {
     static HAS_WAITED: AtomicBool = AtomicBool::new(false);
     model(|| {
-        let full = FullRing::new(Duration::ZERO);
-        let (recorder, ring) = (Arc::clone(&full.recorder), full.ring.clone());
+        let mut full = FullRing::new(Duration::ZERO);
+        let (recorder, mut ring) = (Arc::clone(&full.recorder), full.consumer.take().unwrap());
         let drainer = thread::spawn(move || {
             let mut seen = Vec::new();
             for _ in 0..2 {
-                drain(&ring, &mut seen);
+                drain(&mut ring, &mut seen);
                 recorder.note_progress();
             }
-            seen
+            (ring, seen)
         });
         assert!(full.record(full.count) && full.record(full.count + 1));
-        let mut seen = drainer.join().unwrap();
-        drain(&full.ring, &mut seen);
+        let (mut ring, mut seen) = drainer.join().unwrap();
+        drain(&mut ring, &mut seen);
 
         let of_kind = |kind| Record::all(&seen).filter(move |it| it.header.kind() == Some(kind));
         assert!(of_kind(Kind::Instant).map(|it| it.time).eq(0..full.count + 2));

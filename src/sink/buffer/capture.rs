@@ -8,13 +8,13 @@ use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::fence;
 
 use super::checkpoint::Checkpoint;
-use super::layout::{RING_RELEASED, RING_WRITTEN};
 use super::{Buffer, acquire};
 use crate::clock::ClockMap;
 use crate::encode::{Batch, Catalog, Context, Opening};
 use crate::record::layout::Word;
 use crate::record::reader::Record;
 use crate::record::recorder::Losses;
+use crate::record::ring::{RELEASED, WRITTEN};
 use crate::record::table::Table;
 use crate::{Error, ErrorKind, os};
 
@@ -78,7 +78,7 @@ fn cut_at_one_moment(rings: &mut [(u64, Vec<Word>)], first_ends: &[u64], history
 
 impl Buffer {
     fn ring_ends(&self) -> Vec<u64> {
-        self.ring_regions.iter().map(|ring| acquire(&ring[RING_WRITTEN])).collect()
+        self.ring_regions.iter().map(|ring| acquire(&ring[WRITTEN])).collect()
     }
 
     /// Copies what follows `checkpoint`, and says whether all of that was still there.
@@ -87,7 +87,7 @@ impl Buffer {
         let (first_ends, ends) = (self.ring_ends(), self.ring_ends());
         let (mut copies, mut is_whole) = (Vec::new(), true);
         for (index, (ring, end)) in self.rings.iter().zip(ends).enumerate() {
-            let released = || acquire(&self.ring_regions[index][RING_RELEASED]);
+            let released = || acquire(&self.ring_regions[index][RELEASED]);
             let position = checkpoint.positions.get(index).copied().unwrap_or(0);
             let start = position.max(released()).max(end.saturating_sub(ring.capacity() as u64));
             let length = end.saturating_sub(start) as usize;

@@ -29,10 +29,6 @@ const FIXED: usize = 17;
 const FIXED_NUMBERS: usize = 11;
 const HEADER_WORDS: usize = 2048;
 
-// The words of a ring that say how far it has been written and released.
-pub(super) const RING_WRITTEN: usize = 0;
-pub(super) const RING_RELEASED: usize = 16;
-
 const MIN_BYTES: usize = 256 << 10;
 const MAX_BYTES: u64 = 1 << 40;
 const MIN_RING_WORDS: usize = 512;

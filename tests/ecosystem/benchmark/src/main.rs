@@ -1,4 +1,4 @@
-//! What a `tracing` span costs its thread under each layer, in one run. docs/tracing.md explains.
+//! What a `tracing` span costs its thread under each layer, in one run. See docs/performance.md.
 //!
 //! `cargo run --release -p bridge-benchmark --features peer`, in tests/ecosystem
 
