@@ -48,10 +48,10 @@ mod gpu;
 mod manual;
 #[cfg(feature = "record")]
 mod os;
+#[cfg(feature = "record")]
+mod output;
 mod record;
 mod session;
-#[cfg(feature = "record")]
-mod sink;
 #[cfg(all(test, feature = "record", target_os = "linux"))]
 mod tests;
 #[cfg(feature = "tracing")]
@@ -99,6 +99,6 @@ pub mod __private {
     #[cfg(feature = "record")]
     pub use crate::{
         encode::REPLAY_SEQUENCE_IDS,
-        sink::buffer::{Buffer, OpenSlice, Snapshot, Stuck, StuckThread},
+        output::history::{Buffer, OpenSlice, Snapshot, Stuck, StuckThread},
     };
 }

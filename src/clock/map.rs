@@ -21,22 +21,22 @@ pub(crate) struct Reading {
 
 /// One straight piece of the map.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Segment {
+pub(crate) struct ClockPiece {
     start: Reading,
     ticks: u64,
     /// Nanoseconds per tick, in fixed point.
     rate: u64,
 }
 
-impl Segment {
-    /// The boot time of `ticks`, if this segment covers it.
+impl ClockPiece {
+    /// The boot time of `ticks`, if this piece covers it.
     #[inline(always)]
     pub fn nanos(&self, ticks: u64) -> Option<u64> {
         let offset = ticks.wrapping_sub(self.start.ticks);
         (offset < self.ticks).then(|| self.start.nanos.wrapping_add(scale(offset, self.rate)))
     }
 
-    /// The same for the segment's first 2^40 ticks, where it needs no shift of the wide product.
+    /// The same for the piece's first 2^40 ticks, where it needs no shift of the wide product.
     #[inline(always)]
     pub fn early_nanos(&self, ticks: u64) -> Option<u64> {
         let offset = ticks.wrapping_sub(self.start.ticks);
@@ -59,7 +59,7 @@ fn rate_between(from: Reading, to: Reading) -> u64 {
 #[derive(Clone)]
 pub(crate) struct ClockMap {
     /// Oldest first.
-    segments: VecDeque<Segment>,
+    pieces: VecDeque<ClockPiece>,
     /// The last reading before which the clocks did not run together.
     steady_since: Reading,
     latest: Reading,
@@ -72,15 +72,8 @@ pub(crate) struct ClockMap {
 
 impl ClockMap {
     pub fn new(first: Reading) -> Self {
-        let (segments, rate) = (VecDeque::new(), 1 << FRACTION_BITS);
-        Self {
-            segments,
-            steady_since: first,
-            latest: first,
-            rate,
-            rate_nanos: 0,
-            had_parted: false,
-        }
+        let (pieces, rate) = (VecDeque::new(), 1 << FRACTION_BITS);
+        Self { pieces, steady_since: first, latest: first, rate, rate_nanos: 0, had_parted: false }
     }
 
     /// A map that goes on from what `latest` and `rate` gave in another process.
@@ -122,12 +115,12 @@ impl ClockMap {
             self.skip_sleep(reading, elapsed);
         } else if jumped || elapsed == 0 {
             // The machine slept, or its clock stepped back. Slices keep their durations.
-            self.push(Segment { start: last, ticks, rate: self.rate });
+            self.push(ClockPiece { start: last, ticks, rate: self.rate });
             let nanos = reading.nanos.max(last.nanos.saturating_add(expected));
             self.latest = Reading { nanos, ..reading };
             self.steady_since = self.latest;
         } else {
-            self.push(Segment { start: last, ticks, rate: rate_between(last, reading) });
+            self.push(ClockPiece { start: last, ticks, rate: rate_between(last, reading) });
             self.latest = reading;
             let steady_nanos = reading.nanos.saturating_sub(self.steady_since.nanos);
             if steady_nanos >= self.rate_nanos.min(TRUSTED_NANOS) {
@@ -144,13 +137,13 @@ impl ClockMap {
         let ticks = reading.ticks - last.ticks;
         if let Some(asleep) = ticks.checked_sub(reach.saturating_mul(2)) {
             let start = Reading { ticks: last.ticks + reach, ..reading };
-            self.push(Segment { start, ticks: asleep, rate: 0 });
-            self.push(Segment { start: last, ticks: reach, rate });
+            self.push(ClockPiece { start, ticks: asleep, rate: 0 });
+            self.push(ClockPiece { start: last, ticks: reach, rate });
             let start = Reading { ticks: reading.ticks - reach, ..last };
-            self.push(Segment { start, ticks: reach, rate });
+            self.push(ClockPiece { start, ticks: reach, rate });
         } else {
             // So short a sleep leaves no way to tell which side a tick is from.
-            self.push(Segment { start: last, ticks, rate: rate_between(last, reading) });
+            self.push(ClockPiece { start: last, ticks, rate: rate_between(last, reading) });
         }
         (self.latest, self.steady_since) = (reading, reading);
     }
@@ -164,41 +157,41 @@ impl ClockMap {
     fn restart_counter(&mut self, reading: Reading, elapsed: u64) {
         let rate = self.rate.max(1);
         let reach = self.ticks_in(elapsed);
-        self.push(Segment { start: self.latest, ticks: reach, rate });
+        self.push(ClockPiece { start: self.latest, ticks: reach, rate });
         let (ticks, nanos) = (reach.min(reading.ticks), reading.nanos.max(self.latest.nanos));
         let start = Reading {
             ticks: reading.ticks - ticks,
             nanos: nanos.saturating_sub(scale(ticks, rate)),
         };
-        self.push(Segment { start, ticks, rate });
+        self.push(ClockPiece { start, ticks, rate });
         self.latest = Reading { nanos, ..reading };
         self.steady_since = self.latest;
     }
 
-    fn push(&mut self, segment: Segment) {
-        if self.segments.len() == SEGMENTS_KEPT {
-            self.segments.pop_front();
+    fn push(&mut self, piece: ClockPiece) {
+        if self.pieces.len() == SEGMENTS_KEPT {
+            self.pieces.pop_front();
         }
-        self.segments.push_back(segment);
+        self.pieces.push_back(piece);
     }
 
-    /// A segment that covers `ticks`. Outside the readings it follows the average rate.
-    pub fn segment(&self, ticks: u64) -> Segment {
-        let newest_first = self.segments.iter().rev();
+    /// A piece that covers `ticks`. Outside the readings it follows the average rate.
+    pub fn piece(&self, ticks: u64) -> ClockPiece {
+        let newest_first = self.pieces.iter().rev();
         if let Some(found) = newest_first.into_iter().find(|it| it.nanos(ticks).is_some()) {
             return *found;
         }
-        let oldest = self.segments.front().map_or(self.latest, |segment| segment.start);
+        let oldest = self.pieces.front().map_or(self.latest, |piece| piece.start);
         let nanos = match ticks.checked_sub(self.latest.ticks) {
             Some(after) => self.latest.nanos.saturating_add(scale(after, self.rate)),
             None => oldest.nanos.saturating_sub(self.duration(oldest.ticks.saturating_sub(ticks))),
         };
         let reach = if ticks >= self.latest.ticks { u64::MAX - ticks } else { 0 };
-        Segment { start: Reading { ticks, nanos }, ticks: reach.max(1), rate: self.rate }
+        ClockPiece { start: Reading { ticks, nanos }, ticks: reach.max(1), rate: self.rate }
     }
 
     pub fn nanos(&self, ticks: u64) -> u64 {
-        self.segment(ticks).nanos(ticks).unwrap_or_default()
+        self.piece(ticks).nanos(ticks).unwrap_or_default()
     }
 
     /// How many nanoseconds `ticks` ticks last.
@@ -234,11 +227,11 @@ mod tests {
         const REACH: u64 = 1 << FRACTION_BITS;
         // Counters of 4 GHz, 2.45 GHz, 1 GHz and 24 MHz.
         for rate in [REACH / 4, REACH * 100 / 245, REACH, REACH * 1000 / 24] {
-            let segment = Segment { start: Reading { ticks: 9, nanos: 5 }, ticks: 1 << 50, rate };
+            let piece = ClockPiece { start: Reading { ticks: 9, nanos: 5 }, ticks: 1 << 50, rate };
             for ticks in [8, 9, 10, 123_456_789, REACH + 8] {
-                assert_eq!(segment.early_nanos(ticks), segment.nanos(ticks));
+                assert_eq!(piece.early_nanos(ticks), piece.nanos(ticks));
             }
-            assert_eq!(segment.early_nanos(REACH + 9), None);
+            assert_eq!(piece.early_nanos(REACH + 9), None);
         }
     }
 
@@ -306,7 +299,7 @@ mod tests {
     #[test]
     fn memory_is_bounded_and_forgotten_ticks_still_convert() {
         let map = steady_until(100_000);
-        assert_eq!(map.segments.len(), SEGMENTS_KEPT);
+        assert_eq!(map.pieces.len(), SEGMENTS_KEPT);
         assert_eq!(map.nanos(4060 * MS), 115 * MS);
     }
 }

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(crate) use crate::os::boot_nanos;
-pub(crate) use map::{ClockMap, Reading, Segment};
+pub(crate) use map::{ClockMap, ClockPiece, Reading};
 
 /// Enough ticks to be sure of a later nanosecond, on counters of up to 8 GHz or 2 GHz.
 pub(crate) const TICKS_APART: u64 = if cfg!(target_arch = "x86_64") { 8 } else { 2 };

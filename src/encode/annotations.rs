@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::catalog::{Interned, Site};
+use super::catalog::{Interned, SiteInfo};
 use super::own_keys::{OwnKey, OwnKeys};
 use super::wire::Packets;
 use super::wire::field::{annotation, event};
@@ -43,7 +43,7 @@ pub(super) fn write(
                 own(out, OwnKey::Polls, annotation::UINT, field.word(0));
                 own(out, OwnKey::BusyNanos, annotation::UINT, clock.duration(field.word(1)));
             }
-            Tag::Name | Tag::Track | Tag::Unit | Tag::Place | Tag::GpuId | Tag::Lists => {}
+            Tag::Name | Tag::Track | Tag::Unit | Tag::TrackId | Tag::GpuId | Tag::Lists => {}
             _ => out.message(event::ANNOTATION, |out| {
                 if let Some(key) = own_key.take() {
                     write_text(out, annotation::NAME, &key);
@@ -61,7 +61,12 @@ pub(super) fn write(
 /// Writes the fields of an end. Its arguments replace the begin's of the same key, but the viewer
 /// keeps a list's items under keys of their own, and fails on a key that is both a value and a list.
 /// So a list replaces a value as text, and whatever follows a list goes under `KEY_later`.
-pub(super) fn write_late(out: &mut Packets, words: &[Word], site: Option<&Site>, clock: &ClockMap) {
+pub(super) fn write_late(
+    out: &mut Packets,
+    words: &[Word],
+    site: Option<&SiteInfo>,
+    clock: &ClockMap,
+) {
     let (keys, own_keys) = site.map_or((&[][..], OwnKeys::default()), |it| (&it.keys, it.own_keys));
     let lists = FieldReader(words).find(|it| it.tag == Tag::Lists).map_or(0, |it| it.number());
     // Fields are written in runs, between the arguments that need care.

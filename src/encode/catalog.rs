@@ -16,7 +16,7 @@ pub(crate) struct Interned {
 }
 
 /// A callsite. Its id is also the interning id of its location.
-pub(crate) struct Site {
+pub(crate) struct SiteInfo {
     pub id: u32,
     pub category: Interned,
     /// Empty if each event brings its own.
@@ -29,7 +29,7 @@ pub(crate) struct Site {
     pub(super) own_keys: OwnKeys,
 }
 
-impl Site {
+impl SiteInfo {
     /// The name of one of its events.
     pub fn name_of<'a>(&'a self, record: &Record<'a>) -> Cow<'a, str> {
         record.field(Tag::Name).map_or(self.title().into(), |name| name.text())
@@ -43,7 +43,7 @@ impl Site {
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    sites: Vec<Site>,
+    sites: Vec<SiteInfo>,
     words_read: usize,
     categories: HashMap<String, u64>,
     keys: HashMap<String, u64>,
@@ -61,7 +61,7 @@ impl Catalog {
             self.words_read += record.header.words();
             let mut texts = record.fields.map(|field| field.text().into_owned());
             let [category, name, file, module] = [(); 4].map(|()| texts.next().unwrap_or_default());
-            let mut site = Site {
+            let mut site = SiteInfo {
                 id: self.sites.len() as u32 + 1,
                 category: intern(&mut self.categories, 0, category),
                 keys: texts.map(|key| intern(&mut self.keys, RESERVED_IIDS, key)).collect(),
@@ -80,7 +80,7 @@ impl Catalog {
     }
 
     #[inline]
-    pub fn site(&self, id: u32) -> Option<&Site> {
+    pub fn site(&self, id: u32) -> Option<&SiteInfo> {
         self.sites.get((id as usize).wrapping_sub(1))
     }
 }

@@ -194,7 +194,7 @@ impl Program {
         let (ring, id) = (self.ring(), self.ids);
         let place = |site, id| {
             let group = Group::new(site, [0, 1, Group::SHARED_LANE][id as usize % 3]);
-            bytes_of(Fixed { tag: Tag::Place, extra: group.0, body: [id] })
+            bytes_of(Fixed { tag: Tag::TrackId, extra: group.0, body: [id] })
         };
         match step {
             Step::Event { kind, site, flags, mut fields } => {

@@ -1,7 +1,7 @@
 //! Writes any one record, field by field. It takes what the fast path leaves, and is the reference
 //! that the fast path must equal.
 
-use super::catalog::Site;
+use super::catalog::SiteInfo;
 use super::interning::Identity;
 use super::own_keys::OwnKey;
 use super::proto::trace_stats::BufferStats;
@@ -15,7 +15,7 @@ use super::{RingEncoder, annotations};
 use crate::record::layout::{Group, Kind, Label, Tag, Word, flag};
 use crate::record::reader::Record;
 
-/// The fields of a span's end that follow its place, less the task's id, which the begin has.
+/// The fields of a span's end that follow its track id, less the task's id, which the begin has.
 #[inline(always)]
 pub(super) fn without_task_id(fields: &[Word]) -> &[Word] {
     match fields {
@@ -38,7 +38,7 @@ impl RingEncoder<'_> {
         }
     }
 
-    pub(super) fn wants(&self, site: &Site) -> bool {
+    pub(super) fn wants(&self, site: &SiteInfo) -> bool {
         let is_known = self.sequence.sites.contains(site.id as usize);
         is_known || self.options.filter.as_ref().is_none_or(|wanted| wanted(&site.category.text))
     }
@@ -106,7 +106,7 @@ impl RingEncoder<'_> {
         kind: Type,
         track: Option<u64>,
         identity: &Identity<'_>,
-        site: &Site,
+        site: &SiteInfo,
         record: &Record<'_>,
     ) {
         let clock = self.context.clock;
@@ -117,14 +117,14 @@ impl RingEncoder<'_> {
         self.tally.written += 1;
     }
 
-    fn instant(&mut self, site: &Site, record: &Record<'_>, time: Time) {
+    fn instant(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {
         let identity = self.identify(site, record);
         let track = self.named_track(record).map(|track| track.uuid);
         let time = if track.is_none() { self.on_thread(time) } else { time };
         self.named_event(time, Type::Instant, track, &identity, site, record);
     }
 
-    fn counter(&mut self, site: &Site, record: &Record<'_>, time: Time) {
+    fn counter(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {
         let track = self.counter_track_of(site, record);
         self.event(time, Type::Counter, Some(track), |out| {
             for field in record.fields {
@@ -143,7 +143,7 @@ impl RingEncoder<'_> {
 
     /// The viewer ignores the first mark's end, so marks need no state and may come from any
     /// thread.
-    fn frame(&mut self, site: &Site, record: &Record<'_>, time: Time) {
+    fn frame(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {
         let identity = self.identify(site, record);
         let track = Some(self.frame_track(&site.name_of(record)));
         self.event(time, Type::SliceEnd, track, |out| {
@@ -158,10 +158,10 @@ impl RingEncoder<'_> {
         self.named_event(time, Type::SliceBegin, track, &identity, site, record);
     }
 
-    fn span_begin(&mut self, site: &Site, record: &Record<'_>, time: Time, rest: &[Word]) {
-        let Some(place) = record.field(Tag::Place) else { return };
+    fn span_begin(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time, rest: &[Word]) {
+        let Some(track_id) = record.field(Tag::TrackId) else { return };
         let (identity, track) = (self.identify(site, record), self.named_track(record));
-        let span = (self.span_track(track, Group(place.label.extra()), site), place.number());
+        let span = (self.span_track(track, Group(track_id.label.extra()), site), track_id.number());
         let is_in_order = matches!(time, Time::Running(nanos) if nanos >= self.sequence.nanos);
         let loan = is_in_order.then(|| self.spans.lend(span, rest, self.sequence)).flatten();
         let uuid = loan.map_or(self.sequence.uuid(span.1), |(borrowed, _)| borrowed.uuid());
@@ -172,10 +172,12 @@ impl RingEncoder<'_> {
     }
 
     /// It may come before its begin in the file. The viewer sorts them by time.
-    fn span_end(&mut self, site: &Site, record: &Record<'_>, time: Time) {
+    fn span_end(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {
         let mut fields = record.fields;
-        let Some(place) = fields.next().filter(|first| first.tag == Tag::Place) else { return };
-        let (id, clock) = (place.number(), self.context.clock);
+        let Some(track_id) = fields.next().filter(|first| first.tag == Tag::TrackId) else {
+            return;
+        };
+        let (id, clock) = (track_id.number(), self.context.clock);
         let uuid = self.spans.take_back(id).map_or(self.sequence.uuid(id), Borrowed::uuid);
         self.event(time, Type::SliceEnd, Some(uuid), |out| {
             annotations::write_late(out, without_task_id(fields.0), Some(site), clock);

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::catalog::Site;
+use super::catalog::SiteInfo;
 use super::key_map::hash;
 use super::own_keys::OwnKey;
 use super::proto::field_descriptor_proto::{Label, Type as FieldType};
@@ -58,7 +58,7 @@ fn global_iid(uuid: u64) -> u64 {
 }
 
 impl RingEncoder<'_> {
-    pub(super) fn gpu_issue(&mut self, site: &Site, record: &Record<'_>, time: Time) {
+    pub(super) fn gpu_issue(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {
         let Some(id) = record.field(Tag::GpuId).map(|id| id.number()) else { return };
         if !std::mem::replace(&mut self.sequence.gpu.knows_correlation, true) {
             let extension_descriptor = Some(correlation_descriptor());
@@ -77,7 +77,7 @@ impl RingEncoder<'_> {
 
     pub(super) fn gpu_stage(
         &mut self,
-        site: &Site,
+        site: &SiteInfo,
         record: &Record<'_>,
         time: Time,
         is_bare: bool,
@@ -158,7 +158,7 @@ impl RingEncoder<'_> {
         (global_iid(uuid), context)
     }
 
-    fn intern_stage(&mut self, site: &Site, record: &Record<'_>, work: u8) -> u64 {
+    fn intern_stage(&mut self, site: &SiteInfo, record: &Record<'_>, work: u8) -> u64 {
         let name = record.field(Tag::Name);
         let seed = u64::from(site.id) << 8 | u64::from(work);
         let key = hash(seed, name.map_or(&[], |name| name.bytes()));
@@ -194,7 +194,7 @@ fn write_extra(out: &mut Packets, name: &str, value: &str) {
 }
 
 /// A render stage's arguments can only be text.
-fn write_arguments(out: &mut Packets, site: &Site, mut fields: FieldReader<'_>) {
+fn write_arguments(out: &mut Packets, site: &SiteInfo, mut fields: FieldReader<'_>) {
     let mut keys = site.keys.iter();
     while let Some(field) = fields.next() {
         if let Some(value) = annotations::show(field, &mut fields, 0) {

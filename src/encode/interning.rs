@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::catalog::Site;
+use super::catalog::SiteInfo;
 use super::key_map::{KeyMap, mix, mix_all};
 use super::proto::{
     DebugAnnotationName, EventCategory, EventName, InternedData, SourceLocation, TracePacket,
@@ -104,7 +104,7 @@ impl Identity<'_> {
 
 impl RingEncoder<'_> {
     /// Interns what `record` needs that the open sequence lacks.
-    pub(super) fn identify<'r>(&mut self, site: &Site, record: &Record<'r>) -> Identity<'r> {
+    pub(super) fn identify<'r>(&mut self, site: &SiteInfo, record: &Record<'r>) -> Identity<'r> {
         let role = role(record.header);
         let name = match record.field(Tag::Name).filter(|_| site.name.is_empty()) {
             None => self.name(mix(site.id.into(), u64::from(role) << 32), role, || site.title()),
@@ -142,7 +142,7 @@ impl RingEncoder<'_> {
         EventTitle::Interned(iid)
     }
 
-    fn intern_site(&mut self, site: &Site, is_located: bool) {
+    fn intern_site(&mut self, site: &SiteInfo, is_located: bool) {
         let keys = site
             .keys
             .iter()

@@ -29,7 +29,7 @@ use std::collections::BTreeMap;
 pub(crate) use catalog::Catalog;
 use interning::Names;
 use key_map::KeyMap;
-pub(crate) use open::{Ended, OpenSlices, Opening, Watch};
+pub(crate) use open::{Ended, OpenRecord, OpenSlices, Watch};
 use proto::{TracePacket, TraceUuid};
 use sequence::{Sequence, Time};
 use span_tracks::SpanTracks;
@@ -37,7 +37,7 @@ use templates::{MAX_SPAN_TRACKS, MAX_TRACK_TEMPLATES, Template};
 use thread::Thread;
 pub(crate) use wire::Packets;
 
-use crate::clock::{ClockMap, Segment};
+use crate::clock::{ClockMap, ClockPiece};
 use crate::record::layout::{Word, flag};
 use crate::record::reader::Record;
 use crate::record::registry::Filter;
@@ -173,7 +173,7 @@ struct RingEncoder<'a> {
     spans: &'a mut SpanTracks,
     context: Context<'a>,
     /// The piece of the clock map that the last record fell in.
-    segment: Segment,
+    clock_piece: ClockPiece,
 }
 
 impl Encoder {
@@ -225,7 +225,7 @@ impl Encoder {
             names: &mut self.names,
             spans: &mut self.spans,
             context,
-            segment: Segment::default(),
+            clock_piece: ClockPiece::default(),
         }
     }
 
@@ -280,7 +280,7 @@ impl Encoder {
     }
 
     /// Encodes the first halves of slices again, in the order in which they were recorded.
-    pub fn replay(&mut self, mut openings: Vec<Opening>, context: Context<'_>) {
+    pub fn replay(&mut self, mut openings: Vec<OpenRecord>, context: Context<'_>) {
         openings.sort_by_key(|opening| (opening.ring, opening.position));
         openings.iter().for_each(|opening| _ = self.encode(opening.batch(), context));
     }
@@ -320,9 +320,9 @@ impl Encoder {
 impl RingEncoder<'_> {
     #[inline]
     fn nanos(&mut self, ticks: u64) -> u64 {
-        self.segment.nanos(ticks).unwrap_or_else(|| {
-            self.segment = self.context.clock.segment(ticks);
-            self.segment.nanos(ticks).unwrap_or_default()
+        self.clock_piece.nanos(ticks).unwrap_or_else(|| {
+            self.clock_piece = self.context.clock.piece(ticks);
+            self.clock_piece.nanos(ticks).unwrap_or_default()
         })
     }
 

@@ -19,7 +19,7 @@ const BEGIN_SLOTS: usize = 1024;
 
 /// A thread's start, a begin, a frame mark, or a span's end that was drained before its begin.
 #[derive(Clone)]
-pub(crate) struct Opening {
+pub(crate) struct OpenRecord {
     pub ring: usize,
     pub position: u64,
     /// The destination's number for the block or file that it was written to.
@@ -28,7 +28,7 @@ pub(crate) struct Opening {
     pub words: Vec<Word>,
 }
 
-impl Opening {
+impl OpenRecord {
     pub fn record(&self) -> Record<'_> {
         Record::first(&self.words).unwrap_or_default()
     }
@@ -100,8 +100,8 @@ fn place_of(record: &Record<'_>) -> u64 {
 
 #[derive(Default)]
 struct Thread {
-    start: Option<Opening>,
-    scopes: Vec<Opening>,
+    start: Option<OpenRecord>,
+    scopes: Vec<OpenRecord>,
 }
 
 #[derive(Default)]
@@ -116,7 +116,7 @@ pub(crate) struct OpenSlices {
     /// By ring.
     threads: Vec<Thread>,
     /// Spans and frames.
-    others: HashMap<u64, Opening>,
+    others: HashMap<u64, OpenRecord>,
     other_words: usize,
     max_other_words: usize,
     /// The keys of the ends that came early, in this pass and the two before it.
@@ -135,7 +135,7 @@ impl OpenSlices {
     }
 
     /// Threads first, each followed by its scopes from the outside in.
-    pub fn all(&self) -> impl Iterator<Item = &Opening> + Clone {
+    pub fn all(&self) -> impl Iterator<Item = &OpenRecord> + Clone {
         let threads =
             self.threads.iter().flat_map(|thread| thread.start.iter().chain(&thread.scopes));
         threads.chain(self.others.values())
@@ -219,13 +219,14 @@ impl OpenSlices {
         }
     }
 
-    fn opening(&self, batch: Batch<'_>, at: usize, context: Context<'_>) -> Opening {
+    fn opening(&self, batch: Batch<'_>, at: usize, context: Context<'_>) -> OpenRecord {
         let record = Record::first(&batch.words[at..]).unwrap_or_default();
         let mut words = vec![[0; 8]; BARE_WORDS];
         if record.header.words() <= MAX_WORDS_IN_FULL {
             words.extend(record.fields.0);
         } else {
-            let is_essential = |tag| matches!(tag, Tag::Name | Tag::Place | Tag::Task | Tag::Track);
+            let is_essential =
+                |tag| matches!(tag, Tag::Name | Tag::TrackId | Tag::Task | Tag::Track);
             let is_thread = record.header.kind() == Some(Kind::ThreadStart);
             for field in record.fields.filter(|field| is_thread || is_essential(field.tag)) {
                 field.copy_to(&mut words);
@@ -242,7 +243,7 @@ impl OpenSlices {
             header.flags() | flag::BOOT_TIME,
         );
         [words[0], words[1]] = [header.with_words(words.len()).0, nanos].map(u64::to_ne_bytes);
-        Opening {
+        OpenRecord {
             ring: batch.ring,
             position: batch.position.wrapping_add(at as u64),
             block: self.block,
@@ -262,13 +263,13 @@ impl OpenSlices {
     fn thread_record(
         &mut self,
         kind: Kind,
-        opening: Opening,
+        opening: OpenRecord,
         header: Header,
         context: Context<'_>,
     ) {
         let (thread, nanos) = (&mut self.threads[opening.ring], opening.record().time);
         let closed = if kind == Kind::ScopeEnd {
-            let is_its_begin = |begin: &Opening| Header::scope_end(begin.position) == header;
+            let is_its_begin = |begin: &OpenRecord| Header::scope_end(begin.position) == header;
             let Some(depth) = thread.scopes.iter().rposition(is_its_begin) else { return };
             // The encoder cuts those above it.
             thread.scopes.split_off(depth)
@@ -284,7 +285,7 @@ impl OpenSlices {
         closed.iter().for_each(|opening| self.close(opening));
     }
 
-    fn other_record(&mut self, opening: Opening, context: Context<'_>) {
+    fn other_record(&mut self, opening: OpenRecord, context: Context<'_>) {
         let record = opening.record();
         let id = |tag| record.field(tag).map_or(0, |field| field.number());
         let key = if opening.is(Kind::Frame) {
@@ -292,7 +293,7 @@ impl OpenSlices {
             hash(0, site.name_of(&record).as_bytes()) | 1 << 63
         } else {
             // Nested tasks share a place.
-            id(if record.header.has(flag::TASK_BAR) { Tag::Task } else { Tag::Place })
+            id(if record.header.has(flag::TASK_BAR) { Tag::Task } else { Tag::TrackId })
         };
         let Some(other) = self.remove(key) else { return self.insert(key, opening) };
         self.close(&other);
@@ -309,7 +310,7 @@ impl OpenSlices {
         }
     }
 
-    fn insert(&mut self, key: u64, opening: Opening) {
+    fn insert(&mut self, key: u64, opening: OpenRecord) {
         let is_end = opening.is(Kind::SpanEnd);
         let record = opening.record();
         let is_nested = record.header.has(flag::TASK_BAR) && place_of(&record) != key;
@@ -326,23 +327,23 @@ impl OpenSlices {
     }
 
     /// Early ends are soon gone, and must not crowd out begins meanwhile.
-    fn share_of_limit(opening: &Opening) -> usize {
+    fn share_of_limit(opening: &OpenRecord) -> usize {
         if opening.is(Kind::SpanEnd) { 0 } else { opening.stored_words() }
     }
 
-    fn remove(&mut self, key: u64) -> Option<Opening> {
+    fn remove(&mut self, key: u64) -> Option<OpenRecord> {
         self.others
             .remove(&key)
             .inspect(|opening| self.other_words -= Self::share_of_limit(opening))
     }
 
-    fn close(&mut self, opening: &Opening) {
+    fn close(&mut self, opening: &OpenRecord) {
         if opening.block < self.block {
             opening.store(&mut self.closed);
         }
     }
 
-    fn notify(&mut self, begin: &Opening, end: u64, context: Context<'_>) {
+    fn notify(&mut self, begin: &OpenRecord, end: u64, context: Context<'_>) {
         let record = begin.record();
         if let Some(watch) = &mut self.watch
             && end.saturating_sub(record.time) >= watch.min_nanos

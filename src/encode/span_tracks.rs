@@ -117,7 +117,7 @@ impl SpanTracks {
         self.scanned_batch = self.batch;
         self.loans.resize(LOANS, Loan::default());
         let Some(loans) = self.loans.first_chunk_mut::<LOANS>() else { return };
-        // An end starts with its place, and a shorter rest of the batch holds none.
+        // An end starts with its track id, and a shorter rest of the batch holds none.
         while let Some([header, _, _, id]) =
             words.first_chunk().map(|it| it.map(u64::from_ne_bytes))
             && let Some(rest) = words.get(Header(header).words().max(BARE_WORDS)..)

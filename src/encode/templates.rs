@@ -40,7 +40,7 @@ pub(super) struct Template {
 pub(super) struct Shape<'a> {
     pub key: u64,
     /// A span's id.
-    pub place: u64,
+    pub track_id: u64,
     /// The fields after those that are part of `key`.
     pub rest: &'a [Word],
 }
@@ -49,7 +49,7 @@ impl<'a> Shape<'a> {
     /// The shape of a record that has no track.
     #[inline(always)]
     pub fn plain(header: Header, fields: &'a [Word]) -> Self {
-        Self { key: header.without_words().0, place: 0, rest: fields }
+        Self { key: header.without_words().0, track_id: 0, rest: fields }
     }
 
     #[inline(always)]
@@ -62,9 +62,9 @@ impl<'a> Shape<'a> {
 
     #[inline(always)]
     pub fn of_span_end(header: Header, fields: &'a [Word]) -> Option<Self> {
-        let (place, rest) = fields.split_first_chunk()?;
-        let [label, place] = place.map(u64::from_ne_bytes);
-        Label(label).is(Tag::Place).then_some(Self { place, ..Self::plain(header, rest) })
+        let (track_id, rest) = fields.split_first_chunk()?;
+        let [label, track_id] = track_id.map(u64::from_ne_bytes);
+        Label(label).is(Tag::TrackId).then_some(Self { track_id, ..Self::plain(header, rest) })
     }
 
     #[inline(always)]
@@ -131,7 +131,7 @@ impl RingEncoder<'_> {
             Kind::Frame => Some(self.frame_track(&site.name_of(constant))),
             Kind::Instant => self.named_track(constant).map(|track| track.uuid),
             Kind::SpanBegin => {
-                let group = Group(constant.field(Tag::Place)?.label.extra());
+                let group = Group(constant.field(Tag::TrackId)?.label.extra());
                 let track = self.named_track(constant);
                 template.span_track = self.span_track(track, group, site);
                 None

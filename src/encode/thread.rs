@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use super::catalog::Site;
+use super::catalog::SiteInfo;
 use super::interning::EventTitle;
 use super::key_map::hash;
 use super::late::LateArguments;
@@ -101,7 +101,7 @@ impl RingEncoder<'_> {
 
     pub(super) fn scope_begin(
         &mut self,
-        site: &Site,
+        site: &SiteInfo,
         record: &Record<'_>,
         time: Time,
         position: u64,

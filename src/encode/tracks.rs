@@ -1,7 +1,7 @@
 //! Track uuids and descriptors.
 
 use super::RingEncoder;
-use super::catalog::Site;
+use super::catalog::SiteInfo;
 use super::key_map::{hash, mix};
 use super::proto::track_descriptor::{ChildTracksOrdering, SiblingMergeBehavior};
 use super::proto::{CounterDescriptor, TrackDescriptor};
@@ -75,7 +75,7 @@ impl RingEncoder<'_> {
         &mut self,
         track: Option<NamedTrack<'_>>,
         group: Group,
-        site: &Site,
+        site: &SiteInfo,
     ) -> u32 {
         let leader = self.context.catalog.site(group.callsite()).unwrap_or(site);
         let (parent, is_lane) = (self.process.uuid, group.lane() != Group::SHARED_LANE);
@@ -113,7 +113,7 @@ impl RingEncoder<'_> {
         });
     }
 
-    pub(super) fn counter_track_of(&mut self, site: &Site, record: &Record<'_>) -> u64 {
+    pub(super) fn counter_track_of(&mut self, site: &SiteInfo, record: &Record<'_>) -> u64 {
         let parent = self.named_track(record).map(|track| track.uuid);
         let category =
             Some(site.category.text.as_str()).filter(|_| !self.options.continues_format_1);

@@ -8,8 +8,8 @@ use std::fmt::{Debug, Display};
 use super::{CounterValue, Flows, Name, Scope, Span, Task, Track, Unit, Value};
 use crate::record::field::{Fields, Number, Text, number};
 use crate::record::layout::{Kind, Tag, flag};
-use crate::record::scratch::{Formatted, Held};
-use crate::record::{Callsite, Ticket, clock, writer};
+use crate::record::scratch::{Formatted, StoredFields};
+use crate::record::{Callsite, RecordPermit, clock, writer};
 
 const FLOW: u8 = Tag::Flow as u8;
 const FLOW_END: u8 = Tag::FlowEnd as u8;
@@ -89,7 +89,7 @@ pub mod form {
 pub struct Event<M, N = (), T = (), F = ()> {
     form: M,
     callsite: &'static Callsite,
-    ticket: Ticket,
+    permit: RecordPermit,
     name: N,
     track: T,
     fields: F,
@@ -114,14 +114,14 @@ impl Lists {
 #[allow(missing_docs)]
 impl<M> Event<M> {
     #[inline(always)]
-    pub fn new(form: M, callsite: &'static Callsite, ticket: Ticket) -> Self {
-        Self { form, callsite, ticket, name: (), track: (), fields: (), lists: Lists::default() }
+    pub fn new(form: M, callsite: &'static Callsite, permit: RecordPermit) -> Self {
+        Self { form, callsite, permit, name: (), track: (), fields: (), lists: Lists::default() }
     }
 
     #[inline(always)]
     pub fn name<S: Name + ?Sized>(self, name: &S) -> Event<M, S::Captured<'_>> {
-        let Self { form, callsite, ticket, lists, .. } = self;
-        Event { form, callsite, ticket, name: name.capture(), track: (), fields: (), lists }
+        let Self { form, callsite, permit, lists, .. } = self;
+        Event { form, callsite, permit, name: name.capture(), track: (), fields: (), lists }
     }
 }
 
@@ -132,8 +132,8 @@ impl<M, N, F> Event<M, N, (), F> {
     where
         M: form::OnTrack,
     {
-        let Self { form, callsite, ticket, name, fields, lists, .. } = self;
-        Event { form, callsite, ticket, name, track, fields, lists }
+        let Self { form, callsite, permit, name, fields, lists, .. } = self;
+        Event { form, callsite, permit, name, track, fields, lists }
     }
 }
 
@@ -141,8 +141,8 @@ impl<M, N, F> Event<M, N, (), F> {
 impl<M, N, T, F> Event<M, N, T, F> {
     #[inline(always)]
     fn with<G>(self, more: G) -> Event<M, N, T, (F, G)> {
-        let Self { form, callsite, ticket, name, track, fields, lists } = self;
-        Event { form, callsite, ticket, name, track, fields: (fields, more), lists }
+        let Self { form, callsite, permit, name, track, fields, lists } = self;
+        Event { form, callsite, permit, name, track, fields: (fields, more), lists }
     }
 
     #[inline(always)]
@@ -198,8 +198,8 @@ impl<N, T, F> Event<form::Counter, N, T, F> {
     #[inline(always)]
     pub fn unit(self, unit: &Unit) -> Event<form::Counter, (N, Text<'static>), T, F> {
         // With the name, because what chooses the track comes first in a record.
-        let Self { form, callsite, ticket, name, track, fields, lists } = self;
-        Event { form, callsite, ticket, name: (name, unit.field()), track, fields, lists }
+        let Self { form, callsite, permit, name, track, fields, lists } = self;
+        Event { form, callsite, permit, name: (name, unit.field()), track, fields, lists }
     }
 }
 
@@ -251,7 +251,7 @@ impl<N: Fields, F: Fields> Finish for Event<form::Scope, N, (), F> {
 
     #[inline(always)]
     fn finish(self) -> Scope {
-        let scope = Scope::begin(self.ticket, (self.name, self.fields));
+        let scope = Scope::begin(self.permit, (self.name, self.fields));
         self.lists.note().into_iter().for_each(|note| scope.add_late(note));
         scope
     }
@@ -262,7 +262,7 @@ impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Span, N, T, F> 
 
     #[inline(always)]
     fn finish(self) -> Span {
-        let span = Span::begin(self.ticket, self.track, (self.name, self.fields));
+        let span = Span::begin(self.permit, self.track, (self.name, self.fields));
         self.lists.note().into_iter().for_each(|note| span.add_late(None, note));
         span
     }
@@ -273,7 +273,7 @@ impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Task, N, T, F> 
 
     #[inline(always)]
     fn finish(self) -> Task {
-        Task::new(self.callsite, self.ticket, self.form, self.name, self.track.get(), self.fields)
+        Task::new(self.callsite, self.permit, self.form, self.name, self.track.get(), self.fields)
     }
 }
 
@@ -281,7 +281,7 @@ impl<M, N: Fields, T: MaybeTrack, F: Fields> Event<M, N, T, F> {
     #[inline(always)]
     fn record(&self, kind: Kind, flags: u16) -> bool {
         let fields = ((self.track.get().map(Track::path), &self.name), &self.fields);
-        writer::event(self.ticket, kind, flags, clock::ticks, fields).is_some()
+        writer::event(self.permit, kind, flags, clock::ticks, fields).is_some()
     }
 }
 
@@ -308,7 +308,7 @@ impl<N: Fields, F: Fields> Finish for Event<form::Frame, N, (), F> {
 
     #[inline]
     fn finish(self) {
-        self.callsite.mark_frame(self.ticket, |after_gap| {
+        self.callsite.mark_frame(self.permit, |after_gap| {
             self.record(Kind::Frame, if after_gap { flag::AFTER_GAP } else { 0 })
         });
     }
@@ -316,8 +316,8 @@ impl<N: Fields, F: Fields> Finish for Event<form::Frame, N, (), F> {
 
 /// An event's name and fields, copied for a record that is written later.
 pub struct Deferred {
-    pub(crate) ticket: Ticket,
-    pub(crate) fields: Held,
+    pub(crate) permit: RecordPermit,
+    pub(crate) fields: StoredFields,
 }
 
 impl<N: Fields, F: Fields> Finish for Event<form::Deferred, N, (), F> {
@@ -325,8 +325,8 @@ impl<N: Fields, F: Fields> Finish for Event<form::Deferred, N, (), F> {
 
     #[inline]
     fn finish(self) -> Option<Deferred> {
-        let mut fields = Held::new();
+        let mut fields = StoredFields::new();
         fields.push((self.name, self.fields));
-        Some(Deferred { ticket: self.ticket, fields })
+        Some(Deferred { permit: self.permit, fields })
     }
 }

@@ -7,7 +7,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use super::Value;
 use crate::record::field::{Fields, text};
 use crate::record::layout::{OpenScope, Tag};
-use crate::record::{COMPILED_IN, Ticket, clock, writer};
+use crate::record::{COMPILED_IN, RecordPermit, clock, writer};
 
 /// Makes a guard `!Send`, under a name that the compiler's error shows.
 #[allow(non_camel_case_types)]
@@ -47,20 +47,20 @@ impl Scope {
     }
 
     #[inline(always)]
-    pub(crate) fn begin<F: Fields>(ticket: Ticket, fields: F) -> Self {
+    pub(crate) fn begin<F: Fields>(permit: RecordPermit, fields: F) -> Self {
         // Out of line, so that a callsite is only a test and a call.
         #[inline(never)]
-        fn with_fields(ticket: Ticket, fields: impl Fields) -> OpenScope {
-            writer::begin_scope(ticket, 0, fields).0
+        fn with_fields(permit: RecordPermit, fields: impl Fields) -> OpenScope {
+            writer::begin_scope(permit, 0, fields).0
         }
         #[inline(never)]
-        fn bare(ticket: Ticket) -> OpenScope {
-            writer::begin_scope(ticket, 0, ()).0
+        fn bare(permit: RecordPermit) -> OpenScope {
+            writer::begin_scope(permit, 0, ()).0
         }
         Self::from_open(if size_of::<F>() == 0 {
-            bare(ticket)
+            bare(permit)
         } else {
-            with_fields(ticket, fields)
+            with_fields(permit, fields)
         })
     }
 

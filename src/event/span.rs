@@ -7,8 +7,8 @@ use super::builder::MaybeTrack;
 use super::{Track, Value, task};
 use crate::record::field::{Fields, Fixed, Number, number, text};
 use crate::record::layout::{Group, Kind, Tag, flag};
-use crate::record::scratch::Held;
-use crate::record::{COMPILED_IN, Ticket, clock, ids, writer};
+use crate::record::scratch::StoredFields;
+use crate::record::{COMPILED_IN, RecordPermit, clock, ids, writer};
 
 /// The guard of [`trace_span!`](crate::trace_span): ends its slice when it is dropped, wherever
 /// and whenever that is.
@@ -23,19 +23,19 @@ use crate::record::{COMPILED_IN, Ticket, clock, ids, writer};
 /// ```
 #[must_use = "the slice ends when this is dropped; write `let _span = ..` to keep it"]
 pub struct Span {
-    ticket: Option<Ticket>,
+    permit: Option<RecordPermit>,
     id: u64,
     start: u64,
     /// The id of the task that it began in, or 0.
     task: u64,
     /// Written with the end, because another thread's ring may be drained in any order.
-    late_arguments: Mutex<Held>,
+    late_arguments: Mutex<StoredFields>,
 }
 
 /// The field that says which track uuid a slice is on, and with which others it is drawn.
 #[inline(always)]
-pub(crate) fn place(id: u64, group: Group) -> Number {
-    Fixed { tag: Tag::Place, extra: group.0, body: [id] }
+pub(crate) fn track_id(id: u64, group: Group) -> Number {
+    Fixed { tag: Tag::TrackId, extra: group.0, body: [id] }
 }
 
 /// The ticks now, but sure to convert to a later nanosecond than `earlier`. The viewer drops
@@ -59,58 +59,58 @@ impl Span {
     }
 
     #[inline(always)]
-    const fn new(ticket: Option<Ticket>, id: u64, start: u64, task: u64) -> Self {
-        Self { ticket, id, start, task, late_arguments: Mutex::new(Held::new()) }
+    const fn new(permit: Option<RecordPermit>, id: u64, start: u64, task: u64) -> Self {
+        Self { permit, id, start, task, late_arguments: Mutex::new(StoredFields::new()) }
     }
 
     #[inline(always)]
-    pub(crate) fn begin(ticket: Ticket, track: impl MaybeTrack, fields: impl Fields) -> Self {
+    pub(crate) fn begin(permit: RecordPermit, track: impl MaybeTrack, fields: impl Fields) -> Self {
         let mut task = 0;
-        let (id, start) = Self::write_begin(ticket, track, fields, &mut task);
-        Self::new((id != 0).then_some(ticket), id, start, task)
+        let (id, start) = Self::write_begin(permit, track, fields, &mut task);
+        Self::new((id != 0).then_some(permit), id, start, task)
     }
 
     /// Returns the id, or 0 if the begin was lost, and the ticks.
     #[inline(never)]
     fn write_begin(
-        ticket: Ticket,
+        permit: RecordPermit,
         track: impl MaybeTrack,
         fields: impl Fields,
         task_id: &mut u64,
     ) -> (u64, u64) {
         let id = ids::next();
         let start = if track.get().is_none() && !task::is_inside_one() {
-            let place = place(id, Group::new(ticket.callsite(), Group::SHARED_LANE));
-            writer::event(ticket, Kind::SpanBegin, 0, clock::ticks, (place, fields))
+            let track_id = track_id(id, Group::new(permit.callsite(), Group::SHARED_LANE));
+            writer::event(permit, Kind::SpanBegin, 0, clock::ticks, (track_id, fields))
         } else {
-            Self::write_placed_begin(ticket, id, track.get(), fields, task_id)
+            Self::write_placed_begin(permit, id, track.get(), fields, task_id)
         };
         start.map_or((0, 0), |start| (id, start))
     }
 
     #[inline(never)]
     fn write_placed_begin(
-        ticket: Ticket,
+        permit: RecordPermit,
         id: u64,
         track: Option<&Track>,
         fields: impl Fields,
         task_id: &mut u64,
     ) -> Option<u64> {
         task::with_current(
-            ticket,
+            permit,
             #[inline(always)]
             |task| {
-                let own_group = Group::new(ticket.callsite(), Group::SHARED_LANE);
-                let place = place(id, task.map_or(own_group, |task| task.group));
+                let own_group = Group::new(permit.callsite(), Group::SHARED_LANE);
+                let track_id = track_id(id, task.map_or(own_group, |task| task.group));
                 let track = track.or(task.and_then(|task| task.track.as_ref())).map(Track::path);
                 *task_id = task.map_or(0, |task| task.id);
                 let task = task.map(|task| number(Tag::Task, task.id));
                 writer::event(
-                    ticket,
+                    permit,
                     Kind::SpanBegin,
                     0,
                     clock::ticks,
-                    ((place, track), (task, fields)),
+                    ((track_id, track), (task, fields)),
                 )
             },
         )
@@ -146,17 +146,17 @@ impl Span {
     /// Whether the slice's start was recorded.
     #[inline(always)]
     pub fn is_recording(&self) -> bool {
-        COMPILED_IN && self.ticket.is_some()
+        COMPILED_IN && self.permit.is_some()
     }
 
     #[inline(never)]
-    fn end(&mut self, ticket: Ticket) {
-        let (time, place) = (ticks_after(self.start), place(self.id, Group(0)));
+    fn end(&mut self, permit: RecordPermit) {
+        let (time, track_id) = (ticks_after(self.start), track_id(self.id, Group(0)));
         let late = self.late_arguments.get_mut().unwrap_or_else(PoisonError::into_inner);
         if late.is_empty() {
-            writer::end_span(ticket, flag::ALONE, time, place);
+            writer::end_span(permit, flag::ALONE, time, track_id);
         } else {
-            writer::end_span(ticket, flag::ALONE, time, (place, &*late));
+            writer::end_span(permit, flag::ALONE, time, (track_id, &*late));
         }
     }
 }
@@ -164,8 +164,8 @@ impl Span {
 impl Drop for Span {
     #[inline(always)]
     fn drop(&mut self) {
-        if COMPILED_IN && let Some(ticket) = self.ticket {
-            self.end(ticket);
+        if COMPILED_IN && let Some(permit) = self.permit {
+            self.end(permit);
         }
     }
 }

@@ -4,11 +4,11 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::span::place;
+use super::span::track_id;
 use super::{Name, Timestamp};
 use crate::record::field::{Fields, MAX_NAME_BYTES, Out, Text, text};
 use crate::record::layout::{Group, Kind, Tag, flag};
-use crate::record::{COMPILED_IN, Callsite, Metadata, Ticket, ids, registry, writer};
+use crate::record::{COMPILED_IN, Callsite, Metadata, RecordPermit, ids, registry, writer};
 
 /// A named row of the timeline, for spans, tasks, instants and counters.
 ///
@@ -78,20 +78,20 @@ impl Track {
         let caller = Location::caller();
         let (file, line) = (caller.file(), caller.line());
         let metadata = Metadata { category, name: "", keys: &[], file, line, module: "" };
-        if let Some(ticket) = registry::callsite_for(metadata).and_then(Callsite::enabled) {
+        if let Some(permit) = registry::callsite_for(metadata).and_then(Callsite::enabled) {
             let (start, end) = (start.into().as_boot_nanos(), end.into().as_boot_nanos());
-            self.write_slice(ticket, name.capture(), start, end);
+            self.write_slice(permit, name.capture(), start, end);
         }
     }
 
-    fn write_slice(&self, ticket: Ticket, name: impl Fields, start: u64, end: u64) {
+    fn write_slice(&self, permit: RecordPermit, name: impl Fields, start: u64, end: u64) {
         if end < start || end >= 1 << 62 {
-            return writer::count_lost_event(ticket);
+            return writer::count_lost_event(permit);
         }
-        let place = place(ids::next(), Group::new(ticket.callsite(), Group::SHARED_LANE));
-        let fields = (place, (self.path(), name));
-        if writer::event(ticket, Kind::SpanBegin, flag::BOOT_TIME, || start, fields).is_some() {
-            writer::end_span(ticket, flag::BOOT_TIME, end.max(start + 1), place);
+        let track_id = track_id(ids::next(), Group::new(permit.callsite(), Group::SHARED_LANE));
+        let fields = (track_id, (self.path(), name));
+        if writer::event(permit, Kind::SpanBegin, flag::BOOT_TIME, || start, fields).is_some() {
+            writer::end_span(permit, flag::BOOT_TIME, end.max(start + 1), track_id);
         }
     }
 

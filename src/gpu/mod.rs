@@ -7,10 +7,10 @@
 
 mod clock;
 mod fault;
-mod lane;
 mod macros;
 #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
 mod names;
+mod queue_order;
 mod stage;
 #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
 mod status;

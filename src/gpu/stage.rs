@@ -28,8 +28,8 @@ impl Issued {
         let flow = Flow::new();
         let fields = (number(Tag::GpuId, flow.id()), &event.fields);
         let marked =
-            writer::event(event.ticket, Kind::GpuIssue, flag::GPU_ISSUE, clock::ticks, fields);
-        let is_expected = writer::expect_event(event.ticket);
+            writer::event(event.permit, Kind::GpuIssue, flag::GPU_ISSUE, clock::ticks, fields);
+        let is_expected = writer::expect_event(event.permit);
         Self {
             event: is_expected.then_some(event),
             arrow: marked.map(|_| flow),
@@ -38,7 +38,7 @@ impl Issued {
     }
 
     fn settle(&mut self) -> Option<Deferred> {
-        self.event.take().filter(|event| writer::settle_event(event.ticket))
+        self.event.take().filter(|event| writer::settle_event(event.permit))
     }
 
     /// Takes it back without counting a loss.
@@ -54,16 +54,16 @@ impl Issued {
         sample: &Sample,
         work: GpuWork,
     ) -> Result<(), GpuFault> {
-        let Some(Deferred { ticket, fields }) = self.settle() else { return Ok(()) };
+        let Some(Deferred { permit, fields }) = self.settle() else { return Ok(()) };
         let (id, has_arrow) = (self.arrow.unwrap_or_default(), self.arrow.is_some());
-        queue.write(sample, Identity { ticket, id, has_arrow, work, fields })
+        queue.write(sample, Identity { permit, id, has_arrow, work, fields })
     }
 }
 
 impl Drop for Issued {
     fn drop(&mut self) {
         if let Some(event) = self.settle() {
-            writer::count_lost_event(event.ticket);
+            writer::count_lost_event(event.permit);
         }
     }
 }

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use super::GpuFault;
 use super::clock::{Clock, Sample, Source};
-use super::lane::Lane;
+use super::queue_order::QueueOrder;
 use crate::record::field::{Fields, Fixed};
 use crate::record::layout::{GpuWork, Kind, Tag, flag};
-use crate::record::{COMPILED_IN, Callsite, Metadata, Ticket, registry, writer};
+use crate::record::{COMPILED_IN, Callsite, Metadata, RecordPermit, registry, writer};
 use crate::{Flow, Name, Timestamp, Track};
 
 /// The API that drives a GPU, which the viewer shows with its stages. Perfetto has no name for
@@ -69,7 +69,7 @@ pub struct GpuTimeline {
 pub(super) struct State {
     pub clock: Clock,
     api: GpuApi,
-    lanes: Vec<(Box<str>, Lane)>,
+    lanes: Vec<(Box<str>, QueueOrder)>,
 }
 
 impl GpuTimeline {
@@ -100,12 +100,12 @@ impl GpuTimeline {
     #[must_use]
     pub fn queue(&self, name: impl AsRef<str>) -> GpuQueue {
         let (name, lanes) = (name.as_ref(), &mut self.lock().lanes);
-        let lane = lanes.iter().position(|(known, _)| **known == *name).unwrap_or_else(|| {
-            lanes.push((name.into(), Lane::default()));
+        let order = lanes.iter().position(|(known, _)| **known == *name).unwrap_or_else(|| {
+            lanes.push((name.into(), QueueOrder::default()));
             lanes.len() - 1
         });
         let track = Track::new(name).parent(&self.track);
-        GpuQueue(Arc::new(Queue { timeline: self.clone(), track, lane }))
+        GpuQueue(Arc::new(Queue { timeline: self.clone(), track, order }))
     }
 
     /// Gives a clock pair: the GPU's counter read `ticks` at some moment in `between`, ends
@@ -165,12 +165,12 @@ pub struct GpuQueue(Arc<Queue>);
 struct Queue {
     timeline: GpuTimeline,
     track: Track,
-    lane: usize,
+    order: usize,
 }
 
 /// What a stage's record holds besides its times.
 pub(super) struct Identity<F> {
-    pub ticket: Ticket,
+    pub permit: RecordPermit,
     pub id: Flow,
     /// Whether an issue began an arrow with `id`.
     pub has_arrow: bool,
@@ -197,12 +197,12 @@ impl GpuQueue {
         let caller = Location::caller();
         let (file, line) = (caller.file(), caller.line());
         let metadata = Metadata { category, name: "", keys: &[], file, line, module: "" };
-        let Some(ticket) = registry::gpu_callsite_for(metadata).and_then(Callsite::enabled) else {
+        let Some(permit) = registry::gpu_callsite_for(metadata).and_then(Callsite::enabled) else {
             return Ok(());
         };
         let (sample, id, fields) = (sample(ticks, between), Flow::new(), name.capture());
         self.learn(&sample);
-        self.write(&sample, Identity { ticket, id, has_arrow: false, work: GpuWork::Other, fields })
+        self.write(&sample, Identity { permit, id, has_arrow: false, work: GpuWork::Other, fields })
     }
 
     /// Takes work as evidence. `write` gives the verdict, which later evidence may still change.
@@ -223,17 +223,17 @@ impl GpuQueue {
         sample: &Sample,
         stage: Identity<impl Fields>,
     ) -> Result<(), GpuFault> {
-        let Identity { ticket, id, has_arrow, work, fields } = stage;
+        let Identity { permit, id, has_arrow, work, fields } = stage;
         let mut state = self.0.timeline.lock();
         let placed = state.clock.locate(sample).map(|located| {
-            let (_, lane) = state.lanes.get_mut(self.0.lane)?;
-            Some(lane.place(ticket.generation(), sample, located))
+            let (_, order) = state.lanes.get_mut(self.0.order)?;
+            Some(order.place(permit.generation(), sample, located))
         });
         let api = state.api;
         // The ring may make this thread wait.
         drop(state);
         let Ok(Some((start, timing))) = placed else {
-            writer::count_lost_event(ticket);
+            writer::count_lost_event(permit);
             return placed.map(drop);
         };
 
@@ -243,7 +243,7 @@ impl GpuQueue {
         let id = Fixed { tag: Tag::GpuId, extra, body: [id.id()] };
         let timing = Fixed { tag: Tag::GpuTiming, extra: 0, body: timing.to_words() };
         let fields = ((id, timing), (self.0.track.path(), fields));
-        writer::event(ticket, Kind::GpuStage, flag::BOOT_TIME | flag::GPU_START, || start, fields);
+        writer::event(permit, Kind::GpuStage, flag::BOOT_TIME | flag::GPU_START, || start, fields);
         Ok(())
     }
 }

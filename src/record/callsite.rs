@@ -30,12 +30,12 @@ pub struct Metadata {
 /// A place in the program that records events.
 #[cfg_attr(not(feature = "record"), allow(dead_code))]
 pub struct Callsite {
-    /// `OFF`, `UNREGISTERED` or a [`Ticket`].
+    /// `OFF`, `UNREGISTERED` or a [`RecordPermit`].
     pub(super) state: AtomicU64,
     pub(super) metadata: Metadata,
     /// The registry's list runs through the callsites, so that registering allocates nothing.
     pub(super) older: OnceLock<Option<&'static Callsite>>,
-    /// The ticket that the latest session to want this callsite gave it.
+    /// The permit that the latest session to want this callsite gave it.
     pub(super) listed: AtomicU64,
     /// One bit for each lane that a task from here is drawn in.
     lanes: AtomicU64,
@@ -78,9 +78,9 @@ impl Callsite {
         callsite
     }
 
-    /// A ticket, if a session wants this callsite's events.
+    /// A permit, if a session wants this callsite's events.
     #[inline(always)]
-    pub fn enabled(&'static self) -> Option<Ticket> {
+    pub fn enabled(&'static self) -> Option<RecordPermit> {
         if !COMPILED_IN {
             return None;
         }
@@ -90,7 +90,11 @@ impl Callsite {
             return None;
         }
         out_of_the_hosts_way();
-        if state == UNREGISTERED { registry::register(self) } else { Ticket::from_state(state) }
+        if state == UNREGISTERED {
+            registry::register(self)
+        } else {
+            RecordPermit::from_state(state)
+        }
     }
 
     /// Takes the lowest lane that no living task from here has.
@@ -107,19 +111,19 @@ impl Callsite {
     }
 
     /// Records a frame mark with `write`, telling it whether one was missed before it.
-    pub(crate) fn mark_frame(&self, ticket: Ticket, write: impl FnOnce(bool) -> bool) {
-        let is_first = self.marked_in.load(Relaxed) != ticket.generation();
+    pub(crate) fn mark_frame(&self, permit: RecordPermit, write: impl FnOnce(bool) -> bool) {
+        let is_first = self.marked_in.load(Relaxed) != permit.generation();
         let written = write(!is_first && self.missed.load(Relaxed));
         self.missed.store(!written, Relaxed);
-        self.marked_in.store(ticket.generation(), Relaxed);
+        self.marked_in.store(permit.generation(), Relaxed);
     }
 }
 
 /// Permission to record for one callsite in one session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket(NonZeroU64);
+pub struct RecordPermit(NonZeroU64);
 
-impl Ticket {
+impl RecordPermit {
     /// The state of a callsite that is on. Generations start at 1.
     #[cfg(feature = "record")]
     pub(super) const fn state(generation: u32, callsite: u32) -> u64 {

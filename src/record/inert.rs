@@ -1,4 +1,4 @@
-//! Stands in for the recorder when it is not compiled in. No callsite ever gives a ticket then,
+//! Stands in for the recorder when it is not compiled in. No callsite ever gives a permit then,
 //! so only the clock and the ids can be reached.
 
 pub(crate) mod clock {
@@ -27,9 +27,9 @@ pub(crate) mod ids {
 }
 
 pub(crate) mod registry {
-    use crate::record::{Callsite, Metadata, Ticket};
+    use crate::record::{Callsite, Metadata, RecordPermit};
 
-    pub fn register(_: &'static Callsite) -> Option<Ticket> {
+    pub fn register(_: &'static Callsite) -> Option<RecordPermit> {
         None
     }
 
@@ -47,12 +47,12 @@ pub(crate) mod registry {
 }
 
 pub(crate) mod writer {
-    use crate::record::Ticket;
+    use crate::record::RecordPermit;
     use crate::record::field::Fields;
     use crate::record::layout::{Kind, OpenScope};
 
     pub fn event(
-        _: Ticket,
+        _: RecordPermit,
         _: Kind,
         _: u16,
         _: impl FnOnce() -> u64,
@@ -61,12 +61,12 @@ pub(crate) mod writer {
         None
     }
 
-    pub fn begin_scope(_: Ticket, _: u16, _: impl Fields) -> (OpenScope, u64) {
+    pub fn begin_scope(_: RecordPermit, _: u16, _: impl Fields) -> (OpenScope, u64) {
         (OpenScope::NONE, 0)
     }
 
     pub fn begin_scope_at(
-        _: Ticket,
+        _: RecordPermit,
         _: u16,
         _: impl FnOnce() -> u64,
         _: impl Fields,
@@ -78,17 +78,17 @@ pub(crate) mod writer {
 
     pub fn scope_arguments(_: OpenScope, _: impl Fields) {}
 
-    pub fn end_span(_: Ticket, _: u16, _: u64, _: impl Fields + Copy) {}
+    pub fn end_span(_: RecordPermit, _: u16, _: u64, _: impl Fields + Copy) {}
 
-    pub fn expect_event(_: Ticket) -> bool {
+    pub fn expect_event(_: RecordPermit) -> bool {
         false
     }
 
-    pub fn settle_event(_: Ticket) -> bool {
+    pub fn settle_event(_: RecordPermit) -> bool {
         false
     }
 
-    pub fn count_lost_event(_: Ticket) {}
+    pub fn count_lost_event(_: RecordPermit) {}
 
     pub fn count_lost_argument() {}
 }

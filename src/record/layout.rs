@@ -90,7 +90,7 @@ stored_enum! {
         /// A counter's unit: Perfetto's number in `extra`, or else a name.
         Unit = 21,
         /// The id of the track that a span has to itself. `extra` is its [`Group`].
-        Place = 22,
+        TrackId = 22,
         /// The id of the task that the event is part of.
         Task = 23,
         /// A GPU stage's id. On the stage itself, the bytes of `extra` are Perfetto's number for
@@ -133,7 +133,7 @@ pub(crate) mod flag {
     pub const TASK_BAR: u16 = 128;
     /// The event shows its source location, whatever the session says. A callsite's events agree.
     pub const LOCATED: u16 = 256;
-    /// On a span's end: no other slice was ever on its place.
+    /// On a span's end: no other slice was ever on its track.
     pub const ALONE: u16 = 512;
 }
 

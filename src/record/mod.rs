@@ -17,8 +17,6 @@ pub(crate) mod scratch;
 #[cfg(feature = "record")]
 mod cache;
 #[cfg(feature = "record")]
-pub(crate) mod consumer;
-#[cfg(feature = "record")]
 pub(crate) mod ids;
 #[cfg(feature = "record")]
 pub(crate) mod reader;
@@ -28,6 +26,8 @@ pub(crate) mod recorder;
 pub(crate) mod registry;
 #[cfg(feature = "record")]
 pub(crate) mod ring;
+#[cfg(feature = "record")]
+pub(crate) mod ring_reader;
 #[cfg(feature = "record")]
 mod sync;
 #[cfg(feature = "record")]
@@ -42,7 +42,7 @@ pub(crate) use inert::{clock, ids, registry, writer};
 
 #[cfg(feature = "record")]
 pub(crate) use crate::clock;
-pub use callsite::{Callsite, Metadata, Ticket};
+pub use callsite::{Callsite, Metadata, RecordPermit};
 
 /// Whether the recorder is compiled in.
 pub(crate) const COMPILED_IN: bool = cfg!(feature = "record");

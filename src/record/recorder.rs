@@ -20,10 +20,10 @@ pub(super) use roster::NamedThread;
 use roster::Roster;
 
 use super::WhenFull;
-use super::consumer::Consumer;
 use super::field::{Fields, Out, limit_to_fit};
 use super::layout::{BARE_WORDS, Header, OpenScope};
 use super::ring::{Producer, Ring};
+use super::ring_reader::RingReader;
 use super::sync::{AtomicBool, AtomicU64, Instant, Mutex, sleep};
 use super::table::Table;
 use crate::os::{Lease, Region};
@@ -184,10 +184,10 @@ impl Recorder {
     }
 
     /// Extends `known` with the consumers of the rings made since the last call.
-    pub fn new_consumers(&self, known: &mut Vec<Consumer>) {
+    pub fn new_readers(&self, known: &mut Vec<RingReader>) {
         if let Some(rings) = self.rings.lock().as_mut() {
             let new = rings.all.iter().enumerate().skip(rings.discovered);
-            known.extend(new.map(|(index, ring)| Consumer::new(ring.clone(), index)));
+            known.extend(new.map(|(index, ring)| RingReader::new(ring.clone(), index)));
             rings.discovered = rings.all.len();
         }
     }

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use super::callsite::{OFF, UNREGISTERED};
 use super::recorder::Recorder;
-use super::{Callsite, Metadata, Ticket};
+use super::{Callsite, Metadata, RecordPermit};
 use crate::os;
 
 /// Decides whether a category is on. It must not allocate.
@@ -51,12 +51,12 @@ impl Registry {
             callsite.is_for_gpu && self.gpu_filter.as_ref().is_some_and(|wanted| wanted(category));
         let state = match &self.active {
             Some((recorder, wanted)) if is_wanted_stage || wanted(category) => {
-                match Ticket::from_state(callsite.listed.load(Relaxed)) {
-                    Some(ticket) if ticket.generation() == recorder.generation => {
+                match RecordPermit::from_state(callsite.listed.load(Relaxed)) {
+                    Some(permit) if permit.generation() == recorder.generation => {
                         callsite.listed.load(Relaxed)
                     }
                     _ if is_reached => {
-                        let state = Ticket::state(
+                        let state = RecordPermit::state(
                             recorder.generation,
                             recorder.table.add(&callsite.metadata),
                         );
@@ -91,16 +91,16 @@ impl Registry {
 
 #[cold]
 #[inline(never)]
-pub(super) fn register(callsite: &'static Callsite) -> Option<Ticket> {
+pub(super) fn register(callsite: &'static Callsite) -> Option<RecordPermit> {
     let mut registry = lock();
     if callsite.older.set(registry.newest).is_ok() {
         registry.newest = Some(callsite);
     }
     registry.update(callsite, true);
-    let ticket = Ticket::from_state(callsite.state.load(Relaxed));
+    let permit = RecordPermit::from_state(callsite.state.load(Relaxed));
     drop(registry);
     guard_against_fork();
-    ticket
+    permit
 }
 
 /// Switches callsites on for `recorder`. The caller makes sure that no other is active.
@@ -193,8 +193,8 @@ fn find_or_make(metadata: Metadata, make: fn(Metadata) -> Callsite) -> Option<&'
 
 /// Holds the lock over every `fork`, and leaves the child with no session and no ring.
 pub(super) fn guard_against_fork() {
-    type Held = Option<ManuallyDrop<MutexGuard<'static, Registry>>>;
-    thread_local!(static HELD: Cell<Held> = const { Cell::new(None) });
+    type LockedRegistry = Option<ManuallyDrop<MutexGuard<'static, Registry>>>;
+    thread_local!(static HELD: Cell<LockedRegistry> = const { Cell::new(None) });
     static INSTALL: Once = Once::new();
 
     extern "C" fn before() {

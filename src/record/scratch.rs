@@ -27,9 +27,9 @@ fn allocating<R>(work: impl FnOnce() -> R) -> Option<R> {
     (!IN_ALLOCATOR.replace(true)).then(|| (work(), IN_ALLOCATOR.set(false)).0)
 }
 
-struct Buffer(Vec<u8>);
+struct PooledBytes(Vec<u8>);
 
-impl Buffer {
+impl PooledBytes {
     /// Makes room for `bytes` more, if it can.
     #[inline]
     fn reserve(&mut self, bytes: usize) -> bool {
@@ -64,7 +64,7 @@ impl Buffer {
     }
 }
 
-impl Drop for Buffer {
+impl Drop for PooledBytes {
     #[inline]
     fn drop(&mut self) {
         if super::COMPILED_IN && self.0.capacity() != 0 {
@@ -76,13 +76,13 @@ impl Drop for Buffer {
 /// Text that was formatted before the ring is borrowed, since formatting runs the user's code.
 pub struct Formatted {
     tag: Tag,
-    buffer: Buffer,
+    buffer: PooledBytes,
     found_no_memory: bool,
 }
 
 impl Formatted {
     pub(crate) fn new(tag: Tag, arguments: fmt::Arguments<'_>) -> Self {
-        let mut formatted = Self { tag, buffer: Buffer(Vec::new()), found_no_memory: false };
+        let mut formatted = Self { tag, buffer: PooledBytes(Vec::new()), found_no_memory: false };
         if formatted.write_fmt(arguments).is_err() {
             let _ = formatted.write_str("<formatting failed>");
         }
@@ -120,12 +120,12 @@ impl Fields for Formatted {
 }
 
 /// Fields that a guard holds until it writes its record.
-pub(crate) struct Held(Buffer);
+pub(crate) struct StoredFields(PooledBytes);
 
-impl Held {
+impl StoredFields {
     #[inline(always)]
     pub const fn new() -> Self {
-        Self(Buffer(Vec::new()))
+        Self(PooledBytes(Vec::new()))
     }
 
     #[inline]
@@ -178,10 +178,10 @@ impl Held {
 }
 
 /// The same, but a few words need no buffer. It suits a holder that is on the heap already.
-pub(crate) struct HeldInline {
+pub(crate) struct InlineFields {
     words: [u64; INLINE_WORDS],
     len: usize,
-    longer: Held,
+    longer: StoredFields,
 }
 
 impl Out for std::slice::IterMut<'_, u64> {
@@ -193,10 +193,10 @@ impl Out for std::slice::IterMut<'_, u64> {
     }
 }
 
-impl HeldInline {
+impl InlineFields {
     #[inline(always)]
     pub const fn new() -> Self {
-        Self { words: [0; INLINE_WORDS], len: 0, longer: Held::new() }
+        Self { words: [0; INLINE_WORDS], len: 0, longer: StoredFields::new() }
     }
 
     /// Holds `fields`, once.
@@ -214,11 +214,11 @@ impl HeldInline {
     /// Gives its buffer back, if it has one.
     #[inline(always)]
     pub fn clear(&mut self) {
-        (self.len, self.longer) = (0, Held::new());
+        (self.len, self.longer) = (0, StoredFields::new());
     }
 }
 
-impl Fields for HeldInline {
+impl Fields for InlineFields {
     #[inline(always)]
     fn words(&self, limit: usize) -> usize {
         self.len + self.longer.words(limit)
@@ -233,7 +233,7 @@ impl Fields for HeldInline {
 
 /// Only texts can be cut further. If that is not enough, all of it is left out and counted, so
 /// that the slice still gets its begin or end.
-impl Fields for Held {
+impl Fields for StoredFields {
     #[inline(always)]
     fn words(&self, limit: usize) -> usize {
         if limit >= MAX_VALUE_BYTES { self.0.0.len() / 8 } else { self.words_cut_to(limit) }
@@ -249,7 +249,7 @@ impl Fields for Held {
     }
 }
 
-impl Held {
+impl StoredFields {
     #[cold]
     fn words_cut_to(&self, limit: usize) -> usize {
         if limit == LAST_LIMIT {

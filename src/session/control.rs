@@ -14,11 +14,11 @@ use parking_lot::Mutex;
 use super::drain::{Drain, Request};
 use super::snapshots::Snapshots;
 use super::{PATIENCE, Report, filter, hooks};
+use crate::output::file::TraceFile;
+use crate::output::history::{Buffer, Excerpt};
+use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
 use crate::record::{registry, writer};
-use crate::sink::buffer::{Buffer, Excerpt};
-use crate::sink::file::TraceFile;
-use crate::sink::problems::Problems;
 use crate::{Error, ErrorKind, clock, os};
 
 /// How long a panic that may yet be caught waits on a drain that makes no progress.
@@ -65,7 +65,7 @@ pub(super) struct Control {
     /// Taken by whoever finishes the session, and locked until that is done.
     running: Mutex<Option<(Claim, JoinHandle<()>)>>,
     #[cfg(all(feature = "system", unix))]
-    pub daemon: std::sync::OnceLock<Arc<crate::sink::system::Status>>,
+    pub daemon: std::sync::OnceLock<Arc<crate::output::traced::Status>>,
 }
 
 impl Control {

@@ -12,11 +12,11 @@ use wildmatch::WildMatch;
 
 use super::{PATIENCE, Triggers};
 use crate::encode::{Ended, Watch};
+use crate::output::file::{anchored, creation_error};
+use crate::output::history::{Buffer, Excerpt};
+use crate::output::problems::Problems;
+use crate::output::series::Series;
 use crate::record::writer;
-use crate::sink::buffer::{Buffer, Excerpt};
-use crate::sink::file::{anchored, creation_error};
-use crate::sink::problems::Problems;
-use crate::sink::series::Series;
 use crate::{Error, ErrorKind, clock, os};
 
 /// How far a snapshot may reach beyond its window.

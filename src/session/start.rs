@@ -10,14 +10,14 @@ use super::snapshots::Snapshots;
 use super::{Session, SessionBuilder, Triggers, checks, environment, filter, metadata};
 use crate::clock::{self, ClockMap};
 use crate::encode::{Catalog, Context, Encoder, Options, Process};
+use crate::output::Sink;
+use crate::output::file::TraceFile;
+use crate::output::history::{Buffer, BufferSink, Sizes};
+use crate::output::problems::Problems;
+use crate::output::rotating::Rotating;
+use crate::output::stream::{NamedWriter, Stream};
 use crate::record::recorder::{Recorder, Storage};
 use crate::record::{ids, registry};
-use crate::sink::Sink;
-use crate::sink::buffer::{Buffer, BufferSink, Sizes};
-use crate::sink::file::TraceFile;
-use crate::sink::problems::Problems;
-use crate::sink::rotating::Rotating;
-use crate::sink::stream::{Output, Stream};
 use crate::{Error, os};
 
 const DEFAULT_RING_BYTES: usize = 4 << 20;
@@ -47,7 +47,7 @@ fn private_storage(ring_words: Option<usize>) -> Result<Storage, Error> {
     })
 }
 
-fn stream(settings: &SessionBuilder, process: Process, output: Output) -> Stream {
+fn stream(settings: &SessionBuilder, process: Process, output: NamedWriter) -> Stream {
     let options = Options {
         first_sequence_id: Some(1),
         may_lose_packets: false,
@@ -101,14 +101,17 @@ pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
                     Parts { storage, sink, flight: None }
                 }
                 None => {
-                    let output = Output::file(TraceFile::create(&path, &problems)?, &path);
+                    let output = NamedWriter::file(TraceFile::create(&path, &problems)?, &path);
                     Parts { storage, sink: Box::new(stream(output)), flight: None }
                 }
             }
         }
         Destination::Writer(writer) => {
-            let stream =
-                stream(&settings, process, Output(writer, "the trace to its writer".to_owned()));
+            let stream = stream(
+                &settings,
+                process,
+                NamedWriter(writer, "the trace to its writer".to_owned()),
+            );
             Parts { storage: private_storage(ring_words)?, sink: Box::new(stream), flight: None }
         }
         Destination::Buffer(path, bytes) => {

@@ -10,10 +10,10 @@ use super::{Handle, Session, SessionBuilder, filter};
 use crate::Error;
 use crate::clock::ClockMap;
 use crate::encode::Process;
+use crate::output::problems::Problems;
+use crate::output::traced::{Status, SystemSink};
 use crate::record::recorder::{Recorder, Storage};
 use crate::record::registry::{self, Filter};
-use crate::sink::problems::Problems;
-use crate::sink::system::{Status, SystemSink};
 
 /// How long `start` waits for a daemon that has taken the connection and says nothing.
 const FIRST_ANSWER: Duration = Duration::from_millis(500);

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::AcqRel;
 
-use super::site::Site;
+use super::site::LayerCallsite;
 use crate::Flow;
 use crate::record::field::{Number, number};
 use crate::record::layout::{Kind, Tag, flag};
-use crate::record::scratch::Held;
+use crate::record::scratch::StoredFields;
 use crate::record::{clock, writer};
 
 /// How many arrows may wait for one `tracing` span's next slice.
@@ -19,13 +19,13 @@ const MAX_WAITING: usize = 8192;
 
 pub(super) struct Arrow {
     flow: Flow,
-    cause: &'static Site,
+    cause: &'static LayerCallsite,
     cause_id: u64,
     has_tail: AtomicBool,
 }
 
 impl Arrow {
-    pub fn new(cause: &'static Site, cause_id: u64) -> Arc<Self> {
+    pub fn new(cause: &'static LayerCallsite, cause_id: u64) -> Arc<Self> {
         Arc::new(Self { flow: Flow::new(), cause, cause_id, has_tail: AtomicBool::new(false) })
     }
 
@@ -42,10 +42,10 @@ impl Arrow {
 
     /// Starts the arrow at an instant, if the cause has not run yet.
     pub fn ensure_tail(&self) {
-        if let (Some(tail), Some(ticket)) = (self.take_tail(), self.cause.named.enabled()) {
+        if let (Some(tail), Some(permit)) = (self.take_tail(), self.cause.named.enabled()) {
             let fields = ((self.cause.level(), number(Tag::Unsigned, self.cause_id)), tail);
             let before_the_head = || clock::ticks().saturating_sub(clock::TICKS_APART);
-            writer::event(ticket, Kind::Instant, flag::LOCATED, before_the_head, fields);
+            writer::event(permit, Kind::Instant, flag::LOCATED, before_the_head, fields);
         }
     }
 }
@@ -69,8 +69,8 @@ impl Waiting {
     }
 
     /// Makes sure that each arrow has started, and returns the fields that end them.
-    pub fn draw_tails(&self) -> Held {
-        let mut heads = Held::new();
+    pub fn draw_tails(&self) -> StoredFields {
+        let mut heads = StoredFields::new();
         for arrow in &self.0 {
             arrow.ensure_tail();
             heads.push(arrow.end());

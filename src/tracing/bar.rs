@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use super::site::{Cut, Site};
+use super::site::{Cut, LayerCallsite};
 use super::sync::Lock;
-use crate::event::span::place;
+use crate::event::span::track_id;
 use crate::record::field::Fields;
 use crate::record::layout::{Group, Kind, flag};
-use crate::record::{Ticket, clock, ids, writer};
+use crate::record::{RecordPermit, clock, ids, writer};
 
 /// The viewer breaks at 512 levels. A bar that would lie deeper than this starts a new track.
 const MAX_NESTED: usize = 499;
@@ -27,7 +27,7 @@ pub(super) struct Bar {
 }
 
 struct BarTrack {
-    ticket: Ticket,
+    permit: RecordPermit,
     /// The id of the track uuid, and of its outermost bar.
     id: u64,
     group: Group,
@@ -38,7 +38,7 @@ struct BarTrack {
 struct OpenBars {
     has_outermost: bool,
     /// The others, from the outside in.
-    nested: Vec<(u64, &'static Site)>,
+    nested: Vec<(u64, &'static LayerCallsite)>,
     /// The time of the last begin or end.
     last_ticks: u64,
 }
@@ -47,32 +47,32 @@ impl Bar {
     /// Begins a bar at `start`, which may be past. It goes into the bar of the span `parent` if
     /// that has been free since then, and otherwise on the track of `group`.
     pub fn begin(
-        (site, ticket, group): (&'static Site, Ticket, Group),
+        (site, permit, group): (&'static LayerCallsite, RecordPermit, Group),
         parent: Option<(u64, Self)>,
         start: u64,
         fields: impl Fields,
     ) -> Option<Self> {
         let id = ids::next();
-        let write = |place| {
-            writer::event(ticket, Kind::SpanBegin, flag::LOCATED, || start, (place, fields))
+        let write = |track_id| {
+            writer::event(permit, Kind::SpanBegin, flag::LOCATED, || start, (track_id, fields))
         };
         if let Some((span, parent)) = parent {
             let mut open = parent.track.open.lock();
-            if parent.track.ticket.generation() == ticket.generation()
+            if parent.track.permit.generation() == permit.generation()
                 && parent.depth(&open) == Some(open.nested.len())
                 && open.nested.len() < MAX_NESTED
                 && start >= open.last_ticks + clock::TICKS_APART
             {
-                open.last_ticks = write(place(parent.track.id, parent.track.group))?;
+                open.last_ticks = write(track_id(parent.track.id, parent.track.group))?;
                 open.nested.push((id, site));
                 drop(open);
                 return Some(Self { track: parent.track, id, start, nested_in: Some(span) });
             }
         }
-        let last_ticks = write(place(id, group))?;
+        let last_ticks = write(track_id(id, group))?;
         let open = Lock::new(OpenBars { has_outermost: true, nested: Vec::new(), last_ticks });
         Some(Self {
-            track: Arc::new(BarTrack { ticket, id, group, open }),
+            track: Arc::new(BarTrack { permit, id, group, open }),
             id,
             start,
             nested_in: None,
@@ -109,6 +109,6 @@ impl Bar {
 impl BarTrack {
     fn write_end(&self, open: &mut OpenBars, ticks: u64, fields: impl Fields + Copy) {
         open.last_ticks = ticks.max(open.last_ticks + clock::TICKS_APART);
-        writer::end_span(self.ticket, 0, open.last_ticks, (place(self.id, self.group), fields));
+        writer::end_span(self.permit, 0, open.last_ticks, (track_id(self.id, self.group), fields));
     }
 }

@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::site::{Cut, Site};
+use super::site::{Cut, LayerCallsite};
 use super::sync::Lock;
 use crate::record::layout::OpenScope;
 use crate::record::{clock, writer};
@@ -49,7 +49,7 @@ pub(super) struct Slice {
     pub scope: OpenScope,
     pub start: u64,
     /// `None` if the layer keeps nothing for the span.
-    pub site: Option<&'static Site>,
+    pub site: Option<&'static LayerCallsite>,
 }
 
 impl Slice {

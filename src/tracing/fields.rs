@@ -6,11 +6,11 @@ use std::fmt;
 
 use tracing_core::field::{Field, Visit};
 
-use super::site::Site;
+use super::site::LayerCallsite;
 use crate::Value;
 use crate::record::field::{Fields, NO_LIMIT, Out, Text, text};
 use crate::record::layout::Tag;
-use crate::record::scratch::{Formatted, Held};
+use crate::record::scratch::{Formatted, StoredFields};
 
 /// An error whose sources form a loop must not hang the thread.
 const MAX_SOURCES: usize = 16;
@@ -31,10 +31,10 @@ pub(super) trait Keep {
 
 /// The values that a `tracing` span or an event is made with.
 pub(super) struct Initial {
-    pub values: Held,
+    pub values: StoredFields,
     /// Whether `values` has a `Name` field, from the site's title field.
     pub has_title: bool,
-    site: &'static Site,
+    site: &'static LayerCallsite,
     only_title: bool,
     /// The index of the field that the callsite's next key names.
     next: usize,
@@ -42,8 +42,8 @@ pub(super) struct Initial {
 
 impl Initial {
     #[inline]
-    pub fn new(site: &'static Site, only_title: bool) -> Self {
-        Self { values: Held::new(), has_title: false, site, only_title, next: 0 }
+    pub fn new(site: &'static LayerCallsite, only_title: bool) -> Self {
+        Self { values: StoredFields::new(), has_title: false, site, only_title, next: 0 }
     }
 }
 
@@ -78,10 +78,10 @@ impl Keep for Initial {
 
 /// The values that were recorded later: the latest for each field, with its key.
 #[derive(Default)]
-pub(super) struct Late(Vec<(usize, Held)>);
+pub(super) struct Late(Vec<(usize, StoredFields)>);
 
 impl Late {
-    pub fn each(&self) -> impl Iterator<Item = &Held> {
+    pub fn each(&self) -> impl Iterator<Item = &StoredFields> {
         self.0.iter().map(|(_, value)| value)
     }
 
@@ -107,19 +107,19 @@ impl Fields for Late {
 pub(super) struct Update {
     pub values: Late,
     /// A `Name` field, or empty.
-    pub title: Held,
-    site: &'static Site,
+    pub title: StoredFields,
+    site: &'static LayerCallsite,
 }
 
 impl Update {
-    pub fn new(site: &'static Site) -> Self {
-        Self { values: Late::default(), title: Held::new(), site }
+    pub fn new(site: &'static LayerCallsite) -> Self {
+        Self { values: Late::default(), title: StoredFields::new(), site }
     }
 }
 
 impl Keep for Update {
     fn keep(&mut self, field: &Field, value: impl Fields) {
-        let mut held = Held::new();
+        let mut held = StoredFields::new();
         held.push((key(field), value));
         self.values.0.push((field.index(), held));
     }
@@ -136,7 +136,12 @@ fn key(field: &Field) -> Text<'static> {
 
 /// Adds a `Name` field if `field` is the site's title field, and returns whether it is.
 #[inline]
-fn push_title(held: &mut Held, site: &Site, field: &Field, value: Text<'_>) -> bool {
+fn push_title(
+    held: &mut StoredFields,
+    site: &LayerCallsite,
+    field: &Field,
+    value: Text<'_>,
+) -> bool {
     let title = site.title.filter(|it| it.index == field.index() && !value.bytes.is_empty());
     title.inspect(|title| title.push(held, value)).is_some()
 }

@@ -10,7 +10,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use super::entered::{self, Slice, Stack};
 use super::fields::{Initial, Typed, Update};
-use super::site::Site;
+use super::site::LayerCallsite;
 use super::span::SpanState;
 use super::{Bars, Layer};
 use crate::record::layout::{Kind, flag};
@@ -34,7 +34,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        let site = Site::of(attributes.metadata());
+        let site = LayerCallsite::of(attributes.metadata());
         let is_on = site.named.enabled().is_some();
         // A title is kept even while the category is off: bevy makes its spans once, at start-up.
         if !is_on && site.title.is_none() {
@@ -78,8 +78,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             Some(false) => {}
             // This thread could not end a slice.
             None => {
-                let ticket = site_if_on(id, &context).and_then(|site| site.named.enabled());
-                ticket.into_iter().for_each(writer::count_lost_event);
+                let permit = site_if_on(id, &context).and_then(|site| site.named.enabled());
+                permit.into_iter().for_each(writer::count_lost_event);
             }
         }
     }
@@ -114,17 +114,18 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         if !registry::is_active() {
             return;
         }
-        let log_site = event.normalized_metadata().and_then(|metadata| Site::of_log(&metadata));
-        let site = log_site.unwrap_or_else(|| Site::of(event.metadata()));
+        let log_site =
+            event.normalized_metadata().and_then(|metadata| LayerCallsite::of_log(&metadata));
+        let site = log_site.unwrap_or_else(|| LayerCallsite::of(event.metadata()));
         if site.callsite(site.title.is_some()).enabled().is_none() {
             return;
         }
         let mut initial = Initial::new(site, false);
         event.record(&mut Typed(&mut initial));
-        if let Some(ticket) = site.callsite(initial.has_title).enabled() {
+        if let Some(permit) = site.callsite(initial.has_title).enabled() {
             entered::with_stack(|stack| self.settle_doubt(stack, &context));
             let fields = (site.level(), &initial.values);
-            writer::event(ticket, Kind::Instant, flag::LOCATED, clock::ticks, fields);
+            writer::event(permit, Kind::Instant, flag::LOCATED, clock::ticks, fields);
         }
     }
 }
@@ -245,7 +246,7 @@ impl Layer {
 }
 
 #[inline(never)]
-fn site_if_on(id: &Id, context: &Context<'_, impl Registry>) -> Option<&'static Site> {
-    let site = Site::of(registry::is_active().then(|| context.metadata(id))??);
+fn site_if_on(id: &Id, context: &Context<'_, impl Registry>) -> Option<&'static LayerCallsite> {
+    let site = LayerCallsite::of(registry::is_active().then(|| context.metadata(id))??);
     site.named.enabled().map(|_| site)
 }

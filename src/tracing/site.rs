@@ -24,7 +24,7 @@ pub(super) enum Cut {
     ExitMissed,
 }
 
-pub(super) struct Site {
+pub(super) struct LayerCallsite {
     /// Its keys are `level`, then `span_id` for a `tracing` span, then the fields.
     pub named: Callsite,
     /// The same without a name, for records that bring their own.
@@ -44,7 +44,7 @@ pub(super) struct Site {
     origin: record::Metadata,
 }
 
-impl Site {
+impl LayerCallsite {
     /// `origin` has the category and the source location, and `metadata` the rest.
     fn new(metadata: &Metadata<'_>, fields: usize, origin: record::Metadata) -> Self {
         let keys = || metadata.fields().iter().take(fields).map(|field| field.name());
@@ -170,7 +170,7 @@ type Link = OnceRef<Node>;
 
 struct Node {
     key: u64,
-    site: Site,
+    site: LayerCallsite,
     next: Link,
 }
 
@@ -184,8 +184,8 @@ impl Sites {
     fn find(
         &'static self,
         key: u64,
-        is_same: impl Fn(&Site) -> bool,
-    ) -> Result<&'static Site, &'static Link> {
+        is_same: impl Fn(&LayerCallsite) -> bool,
+    ) -> Result<&'static LayerCallsite, &'static Link> {
         let bucket = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKET_BITS);
         let [first, ..] = &self.0;
         let mut link = self.0.get(bucket as usize).unwrap_or(first);
@@ -204,9 +204,9 @@ impl Sites {
 fn add(
     mut link: &'static Link,
     key: u64,
-    site: Site,
-    is_same: impl Fn(&Site) -> bool,
-) -> &'static Site {
+    site: LayerCallsite,
+    is_same: impl Fn(&LayerCallsite) -> bool,
+) -> &'static LayerCallsite {
     // Leaked even by the loser of a race, as its keys are.
     let new = &*Box::leak(Box::new(Node { key, site, next: OnceRef::new() }));
     loop {

@@ -7,18 +7,18 @@ use super::arrow::{Arrow, Waiting};
 use super::bar::Bar;
 use super::entered::Slice;
 use super::fields::{Initial, Late, Update};
-use super::site::{Cut, Site};
+use super::site::{Cut, LayerCallsite};
 use crate::event::span::ticks_after;
 use crate::record::field::{Fields, Number, number};
 use crate::record::layout::{Group, Kind, OpenScope, Tag, flag};
-use crate::record::scratch::Held;
-use crate::record::{Ticket, clock, ids, writer};
+use crate::record::scratch::StoredFields;
+use crate::record::{RecordPermit, clock, ids, writer};
 
 pub(super) struct SpanState {
-    pub site: &'static Site,
+    pub site: &'static LayerCallsite,
     /// Ties the span's slices to its bar. `tracing` reuses its own ids.
     id: u64,
-    initial: Held,
+    initial: StoredFields,
     has_title: bool,
     /// The session that `first_entry`, `has_begun_bar` and the bar are about.
     generation: u32,
@@ -32,7 +32,7 @@ pub(super) struct SpanState {
 /// What a span that is only entered and closed never needs.
 struct Extras {
     /// A `Name` field that was recorded later, or empty.
-    title: Held,
+    title: StoredFields,
     late: Late,
     /// Whether `late` has a value that no slice has shown.
     has_unshown_values: bool,
@@ -41,7 +41,7 @@ struct Extras {
     tails: Waiting,
     bar: Option<Bar>,
     /// Arrows that start at the bar, and are written with its end.
-    bar_tails: Held,
+    bar_tails: StoredFields,
     /// The start of a bar that was cut, and so of the one that replaces it.
     cut_bar_start: Option<u64>,
     /// Where the bar ends. The close comes too late: it waits for the span's children to close.
@@ -50,7 +50,7 @@ struct Extras {
 
 impl SpanState {
     #[inline(always)]
-    pub fn new(site: &'static Site, Initial { has_title, values, .. }: Initial) -> Self {
+    pub fn new(site: &'static LayerCallsite, Initial { has_title, values, .. }: Initial) -> Self {
         Self {
             site,
             id: ids::next(),
@@ -65,7 +65,7 @@ impl SpanState {
     }
 
     #[inline(always)]
-    pub fn without_fields(site: &'static Site) -> Self {
+    pub fn without_fields(site: &'static LayerCallsite) -> Self {
         Self::new(site, Initial::new(site, false))
     }
 
@@ -73,31 +73,31 @@ impl SpanState {
     fn extras(&mut self) -> &mut Extras {
         self.extras.get_or_insert_with(|| {
             Box::new(Extras {
-                title: Held::new(),
+                title: StoredFields::new(),
                 late: Late::default(),
                 has_unshown_values: false,
                 heads: Waiting::default(),
                 tails: Waiting::default(),
                 bar: None,
-                bar_tails: Held::new(),
+                bar_tails: StoredFields::new(),
                 cut_bar_start: None,
                 last_use: 0,
             })
         })
     }
 
-    /// A ticket, if the span's category is on. Forgets what an earlier session saw.
+    /// A permit, if the span's category is on. Forgets what an earlier session saw.
     #[inline]
-    fn ticket(&mut self) -> Option<Ticket> {
-        let ticket = self.site.callsite(self.has_title).enabled()?;
-        if self.generation != ticket.generation() {
-            self.generation = ticket.generation();
+    fn permit(&mut self) -> Option<RecordPermit> {
+        let permit = self.site.callsite(self.has_title).enabled()?;
+        if self.generation != permit.generation() {
+            self.generation = permit.generation();
             (self.first_entry, self.is_reentered, self.has_begun_bar) = (None, false, false);
             if let Some(extras) = &mut self.extras {
                 extras.forget_session();
             }
         }
-        Some(ticket)
+        Some(permit)
     }
 
     #[inline]
@@ -114,7 +114,7 @@ impl SpanState {
     /// Whether this session has seen the span entered, and has no bar for it.
     #[inline]
     pub fn was_entered_without_bar(&mut self) -> bool {
-        self.ticket().is_some() && self.first_entry.is_some() && !self.has_begun_bar
+        self.permit().is_some() && self.first_entry.is_some() && !self.has_begun_bar
     }
 
     /// Whether this layer has recorded an entry of the span.
@@ -141,10 +141,10 @@ impl SpanState {
     #[inline(always)]
     pub fn enter(&mut self) -> Slice {
         let site = Some(self.site);
-        let Some(ticket) = self.ticket() else { return Slice { site, ..Slice::NONE } };
+        let Some(permit) = self.permit() else { return Slice { site, ..Slice::NONE } };
         let (scope, start) = match self.extras.as_deref() {
-            Some(extras) if extras.add_to_slices() => self.begin_with_extras(ticket),
-            _ => writer::begin_scope(ticket, flag::LOCATED, self.first_fields()),
+            Some(extras) if extras.add_to_slices() => self.begin_with_extras(permit),
+            _ => writer::begin_scope(permit, flag::LOCATED, self.first_fields()),
         };
         match self.first_entry {
             // The start is 0 if the slice was lost.
@@ -155,9 +155,9 @@ impl SpanState {
     }
 
     #[inline(never)]
-    fn begin_with_extras(&mut self, ticket: Ticket) -> (OpenScope, u64) {
+    fn begin_with_extras(&mut self, permit: RecordPermit) -> (OpenScope, u64) {
         let heads = self.extras().heads.draw_tails();
-        let (scope, start) = writer::begin_scope(ticket, flag::LOCATED, (self.all_fields(), heads));
+        let (scope, start) = writer::begin_scope(permit, flag::LOCATED, (self.all_fields(), heads));
         if scope.is_recorded() {
             let extras = self.extras();
             (extras.heads, extras.has_unshown_values) = (Waiting::default(), false);
@@ -185,12 +185,12 @@ impl SpanState {
     /// Begins the bar, at the first entry or else now, unless it has begun. It may nest in the bar
     /// of the span `parent`.
     pub fn begin_bar(&mut self, parent: Option<(u64, Bar)>, tail: Option<Number>) {
-        let (Some(ticket), Some(named)) = (self.ticket(), self.site.named.enabled()) else {
+        let (Some(permit), Some(named)) = (self.permit(), self.site.named.enabled()) else {
             return;
         };
         if !std::mem::replace(&mut self.has_begun_bar, true) {
             self.site.note_bar();
-            let origin = (self.site, ticket, Group::new(named.callsite(), Group::SHARED_LANE));
+            let origin = (self.site, permit, Group::new(named.callsite(), Group::SHARED_LANE));
             let start = self.extras().cut_bar_start.or(self.first_entry.map(NonZeroU64::get));
             let start = start.unwrap_or_else(clock::ticks);
             self.extras().bar = Bar::begin(origin, parent, start, (self.all_fields(), tail));
@@ -222,8 +222,8 @@ impl SpanState {
 
     /// `slice`, unless it belongs to an earlier session.
     fn current(&mut self, slice: Option<Slice>) -> Option<Slice> {
-        let ticket = self.ticket()?;
-        slice.filter(|slice| slice.scope.generation() == ticket.generation())
+        let permit = self.permit()?;
+        slice.filter(|slice| slice.scope.generation() == permit.generation())
     }
 
     /// Keeps values for later slices and for the bar's end, and adds them to `open_slice`.
@@ -277,15 +277,15 @@ impl SpanState {
     }
 
     fn write_instant(&mut self, ticks: u64, heads: impl Fields) {
-        if let Some(ticket) = self.ticket() {
+        if let Some(permit) = self.permit() {
             let fields = (self.all_fields(), heads);
-            writer::event(ticket, Kind::Instant, flag::LOCATED, || ticks, fields);
+            writer::event(permit, Kind::Instant, flag::LOCATED, || ticks, fields);
         }
     }
 
     /// Writes what no slice will show any more, and ends the bar at the span's last use.
     pub fn close(&mut self) {
-        if !self.extras().heads.is_empty() && self.ticket().is_some() {
+        if !self.extras().heads.is_empty() && self.permit().is_some() {
             let heads = self.extras().heads.draw_tails();
             self.write_instant(clock::ticks(), heads);
         }
@@ -319,7 +319,7 @@ impl Extras {
 
     #[cold]
     fn forget_session(&mut self) {
-        (self.bar, self.cut_bar_start, self.bar_tails) = (None, None, Held::new());
+        (self.bar, self.cut_bar_start, self.bar_tails) = (None, None, StoredFields::new());
         (self.heads, self.tails) = Default::default();
     }
 }

@@ -6,7 +6,7 @@ use tracing_core::Metadata;
 
 use crate::record::field::Text;
 use crate::record::layout::Tag;
-use crate::record::scratch::{Formatted, Held};
+use crate::record::scratch::{Formatted, StoredFields};
 
 /// The field whose value names a callsite's slices.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ impl TitleField {
 
     /// Adds a `Name` field for `value`.
     #[inline]
-    pub fn push(self, held: &mut Held, value: Text<'_>) {
+    pub fn push(self, held: &mut StoredFields, value: Text<'_>) {
         let path = || WithoutModules(String::from_utf8_lossy(value.bytes));
         match self.style {
             Style::Whole => held.push(Text { tag: Tag::Name, ..value }),

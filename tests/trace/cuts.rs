@@ -88,6 +88,8 @@ fn in_rotated_files() {
     for (count, at_once, file_bytes) in [(3000, 50, 64 << 10), (100_000, 100_000, 12 << 20)] {
         let turn = Turn::take();
         let builder = Session::builder().file(turn.path("trace")).rotate(file_bytes, 1000);
+        // Rings that hold it all, so that a slow drain loses nothing.
+        let builder = builder.ring_size(64 << 20);
         let session = builder.start().unwrap();
         let polls = serve(count, at_once);
         let report = session.finish().unwrap();

@@ -23,7 +23,7 @@ use super::templates::{Shape, Template};
 use super::thread::{MAX_DEPTH, Open, Thread};
 use super::wire::field::{self, descriptor, event, packet};
 use super::wire::{Piece, short_varint};
-use crate::clock::{ClockMap, Segment};
+use crate::clock::{ClockMap, ClockPiece};
 use crate::record::layout::{BARE_WORDS, Header, Kind, Label, Tag, Word, flag};
 
 /// No word of a field becomes more than 16 bytes, so every length fits into two.
@@ -35,7 +35,7 @@ const LAST_START: usize = REACH - (24 << 10);
 struct FastPath<'a> {
     first_choices: FirstChoices<'a, Template>,
     epoch: u64,
-    segment: Segment,
+    clock_piece: ClockPiece,
     /// The sequence's clock, and the time of the thread's last event.
     now: u64,
     floor: u64,
@@ -123,7 +123,7 @@ impl RingEncoder<'_> {
         let mut path = FastPath {
             first_choices: self.templates.first_choices(),
             epoch: self.spans.epoch,
-            segment: self.segment,
+            clock_piece: self.clock_piece,
             now: sequence.nanos,
             floor: thread.floor,
             event_start: sequence.event_start,
@@ -242,7 +242,7 @@ impl<'a> FastPath<'a> {
     /// The time of `ticks`, and how long after the last packet it is, if that is not long.
     #[inline(always)]
     fn soon(&self, ticks: u64) -> Option<(u64, u32)> {
-        let nanos = self.segment.early_nanos(ticks)?;
+        let nanos = self.clock_piece.early_nanos(ticks)?;
         let delta = nanos.wrapping_sub(self.now);
         (delta < 1 << 28).then_some((nanos, delta as u32))
     }
@@ -260,7 +260,7 @@ impl<'a> FastPath<'a> {
         if next.header.has(flag::BOOT_TIME) {
             return Some(When::Absolute(next.ticks));
         }
-        let nanos = self.segment.early_nanos(next.ticks)?;
+        let nanos = self.clock_piece.early_nanos(next.ticks)?;
         match nanos.checked_sub(self.now) {
             Some(delta) => (delta < 1 << 28).then_some(When::After(delta as u32)),
             None => Some(When::Absolute(nanos)),
@@ -449,24 +449,24 @@ impl<'a> FastPath<'a> {
         let shape = Shape::of_span_begin(next.header, next.fields, self.seed)?;
         let (template, time) = (self.template(&shape)?, self.time(&next)?);
         let (span, is_in_order) =
-            ((template.span_track, shape.place), matches!(time, When::After(_)));
+            ((template.span_track, shape.track_id), matches!(time, When::After(_)));
         let loan = if is_in_order { self.spans.lend(span, next.rest, self.sequence) } else { None };
         let (starts, now);
         if let Some((_, false)) = loan {
-            self.spans.cancel(shape.place);
+            self.spans.cancel(shape.track_id);
             return None;
         } else if let Some((uuid, true)) = loan {
             (starts, now) = self.open_event_at(&mut out, time);
             out.put(uuid.0.to_le_bytes(), 8);
         } else {
-            let uuid = self.sequence.uuid(shape.place);
+            let uuid = self.sequence.uuid(shape.track_id);
             out.at = self.describe_span(out.room, out.at, uuid, template.span_track)?;
             (starts, now) = self.open_event_at(&mut out, time);
             out.uint(event::TRACK_UUID, uuid);
         }
         out.piece(&template.event);
         if self.finish(&mut out, starts, shape.rest, template).is_none() {
-            self.spans.cancel(shape.place);
+            self.spans.cancel(shape.track_id);
             return None;
         }
         (self.now, self.written) = (now, self.written + 1);
@@ -493,9 +493,9 @@ impl<'a> FastPath<'a> {
         let (starts, now) = self.open_event_at(&mut out, self.time(&next)?);
         out.uint(event::TYPE, Type::SliceEnd as u64);
         // If this record is left to `events` after all, that gets the same uuid.
-        match self.spans.take_back(shape.place) {
+        match self.spans.take_back(shape.track_id) {
             Some(uuid) => out.put(uuid.0.to_le_bytes(), 8),
-            None => out.uint(event::TRACK_UUID, self.sequence.uuid(shape.place)),
+            None => out.uint(event::TRACK_UUID, self.sequence.uuid(shape.track_id)),
         }
         let fields = if is_only_lists(shape.rest) { &[] } else { without_task_id(shape.rest) };
         self.finish(&mut out, starts, fields, template)?;

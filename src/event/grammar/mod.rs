@@ -57,8 +57,8 @@ macro_rules! __event {
         let callsite = $crate::__callsite!(@$form $category, $name, [$($key),*]);
         // In a statement of its own, so that no temporary can outlive it in an async block.
         let result = match callsite.enabled() {
-            ::core::option::Option::Some(ticket) => $crate::__private::Finish::finish(
-                $crate::__private::Event::new($crate::__private::form::$form::new(), callsite, ticket)
+            ::core::option::Option::Some(permit) => $crate::__private::Finish::finish(
+                $crate::__private::Event::new($crate::__private::form::$form::new(), callsite, permit)
                     $($call)* $($(.$option(&$setting))*)?
             ),
             ::core::option::Option::None => $crate::__private::form::$form::off(callsite),

@@ -13,7 +13,7 @@ pub(super) use state::{is_inside_one, with_current};
 use super::Track;
 use super::builder::form;
 use crate::record::field::{Fields, NO_LIMIT};
-use crate::record::{COMPILED_IN, Callsite, Ticket};
+use crate::record::{COMPILED_IN, Callsite, RecordPermit};
 
 /// What [`trace_task!`](crate::trace_task) gives: a task that waits for its future.
 ///
@@ -39,7 +39,7 @@ impl Task {
 
     pub(super) fn new(
         callsite: &'static Callsite,
-        ticket: Ticket,
+        permit: RecordPermit,
         options: form::Task,
         name: impl Fields,
         track: Option<&Track>,
@@ -53,7 +53,7 @@ impl Task {
         if let Some(track) = track {
             state.track = Some(track.clone());
         }
-        state.announce(ticket);
+        state.announce(permit);
         Self { callsite: Some(callsite), state: Some(state) }
     }
 

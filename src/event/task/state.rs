@@ -11,12 +11,12 @@ use std::task::{Context, Waker};
 
 use super::waker::Wakers;
 use crate::event::builder::form;
-use crate::event::span::{later_than, place, ticks_after};
+use crate::event::span::{later_than, ticks_after, track_id};
 use crate::event::{Flow, Track};
 use crate::record::field::{Fields, Fixed, Number, number};
 use crate::record::layout::{Group, Kind, OpenScope, Outcome, Tag, flag};
-use crate::record::scratch::{Held, HeldInline};
-use crate::record::{Callsite, Ticket, clock, ids, writer};
+use crate::record::scratch::{InlineFields, StoredFields};
+use crate::record::{Callsite, RecordPermit, clock, ids, writer};
 
 // Without a destructor: the box is only on loan, for the length of a poll.
 thread_local!(static CURRENT: Cell<Option<ManuallyDrop<Box<State>>>> = const { Cell::new(None) });
@@ -37,14 +37,14 @@ pub(in crate::event) fn is_inside_one() -> bool {
     })
 }
 
-/// Calls `work` with the task that this thread is polling, if its bar is in `ticket`'s session.
+/// Calls `work` with the task that this thread is polling, if its bar is in `permit`'s session.
 #[inline(always)]
 pub(in crate::event) fn with_current<R>(
-    ticket: Ticket,
+    permit: RecordPermit,
     work: impl FnOnce(Option<&State>) -> R,
 ) -> R {
     let task = CURRENT.take();
-    let result = work(task.as_ref().map(|task| &***task).filter(|task| task.is_drawn_in(ticket)));
+    let result = work(task.as_ref().map(|task| &***task).filter(|task| task.is_drawn_in(permit)));
     CURRENT.set(task);
     result
 }
@@ -53,7 +53,7 @@ pub(in crate::event) fn with_current<R>(
 enum Bar {
     /// Starts at the first poll.
     Due,
-    Open(Ticket),
+    Open(RecordPermit),
     /// Ended, lost, or from before the session.
     None,
 }
@@ -64,15 +64,15 @@ pub(in crate::event) struct State {
     pub id: u64,
     pub group: Group,
     pub track: Option<Track>,
-    pub(super) name: Held,
-    pub(super) arguments: HeldInline,
+    pub(super) name: StoredFields,
+    pub(super) arguments: InlineFields,
     bar: Bar,
     /// The id of the track uuid that the bar is on: its own, or an ancestor's.
-    place: u64,
+    track_id: u64,
     /// The task whose bar this one's nests in.
     nested_in: Option<u64>,
     has_nested_child: bool,
-    /// Whether no other bar has been on its place.
+    /// Whether no other bar has been on its track uuid.
     is_alone: bool,
     lane: Option<u8>,
     /// Where the wrapper future lies in memory.
@@ -100,10 +100,10 @@ impl State {
                 id,
                 group: Group(0),
                 track: None,
-                name: Held::new(),
-                arguments: HeldInline::new(),
+                name: StoredFields::new(),
+                arguments: InlineFields::new(),
                 bar: Bar::None,
-                place: id,
+                track_id: id,
                 nested_in: None,
                 has_nested_child: false,
                 is_alone: true,
@@ -120,8 +120,8 @@ impl State {
     }
 
     #[inline(always)]
-    fn is_drawn_in(&self, ticket: Ticket) -> bool {
-        matches!(self.bar, Bar::Open(own) if own.generation() == ticket.generation())
+    fn is_drawn_in(&self, permit: RecordPermit) -> bool {
+        matches!(self.bar, Bar::Open(own) if own.generation() == permit.generation())
     }
 
     #[inline(always)]
@@ -130,10 +130,10 @@ impl State {
     }
 
     /// Records where the task was made.
-    pub(super) fn announce(&mut self, ticket: Ticket) {
+    pub(super) fn announce(&mut self, permit: RecordPermit) {
         let arrow = Flow::with_own_id(self.id);
         let fields = (self.identity(), number(Tag::Flow, arrow.id()));
-        if let Some(ticks) = writer::event(ticket, Kind::Instant, flag::SPAWN, clock::ticks, fields)
+        if let Some(ticks) = writer::event(permit, Kind::Instant, flag::SPAWN, clock::ticks, fields)
         {
             (self.arrow, self.last_ticks) = (Some(arrow), ticks);
         }
@@ -144,30 +144,31 @@ impl State {
     #[inline(never)]
     fn begin_bar(&mut self, parent: Option<&mut Self>, storage: Range<usize>) -> Option<u64> {
         (self.bar, self.storage) = (Bar::None, storage);
-        let ticket = self.callsite.enabled()?;
-        let mut parent = parent.filter(|parent| self.track.is_none() && parent.is_drawn_in(ticket));
+        let permit = self.callsite.enabled()?;
+        let mut parent = parent.filter(|parent| self.track.is_none() && parent.is_drawn_in(permit));
         if let Some(parent) = &parent {
             (self.group, self.track) = (parent.group, parent.track.clone());
         } else {
             self.lane = self.track.is_none().then(|| self.callsite.take_lane());
-            self.group = Group::new(ticket.callsite(), self.lane.unwrap_or(Group::SHARED_LANE));
+            self.group = Group::new(permit.callsite(), self.lane.unwrap_or(Group::SHARED_LANE));
         }
         let owner = parent.as_ref().map(|parent| number(Tag::Parent, parent.id));
         parent.take_if(|it| it.has_nested_child || !it.storage.contains(&self.storage.start));
         if let Some(parent) = &parent {
-            (self.place, self.nested_in, self.is_alone) = (parent.place, Some(parent.id), false);
+            (self.track_id, self.nested_in, self.is_alone) =
+                (parent.track_id, Some(parent.id), false);
             self.last_ticks = self.last_ticks.max(parent.last_ticks);
         }
 
         let arrow = self.arrow.take_if(|_| !self.options.polls).map(arrive);
         let ticks = if self.track.is_none() && self.name.is_empty() && owner.is_none() {
-            self.write_begin(ticket, (number(Tag::Task, self.id), arrow))
+            self.write_begin(permit, (number(Tag::Task, self.id), arrow))
         } else {
             let path = self.track.as_ref().map(Track::path);
-            self.write_begin(ticket, ((path, self.identity()), (owner, arrow)))
+            self.write_begin(permit, ((path, self.identity()), (owner, arrow)))
         };
         self.arguments.clear();
-        (self.bar, self.last_ticks) = (Bar::Open(ticket), ticks?);
+        (self.bar, self.last_ticks) = (Bar::Open(permit), ticks?);
         if let Some(parent) = parent {
             (parent.has_nested_child, parent.is_alone) = (true, false);
         }
@@ -176,10 +177,10 @@ impl State {
 
     /// Apart for each type of `fields`, so that the usual task tests for nothing that it lacks.
     #[inline(never)]
-    fn write_begin(&self, ticket: Ticket, fields: impl Fields) -> Option<u64> {
-        let fields = (place(self.place, self.group), (fields, &self.arguments));
+    fn write_begin(&self, permit: RecordPermit, fields: impl Fields) -> Option<u64> {
+        let fields = (track_id(self.track_id, self.group), (fields, &self.arguments));
         let time = || ticks_after(self.last_ticks);
-        writer::event(ticket, Kind::SpanBegin, flag::TASK_BAR, time, fields)
+        writer::event(permit, Kind::SpanBegin, flag::TASK_BAR, time, fields)
     }
 
     /// `poll_end` is the ticks at which its last poll has just ended, unless it is being dropped.
@@ -196,13 +197,13 @@ impl State {
 
     #[inline(always)]
     fn end_bar(&mut self, parent: Option<&mut Self>, outcome: Outcome, ticks: Option<u64>) {
-        if let Bar::Open(ticket) = std::mem::replace(&mut self.bar, Bar::None) {
+        if let Bar::Open(permit) = std::mem::replace(&mut self.bar, Bar::None) {
             let body = [self.polls, self.busy_ticks];
             let result = Fixed { tag: Tag::TaskEnd, extra: outcome as u32, body };
-            let place = (place(self.place, self.group), number(Tag::Task, self.id));
+            let track_id = (track_id(self.track_id, self.group), number(Tag::Task, self.id));
             let ticks = later_than(self.last_ticks, ticks.unwrap_or_else(clock::ticks));
             let flags = flag::TASK_BAR | if self.is_alone { flag::ALONE } else { 0 };
-            writer::end_span(ticket, flags, ticks, (place, result));
+            writer::end_span(permit, flags, ticks, (track_id, result));
             if let Some(parent) = parent.filter(|parent| Some(parent.id) == self.nested_in) {
                 (parent.has_nested_child, parent.last_ticks) = (false, ticks);
             }
@@ -223,12 +224,12 @@ impl State {
     #[inline(always)]
     fn begin_poll(&mut self, bar_start: Option<u64>) -> (OpenScope, u64) {
         self.polls += 1;
-        if let Some(ticket) = self.callsite.enabled().filter(|_| self.options.polls) {
+        if let Some(permit) = self.callsite.enabled().filter(|_| self.options.polls) {
             let is_plain = self.arrow.is_none() && self.waker.is_none() && self.name.is_empty();
             let (scope, ticks) = if is_plain && bar_start.is_none() {
-                writer::begin_scope(ticket, flag::POLL, number(Tag::Task, self.id))
+                writer::begin_scope(permit, flag::POLL, number(Tag::Task, self.id))
             } else {
-                self.begin_poll_in_full(ticket, bar_start)
+                self.begin_poll_in_full(permit, bar_start)
             };
             if scope.is_recorded() {
                 return (scope, ticks);
@@ -238,16 +239,20 @@ impl State {
     }
 
     #[inline(never)]
-    fn begin_poll_in_full(&mut self, ticket: Ticket, bar_start: Option<u64>) -> (OpenScope, u64) {
+    fn begin_poll_in_full(
+        &mut self,
+        permit: RecordPermit,
+        bar_start: Option<u64>,
+    ) -> (OpenScope, u64) {
         let time = || bar_start.unwrap_or_else(clock::ticks);
         if let (Some(arrow), None, true) = (self.arrow, &self.waker, self.name.is_empty()) {
             self.arrow = None;
             let fields = (number(Tag::Task, self.id), arrive(arrow));
-            return writer::begin_scope_at(ticket, flag::POLL, time, fields);
+            return writer::begin_scope_at(permit, flag::POLL, time, fields);
         }
         let woken = self.waker.as_ref().and_then(|waker| waker.take_arrow());
         let arrows = (self.arrow.take().map(arrive), woken.map(arrive));
-        writer::begin_scope_at(ticket, flag::POLL, time, (self.identity(), arrows))
+        writer::begin_scope_at(permit, flag::POLL, time, (self.identity(), arrows))
     }
 
     #[cold]

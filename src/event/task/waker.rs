@@ -6,14 +6,14 @@ use std::task::{Wake, Waker};
 use crate::event::Flow;
 use crate::record::field::number;
 use crate::record::layout::{Kind, Tag, flag};
-use crate::record::scratch::Held;
+use crate::record::scratch::StoredFields;
 use crate::record::{Callsite, clock, writer};
 
 /// What a task shares with its wakers.
 struct Wakeups {
     callsite: &'static Callsite,
     task: u64,
-    name: Held,
+    name: StoredFields,
     /// The arrow of the first wake-up since the last poll. Later ones cause nothing.
     arrow: Mutex<Option<Flow>>,
 }
@@ -37,8 +37,8 @@ impl Wakeups {
 }
 
 impl Wakers {
-    pub fn new(callsite: &'static Callsite, task: u64, task_name: &Held) -> Self {
-        let mut name = Held::new();
+    pub fn new(callsite: &'static Callsite, task: u64, task_name: &StoredFields) -> Self {
+        let mut name = StoredFields::new();
         name.push(task_name);
         Self {
             wakeups: Arc::new(Wakeups { callsite, task, name, arrow: None.into() }),
@@ -71,12 +71,12 @@ impl Wake for TracedWaker {
 
     fn wake_by_ref(self: &Arc<Self>) {
         let Wakeups { callsite, task, name, .. } = &*self.wakeups;
-        if let Some(ticket) = callsite.enabled() {
+        if let Some(permit) = callsite.enabled() {
             let mut arrow = self.wakeups.arrow();
             if arrow.is_none() {
                 let flow = Flow::new();
                 let fields = ((number(Tag::Task, *task), name), number(Tag::Flow, flow.id()));
-                *arrow = writer::event(ticket, Kind::Instant, flag::WAKE, clock::ticks, fields)
+                *arrow = writer::event(permit, Kind::Instant, flag::WAKE, clock::ticks, fields)
                     .map(|_| flow);
             }
         }

@@ -13,7 +13,7 @@ use super::{GpuStatus, GpuTimer, lock, wgpu};
 use crate::event::builder::Deferred;
 use crate::gpu::names;
 use crate::gpu::stage::Issued;
-use crate::record::{COMPILED_IN, Ticket, registry, writer};
+use crate::record::{COMPILED_IN, RecordPermit, registry, writer};
 use crate::{GpuApi, GpuQueue, GpuTimeline, Timestamp, trace_instant};
 
 /// A readback costs a submission, so it waits for this long, or for this many passes.
@@ -171,14 +171,14 @@ impl GpuTracer {
 impl Shared {
     fn timer<R: GpuRecorder>(&self, recorder: &R, event: Deferred) -> Option<GpuTimer> {
         if let Some(reason) = self.device.stopped() {
-            self.explain(event.ticket, reason);
+            self.explain(event.permit, reason);
             return None;
         }
         if R::IS_PASS && !self.features.contains(scope_feature::<R>()) {
             return None;
         }
         let Some((claim, lease)) = self.pool.claim(&self.device) else {
-            writer::count_lost_event(event.ticket);
+            writer::count_lost_event(event.permit);
             return None;
         };
         recorder.when_completed(claim.callback(Some(Issued::new(event))));
@@ -187,11 +187,11 @@ impl Shared {
 
     /// Tells each session once why it has no stages.
     #[cold]
-    fn explain(&self, ticket: Ticket, reason: &GpuStatus) {
+    fn explain(&self, permit: RecordPermit, reason: &GpuStatus) {
         if *reason != GpuStatus::NoTimestamps {
-            writer::count_lost_event(ticket);
+            writer::count_lost_event(permit);
         }
-        if self.explained_in.swap(ticket.generation(), Relaxed) != ticket.generation() {
+        if self.explained_in.swap(permit.generation(), Relaxed) != permit.generation() {
             trace_instant!("solco", "solco: GPU timing is off", %reason);
         }
     }

@@ -19,7 +19,7 @@ use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number};
 use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
 use super::recorder::{Loan, NamedThread, Recorder};
 use super::ring::{Producer, Ring};
-use super::{Ticket, ids, registry};
+use super::{RecordPermit, ids, registry};
 use crate::{clock, os};
 
 #[cfg(all(test, loom))]
@@ -43,14 +43,14 @@ struct Attachment {
 }
 
 /// Has no destructor, so it is there for the thread's whole life and costs no check to reach.
-struct Writer {
+struct ThreadWriter {
     generation: Cell<u32>,
     producer: Producer,
     mode: Cell<Mode>,
     attachment: Cell<Option<ManuallyDrop<Attachment>>>,
 }
 
-thread_local!(static WRITER: Writer = const { Writer::new() });
+thread_local!(static WRITER: ThreadWriter = const { ThreadWriter::new() });
 
 /// What to do about a record that finds no room.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,16 +72,16 @@ struct Need {
 
 impl Need {
     #[inline(always)]
-    fn event(ticket: Ticket) -> Self {
-        Self { generation: ticket.generation(), reserve: 0, if_lost: IfLost::CountEvent }
+    fn event(permit: RecordPermit) -> Self {
+        Self { generation: permit.generation(), reserve: 0, if_lost: IfLost::CountEvent }
     }
 }
 
 /// Unlike `with`, this is always inlined along with its caller's work.
 #[inline(always)]
-fn this_writer() -> &'static Writer {
+fn this_writer() -> &'static ThreadWriter {
     // SAFETY: a `const` thread-local without a destructor lives as long as its thread, and the
-    // reference cannot leave the thread, because `Writer` is not `Sync`.
+    // reference cannot leave the thread, because `ThreadWriter` is not `Sync`.
     unsafe { &*WRITER.with(std::ptr::from_ref) }
 }
 
@@ -101,8 +101,8 @@ fn write(
         && writer.producer.take(words + usize::from(need.reserve))
     {
         let (time, position) = (time(), writer.producer.position());
-        // SAFETY: no ticket has generation 0, so there is a ring. `time` only reads a clock, and
-        // `Fields::put` cannot trace (see `Writer::put`), so the ring stays, and the room that was
+        // SAFETY: no permit has generation 0, so there is a ring. `time` only reads a clock, and
+        // `Fields::put` cannot trace (see `ThreadWriter::put`), so the ring stays, and the room that was
         // just found lies before its wrap.
         unsafe {
             writer.producer.write_straight(
@@ -139,31 +139,35 @@ fn write_slowly(
 /// Records an event at the time that `time` gives, and returns that time.
 #[inline(always)]
 pub(crate) fn event(
-    ticket: Ticket,
+    permit: RecordPermit,
     kind: Kind,
     flags: u16,
     time: impl FnOnce() -> u64,
     fields: impl Fields,
 ) -> Option<u64> {
-    write(Need::event(ticket), ticket.header(kind, flags), time, fields).map(|(_, time)| time)
+    write(Need::event(permit), permit.header(kind, flags), time, fields).map(|(_, time)| time)
 }
 
 /// Begins a scope and keeps room for its end. Also returns its ticks.
 #[inline(always)]
-pub(crate) fn begin_scope(ticket: Ticket, flags: u16, fields: impl Fields) -> (OpenScope, u64) {
-    begin_scope_at(ticket, flags, clock::ticks, fields)
+pub(crate) fn begin_scope(
+    permit: RecordPermit,
+    flags: u16,
+    fields: impl Fields,
+) -> (OpenScope, u64) {
+    begin_scope_at(permit, flags, clock::ticks, fields)
 }
 
 /// The same, at the ticks that `time` gives.
 #[inline(always)]
 pub(crate) fn begin_scope_at(
-    ticket: Ticket,
+    permit: RecordPermit,
     flags: u16,
     time: impl FnOnce() -> u64,
     fields: impl Fields,
 ) -> (OpenScope, u64) {
-    let need = Need { reserve: BARE_WORDS as u8, ..Need::event(ticket) };
-    match write(need, ticket.header(Kind::ScopeBegin, flags), time, fields) {
+    let need = Need { reserve: BARE_WORDS as u8, ..Need::event(permit) };
+    match write(need, permit.header(Kind::ScopeBegin, flags), time, fields) {
         Some((position, ticks)) => (OpenScope::new(need.generation, position), ticks),
         None => (OpenScope::NONE, 0),
     }
@@ -190,36 +194,36 @@ pub(crate) fn scope_arguments(scope: OpenScope, fields: impl Fields) {
 
 /// Ends a span, in the common ring if this thread cannot.
 #[inline(always)]
-pub(crate) fn end_span(ticket: Ticket, flags: u16, time: u64, fields: impl Fields + Copy) {
+pub(crate) fn end_span(permit: RecordPermit, flags: u16, time: u64, fields: impl Fields + Copy) {
     #[cold]
     #[inline(never)]
-    fn elsewhere(ticket: Ticket, header: Header, time: u64, fields: impl Fields) {
-        if let Some(recorder) = registry::recorder(ticket.generation()) {
+    fn elsewhere(permit: RecordPermit, header: Header, time: u64, fields: impl Fields) {
+        if let Some(recorder) = registry::recorder(permit.generation()) {
             recorder.write_common(header, time, &fields);
         }
     }
-    let need = Need { if_lost: IfLost::Return, ..Need::event(ticket) };
-    let header = ticket.header(Kind::SpanEnd, flags);
+    let need = Need { if_lost: IfLost::Return, ..Need::event(permit) };
+    let header = permit.header(Kind::SpanEnd, flags);
     if write(need, header, move || time, fields).is_none() {
-        elsewhere(ticket, header, time, fields);
+        elsewhere(permit, header, time, fields);
     }
 }
 
 /// Announces an event that will come later, so that it counts as lost if the session ends first.
 /// Returns whether the session is still running.
-pub(crate) fn expect_event(ticket: Ticket) -> bool {
-    registry::recorder(ticket.generation()).is_some_and(|recorder| recorder.expect_event())
+pub(crate) fn expect_event(permit: RecordPermit) -> bool {
+    registry::recorder(permit.generation()).is_some_and(|recorder| recorder.expect_event())
 }
 
 /// Withdraws an announcement. Returns false if the event has been counted as lost already.
-pub(crate) fn settle_event(ticket: Ticket) -> bool {
-    registry::recorder(ticket.generation()).is_some_and(|recorder| recorder.settle_event())
+pub(crate) fn settle_event(permit: RecordPermit) -> bool {
+    registry::recorder(permit.generation()).is_some_and(|recorder| recorder.settle_event())
 }
 
 /// Counts an event that cannot be recorded as it is.
 #[cold]
-pub(crate) fn count_lost_event(ticket: Ticket) {
-    if let Some(recorder) = registry::recorder(ticket.generation()) {
+pub(crate) fn count_lost_event(permit: RecordPermit) {
+    if let Some(recorder) = registry::recorder(permit.generation()) {
         recorder.count_lost_events(1);
     }
 }
@@ -252,7 +256,7 @@ pub(super) fn abandon_ring() {
     std::mem::forget(this_writer().detach());
 }
 
-impl Writer {
+impl ThreadWriter {
     const fn new() -> Self {
         Self {
             generation: Cell::new(0),
@@ -317,7 +321,7 @@ impl Writer {
         let position = self.producer.position();
         // SAFETY: the caller vouches for the ring, and it stays attached: `Fields::put` runs none of
         // the user's code and neither allocates nor frees, so nothing can trace from inside it. Its
-        // one call into this module, `count_lost_argument`, does not touch the `Writer`.
+        // one call into this module, `count_lost_argument`, does not touch the `ThreadWriter`.
         unsafe {
             self.producer.write(
                 #[inline(always)]

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use loom::thread;
 
-use super::{IfLost, Need, Writer};
+use super::{IfLost, Need, ThreadWriter};
 use crate::os::Region;
 use crate::record::WhenFull;
-use crate::record::consumer::Consumer;
 use crate::record::field::{Out, number};
 use crate::record::layout::{Header, Kind, Tag, Word};
 use crate::record::reader::Record;
 use crate::record::recorder::{Losses, Recorder, Storage};
 use crate::record::ring::{Producer, Ring};
+use crate::record::ring_reader::RingReader;
 use crate::record::sync::{Instant, NAP_LENGTH};
 
 fn model(run: impl Fn() + Send + Sync + 'static) {
@@ -30,7 +30,7 @@ fn ring(capacity: usize) -> Ring {
 }
 
 /// What the drain does with one ring in one pass.
-fn drain(ring: &mut Consumer, seen: &mut Vec<Word>) {
+fn drain(ring: &mut RingReader, seen: &mut Vec<Word>) {
     ring.mark_end();
     let words = ring.backlog();
     if words != 0 {
@@ -43,7 +43,7 @@ fn drain(ring: &mut Consumer, seen: &mut Vec<Word>) {
 #[test]
 fn a_ring_hands_over_exactly_what_was_written() {
     model(|| {
-        let (mut ring, mut seen) = (Consumer::new(ring(2), 0), Vec::new());
+        let (mut ring, mut seen) = (RingReader::new(ring(2), 0), Vec::new());
         let own = ring.ring().clone();
         let producer = thread::spawn(move || {
             let producer = Producer::new();
@@ -82,7 +82,7 @@ fn need(recorder: &Recorder) -> Need {
 }
 
 /// Records an instant that holds `value`. Returns whether it could.
-fn record(writer: &Writer, recorder: &Recorder, value: u64) -> bool {
+fn record(writer: &ThreadWriter, recorder: &Recorder, value: u64) -> bool {
     let has_room = writer.make_room(need(recorder), &|_| INSTANT_WORDS).is_some();
     if has_room {
         let header = Header::new(Kind::Instant, 1, 0).with_words(INSTANT_WORDS);
@@ -94,7 +94,7 @@ fn record(writer: &Writer, recorder: &Recorder, value: u64) -> bool {
 
 /// The life of a thread that records `value` once. Returns whether it could.
 fn live(recorder: &Arc<Recorder>, value: u64) -> bool {
-    let writer = Writer::new();
+    let writer = ThreadWriter::new();
     let has_room = writer.attach(recorder) && record(&writer, recorder, value);
     writer.exit();
     // As a later destructor would. The ring may be another thread's by now.
@@ -115,8 +115,8 @@ fn values(words: &[Word]) -> Vec<u64> {
         .collect()
 }
 
-fn pass(recorder: &Recorder, rings: &mut Vec<Consumer>, seen: &mut Vec<Word>) {
-    recorder.new_consumers(rings);
+fn pass(recorder: &Recorder, rings: &mut Vec<RingReader>, seen: &mut Vec<Word>) {
+    recorder.new_readers(rings);
     rings.iter_mut().skip(1).for_each(|ring| drain(ring, seen));
 }
 
@@ -136,7 +136,7 @@ fn a_ring_passes_from_an_exiting_thread_to_the_next() {
         let mut found = values(&seen);
         found.sort_unstable();
         assert!(!found.is_empty() && found == recorded);
-        assert_eq!(Losses::read(&recorder.losses, rings.iter().map(Consumer::ring)).events, 0);
+        assert_eq!(Losses::read(&recorder.losses, rings.iter().map(RingReader::ring)).events, 0);
     });
 }
 
@@ -161,9 +161,9 @@ fn a_session_stops_under_a_thread_that_is_recording() {
 /// A thread under `WhenFull::Wait` whose ring has no room for another instant.
 struct FullRing {
     recorder: Arc<Recorder>,
-    writer: Writer,
+    writer: ThreadWriter,
     ring: Ring,
-    consumer: Option<Consumer>,
+    consumer: Option<RingReader>,
     /// The instants so far hold the values below this.
     count: u64,
 }
@@ -171,9 +171,10 @@ struct FullRing {
 impl FullRing {
     fn new(nap_length: Duration) -> Self {
         NAP_LENGTH.set(nap_length);
-        let (recorder, writer, mut rings) = (recorder(WhenFull::Wait), Writer::new(), Vec::new());
+        let (recorder, writer, mut rings) =
+            (recorder(WhenFull::Wait), ThreadWriter::new(), Vec::new());
         assert!(writer.attach(&recorder));
-        recorder.new_consumers(&mut rings);
+        recorder.new_readers(&mut rings);
         let mut count = 0;
         while writer.producer.refill(INSTANT_WORDS) {
             assert!(record(&writer, &recorder, count));

@@ -5,15 +5,15 @@
 //! rounds, each up to one moment, and the sink cuts only between rounds.
 
 use super::worker::{BATCH_WORDS, Pass, Worker};
-use crate::record::consumer::Consumer;
 use crate::record::layout::Word;
 use crate::record::reader::Record;
+use crate::record::ring_reader::RingReader;
 
 const MIN_SHARE_WORDS: usize = 64;
 
 /// The end of each record in the next `words` words of `ring`, and the moment by which it is due.
 fn due_times<'a>(
-    ring: &'a Consumer,
+    ring: &'a RingReader,
     words: usize,
     pass: Pass<'_>,
     copy: &'a mut Vec<Word>,
@@ -39,12 +39,12 @@ struct Outlook {
 
 impl Outlook {
     fn of(worker: &mut Worker, ring: usize, share: usize, pass: Pass<'_>) -> Option<Self> {
-        let consumer = worker.rings.get(ring).filter(|consumer| consumer.backlog() != 0)?;
-        let mut times = due_times(consumer, share, pass, &mut worker.copy);
+        let reader = worker.rings.get(ring).filter(|reader| reader.backlog() != 0)?;
+        let mut times = due_times(reader, share, pass, &mut worker.copy);
         // Damage is due at once, so that it is skipped.
-        let first = times.next().unwrap_or((consumer.backlog(), 0));
+        let first = times.next().unwrap_or((reader.backlog(), 0));
         let (share_words, due) = times.last().unwrap_or(first);
-        let share_due = if share_words == consumer.backlog() { u64::MAX } else { due };
+        let share_due = if share_words == reader.backlog() { u64::MAX } else { due };
         Some(Self { ring, first_due: first.1, share_due, share_words })
     }
 }

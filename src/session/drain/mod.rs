@@ -20,10 +20,10 @@ use super::sampler::Sampler;
 use super::{MisnestedScope, Report, SessionBuilder};
 use crate::clock::{self, ClockMap};
 use crate::encode::{Catalog, Context, Tally};
-use crate::record::consumer::Consumer;
+use crate::output::Sink;
 use crate::record::recorder::{Losses, Recorder};
+use crate::record::ring_reader::RingReader;
 use crate::record::writer;
-use crate::sink::Sink;
 use crate::{Error, os};
 
 /// The longest that an event stays in its ring while the drain keeps up. Threads wake it sooner
@@ -90,7 +90,7 @@ impl Drain {
         &mut *self.workers[0].sink
     }
 
-    fn rings(&self) -> impl Iterator<Item = &Consumer> + Clone {
+    fn rings(&self) -> impl Iterator<Item = &RingReader> + Clone {
         self.workers.iter().flat_map(|worker| &worker.rings)
     }
 
@@ -144,7 +144,7 @@ impl Drain {
         let lost = self.losses().events + lost_by_helpers;
         self.sink().end_pass(lost, pass.context);
         if self.sink().holds_records_until_end_of_pass() {
-            self.workers[0].rings.iter_mut().for_each(Consumer::release);
+            self.workers[0].rings.iter_mut().for_each(RingReader::release);
         }
         recorder.note_progress();
 
@@ -159,8 +159,8 @@ impl Drain {
     fn mark_ends(&mut self) {
         let mut tables = self.tables.write().unwrap_or_else(PoisonError::into_inner);
         tables.start_ticks = clock::ticks();
-        self.recorder.new_consumers(&mut self.workers[0].rings);
-        self.workers.iter_mut().flat_map(|it| &mut it.rings).for_each(Consumer::mark_end);
+        self.recorder.new_readers(&mut self.workers[0].rings);
+        self.workers.iter_mut().flat_map(|it| &mut it.rings).for_each(RingReader::mark_end);
         // After the marks, so that they cover every callsite and tick before them.
         tables.catalog.refresh(&self.recorder.table);
         tables.clock.add(clock::read_both());
@@ -191,7 +191,7 @@ impl Drain {
     }
 
     fn losses(&self) -> Losses {
-        Losses::read(&self.recorder.losses, self.rings().map(Consumer::ring))
+        Losses::read(&self.recorder.losses, self.rings().map(RingReader::ring))
     }
 
     /// Takes `self`, so that the destination is closed by the time of the reply.

@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::in_step;
 use crate::encode::{Batch, Context};
 use crate::os;
-use crate::record::consumer::Consumer;
+use crate::output::Sink;
 use crate::record::layout::Word;
 use crate::record::recorder::Recorder;
-use crate::sink::Sink;
+use crate::record::ring_reader::RingReader;
 
 /// How much of a ring is encoded at a time: little enough to stay in the cache.
 pub(super) const BATCH_WORDS: usize = 4096;
@@ -26,7 +26,7 @@ pub(super) struct Pass<'a> {
 
 pub(super) struct Worker {
     pub sink: Box<dyn Sink>,
-    pub rings: Vec<Consumer>,
+    pub rings: Vec<RingReader>,
     pub copy: Vec<Word>,
     /// The CPU time that its passes have taken on a thread of its own.
     pub cpu_time: Duration,
@@ -38,7 +38,7 @@ impl Worker {
     }
 
     pub fn backlog(&self) -> usize {
-        self.rings.iter().map(Consumer::backlog).sum()
+        self.rings.iter().map(RingReader::backlog).sum()
     }
 
     pub fn drain(&mut self, pass: Pass<'_>) {

@@ -27,8 +27,8 @@ fn macros_need_no_names_from_their_surroundings() {
     }
     #[allow(dead_code)]
     struct Option;
-    let (ticket, callsite, result) = (1, 2, 3);
-    assert!(!solco::trace_scope!("unwanted", "name", ticket, callsite, result).is_recording());
+    let (permit, callsite, result) = (1, 2, 3);
+    assert!(!solco::trace_scope!("unwanted", "name", permit, callsite, result).is_recording());
 }
 
 #[test]

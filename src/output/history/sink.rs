@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Buffer;
+use super::blocks::{HistoryWriter, Segment};
 use super::checkpoint::Checkpoint;
-use super::history::{HistoryWriter, Segment};
 use super::layout::VERSION_WORD;
 use crate::Error;
 use crate::encode::{Batch, Context, Encoder, OpenSlices, Options, Tally, Watch};
+use crate::output::Sink;
+use crate::output::renames::Renames;
 use crate::record::layout::Word;
-use crate::sink::Sink;
-use crate::sink::renames::Renames;
 
 const MAX_BLOCK_BYTES: usize = 256 << 10;
 /// While nothing is recorded, the checkpoint's clock reading is kept this fresh.

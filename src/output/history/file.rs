@@ -12,7 +12,7 @@ use super::layout::{FINISHED, MAGIC};
 use super::{Buffer, Sizes, acquire};
 use crate::encode::Process;
 use crate::os::{self, Descriptor, FileId, Region};
-use crate::sink::file::creation_error;
+use crate::output::file::creation_error;
 use crate::{Error, ErrorKind};
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -132,7 +132,7 @@ impl Buffer {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let failed = |cause| Error::reading(path, &cause);
         let unreadable = |why: String| Error::new(ErrorKind::Io, format!("{path:?} {why}"));
-        // Opening a pipe would block.
+        // OpenRecord a pipe would block.
         let found = fs::metadata(path).map_err(failed)?;
         if !found.is_file() || found.len() == 0 {
             return Err(unreadable(

@@ -19,9 +19,9 @@ const WRITE_BYTES: usize = 192 << 10;
 const LAST_WORDS_BYTES: u64 = 256;
 
 /// A writer, and what to call it in an error.
-pub(crate) struct Output(pub Box<dyn Write + Send>, pub String);
+pub(crate) struct NamedWriter(pub Box<dyn Write + Send>, pub String);
 
-impl Output {
+impl NamedWriter {
     pub fn file(file: TraceFile, path: &std::path::Path) -> Self {
         Self(Box::new(file), format!("trace file {path:?}"))
     }
@@ -30,7 +30,7 @@ impl Output {
 pub(crate) struct Stream {
     encoder: Encoder,
     /// Shared with the drain's other workers, each of which writes whole packets.
-    output: Arc<Mutex<Result<Output, Error>>>,
+    output: Arc<Mutex<Result<NamedWriter, Error>>>,
     /// Whether this one describes the process and shows the losses.
     is_first: bool,
     compress: bool,
@@ -54,14 +54,14 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub fn new(mut encoder: Encoder, output: Output, compress: bool) -> Self {
+    pub fn new(mut encoder: Encoder, output: NamedWriter, compress: bool) -> Self {
         encoder.name_part(Part::File(0));
         Self::sharing(encoder, Arc::new(Mutex::new(Ok(output))), compress, true)
     }
 
     fn sharing(
         encoder: Encoder,
-        output: Arc<Mutex<Result<Output, Error>>>,
+        output: Arc<Mutex<Result<NamedWriter, Error>>>,
         compress: bool,
         is_first: bool,
     ) -> Self {
@@ -102,7 +102,7 @@ impl Stream {
     }
 
     /// Closes the output, and goes on in `next`, after `preamble`.
-    pub fn switch_to(&mut self, next: Result<Output, Error>, preamble: &[u8]) {
+    pub fn switch_to(&mut self, next: Result<NamedWriter, Error>, preamble: &[u8]) {
         self.write_out();
         if std::mem::replace(&mut *self.output.lock(), next).is_err() {
             self.losses_shown = 0;
@@ -147,10 +147,10 @@ impl Stream {
 
 /// Runs `work` on the writer, which is given up at its first error or panic.
 fn attempt(
-    output: &mut Result<Output, Error>,
+    output: &mut Result<NamedWriter, Error>,
     work: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> bool {
-    let Ok(Output(writer, name)) = output else { return false };
+    let Ok(NamedWriter(writer, name)) = output else { return false };
     let result = catch_unwind(AssertUnwindSafe(|| work(writer)));
     if let Err(cause) = result.unwrap_or_else(|_| Err(io::Error::other("the writer panicked"))) {
         let error = Error::io(format_args!("cannot write {name}"), &cause);

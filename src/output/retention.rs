@@ -114,7 +114,7 @@ mod tests {
             assert_eq!(starts_a_recording(&bytes), is_ours);
             #[cfg(feature = "compress")]
             assert_eq!(
-                starts_a_recording(crate::sink::compress::Compressor::new().pack(&bytes)),
+                starts_a_recording(crate::output::compress::Compressor::new().pack(&bytes)),
                 is_ours
             );
         }

@@ -10,7 +10,7 @@ use std::sync::atomic::fence;
 use super::checkpoint::Checkpoint;
 use super::{Buffer, acquire};
 use crate::clock::ClockMap;
-use crate::encode::{Batch, Catalog, Context, Opening};
+use crate::encode::{Batch, Catalog, Context, OpenRecord};
 use crate::record::layout::Word;
 use crate::record::reader::Record;
 use crate::record::recorder::Losses;
@@ -24,9 +24,9 @@ const TRIES: usize = 100;
 pub(super) const BYTES_PER_PARSED_WORD: usize = 64;
 
 /// A consistent copy of everything in a buffer but its history.
-pub(super) struct Capture {
+pub(super) struct BufferCopy {
     pub checkpoint: Checkpoint,
-    pub open: Vec<Opening>,
+    pub open: Vec<OpenRecord>,
     /// For each ring, a position and the words from there.
     pub rings: Vec<(u64, Vec<Word>)>,
     catalog: Catalog,
@@ -36,7 +36,7 @@ pub(super) struct Capture {
     pub is_ragged: bool,
 }
 
-impl Capture {
+impl BufferCopy {
     pub fn context(&self) -> Context<'_> {
         Context { catalog: &self.catalog, clock: &self.clock }
     }
@@ -103,7 +103,7 @@ impl Buffer {
         Ok((copies, is_whole))
     }
 
-    pub(super) fn capture(&self) -> Result<Capture, Error> {
+    pub(super) fn copy(&self) -> Result<BufferCopy, Error> {
         let table = Table(self.table.clone());
         let parsed_words = self.checkpoint_words() + table.used_words();
         os::expect_to_allocate(parsed_words * BYTES_PER_PARSED_WORD).map_err(no_memory)?;
@@ -128,7 +128,7 @@ impl Buffer {
         catalog.refresh(&table);
         let clock = ClockMap::resume(checkpoint.reading, checkpoint.rate);
         let lost = Losses::read(&self.losses, &self.rings).events.saturating_add(checkpoint.lost);
-        Ok(Capture { checkpoint, open, rings, catalog, clock, lost, is_ragged })
+        Ok(BufferCopy { checkpoint, open, rings, catalog, clock, lost, is_ragged })
     }
 }
 

@@ -13,9 +13,9 @@ use parking_lot::{Condvar, Mutex};
 
 use super::address::{Address, VARIABLE};
 use super::connection::{Connection, Method, Reply, decode, malformed};
-use super::outlet::Outlet;
 use super::pages::Pages;
 use super::sources::Sources;
+use super::transport::DaemonTransport;
 use crate::encode::proto::get_async_command_response::Cmd;
 use crate::encode::proto::{
     GetAsyncCommandResponse, InitializeConnectionRequest, InitializeConnectionResponse,
@@ -36,18 +36,18 @@ const MAX_WAITING_NEWS: usize = 1024;
 const PAGE_BYTES: u32 = 4 << 10;
 const BUFFER_BYTES: u32 = 2 << 20;
 
-pub(super) enum News {
+pub(super) enum ListenerMessage {
     Connected(Arc<Connection>, Sources),
     /// The commands of the consumers that were already recording have all come.
     CaughtUp,
-    Outlet(Outlet),
+    Transport(DaemonTransport),
     Command(Cmd),
     Disconnected(Error),
 }
 
 #[derive(Default)]
 struct State {
-    news: VecDeque<News>,
+    message: VecDeque<ListenerMessage>,
     socket: Option<Arc<Socket>>,
     is_stopped: bool,
     thread: Option<JoinHandle<()>>,
@@ -80,12 +80,12 @@ impl Listener {
         Ok(())
     }
 
-    pub(super) fn news_count(&self) -> usize {
-        self.state.lock().news.len()
+    pub(super) fn message_count(&self) -> usize {
+        self.state.lock().message.len()
     }
 
-    pub(super) fn next_news(&self) -> Option<News> {
-        self.state.lock().news.pop_front()
+    pub(super) fn next_message(&self) -> Option<ListenerMessage> {
+        self.state.lock().message.pop_front()
     }
 
     /// Hangs up, and ends the thread.
@@ -115,12 +115,12 @@ impl Listener {
                 pause = FIRST_PAUSE;
             }
             // If there is no room, an earlier report of the same kind is still waiting.
-            let _ = self.post(News::Disconnected(self.explain(what, &cause)));
+            let _ = self.post(ListenerMessage::Disconnected(self.explain(what, &cause)));
 
             let mut state = self.state.lock();
             self.changed.wait_while_for(&mut state, |state| !state.is_stopped, pause);
             if state.is_stopped {
-                (state.has_ended, state.news) = (true, VecDeque::new());
+                (state.has_ended, state.message) = (true, VecDeque::new());
                 self.changed.notify_all();
                 return;
             }
@@ -139,14 +139,14 @@ impl Listener {
         }
     }
 
-    fn post(&self, news: News) -> io::Result<()> {
+    fn post(&self, message: ListenerMessage) -> io::Result<()> {
         let mut state = self.state.lock();
-        // The last place is for the news that the connection has ended.
-        let spare = usize::from(!matches!(news, News::Disconnected(_)));
-        if state.news.len() + spare >= MAX_WAITING_NEWS {
+        // The last place is for the message that the connection has ended.
+        let spare = usize::from(!matches!(message, ListenerMessage::Disconnected(_)));
+        if state.message.len() + spare >= MAX_WAITING_NEWS {
             return Err(malformed("commands faster than they could be carried out"));
         }
-        state.news.push_back(news);
+        state.message.push_back(message);
         self.recorder.wake_drain();
         Ok(())
     }
@@ -170,12 +170,12 @@ impl Listener {
         connection.ask(Method::GetAsyncCommand, &());
         let sources = Sources::register(connection);
         connection.ask(Method::Sync, &());
-        self.post(News::Connected(Arc::clone(connection), sources))?;
+        self.post(ListenerMessage::Connected(Arc::clone(connection), sources))?;
         let mut has_caught_up = false;
         loop {
             let Reply { method, body, descriptor } = connection.receive()?;
             if method == Method::Sync && !std::mem::replace(&mut has_caught_up, true) {
-                self.post(News::CaughtUp)?;
+                self.post(ListenerMessage::CaughtUp)?;
             } else if method == Method::GetAsyncCommand {
                 match decode::<GetAsyncCommandResponse>(&body)?.cmd {
                     Some(Cmd::SetupTracing(setup)) => {
@@ -187,9 +187,12 @@ impl Listener {
                             }
                             None => return Err(malformed("no buffer, or no descriptor was free")),
                         };
-                        self.post(News::Outlet(Outlet::new(Arc::clone(connection), pages)))?;
+                        self.post(ListenerMessage::Transport(DaemonTransport::new(
+                            Arc::clone(connection),
+                            pages,
+                        )))?;
                     }
-                    Some(command) => self.post(News::Command(command))?,
+                    Some(command) => self.post(ListenerMessage::Command(command))?,
                     None => {}
                 }
             }

@@ -9,7 +9,7 @@ use crate::record::registry::Filter;
 
 /// What one instance of a data source asks for.
 #[derive(Clone)]
-pub(super) struct Demand {
+pub(super) struct DataSourceFilter {
     pub instance: u64,
     /// The daemon's id for the recording that it is part of.
     recording: u64,
@@ -19,7 +19,7 @@ pub(super) struct Demand {
     pub stages: Option<Filter>,
 }
 
-impl Demand {
+impl DataSourceFilter {
     pub fn new(instance: u64, config: DataSourceConfig) -> Self {
         let (recording, wants_stages) =
             (config.tracing_session_id(), config.name() == RENDER_STAGES);
@@ -43,7 +43,7 @@ impl Demand {
 }
 
 /// The categories whose events, and those whose GPU stages, any of `all` wants and `limit` allows.
-pub(super) fn union(all: &[Demand], limit: Option<&Filter>) -> [Filter; 2] {
+pub(super) fn union(all: &[DataSourceFilter], limit: Option<&Filter>) -> [Filter; 2] {
     let events = all.iter().map(|it| Arc::clone(&it.events)).collect();
     let stages = all.iter().filter_map(|it| it.stages.clone()).collect();
     [events, stages].map(|filters: Vec<Filter>| -> Filter {

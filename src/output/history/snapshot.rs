@@ -10,12 +10,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Buffer;
-use super::capture::{BYTES_PER_PARSED_WORD, Capture, no_memory};
-use super::history::{History, Segment};
-use crate::encode::{Batch, Encoder, Opening, Part, REPLAY_SEQUENCE_IDS};
+use super::blocks::{History, Segment};
+use super::copy::{BYTES_PER_PARSED_WORD, BufferCopy, no_memory};
+use crate::encode::{Batch, Encoder, OpenRecord, Part, REPLAY_SEQUENCE_IDS};
+use crate::output::file::TraceFile;
+use crate::output::problems::Problems;
 use crate::record::layout::{Kind, Tag};
-use crate::sink::file::TraceFile;
-use crate::sink::problems::Problems;
 use crate::{Error, os};
 
 /// Apart from the drain's ids, so that neither needs to know the other's clock.
@@ -52,13 +52,13 @@ pub struct Snapshot {
 
 impl Buffer {
     /// Tries again if a writer running flat out overtook most of the copy.
-    fn capture_with_history(&self) -> Result<(Capture, History), Error> {
+    fn copy_with_history(&self) -> Result<(BufferCopy, History), Error> {
         let mut tries = 1..10;
         loop {
-            let capture = self.capture()?;
-            let history = self.copy_history(capture.checkpoint.head).map_err(no_memory)?;
+            let copy = self.copy()?;
+            let history = self.copy_history(copy.checkpoint.head).map_err(no_memory)?;
             if !history.was_overtaken() || tries.next().is_none() {
-                return Ok((capture, history));
+                return Ok((copy, history));
             }
         }
     }
@@ -77,7 +77,7 @@ impl Buffer {
         create: impl FnOnce() -> Result<TraceFile, Error>,
         problems: &Problems,
     ) -> Result<Snapshot, Error> {
-        let (capture, history) = self.capture_with_history()?;
+        let (copy, history) = self.copy_with_history()?;
         let (segments, is_damaged) = history.segments();
         let since = excerpt.since.unwrap_or(0);
         let reached =
@@ -85,13 +85,13 @@ impl Buffer {
         let first = segments.iter().take(reached + 1).rposition(|segment| segment.starts_block);
         let segments = &segments[first.unwrap_or(0)..];
         let has_wrapped =
-            segments.first().map_or(capture.checkpoint.head, |segment| segment.block) != 0;
+            segments.first().map_or(copy.checkpoint.head, |segment| segment.block) != 0;
         let closed_words: usize = segments.iter().map(|segment| segment.openings.len()).sum();
         os::expect_to_allocate((closed_words + self.checkpoint_words()) * BYTES_PER_PARSED_WORD)
             .map_err(no_memory)?;
 
-        let mut gaps = gaps(&capture, &history, is_damaged);
-        let start = segments.first().map_or(capture.checkpoint.reading.nanos, |it| it.nanos);
+        let mut gaps = gaps(&copy, &history, is_damaged);
+        let start = segments.first().map_or(copy.checkpoint.reading.nanos, |it| it.nanos);
         let cut = (excerpt.since.is_some() && has_wrapped && reached == 0).then(|| {
             let missing = start.saturating_sub(since.max(self.process.start_nanos));
             format!(
@@ -112,16 +112,16 @@ impl Buffer {
                 (excerpt.on_progress)();
             }
         };
-        write(self.replay(&capture, segments).out.as_bytes());
+        write(self.replay(&copy, segments).out.as_bytes());
         segments.iter().for_each(|segment| write(segment.packets));
-        let mut warnings = self.encode_rings(&capture, notes, write);
+        let mut warnings = self.encode_rings(&copy, notes, write);
         written
             .and_then(|()| file.flush())
             .map_err(|cause| Error::io(format_args!("cannot write trace file {path:?}"), &cause))?;
 
         gaps.iter().for_each(|gap| problems.note(format_args!("snapshot {path:?}: {gap}")));
         warnings.append(&mut gaps);
-        if let count @ 1.. = capture.checkpoint.not_kept {
+        if let count @ 1.. = copy.checkpoint.not_kept {
             warnings.push(format!(
                 "the starts of {count} open slices found no room, so old slices may be missing or \
                  misnested: use a larger buffer"
@@ -131,17 +131,17 @@ impl Buffer {
     }
 
     /// The packets of the slices that began before `segments` and did not end before them.
-    fn replay(&self, capture: &Capture, segments: &[Segment<'_>]) -> Encoder {
+    fn replay(&self, copy: &BufferCopy, segments: &[Segment<'_>]) -> Encoder {
         let first_block = segments.first().map_or(u64::MAX, |segment| segment.block);
         let closed = segments
             .iter()
-            .flat_map(|segment| Opening::load_all(segment.openings, self.rings.len()));
-        let openings = closed.chain(capture.open.iter().cloned());
+            .flat_map(|segment| OpenRecord::load_all(segment.openings, self.rings.len()));
+        let openings = closed.chain(copy.open.iter().cloned());
         let mut encoder = self.encoder(REPLAY_SEQUENCE_IDS);
         encoder.name_part(Part::Snapshot(RandomState::new().hash_one(os::boot_nanos())));
         encoder.replay(
             openings.filter(|opening| opening.block < first_block).collect(),
-            capture.context(),
+            copy.context(),
         );
         encoder
     }
@@ -149,24 +149,24 @@ impl Buffer {
     /// Gives `write` the packets of what is still in the rings, and returns warnings.
     fn encode_rings<'a>(
         &self,
-        capture: &Capture,
+        copy: &BufferCopy,
         notes: impl Iterator<Item = (&'a str, u64)>,
         mut write: impl FnMut(&[u8]),
     ) -> Vec<String> {
         let (mut encoder, context, mut warnings) =
-            (self.encoder(TAIL_SEQUENCE_IDS), capture.context(), Vec::new());
+            (self.encoder(TAIL_SEQUENCE_IDS), copy.context(), Vec::new());
         // Only to rebuild each thread's stack. The begins are in the trace already.
         let on_threads =
-            capture.open.iter().filter(|it| it.is(Kind::ThreadStart) || it.is(Kind::ScopeBegin));
+            copy.open.iter().filter(|it| it.is(Kind::ThreadStart) || it.is(Kind::ScopeBegin));
         encoder.replay(on_threads.cloned().collect(), context);
         encoder.out.clear();
         encoder.reopen();
 
         encoder.introduce(context);
-        if capture.undrained().count() < capture.rings.len() {
+        if copy.undrained().count() < copy.rings.len() {
             warnings.push("a ring is damaged: its latest events are missing".into());
         }
-        for mut batch in capture.undrained() {
+        for mut batch in copy.undrained() {
             while let done @ 1.. = encoder.encode(batch.at_most(BATCH_WORDS), context) {
                 write(encoder.out.as_bytes());
                 encoder.out.clear();
@@ -178,7 +178,7 @@ impl Buffer {
                     .push(format!("ring {} is damaged: its latest events are missing", batch.ring));
             }
         }
-        if let lost @ 1.. = capture.lost.saturating_add(encoder.tally.lost) {
+        if let lost @ 1.. = copy.lost.saturating_add(encoder.tally.lost) {
             encoder.show_losses(lost, context);
             warnings.push(format!("{lost} events were lost while recording, to full rings or the limits on threads and callsites"));
         }
@@ -189,8 +189,8 @@ impl Buffer {
 }
 
 /// What the copy lacks of what the buffer had.
-fn gaps(capture: &Capture, history: &History, is_damaged: bool) -> Vec<String> {
-    let has_tasks = || capture.open.iter().any(|it| it.record().field(Tag::Task).is_some());
+fn gaps(copy: &BufferCopy, history: &History, is_damaged: bool) -> Vec<String> {
+    let has_tasks = || copy.open.iter().any(|it| it.record().field(Tag::Task).is_some());
     let all = [
         (is_damaged, "the buffer's history is damaged: only what follows the damage was saved"),
         (
@@ -198,7 +198,7 @@ fn gaps(capture: &Capture, history: &History, is_damaged: bool) -> Vec<String> {
             "most of the history is missing: it is damaged, or is overwritten faster than it can be copied",
         ),
         (
-            capture.is_ragged && has_tasks(),
+            copy.is_ragged && has_tasks(),
             "the rings changed faster than they could be copied, so the last tasks may have wrong ends",
         ),
     ];

@@ -5,20 +5,20 @@
 //! that covers them, and only then releases their records in the rings. So every record is
 //! either in the history up to a checkpoint, or in its ring after it.
 
-mod capture;
+mod blocks;
 mod checkpoint;
-mod history;
+mod copy;
+mod file;
 mod layout;
-mod place;
+mod sink;
 mod snapshot;
 mod stuck;
-mod writer;
 
 pub(crate) use layout::Sizes;
+pub(crate) use sink::BufferSink;
 pub(crate) use snapshot::Excerpt;
 pub use snapshot::Snapshot;
 pub use stuck::{OpenSlice, Stuck, StuckThread};
-pub(crate) use writer::BufferSink;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, fence};

@@ -20,7 +20,7 @@ const SMALLEST_PIECE: usize = 128;
 const SHORT_BYTES: usize = 32;
 
 /// One of the daemon's packet sequences.
-pub(super) struct Writer {
+pub(super) struct ChunkWriter {
     pub id: u16,
     /// The daemon stops reading at a gap, and takes a repeated id for a rewrite.
     pub next_chunk: u32,
@@ -38,7 +38,7 @@ fn next_packet<'a>(framed: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
 }
 
 struct Chunk<'a, F> {
-    writer: &'a mut Writer,
+    writer: &'a mut ChunkWriter,
     bytes: &'a mut [u8],
     filled: usize,
     count_and_flags: u16,
@@ -106,7 +106,7 @@ impl<F: FnMut(&[u8])> Chunk<'_, F> {
 /// Gives `emit` the chunks for packets that are framed as in a file. It builds each in `space`.
 pub(super) fn cut(
     mut framed: &[u8],
-    writer: &mut Writer,
+    writer: &mut ChunkWriter,
     space: &mut [u8],
     emit: impl FnMut(&[u8]),
 ) {
@@ -172,7 +172,7 @@ mod tests {
                 .collect();
             let mut framed = Vec::new();
             packets.iter().for_each(|it| prost::encoding::bytes::encode(1, it, &mut framed));
-            let (mut writer, mut chunks) = (Writer { id: 7, next_chunk: u32::MAX - 1 }, Vec::new());
+            let (mut writer, mut chunks) = (ChunkWriter { id: 7, next_chunk: u32::MAX - 1 }, Vec::new());
             cut(&framed, &mut writer, &mut vec![0; capacity], |it| chunks.push(it.to_vec()));
             prop_assert!(chunks.iter().all(|chunk| chunk.len() <= capacity));
             prop_assert!(join(&chunks, u32::MAX - 1) == packets);

@@ -1,9 +1,9 @@
 //! Where packets go. Only the drain calls a sink.
 
-pub(crate) mod buffer;
 #[cfg(feature = "compress")]
 mod compress;
 pub(crate) mod file;
+pub(crate) mod history;
 pub(crate) mod problems;
 mod renames;
 mod retention;
@@ -11,7 +11,7 @@ pub(crate) mod rotating;
 pub(crate) mod series;
 pub(crate) mod stream;
 #[cfg(all(feature = "system", unix))]
-pub(crate) mod system;
+pub(crate) mod traced;
 
 use std::time::Duration;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Buffer;
-use crate::encode::{Context, OpenSlices, Opening};
+use crate::encode::{Context, OpenRecord, OpenSlices};
 use crate::record::layout::{Kind, Tag, flag};
 use crate::{Error, clock};
 
@@ -57,7 +57,7 @@ pub struct Stuck {
 /// Tasks that nest deeper are listed apart from their parents.
 const MAX_NESTING: usize = 100;
 
-fn describe(opening: &Opening, now: u64, context: Context<'_>) -> Option<OpenSlice> {
+fn describe(opening: &OpenRecord, now: u64, context: Context<'_>) -> Option<OpenSlice> {
     let record = opening.record();
     let site = context.catalog.site(record.header.callsite())?;
     let (name, is_poll) = (site.name_of(&record), record.header.has(flag::POLL));
@@ -71,12 +71,12 @@ fn describe(opening: &Opening, now: u64, context: Context<'_>) -> Option<OpenSli
     })
 }
 
-fn task_of(opening: &Opening) -> Option<u64> {
+fn task_of(opening: &OpenRecord) -> Option<u64> {
     Some(opening.record().field(Tag::Task)?.number())
 }
 
 /// The task that a bar or span began in.
-fn owner_of(opening: &Opening) -> Option<u64> {
+fn owner_of(opening: &OpenRecord) -> Option<u64> {
     let record = opening.record();
     Some(
         record
@@ -100,9 +100,9 @@ fn take_inside(
 impl Buffer {
     /// What is open in the buffer's process.
     pub fn stuck(&self) -> Result<Stuck, Error> {
-        let capture = self.capture()?;
-        let (context, mut open) = (capture.context(), OpenSlices::new(usize::MAX));
-        let batches = capture.open.iter().map(Opening::batch).chain(capture.undrained());
+        let copy = self.copy()?;
+        let (context, mut open) = (copy.context(), OpenSlices::new(usize::MAX));
+        let batches = copy.open.iter().map(OpenRecord::batch).chain(copy.undrained());
         batches.for_each(|batch| open.track(batch, context));
 
         let is_alive = self.has_living_writer();
@@ -110,7 +110,7 @@ impl Buffer {
         let now = if is_alive {
             clock::boot_nanos()
         } else {
-            last_sign.fold(capture.checkpoint.reading.nanos, u64::max)
+            last_sign.fold(copy.checkpoint.reading.nanos, u64::max)
         };
 
         let (mut threads, mut others) = (Vec::<StuckThread>::new(), Vec::new());
@@ -142,7 +142,7 @@ impl Buffer {
             others.extend(take_inside(owner, &mut by_owner, 0));
         }
         let (process, pid, not_kept) =
-            (self.process.name.clone(), self.process.pid, capture.checkpoint.not_kept);
+            (self.process.name.clone(), self.process.pid, copy.checkpoint.not_kept);
         Ok(Stuck {
             process,
             pid,

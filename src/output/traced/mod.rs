@@ -1,8 +1,8 @@
 //! Produces into Perfetto's `traced` daemon.
 //!
 //! ```text
-//! traced --commands--> listener thread --news--> drain: one encoder for each consumer
-//!        <--commits--- outlet <-- pages <-- chunks <--'
+//! traced --commands--> listener thread --messages--> drain: one encoder for each consumer
+//!        <--commits--- transport <-- pages <-- chunks <--'
 //! ```
 //!
 //! The session has one recorder for its whole life. Its filter is the union of the consumers', so
@@ -12,14 +12,14 @@ mod address;
 mod chunks;
 mod connection;
 mod consumer;
-mod demand;
 mod listener;
-mod outlet;
 mod owners;
 mod pages;
 mod rules;
+mod source_filter;
 mod sources;
 mod status;
+mod transport;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -27,12 +27,12 @@ use std::time::{Duration, SystemTime};
 use address::Address;
 use connection::{Connection, Method, malformed};
 use consumer::{Consumer, MAX_CONSUMERS};
-use demand::Demand;
-use listener::{Listener, News};
-use outlet::Outlet;
+use listener::{Listener, ListenerMessage};
 use owners::Owners;
+use source_filter::DataSourceFilter;
 use sources::Sources;
 pub(crate) use status::Status;
+use transport::DaemonTransport;
 
 use super::Sink;
 use crate::encode::proto::NotifyDataSourceStartedRequest;
@@ -61,10 +61,10 @@ enum Answer {
 struct Link {
     connection: Arc<Connection>,
     sources: Sources,
-    outlet: Option<Outlet>,
+    transport: Option<DaemonTransport>,
     consumers: Vec<Consumer>,
     /// Of the consumers that have not been told to stop.
-    wanted: Vec<Demand>,
+    wanted: Vec<DataSourceFilter>,
     answers: Vec<Answer>,
 }
 
@@ -101,44 +101,46 @@ impl SystemSink {
         })
     }
 
-    fn hear(&mut self, news: News, lost: u64, context: Context<'_>) {
-        match (news, &mut self.link) {
-            (News::Connected(connection, sources), _) => {
+    fn hear(&mut self, message: ListenerMessage, lost: u64, context: Context<'_>) {
+        match (message, &mut self.link) {
+            (ListenerMessage::Connected(connection, sources), _) => {
                 self.disconnect();
                 let (consumers, wanted, answers) = Default::default();
                 self.link =
-                    Some(Link { connection, sources, outlet: None, consumers, wanted, answers });
+                    Some(Link { connection, sources, transport: None, consumers, wanted, answers });
             }
-            (News::Disconnected(problem), link) => {
+            (ListenerMessage::Disconnected(problem), link) => {
                 link.iter_mut().for_each(|link| link.answers.push(Answer::HangUp));
                 self.status.set_wanted(Vec::new());
                 self.status.set_problem(Some(problem));
             }
-            (News::CaughtUp, _) => self.status.set_problem(None),
-            (News::Outlet(_), Some(link)) if link.outlet.is_some() => {
+            (ListenerMessage::CaughtUp, _) => self.status.set_problem(None),
+            (ListenerMessage::Transport(_), Some(link)) if link.transport.is_some() => {
                 link.connection.abandon(malformed("a second buffer"));
             }
-            (News::Outlet(outlet), Some(link)) => link.outlet = Some(outlet),
-            (News::Command(Cmd::StartDataSource(start)), _) => self.start(start, lost, context),
-            (News::Command(Cmd::StopDataSource(stop)), Some(link)) => {
+            (ListenerMessage::Transport(transport), Some(link)) => link.transport = Some(transport),
+            (ListenerMessage::Command(Cmd::StartDataSource(start)), _) => {
+                self.start(start, lost, context)
+            }
+            (ListenerMessage::Command(Cmd::StopDataSource(stop)), Some(link)) => {
                 link.wanted.retain(|it| it.instance != stop.instance_id());
                 link.answers.push(Answer::Stopped { instance: stop.instance_id() });
                 self.status.set_wanted(link.wanted.clone());
             }
-            (News::Command(Cmd::Flush(flush)), Some(link)) => {
+            (ListenerMessage::Command(Cmd::Flush(flush)), Some(link)) => {
                 link.answers.push(Answer::Flushed { request: flush.request_id() });
             }
-            (News::Command(Cmd::ClearIncrementalState(clear)), Some(link)) => {
+            (ListenerMessage::Command(Cmd::ClearIncrementalState(clear)), Some(link)) => {
                 let is_meant = |it: &&mut Consumer| clear.data_source_ids.contains(&it.instance);
                 link.consumers.iter_mut().filter(is_meant).for_each(Consumer::reopen);
             }
-            (News::Command(_) | News::Outlet(_), _) => {}
+            (ListenerMessage::Command(_) | ListenerMessage::Transport(_), _) => {}
         }
     }
 
     fn start(&mut self, start: StartDataSource, lost: u64, context: Context<'_>) {
         let Some(link) = &mut self.link else { return };
-        let Some(outlet) = &mut link.outlet else {
+        let Some(transport) = &mut link.transport else {
             return link.connection.abandon(malformed("a start before its buffer"));
         };
         if link.consumers.len() == MAX_CONSUMERS {
@@ -146,14 +148,14 @@ impl SystemSink {
         }
         let (instance, config) = (start.new_instance_id(), start.config.unwrap_or_default());
         let buffer = config.target_buffer();
-        let demand = Demand::new(instance, config);
+        let source_filter = DataSourceFilter::new(instance, config);
         // The daemon numbers the sequences, and its buffer may be a ring.
         let options = Options {
             first_sequence_id: None,
             may_lose_packets: true,
             source_locations: self.source_locations,
             continues_format_1: false,
-            filter: Some(Arc::clone(&demand.events)),
+            filter: Some(Arc::clone(&source_filter.events)),
         };
         // The session may be days old, and the wall clock may have been set since.
         let process = Process {
@@ -165,9 +167,9 @@ impl SystemSink {
         let mut encoder = Encoder::new(options, process);
         self.owners.introductions().for_each(|batch| _ = encoder.encode(batch, context));
         let mut consumer = Consumer::new(instance, buffer, encoder, lost);
-        consumer.introduce(context, outlet);
+        consumer.introduce(context, transport);
         link.consumers.push(consumer);
-        link.wanted.push(demand);
+        link.wanted.push(source_filter);
         link.share_stages();
         self.status.set_wanted(link.wanted.clone());
         link.notify(Method::NotifyDataSourceStarted, instance);
@@ -178,7 +180,7 @@ impl SystemSink {
         for answer in std::mem::take(&mut link.answers) {
             match answer {
                 Answer::Flushed { request } => {
-                    link.outlet.iter_mut().for_each(|outlet| outlet.answer_flush(request));
+                    link.transport.iter_mut().for_each(|transport| transport.answer_flush(request));
                 }
                 Answer::Stopped { instance } => {
                     self.bytes += link.retire(|it| it.instance == instance, &mut self.tally);
@@ -205,8 +207,10 @@ impl SystemSink {
 impl Link {
     fn share_stages(&mut self) {
         for consumer in &mut self.consumers {
-            if let Some(demand) = self.wanted.iter().find(|it| it.instance == consumer.instance) {
-                consumer.keep_bare_stages(demand.stages_beside(&self.wanted));
+            if let Some(source_filter) =
+                self.wanted.iter().find(|it| it.instance == consumer.instance)
+            {
+                consumer.keep_bare_stages(source_filter.stages_beside(&self.wanted));
             }
         }
     }
@@ -218,11 +222,11 @@ impl Link {
 
     /// Finishes the consumers that `is_done` picks, and returns how many bytes they got.
     fn retire(&mut self, is_done: impl FnMut(&mut Consumer) -> bool, tally: &mut Tally) -> u64 {
-        let Some(outlet) = &mut self.outlet else { return 0 };
+        let Some(transport) = &mut self.transport else { return 0 };
         let mut bytes = 0;
         for consumer in self.consumers.extract_if(.., is_done) {
             bytes += consumer.bytes;
-            consumer.finish(outlet, tally);
+            consumer.finish(transport, tally);
         }
         bytes
     }
@@ -230,24 +234,24 @@ impl Link {
 
 impl Sink for SystemSink {
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
-        if let Some(Link { outlet: Some(outlet), consumers, .. }) = &mut self.link {
-            consumers.iter_mut().for_each(|consumer| consumer.take(batch, context, outlet));
+        if let Some(Link { transport: Some(transport), consumers, .. }) = &mut self.link {
+            consumers.iter_mut().for_each(|consumer| consumer.take(batch, context, transport));
         }
         self.owners.follow(batch)
     }
 
     fn end_pass(&mut self, lost: u64, context: Context<'_>) {
-        if let Some(Link { outlet: Some(outlet), consumers, .. }) = &mut self.link {
-            consumers.iter_mut().for_each(|consumer| consumer.end_pass(lost, context, outlet));
+        if let Some(Link { transport: Some(transport), consumers, .. }) = &mut self.link {
+            consumers.iter_mut().for_each(|consumer| consumer.end_pass(lost, context, transport));
         }
         self.answer();
         // Only what has come so far, or a daemon that never pauses would keep the drain here.
-        for _ in 0..self.listener.news_count() {
+        for _ in 0..self.listener.message_count() {
             if self.is_hanging_up() {
                 break;
             }
-            let Some(news) = self.listener.next_news() else { break };
-            self.hear(news, lost, context);
+            let Some(message) = self.listener.next_message() else { break };
+            self.hear(message, lost, context);
         }
         if let Some(link) = &mut self.link {
             link.sources.update(&link.connection);
@@ -264,8 +268,8 @@ impl Sink for SystemSink {
 
     /// A daemon that goes away is no error: the session outlives it.
     fn flush(&mut self) -> Result<(), Error> {
-        if let Some(Link { outlet: Some(outlet), .. }) = &mut self.link {
-            outlet.confirm();
+        if let Some(Link { transport: Some(transport), .. }) = &mut self.link {
+            transport.confirm();
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::problems::Problems;
 use super::renames::Renames;
 use super::retention::Retention;
 use super::series::Series;
-use super::stream::{Output, Stream};
+use super::stream::{NamedWriter, Stream};
 use crate::encode::{Batch, Context, OpenSlices, Part, REPLAY_SEQUENCE_IDS, Tally};
 use crate::{Error, os};
 
@@ -37,12 +37,12 @@ impl Rotating {
         pattern: &Path,
         (file_bytes, files_kept): (u64, usize),
         problems: &Problems,
-        stream: impl FnOnce(Output) -> Stream,
+        stream: impl FnOnce(NamedWriter) -> Stream,
     ) -> Result<Self, Error> {
         let (mut series, earlier) = Series::resume(pattern, problems);
         let file = series.create_next(problems)?;
         let path = file.path().to_owned();
-        let mut stream = stream(Output::file(file, &path));
+        let mut stream = stream(NamedWriter::file(file, &path));
         stream.suit_file_size(file_bytes);
         // At once, so that the next run knows the file even if this one dies now.
         stream.write_out();
@@ -78,7 +78,7 @@ impl Rotating {
         let mut replay = self.stream.encoder().sibling(REPLAY_SEQUENCE_IDS);
         replay.name_part(Part::File(self.open.block));
         replay.replay(self.renames.apply(&self.open).cloned().collect(), context);
-        self.stream.switch_to(Ok(Output::file(file, &path)), replay.out.as_bytes());
+        self.stream.switch_to(Ok(NamedWriter::file(file, &path)), replay.out.as_bytes());
         self.file_start = self.stream.bytes_written();
         match gap {
             Some(cause) => {

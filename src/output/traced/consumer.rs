@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::chunks::Writer;
-use super::outlet::Outlet;
+use super::chunks::ChunkWriter;
+use super::transport::DaemonTransport;
 use crate::encode::{Batch, Context, Encoder, Tally};
 use crate::record::registry::Filter;
 
-/// Writer ids that only a consumer without any may take, so every consumer gets one.
+/// ChunkWriter ids that only a consumer without any may take, so every consumer gets one.
 pub(super) const MAX_CONSUMERS: usize = 64;
 /// A ring buffer overwrites the packets that later ones depend on, and the producer is not told.
 /// So sequences start afresh after this much for each one in use, and little is ever unreadable.
@@ -18,8 +18,8 @@ const LOSS_MARK: [u8; 5] = [0x0a, 3, 0xd0, 0x02, 1];
 /// The ring whose sequence carries the process's own packets.
 const COMMON_RING: usize = 0;
 
-struct Lane {
-    writer: Writer,
+struct SharedWriter {
+    writer: ChunkWriter,
     /// The ring whose sequence the writer carried last.
     ring: usize,
 }
@@ -28,9 +28,9 @@ pub(super) struct Consumer {
     pub instance: u64,
     buffer: u32,
     encoder: Encoder,
-    lanes: Vec<Lane>,
-    /// By ring. Rings share lanes once the writer ids run out.
-    lane_of: Vec<Option<usize>>,
+    writers: Vec<SharedWriter>,
+    /// By ring. Rings share writers once the writer ids run out.
+    writer_of: Vec<Option<usize>>,
     pub bytes: u64,
     reopened_at: u64,
     rings_in_use: HashSet<usize>,
@@ -47,8 +47,8 @@ impl Consumer {
             instance,
             buffer,
             encoder,
-            lanes: Vec::new(),
-            lane_of: Vec::new(),
+            writers: Vec::new(),
+            writer_of: Vec::new(),
             bytes: 0,
             reopened_at: 0,
             rings_in_use: HashSet::new(),
@@ -62,40 +62,50 @@ impl Consumer {
         self.encoder.bare_stages = categories;
     }
 
-    fn lane(&mut self, ring: usize, outlet: &mut Outlet) -> Option<usize> {
-        self.lane_of.resize(self.lane_of.len().max(ring + 1), None);
-        if self.lane_of[ring].is_none() {
-            let spare = if self.lanes.is_empty() { 0 } else { MAX_CONSUMERS };
-            self.lane_of[ring] = match outlet.take_writer(self.buffer, spare) {
+    fn writer_for(&mut self, ring: usize, transport: &mut DaemonTransport) -> Option<usize> {
+        self.writer_of.resize(self.writer_of.len().max(ring + 1), None);
+        if self.writer_of[ring].is_none() {
+            let spare = if self.writers.is_empty() { 0 } else { MAX_CONSUMERS };
+            self.writer_of[ring] = match transport.take_writer(self.buffer, spare) {
                 Some(writer) => {
-                    self.lanes.push(Lane { writer, ring });
-                    Some(self.lanes.len() - 1)
+                    self.writers.push(SharedWriter { writer, ring });
+                    Some(self.writers.len() - 1)
                 }
-                None => ring.checked_rem(self.lanes.len()),
+                None => ring.checked_rem(self.writers.len()),
             };
         }
-        self.lane_of[ring]
+        self.writer_of[ring]
     }
 
     /// Sends what `encode` writes on the sequence of `ring`.
-    fn write(&mut self, ring: usize, outlet: &mut Outlet, encode: impl FnOnce(&mut Encoder)) {
-        let Some(lane) = self.lane(ring, outlet) else { return };
-        let lane = &mut self.lanes[lane];
-        if lane.ring != ring {
-            self.encoder.reopen_after(ring, std::mem::replace(&mut lane.ring, ring));
+    fn write(
+        &mut self,
+        ring: usize,
+        transport: &mut DaemonTransport,
+        encode: impl FnOnce(&mut Encoder),
+    ) {
+        let Some(shared) = self.writer_for(ring, transport) else { return };
+        let shared = &mut self.writers[shared];
+        if shared.ring != ring {
+            self.encoder.reopen_after(ring, std::mem::replace(&mut shared.ring, ring));
         }
         encode(&mut self.encoder);
         let packets = self.encoder.out.as_bytes();
         if !packets.is_empty() {
-            outlet.write(&mut lane.writer, self.buffer, packets);
+            transport.write(&mut shared.writer, self.buffer, packets);
             self.bytes += packets.len() as u64;
             self.rings_in_use.insert(ring);
             self.encoder.out.clear();
         }
     }
 
-    pub fn take(&mut self, batch: Batch<'_>, context: Context<'_>, outlet: &mut Outlet) {
-        self.write(batch.ring, outlet, |encoder| _ = encoder.encode(batch, context));
+    pub fn take(
+        &mut self,
+        batch: Batch<'_>,
+        context: Context<'_>,
+        transport: &mut DaemonTransport,
+    ) {
+        self.write(batch.ring, transport, |encoder| _ = encoder.encode(batch, context));
         let enough = (REOPEN_BYTES * self.rings_in_use.len().max(1) as u64).min(MAX_REOPEN_BYTES);
         if self.bytes - self.reopened_at >= enough {
             self.reopen();
@@ -110,30 +120,30 @@ impl Consumer {
     }
 
     /// Describes the process, so that it shows even if it records nothing.
-    pub fn introduce(&mut self, context: Context<'_>, outlet: &mut Outlet) {
-        self.write(COMMON_RING, outlet, |encoder| encoder.introduce(context));
+    pub fn introduce(&mut self, context: Context<'_>, transport: &mut DaemonTransport) {
+        self.write(COMMON_RING, transport, |encoder| encoder.introduce(context));
     }
 
     /// Ends a pass over the rings, which have lost `lost` events in the whole session.
-    pub fn end_pass(&mut self, lost: u64, context: Context<'_>, outlet: &mut Outlet) {
+    pub fn end_pass(&mut self, lost: u64, context: Context<'_>, transport: &mut DaemonTransport) {
         let lost = lost.saturating_sub(self.earlier_losses) + self.encoder.tally.lost;
         if lost != std::mem::replace(&mut self.losses_shown, lost) {
-            self.write(COMMON_RING, outlet, |encoder| {
+            self.write(COMMON_RING, transport, |encoder| {
                 // The mark voids the sequence's state.
                 encoder.out.raw(&LOSS_MARK);
                 encoder.reopen_after(COMMON_RING, COMMON_RING);
                 encoder.show_losses(lost, context);
             });
         }
-        outlet.commit();
-        if outlet.is_open() {
+        transport.commit();
+        if transport.is_open() {
             self.delivered = self.encoder.tally.written;
         }
     }
 
     /// Gives back the writers, and adds what this consumer got to `total`.
-    pub fn finish(self, outlet: &mut Outlet, total: &mut Tally) {
-        self.lanes.into_iter().for_each(|lane| outlet.return_writer(lane.writer));
+    pub fn finish(self, transport: &mut DaemonTransport, total: &mut Tally) {
+        self.writers.into_iter().for_each(|shared| transport.return_writer(shared.writer));
         let tally = self.encoder.tally;
         let lost = tally.lost + tally.written - self.delivered;
         *total = std::mem::take(total).add(Tally { written: self.delivered, lost, ..tally });

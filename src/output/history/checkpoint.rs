@@ -11,7 +11,7 @@ use std::sync::atomic::fence;
 use super::layout::CHECKPOINT_NUMBER;
 use super::{Buffer, acquire, checksum_of, load, store};
 use crate::clock::Reading;
-use crate::encode::Opening;
+use crate::encode::OpenRecord;
 use crate::record::layout::{Kind, Tag, Word};
 
 const NUMBERS: usize = 9;
@@ -36,23 +36,23 @@ pub(super) struct Checkpoint {
 /// Nested tasks share a track, where an end closes whichever slice is on top. A track that lacked
 /// one begin would give another slice a wrong end, so each is kept whole or not at all.
 fn store_some<'a>(
-    open: impl Iterator<Item = &'a Opening>,
+    open: impl Iterator<Item = &'a OpenRecord>,
     room: usize,
     words: &mut Vec<Word>,
 ) -> u64 {
     let mut not_kept = 0;
-    let mut store = |together: &[&Opening]| {
-        let short = || together.iter().map(|opening| Opening::without_arguments(opening));
+    let mut store = |together: &[&OpenRecord]| {
+        let short = || together.iter().map(|opening| OpenRecord::without_arguments(opening));
         if words.len() + short().map(|it| it.stored_words()).sum::<usize>() <= room {
-            short().for_each(|opening: Cow<'_, Opening>| opening.store(words));
+            short().for_each(|opening: Cow<'_, OpenRecord>| opening.store(words));
         } else {
             not_kept += together.len() as u64;
         }
     };
-    let mut tracks = BTreeMap::<u64, Vec<&Opening>>::new();
+    let mut tracks = BTreeMap::<u64, Vec<&OpenRecord>>::new();
     for opening in open {
-        match opening.record().field(Tag::Place) {
-            Some(place) => tracks.entry(place.number()).or_default().push(opening),
+        match opening.record().field(Tag::TrackId) {
+            Some(track_id) => tracks.entry(track_id.number()).or_default().push(opening),
             None => store(&[opening]),
         }
     }
@@ -68,7 +68,7 @@ impl Buffer {
     pub(super) fn publish<'a>(
         &self,
         state: &Checkpoint,
-        open: impl Iterator<Item = &'a Opening> + Clone,
+        open: impl Iterator<Item = &'a OpenRecord> + Clone,
         words: &mut Vec<Word>,
     ) {
         let number = self.header[CHECKPOINT_NUMBER].load(Relaxed) + 1;
@@ -78,7 +78,7 @@ impl Buffer {
         words.extend(state.positions.iter().map(|position| position.to_ne_bytes()));
         let mut not_kept = state.not_kept;
         let room = slot.len() - 2;
-        if words.len() + open.clone().map(Opening::stored_words).sum::<usize>() <= room {
+        if words.len() + open.clone().map(OpenRecord::stored_words).sum::<usize>() <= room {
             open.for_each(|opening| opening.store(words));
         } else {
             not_kept += store_some(open, room, words);
@@ -115,7 +115,7 @@ impl Buffer {
     }
 
     /// The latest checkpoint and its open slices, unless it is damaged.
-    pub(super) fn latest_checkpoint(&self) -> Option<(Checkpoint, Vec<Opening>)> {
+    pub(super) fn latest_checkpoint(&self) -> Option<(Checkpoint, Vec<OpenRecord>)> {
         // A try fails only if the drain published twice during one copy.
         for _ in 0..10_000 {
             let number = self.checkpoint_number();
@@ -136,7 +136,7 @@ impl Buffer {
         None
     }
 
-    fn parse_checkpoint(&self, words: &[Word]) -> Option<(Checkpoint, Vec<Opening>)> {
+    fn parse_checkpoint(&self, words: &[Word]) -> Option<(Checkpoint, Vec<OpenRecord>)> {
         let (numbers, rest) = words.split_first_chunk::<NUMBERS>()?;
         let [_, head, block, ticks, nanos, rate, lost, not_kept, rings] =
             numbers.map(u64::from_ne_bytes);
@@ -151,7 +151,7 @@ impl Buffer {
             not_kept,
             positions,
         };
-        Some((state, Opening::load_all(open, self.rings.len()).collect()))
+        Some((state, OpenRecord::load_all(open, self.rings.len()).collect()))
     }
 }
 
@@ -161,17 +161,17 @@ mod tests {
     use crate::record::field::{Fields, NO_LIMIT, number};
     use crate::record::layout::Header;
 
-    fn bar(place: u64) -> Opening {
+    fn bar(track_id: u64) -> OpenRecord {
         let header = Header::new(Kind::SpanBegin, 1, 0).with_words(4);
         let mut bytes = [header.0, 0].map(u64::to_ne_bytes).concat();
-        number(Tag::Place, place).put(&mut bytes, NO_LIMIT);
-        Opening { ring: 0, position: place, block: 0, words: bytes.as_chunks().0.to_vec() }
+        number(Tag::TrackId, track_id).put(&mut bytes, NO_LIMIT);
+        OpenRecord { ring: 0, position: track_id, block: 0, words: bytes.as_chunks().0.to_vec() }
     }
 
     #[test]
     fn a_crowded_checkpoint_keeps_a_track_whole_or_not_at_all() {
         let (open, mut words) = ([1, 2, 3, 1, 2, 1, 2].map(bar), Vec::new());
         assert_eq!(store_some(open.iter(), 5 * open[0].stored_words(), &mut words), 3);
-        assert!(Opening::load_all(&words, 1).map(|it| it.position).eq([1, 1, 1, 3]));
+        assert!(OpenRecord::load_all(&words, 1).map(|it| it.position).eq([1, 1, 1, 3]));
     }
 }

@@ -4,7 +4,7 @@
 use super::layout::{Header, Word};
 use super::ring::Ring;
 
-pub(crate) struct Consumer {
+pub(crate) struct RingReader {
     ring: Ring,
     /// The ring's place among the session's.
     pub index: usize,
@@ -15,7 +15,7 @@ pub(crate) struct Consumer {
     pub earlier_end: u64,
 }
 
-impl Consumer {
+impl RingReader {
     /// Only the recorder calls this, once for each ring.
     pub(super) fn new(ring: Ring, index: usize) -> Self {
         let position = ring.released();

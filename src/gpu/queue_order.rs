@@ -14,7 +14,7 @@ struct Last {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Lane {
+pub(super) struct QueueOrder {
     /// The session that the rest is about.
     generation: u32,
     /// The stage that reaches furthest.
@@ -24,7 +24,7 @@ pub(super) struct Lane {
     stated_bound: Option<u64>,
 }
 
-impl Lane {
+impl QueueOrder {
     /// The stage's start in boot nanoseconds, and the rest of its times.
     pub fn place(&mut self, generation: u32, sample: &Sample, stage: Located) -> (u64, GpuTiming) {
         if self.generation != generation {

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::chunks::{self, Writer};
+use super::chunks::{self, ChunkWriter};
 use super::connection::{Connection, MAX_FRAME_BYTES, Method};
 use super::pages::Pages;
 use crate::encode::proto::commit_data_request::ChunksToMove;
@@ -21,24 +21,24 @@ const INLINE_CHUNK_BYTES: usize = 16 << 10;
 const COMMIT_BYTES: usize = MAX_FRAME_BYTES / 2;
 const COMMIT_CHUNKS: usize = 64;
 
-pub(super) struct Outlet {
+pub(super) struct DaemonTransport {
     connection: Arc<Connection>,
     /// `None` if the daemon is on another machine.
     pages: Option<Pages>,
-    idle_writers: VecDeque<Writer>,
+    idle_writers: VecDeque<ChunkWriter>,
     uncommitted: Vec<ChunksToMove>,
     inline_bytes: usize,
     scratch: Vec<u8>,
     is_confirmed: bool,
 }
 
-impl Outlet {
+impl DaemonTransport {
     pub fn new(connection: Arc<Connection>, pages: Option<Pages>) -> Self {
         let chunk_bytes = pages.as_ref().map_or(INLINE_CHUNK_BYTES, Pages::largest_chunk);
         Self {
             connection,
             pages,
-            idle_writers: (1..=MAX_WRITER_ID).map(|id| Writer { id, next_chunk: 0 }).collect(),
+            idle_writers: (1..=MAX_WRITER_ID).map(|id| ChunkWriter { id, next_chunk: 0 }).collect(),
             uncommitted: Vec::new(),
             inline_bytes: 0,
             scratch: vec![0; chunk_bytes],
@@ -51,7 +51,7 @@ impl Outlet {
     }
 
     /// A writer for the daemon's `buffer`, if more than `spare` are left.
-    pub fn take_writer(&mut self, buffer: u32, spare: usize) -> Option<Writer> {
+    pub fn take_writer(&mut self, buffer: u32, spare: usize) -> Option<ChunkWriter> {
         if self.idle_writers.len() <= spare {
             return None;
         }
@@ -64,7 +64,7 @@ impl Outlet {
         Some(writer)
     }
 
-    pub fn return_writer(&mut self, writer: Writer) {
+    pub fn return_writer(&mut self, writer: ChunkWriter) {
         self.commit();
         let request = RegisterTraceWriterRequest {
             trace_writer_id: Some(writer.id.into()),
@@ -75,7 +75,7 @@ impl Outlet {
     }
 
     /// Writes packets that are framed as in a file.
-    pub fn write(&mut self, writer: &mut Writer, buffer: u32, packets: &[u8]) {
+    pub fn write(&mut self, writer: &mut ChunkWriter, buffer: u32, packets: &[u8]) {
         let mut scratch = std::mem::take(&mut self.scratch);
         chunks::cut(packets, writer, &mut scratch, |chunk| self.put(chunk, buffer));
         self.scratch = scratch;

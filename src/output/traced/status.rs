@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::demand::{self, Demand};
+use super::source_filter::{self, DataSourceFilter};
 use crate::Error;
 use crate::record::registry::{self, Filter};
 
@@ -15,7 +15,7 @@ struct State {
     is_settled: bool,
     /// The categories that the application allows, if not all.
     limit: Option<Filter>,
-    wanted: Vec<Demand>,
+    wanted: Vec<DataSourceFilter>,
 }
 
 pub(crate) struct Status {
@@ -58,7 +58,7 @@ impl Status {
         self.set_wanted(Vec::new());
     }
 
-    pub(super) fn set_wanted(&self, wanted: Vec<Demand>) {
+    pub(super) fn set_wanted(&self, wanted: Vec<DataSourceFilter>) {
         self.change_filter(|state| state.wanted = wanted);
     }
 
@@ -66,7 +66,7 @@ impl Status {
     fn change_filter(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
-        let filters = demand::union(&state.wanted, state.limit.as_ref());
+        let filters = source_filter::union(&state.wanted, state.limit.as_ref());
         registry::set_filters(self.generation, filters, state.wanted.is_empty());
     }
 }
