@@ -1,7 +1,10 @@
 //! The one error type. Each message names the thing, the cause and the way out.
 
 use std::path::Path;
+use std::time::Duration;
 use std::{fmt, io};
+
+use crate::Report;
 
 /// Why a session could not start, flush or finish. Recording an event never fails.
 ///
@@ -17,6 +20,10 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     os: Option<io::ErrorKind>,
+    /// Whether another process is using the path.
+    #[cfg_attr(not(feature = "record"), allow(dead_code))]
+    pub(crate) is_path_taken: bool,
+    report: Option<Box<Report>>,
 }
 
 /// The kinds of [`Error`], for a program that handles some of them itself.
@@ -47,7 +54,7 @@ pub enum ErrorKind {
 #[cfg_attr(not(feature = "record"), allow(dead_code))]
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), os: None }
+        Self { kind, message: message.into(), os: None, is_path_taken: false, report: None }
     }
 
     pub(crate) fn setting(message: impl Into<String>) -> Self {
@@ -66,17 +73,36 @@ impl Error {
             _ => "",
         };
         let message = format!("{what}: {cause}{way_out}");
-        Self { kind: ErrorKind::Io, message, os: Some(cause.kind()) }
+        Self { os: Some(cause.kind()), ..Self::new(ErrorKind::Io, message) }
     }
 
     pub(crate) fn reading(path: &Path, cause: &io::Error) -> Self {
         let message = format!("cannot read {path:?}: {cause}");
-        Self { kind: ErrorKind::Io, message, os: Some(cause.kind()) }
+        Self { os: Some(cause.kind()), ..Self::new(ErrorKind::Io, message) }
+    }
+
+    pub(crate) fn path_taken(message: String) -> Self {
+        Self { is_path_taken: true, ..Self::new(ErrorKind::Io, message) }
+    }
+
+    pub(crate) fn stalled(patience: Duration) -> Self {
+        let message = format!(
+            "the trace's destination has been blocked for {} second{}, so the trace is incomplete: \
+             check that whatever reads it is running",
+            patience.as_secs(),
+            if patience.as_secs() == 1 { "" } else { "s" },
+        );
+        Self::new(ErrorKind::Stalled, message)
+    }
+
+    pub(crate) fn with_report(&self, report: Report) -> Self {
+        let error = self.and(format_args!("; {report}"));
+        Self { report: Some(report.into()), ..error }
     }
 
     /// A copy with `more` after the message.
     pub(crate) fn and(&self, more: impl fmt::Display) -> Self {
-        Self { message: format!("{}{more}", self.message), ..*self }
+        Self { message: format!("{}{more}", self.message), ..self.clone() }
     }
 
     /// What kind of error this is.
@@ -87,6 +113,21 @@ impl Error {
     /// The kind of the I/O error behind this one, if there is one.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
         self.os
+    }
+
+    /// What was written and lost, if this is from finishing a session or a
+    /// [`Capture`](crate::Capture) whose destination failed.
+    ///
+    /// ```
+    /// let full = std::io::Cursor::new([0; 8]);
+    /// let session = solco::Session::builder().writer(full).start()?;
+    /// solco::trace_instant!("app", "started");
+    /// let error = session.finish().unwrap_err();
+    /// assert_eq!(error.report().map(|report| report.events_lost), Some(1));
+    /// # Ok::<(), solco::Error>(())
+    /// ```
+    pub fn report(&self) -> Option<&Report> {
+        self.report.as_deref()
     }
 }
 

@@ -40,6 +40,8 @@
 #[cfg(feature = "record")]
 mod clock;
 #[cfg(feature = "record")]
+mod drain;
+#[cfg(feature = "record")]
 mod encode;
 mod error;
 mod event;
@@ -50,7 +52,10 @@ mod manual;
 mod os;
 #[cfg(feature = "record")]
 mod output;
+#[cfg(feature = "record")]
+mod read;
 mod record;
+mod report;
 mod session;
 #[cfg(all(test, feature = "record", target_os = "linux"))]
 mod tests;
@@ -67,7 +72,8 @@ pub use gpu::wgpu30;
 pub use gpu::wgpu31;
 pub use gpu::{GpuApi, GpuFault, GpuQueue, GpuStage, GpuTimeline};
 pub use record::WhenFull;
-pub use session::{Handle, MisnestedScope, Report, Session, SessionBuilder, Triggers};
+pub use report::{MisnestedScope, Report};
+pub use session::{Capture, Handle, Output, Session, SessionBuilder, Triggers};
 #[cfg(feature = "attributes")]
 pub use solco_macros::trace;
 
@@ -96,9 +102,12 @@ pub mod prelude {
 pub mod __private {
     pub use crate::event::builder::{Event, Finish, form};
     pub use crate::record::{Callsite, Metadata};
+    #[cfg(all(feature = "record", unix))]
+    pub use crate::session::socket::client as attach;
     #[cfg(feature = "record")]
     pub use crate::{
         encode::REPLAY_SEQUENCE_IDS,
-        output::history::{Buffer, OpenSlice, Snapshot, Stuck, StuckThread},
+        output::history::Buffer,
+        read::{Argument, OpenSlice, Snapshot, Stuck, StuckThread, TaskActivity},
     };
 }

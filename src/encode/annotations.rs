@@ -44,6 +44,7 @@ pub(super) fn write(
                 own(out, OwnKey::BusyNanos, annotation::UINT, clock.duration(field.word(1)));
             }
             Tag::Name | Tag::Track | Tag::Unit | Tag::TrackId | Tag::GpuId | Tag::Lists => {}
+            Tag::SliceId | Tag::Owner | Tag::Activity => {}
             _ => out.message(event::ANNOTATION, |out| {
                 if let Some(key) = own_key.take() {
                     write_text(out, annotation::NAME, &key);
@@ -91,6 +92,24 @@ pub(super) fn write_late(
         run = fields.0;
     }
     write(out, FieldReader(run), &[], own_keys, clock);
+}
+
+/// The keys and values among `fields`, for people to read.
+pub(crate) fn as_text<'a>(
+    mut fields: FieldReader<'a>,
+    site: &'a SiteInfo,
+) -> impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> {
+    let (mut keys, mut own_key) = (site.keys.iter().map(|key| Cow::from(&key.text)), None);
+    std::iter::from_fn(move || {
+        loop {
+            let field = fields.next()?;
+            if field.tag == Tag::Key {
+                own_key = Some(field.text());
+            } else if let Some(value) = show(field, &mut fields, 0) {
+                return Some((own_key.take().or_else(|| keys.next())?, value));
+            }
+        }
+    })
 }
 
 /// A value as text, or `None` for a field that is not a value. A list takes its items from `rest`.

@@ -79,6 +79,11 @@ impl Catalog {
         }
     }
 
+    /// In the order of their ids, which start at 1.
+    pub fn sites(&self) -> &[SiteInfo] {
+        &self.sites
+    }
+
     #[inline]
     pub fn site(&self, id: u32) -> Option<&SiteInfo> {
         self.sites.get((id as usize).wrapping_sub(1))

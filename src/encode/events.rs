@@ -33,7 +33,7 @@ impl RingEncoder<'_> {
             Some(Kind::ScopeEnd) => self.scope_end(record.header.scope(), record.time),
             Some(Kind::ScopeArgs) => self.scope_arguments(&record),
             Some(Kind::Wait) => self.wait(&record),
-            Some(Kind::Callsite) | None => {}
+            Some(Kind::Callsite | Kind::Note | Kind::Skipped) | None => {}
             Some(kind) => self.record_of_callsite(kind, &record, position, rest),
         }
     }

@@ -1,10 +1,8 @@
 //! Arguments that wait for the end of their scope.
 
+use super::MAX_WAITING;
 use crate::record::layout::{Header, Word};
 use crate::record::reader::FieldReader;
-
-/// How many one thread may have waiting.
-const MAX_WAITING: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct LateArguments {

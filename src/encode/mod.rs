@@ -14,7 +14,6 @@ mod gpu;
 mod interning;
 mod key_map;
 mod late;
-mod open;
 mod own_keys;
 pub(crate) mod proto;
 mod sequence;
@@ -22,26 +21,37 @@ mod span_tracks;
 mod templates;
 mod thread;
 mod tracks;
+mod unfinished;
 mod wire;
 
 use std::collections::BTreeMap;
 
+pub(crate) use annotations::as_text as arguments_as_text;
 pub(crate) use catalog::Catalog;
 use interning::Names;
 use key_map::KeyMap;
-pub(crate) use open::{Ended, OpenRecord, OpenSlices, Watch};
+pub(crate) use key_map::{hash, mix};
 use proto::{TracePacket, TraceUuid};
 use sequence::{Sequence, Time};
 use span_tracks::SpanTracks;
+pub(crate) use templates::counter_key;
 use templates::{MAX_SPAN_TRACKS, MAX_TRACK_TEMPLATES, Template};
 use thread::Thread;
+pub(crate) use thread::{MAX_DEPTH, MAX_WAITING};
+pub(crate) use unfinished::UnfinishedScopes;
 pub(crate) use wire::Packets;
 
 use crate::clock::{ClockMap, ClockPiece};
 use crate::record::layout::{Word, flag};
 use crate::record::reader::Record;
-use crate::record::registry::Filter;
 
+/// Decides whether a category is wanted. It must not allocate.
+pub(crate) type Filter = std::sync::Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
+/// A ring's sequence id is its index plus one of these. This one is the drain's.
+pub(crate) const SEQUENCE_IDS: u32 = 1;
+/// For what a snapshot finds in the rings, so that it need not know the drain's clock.
+pub(crate) const TAIL_SEQUENCE_IDS: u32 = 1 << 15;
 /// Sequence ids from here on hold replayed begins, which an earlier file may have too.
 pub const REPLAY_SEQUENCE_IDS: u32 = 1 << 20;
 
@@ -70,7 +80,7 @@ pub(crate) struct Options {
 }
 
 /// The process and session that the records come from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Process {
     pub pid: u32,
     pub name: String,
@@ -81,6 +91,15 @@ pub(crate) struct Process {
     pub start_unix_nanos: u64,
     /// Keys and values that say how the trace was made.
     pub metadata: Vec<(String, String)>,
+}
+
+impl Process {
+    /// The same process, for a trace that starts now. The wall clock may have been set meanwhile.
+    pub fn starting_now(&self) -> Self {
+        let since_1970 = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let start_unix_nanos = since_1970.as_nanos() as u64;
+        Self { start_nanos: crate::clock::boot_nanos(), start_unix_nanos, ..self.clone() }
+    }
 }
 
 /// What gives the ids and ticks in records their meaning.
@@ -277,12 +296,6 @@ impl Encoder {
         let options =
             Options { first_sequence_id: Some(first_sequence_id), ..self.options.clone() };
         Self::new(options, self.process.clone())
-    }
-
-    /// Encodes the first halves of slices again, in the order in which they were recorded.
-    pub fn replay(&mut self, mut openings: Vec<OpenRecord>, context: Context<'_>) {
-        openings.sort_by_key(|opening| (opening.ring, opening.position));
-        openings.iter().for_each(|opening| _ = self.encode(opening.batch(), context));
     }
 
     /// Gives the trace a uuid from which `solco merge` can tell its session and its part.

@@ -95,6 +95,13 @@ impl<'a> Shape<'a> {
     }
 }
 
+/// The same for all samples that one callsite records for one counter.
+#[inline(always)]
+pub(crate) fn counter_key(header: Header, fields: &[Word]) -> u64 {
+    let header = Header::new(Kind::Counter, header.callsite(), 0);
+    Shape::of_counter(header, fields, 0).map_or(0, |shape| shape.key)
+}
+
 impl RingEncoder<'_> {
     /// Makes the template of a record that has just been written field by field, and tells the
     /// sequence whatever it uses.

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use super::catalog::SiteInfo;
-use super::interning::EventTitle;
+use super::interning::{EventTitle, Identity};
 use super::key_map::hash;
 use super::late::LateArguments;
 use super::own_keys::{OwnKey, OwnKeys};
@@ -18,9 +18,9 @@ use crate::record::layout::{Group, Header, Tag, Word, flag};
 use crate::record::reader::{FieldReader, Record};
 
 /// The viewer breaks at 512 levels. Deeper scopes are counted as lost.
-pub(super) const MAX_DEPTH: usize = 500;
-/// How many cut scopes one thread may have waiting for an end.
-const MAX_WAITING: usize = 4096;
+pub(crate) const MAX_DEPTH: usize = 500;
+/// How many cut scopes, or late arguments, one thread may have waiting for an end.
+pub(crate) const MAX_WAITING: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) struct Open {
@@ -106,6 +106,12 @@ impl RingEncoder<'_> {
         time: Time,
         position: u64,
     ) {
+        if record.header.has(flag::CONTINUED) {
+            let identity = self.identify(site, record);
+            self.tally.written += 1;
+            let scope = Header::scope_end(position);
+            return self.continue_scope(scope, site, &identity, site.own_keys, time);
+        }
         if self.thread.as_ref().is_none_or(|thread| thread.stack.len() >= MAX_DEPTH) {
             self.tally.lost += 1;
             return;
@@ -169,8 +175,6 @@ impl RingEncoder<'_> {
             (thread.take_late(open.end), context.catalog.site(open.begin.callsite()));
         let late_keys = FieldReader(&late).filter(|it| it.tag == Tag::Key).map(|it| it.bytes());
         let keys = late_keys.fold(site.map(|it| it.own_keys).unwrap_or_default(), OwnKeys::beside);
-        let continues = thread.displaced.len() < MAX_WAITING && thread.displaced.insert(open.end.0);
-        let uuid = hash(thread.uuid, &open.end.0.to_le_bytes());
         self.event(time, Type::SliceEnd, None, |out| {
             annotations::write_late(out, &late, site, context.clock);
             annotations::write_note(
@@ -179,12 +183,28 @@ impl RingEncoder<'_> {
                 "it outlived the scope around it; use trace_span!",
             );
         });
-        let Some(site) = site.filter(|_| continues) else { return };
+        let Some(site) = site else { return };
         let mut identity = self.identify(site, &Record { header: open.begin, ..Record::default() });
         // Unless the sequence has been reopened since, and has not used the name again.
         if self.sequence.names.contains(open.name as usize) {
             identity.name = EventTitle::Interned(open.name);
         }
+        self.continue_scope(open.end, site, &identity, keys, time);
+    }
+
+    fn continue_scope(
+        &mut self,
+        scope: Header,
+        site: &SiteInfo,
+        identity: &Identity<'_>,
+        keys: OwnKeys,
+        time: Time,
+    ) {
+        let Some(thread) = self.thread else { return };
+        if thread.displaced.len() >= MAX_WAITING || !thread.displaced.insert(scope.0) {
+            return;
+        }
+        let uuid = hash(thread.uuid, &scope.0.to_le_bytes());
         let track = self.span_track(None, Group::new(site.id, Group::SHARED_LANE), site);
         self.describe_span(uuid, track);
         self.event(time, Type::SliceBegin, Some(uuid), |out| {

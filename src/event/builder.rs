@@ -308,7 +308,7 @@ impl<N: Fields, F: Fields> Finish for Event<form::Frame, N, (), F> {
 
     #[inline]
     fn finish(self) {
-        self.callsite.mark_frame(self.permit, |after_gap| {
+        super::frame::mark(self.callsite, self.permit, |after_gap| {
             self.record(Kind::Frame, if after_gap { flag::AFTER_GAP } else { 0 })
         });
     }

@@ -8,11 +8,12 @@
 pub(crate) mod builder;
 mod counter;
 mod flow;
+mod frame;
 mod grammar;
 mod macros;
 mod scope;
 pub(crate) mod span;
-mod task;
+pub(crate) mod task;
 mod timestamp;
 mod track;
 pub(crate) mod value;

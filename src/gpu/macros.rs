@@ -55,3 +55,12 @@ macro_rules! trace_gpu {
         $tracer.__timer($encoder, $crate::__event!(@name (Deferred, $category) $($rest)+))
     };
 }
+
+impl crate::record::Callsite {
+    /// A callsite for GPU stages.
+    pub const fn new_for_gpu(metadata: crate::record::Metadata) -> Self {
+        let mut callsite = Self::new(metadata);
+        callsite.class = crate::record::layout::GPU_STAGE_CLASS;
+        callsite
+    }
+}

@@ -197,7 +197,8 @@ impl GpuQueue {
         let caller = Location::caller();
         let (file, line) = (caller.file(), caller.line());
         let metadata = Metadata { category, name: "", keys: &[], file, line, module: "" };
-        let Some(permit) = registry::gpu_callsite_for(metadata).and_then(Callsite::enabled) else {
+        let callsite = registry::find_or_make(metadata, Callsite::new_for_gpu);
+        let Some(permit) = callsite.and_then(Callsite::enabled) else {
             return Ok(());
         };
         let (sample, id, fields) = (sample(ticks, between), Flow::new(), name.capture());

@@ -43,6 +43,13 @@ pub(crate) fn warn(message: impl std::fmt::Display) {
     let _ = signals::without_signal(|| io::stderr().write_all(line.as_bytes()));
 }
 
+/// Gives an empty file `bytes` zeros that take no room until they are written.
+pub(crate) fn lengthen(file: &Descriptor, bytes: u64) -> io::Result<()> {
+    seam::enter(Call::Truncate)?;
+    file.check_size_limit(bytes)?;
+    signals::without_signal(|| file.file()?.set_len(bytes))
+}
+
 /// Gives an empty file `bytes` zeros that really have room on their disk.
 pub(crate) fn allocate(file: &Descriptor, bytes: u64) -> io::Result<()> {
     seam::enter(Call::Allocate)?;

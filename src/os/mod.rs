@@ -8,6 +8,8 @@
 
 mod descriptor;
 mod files;
+#[cfg(unix)]
+mod local_socket;
 mod memory;
 mod region;
 pub(crate) mod seam;
@@ -22,7 +24,9 @@ mod usage;
 mod windows;
 
 pub(crate) use descriptor::{Descriptor, FileId};
-pub(crate) use files::{allocate, names_in, private_file, remove, rename, warn};
+pub(crate) use files::{allocate, lengthen, names_in, private_file, remove, rename, warn};
+#[cfg(unix)]
+pub(crate) use local_socket::{LocalConnection, LocalListener, process_exists, user_id};
 pub(crate) use memory::{expect_to_allocate, reserved};
 pub(crate) use region::{Lease, Region};
 #[cfg(all(feature = "system", unix))]

@@ -17,6 +17,8 @@ pub(crate) struct Region {
     start: usize,
     len: usize,
     is_private: bool,
+    /// Whether its file may have holes, which kill a process that touches them on a full disk.
+    is_sparse: bool,
 }
 
 impl Region {
@@ -41,15 +43,28 @@ impl Region {
             .map(Self::whole)
     }
 
-    /// Makes `words` words from `start` resident without changing them, where the system can.
-    #[cfg_attr(any(loom, not(target_os = "linux")), allow(dead_code, unused_variables))]
-    pub fn populate(&self, start: usize, words: usize) {
+    /// The same region, whose words may be written only after `secure`. `None` if the system cannot
+    /// secure them, or has no room for the first.
+    pub fn into_sparse(self) -> Option<Self> {
+        self.populate(0, 1).then_some(Self { is_sparse: true, ..self })
+    }
+
+    /// Makes `words` words from `start` resident without changing them. Returns false if the system
+    /// cannot, or has no room.
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub fn populate(&self, start: usize, words: usize) -> bool {
         #[cfg(target_os = "linux")]
-        let _ = self.mapping.advise_range(
-            memmap2::Advice::PopulateWrite,
-            8 * (self.start + start),
-            8 * words,
-        );
+        return self
+            .mapping
+            .advise_range(memmap2::Advice::PopulateWrite, 8 * (self.start + start), 8 * words)
+            .is_ok();
+        #[cfg(not(target_os = "linux"))]
+        return false;
+    }
+
+    /// Whether `words` words from `start` are now safe to write.
+    pub fn secure(&self, start: usize, words: usize) -> bool {
+        !self.is_sparse || words == 0 || self.populate(start, words)
     }
 
     /// Whether no other process can reach it.
@@ -67,7 +82,8 @@ impl Region {
     }
 
     fn whole(mapping: MmapRaw) -> Self {
-        Self { len: mapping.len() / 8, start: 0, mapping: Arc::new(mapping), is_private: false }
+        let (len, mapping) = (mapping.len() / 8, Arc::new(mapping));
+        Self { mapping, start: 0, len, is_private: false, is_sparse: false }
     }
 }
 

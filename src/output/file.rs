@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::problems::Problems;
+use crate::Error;
 use crate::os::{Descriptor, FileId};
-use crate::{Error, ErrorKind};
 
 /// A file that no other session is writing. Each write reaches it whole or not at all.
 pub(crate) struct TraceFile {
@@ -21,6 +21,25 @@ pub(crate) struct TraceFile {
 /// A path that means the same after the host has changed its folder.
 pub(crate) fn anchored(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// A free name for this process's own file beside `path`: `app.pid-12.pftrace` for `app.pftrace`.
+pub(crate) fn beside(path: &Path) -> PathBuf {
+    let pid = std::process::id();
+    let parts = (2..).map(|number| format!("pid-{pid}-{number}"));
+    let names = [format!("pid-{pid}")].into_iter().chain(parts).map(|part| with_part(path, &part));
+    names.into_iter().find(|name| name.symlink_metadata().is_err()).unwrap_or_default()
+}
+
+/// `path` with `part` before its extension.
+pub(super) fn with_part(path: &Path, part: &str) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!(".{part}"));
+    if let Some(extension) = path.extension() {
+        name.push(".");
+        name.push(extension);
+    }
+    path.with_file_name(name)
 }
 
 /// Says why `what` could not be made at `path`.
@@ -65,10 +84,10 @@ impl TraceFile {
             // Some file systems have no locks, which is no reason not to trace.
             if let Ok(false) = file.try_lock() {
                 let message = format!(
-                    "trace file {path:?} is being written by another process: choose another \
-                     name, or put `%p` into SOLCO_TRACE to give each process its own"
+                    "trace file {path:?} is being written by another process or output: choose \
+                     another name, or put `%p` into SOLCO_TRACE to give each process its own"
                 );
-                return Err(Error::new(ErrorKind::Io, message));
+                return Err(Error::path_taken(message));
             }
             file.resume_at(0).map_err(failed)?;
         }
@@ -78,6 +97,11 @@ impl TraceFile {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// False for a pipe or a device.
+    pub fn is_plain(&self) -> bool {
+        self.id.is_some()
     }
 
     /// Opens the file again, if it is still at its path and as solco left it.

@@ -2,22 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Sink;
 use super::problems::Problems;
-use super::renames::Renames;
 use super::retention::Retention;
 use super::series::Series;
-use super::stream::{NamedWriter, Stream};
-use crate::encode::{Batch, Context, OpenSlices, Part, REPLAY_SEQUENCE_IDS, Tally};
+use super::stream::{self, Stream};
+use super::transport::NamedWriter;
+use crate::drain::{Needs, Scene, Sink};
+use crate::encode::{Batch, Context, Part, REPLAY_SEQUENCE_IDS, Tally};
 use crate::{Error, os};
-
-/// Room for the starts of about 100,000 open spans.
-const MAX_OPEN_WORDS: usize = 1 << 20;
 
 pub(crate) struct Rotating {
     stream: Stream,
-    open: OpenSlices,
-    renames: Renames,
+    /// The number of the current file among the parts of the trace.
+    part: u64,
+    starts_not_kept: u64,
     series: Series,
     retention: Retention,
     file_bytes: u64,
@@ -48,8 +46,8 @@ impl Rotating {
         stream.write_out();
         let mut sink = Self {
             stream,
-            open: OpenSlices::new(MAX_OPEN_WORDS),
-            renames: Renames::default(),
+            part: 0,
+            starts_not_kept: 0,
             series,
             retention: Retention::new(earlier, files_kept),
             file_bytes,
@@ -62,23 +60,24 @@ impl Rotating {
         Ok(sink)
     }
 
-    fn rotate(&mut self, context: Context<'_>) {
+    fn rotate(&mut self, scene: Scene<'_>) {
         self.stream.write_out();
         self.judge_trial();
         self.on_trial.take().into_iter().for_each(|(path, _)| self.keep_unless_failed(path));
         let gap = self.stream.flush().err();
         // A number is left out for a gap, so that `solco merge` does not join the files across it.
-        self.open.block += 1 + u64::from(gap.is_some());
+        self.part += 1 + u64::from(gap.is_some());
         let file = match self.series.create_next(&self.problems) {
             Ok(file) => file,
             Err(_) if gap.is_some() => return,
-            Err(error) => return self.stream.switch_to(Err(error), &[]),
+            Err(error) => return self.stream.switch_to(NamedWriter::failed(error), &[]),
         };
         let path = file.path().to_owned();
         let mut replay = self.stream.encoder().sibling(REPLAY_SEQUENCE_IDS);
-        replay.name_part(Part::File(self.open.block));
-        replay.replay(self.renames.apply(&self.open).cloned().collect(), context);
-        self.stream.switch_to(Ok(NamedWriter::file(file, &path)), replay.out.as_bytes());
+        replay.name_part(Part::File(self.part));
+        stream::replay(&mut replay, scene);
+        self.starts_not_kept = scene.live.lock().not_kept();
+        self.stream.switch_to(NamedWriter::file(file, &path), replay.out.as_bytes());
         self.file_start = self.stream.bytes_written();
         match gap {
             Some(cause) => {
@@ -109,38 +108,34 @@ impl Rotating {
 }
 
 impl Sink for Rotating {
-    fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
-        let words = self.stream.take(batch, context);
-        self.open.track(Batch { words: &batch.words[..words], ..batch }, context);
-        self.open.closed.clear();
-        words
+    fn start(&mut self, scene: Scene<'_>) {
+        self.stream.start(scene);
+        self.file_start = self.stream.bytes_written();
     }
 
-    fn rename_thread(&mut self, start: Batch<'_>, context: Context<'_>) {
-        self.stream.rename_thread(start, context);
-        self.renames.add(start, &self.open);
+    fn take(&mut self, batch: Batch<'_>, context: Context<'_>) {
+        self.stream.take(batch, context);
     }
 
     /// Rotates before a batch, and not after one, so that no file is left without events.
-    fn reach_possible_cut(&mut self, context: Context<'_>) {
-        self.stream.reach_possible_cut(context);
+    fn reach_possible_cut(&mut self, scene: Scene<'_>) {
+        self.stream.reach_possible_cut(scene);
         let is_due = match self.stream.flush() {
             Ok(()) => self.stream.bytes_written() - self.file_start >= self.file_bytes,
             Err(_) => !std::mem::replace(&mut self.has_tried, true),
         };
         if is_due {
-            self.rotate(context);
+            self.rotate(scene);
         }
     }
 
-    fn words_between_cuts(&self) -> Option<usize> {
-        self.stream.words_between_cuts()
+    fn needs(&self) -> Needs {
+        self.stream.needs()
     }
 
-    fn end_pass(&mut self, lost: u64, context: Context<'_>) {
+    fn end_pass(&mut self, lost: u64, scene: Scene<'_>) {
         self.has_tried = false;
-        self.open.end_pass();
-        self.stream.end_pass(lost, context);
+        self.stream.end_pass(lost, scene);
         self.judge_trial();
     }
 
@@ -149,7 +144,10 @@ impl Sink for Rotating {
     }
 
     fn tally(&self) -> Tally {
-        Tally { starts_not_kept: self.open.not_kept, ..self.stream.tally() }
+        Tally {
+            starts_not_kept: self.starts_not_kept.max(self.stream.tally().starts_not_kept),
+            ..self.stream.tally()
+        }
     }
 
     fn bytes_written(&self) -> u64 {

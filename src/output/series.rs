@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::file::{TraceFile, anchored};
+use super::file::{TraceFile, anchored, with_part};
 use super::problems::Problems;
 use crate::{Error, os};
 
@@ -36,13 +36,18 @@ impl Series {
     }
 
     fn path(&self, number: u64) -> PathBuf {
-        let mut name = self.pattern.file_stem().unwrap_or_default().to_owned();
-        name.push(format!(".{number:04}"));
-        if let Some(extension) = self.pattern.extension() {
-            name.push(".");
-            name.push(extension);
-        }
-        self.pattern.with_file_name(name)
+        with_part(&self.pattern, &format!("{number:04}"))
+    }
+
+    /// Whether another process is writing the latest file that is numbered after `pattern`.
+    pub fn is_taken(pattern: &Path) -> bool {
+        let (_, existing) = Self::resume(pattern, &Problems::default());
+        // A file is locked just after it is made, and the one before it is still open then.
+        existing.iter().rev().take(2).filter(|path| path.is_file()).any(|path| {
+            os::Descriptor::open_to_read(path)
+                .and_then(|it| it.is_locked_elsewhere())
+                .unwrap_or(false)
+        })
     }
 
     /// Makes the file with the next free number.

@@ -1,36 +1,27 @@
 //! Writes packets, in order and whole, to a file or any other writer.
 
-use std::io::{self, Write};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Sink;
 #[cfg(feature = "compress")]
 use super::compress::Compressor;
-use super::file::TraceFile;
+use super::transport::{NamedWriter, Transport};
 use crate::Error;
-use crate::encode::{Batch, Context, Encoder, Part, Tally};
+use crate::drain::live::unfinished_scopes;
+use crate::drain::{Delivery, Needs, Scene, Sink};
+use crate::encode::{Batch, Context, Encoder, Part, SEQUENCE_IDS, Tally};
+use crate::record::layout::Tag;
 
 /// Large enough to make system calls rare, and small enough to stay in the cache.
 const WRITE_BYTES: usize = 192 << 10;
 /// Kept free under a size limit, to say twice how much was lost.
 const LAST_WORDS_BYTES: u64 = 256;
 
-/// A writer, and what to call it in an error.
-pub(crate) struct NamedWriter(pub Box<dyn Write + Send>, pub String);
-
-impl NamedWriter {
-    pub fn file(file: TraceFile, path: &std::path::Path) -> Self {
-        Self(Box::new(file), format!("trace file {path:?}"))
-    }
-}
-
 pub(crate) struct Stream {
     encoder: Encoder,
     /// Shared with the drain's other workers, each of which writes whole packets.
-    output: Arc<Mutex<Result<NamedWriter, Error>>>,
+    output: Arc<Mutex<Transport>>,
     /// Whether this one describes the process and shows the losses.
     is_first: bool,
     compress: bool,
@@ -56,12 +47,12 @@ pub(crate) struct Stream {
 impl Stream {
     pub fn new(mut encoder: Encoder, output: NamedWriter, compress: bool) -> Self {
         encoder.name_part(Part::File(0));
-        Self::sharing(encoder, Arc::new(Mutex::new(Ok(output))), compress, true)
+        Self::sharing(encoder, Arc::new(Mutex::new(Transport::Direct(output))), compress, true)
     }
 
     fn sharing(
         encoder: Encoder,
-        output: Arc<Mutex<Result<NamedWriter, Error>>>,
+        output: Arc<Mutex<Transport>>,
         compress: bool,
         is_first: bool,
     ) -> Self {
@@ -102,9 +93,9 @@ impl Stream {
     }
 
     /// Closes the output, and goes on in `next`, after `preamble`.
-    pub fn switch_to(&mut self, next: Result<NamedWriter, Error>, preamble: &[u8]) {
+    pub fn switch_to(&mut self, next: NamedWriter, preamble: &[u8]) {
         self.write_out();
-        if std::mem::replace(&mut *self.output.lock(), next).is_err() {
+        if std::mem::replace(&mut *self.output.lock(), Transport::Direct(next)).status().is_err() {
             self.losses_shown = 0;
         }
         self.encoder.reopen();
@@ -121,9 +112,10 @@ impl Stream {
                 false => bytes,
             };
             self.is_full = self.bytes + bytes.len() as u64 > self.max_bytes;
-            if !self.is_full && attempt(&mut self.output.lock(), |writer| writer.write_all(bytes)) {
+            let events = self.encoder.tally.written - self.undelivered - self.delivered;
+            if !self.is_full && self.output.lock().send(bytes, events) {
                 self.bytes += bytes.len() as u64;
-                self.delivered = self.encoder.tally.written - self.undelivered;
+                self.delivered += events;
                 self.needs_flush = true;
             }
         }
@@ -136,44 +128,61 @@ impl Stream {
         self.encoder.out.clear();
         self.encoder.loss_statistics(self.lost_in_rings + self.tally().lost, context);
         let bytes = self.encoder.out.as_bytes();
-        if attempt(&mut self.output.lock(), |writer| {
-            writer.write_all(bytes).and_then(|()| writer.flush())
-        }) {
+        let mut output = self.output.lock();
+        if output.send(bytes, 0) {
             self.bytes += bytes.len() as u64;
+            output.flush();
         }
         self.losses_shown = u64::MAX;
     }
+
+    fn show_new_losses(&mut self, context: Context<'_>) {
+        let lost = self.lost_in_rings + self.encoder.tally.lost + self.undelivered;
+        if self.is_first && lost > self.losses_shown {
+            self.losses_shown = lost;
+            self.encoder.show_losses(lost, context);
+        }
+    }
 }
 
-/// Runs `work` on the writer, which is given up at its first error or panic.
-fn attempt(
-    output: &mut Result<NamedWriter, Error>,
-    work: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> bool {
-    let Ok(NamedWriter(writer, name)) = output else { return false };
-    let result = catch_unwind(AssertUnwindSafe(|| work(writer)));
-    if let Err(cause) = result.unwrap_or_else(|_| Err(io::Error::other("the writer panicked"))) {
-        let error = Error::io(format_args!("cannot write {name}"), &cause);
-        let failed = std::mem::replace(output, Err(error));
-        // A buffering writer tries once more as it is dropped.
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(failed)));
+/// Gives `encoder` the live state, so that its trace has each open slice from its true start.
+/// Returns whether there was any.
+pub(super) fn replay(encoder: &mut Encoder, scene: Scene<'_>) -> bool {
+    let open = scene.open_records();
+    open.iter().for_each(|record| _ = encoder.encode(record.batch(), scene.context));
+    // The scope's end may yet replace the value, and the viewer cannot replace a list.
+    let mut scopes =
+        unfinished_scopes(open.iter(), |it| it.field(Tag::List).is_none(), scene.context);
+    if !scopes.is_empty() {
+        scopes.search(encoder.out.as_bytes());
+        let packets = scopes.complete(encoder.out.as_bytes()).into_owned();
+        encoder.out.clear();
+        encoder.out.raw(&packets);
     }
-    output.is_ok()
+    !open.is_empty()
 }
 
 impl Sink for Stream {
-    fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
-        self.encoder.encode(batch, context)
+    fn start(&mut self, scene: Scene<'_>) {
+        self.encoder.tally.starts_not_kept = scene.live.lock().not_kept();
+        if replay(&mut self.encoder, scene) {
+            self.write_out();
+        }
     }
 
-    fn reach_possible_cut(&mut self, _: Context<'_>) {
+    fn take(&mut self, batch: Batch<'_>, context: Context<'_>) {
+        self.encoder.encode(batch, context);
+    }
+
+    fn reach_possible_cut(&mut self, _: Scene<'_>) {
         if self.encoder.out.len() >= self.write_bytes {
             self.write_out();
         }
     }
 
-    fn words_between_cuts(&self) -> Option<usize> {
-        self.is_cut.then_some(self.write_bytes / 4)
+    fn needs(&self) -> Needs {
+        let words_between_cuts = if self.is_cut { self.write_bytes / 4 } else { usize::MAX };
+        Needs { words_between_cuts, is_in_step: self.is_cut, holds_records: false }
     }
 
     fn shared_encoder(&mut self) -> Option<&mut Encoder> {
@@ -181,36 +190,49 @@ impl Sink for Stream {
     }
 
     fn helper(&self) -> Option<Box<dyn Sink>> {
-        let (encoder, output) = (self.encoder.sibling(1), Arc::clone(&self.output));
-        Some(Box::new(Self::sharing(encoder, output, self.compress, false)))
+        let (encoder, output) = (self.encoder.sibling(SEQUENCE_IDS), Arc::clone(&self.output));
+        (!self.is_cut).then(|| Box::new(Self::sharing(encoder, output, self.compress, false)) as _)
     }
 
-    fn end_pass(&mut self, lost: u64, context: Context<'_>) {
+    fn stop_blocking(&mut self, sets_pace: bool) -> Result<(), Error> {
+        self.output.lock().stop_blocking(sets_pace)
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.output.lock().is_blocked()
+    }
+
+    fn queue(&self) -> Option<Arc<dyn Delivery>> {
+        self.output.lock().delivery()
+    }
+
+    fn end_pass(&mut self, lost: u64, scene: Scene<'_>) {
         self.lost_in_rings = lost;
         if self.is_first {
-            self.encoder.introduce(context);
+            self.encoder.introduce(scene.context);
         }
-        let lost = lost + self.encoder.tally.lost + self.undelivered;
-        if self.is_first && lost > self.losses_shown {
-            self.losses_shown = lost;
-            self.encoder.show_losses(lost, context);
+        if !scene.selection.is_paused {
+            self.show_new_losses(scene.context);
         }
         self.write_out();
         if self.is_full && self.losses_shown != u64::MAX {
-            self.write_last_words(context);
+            self.write_last_words(scene.context);
         }
         if std::mem::take(&mut self.needs_flush) {
-            attempt(&mut self.output.lock(), |writer| writer.flush());
+            self.output.lock().flush();
         }
     }
 
     fn flush(&mut self) -> Result<(), Error> {
-        self.output.lock().as_ref().map(drop).map_err(Error::clone)
+        self.output.lock().status()
     }
 
-    fn close(&mut self, context: Context<'_>) -> Result<(), Error> {
+    fn close(&mut self, scene: Scene<'_>) -> Result<(), Error> {
         if self.is_full {
-            self.write_last_words(context);
+            self.write_last_words(scene.context);
+        } else if scene.selection.is_paused {
+            self.show_new_losses(scene.context);
+            self.write_out();
         }
         self.flush()
     }

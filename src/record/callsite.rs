@@ -2,10 +2,9 @@
 
 use std::num::NonZeroU64;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::layout::Group;
 #[cfg(feature = "record")]
 use super::layout::{Header, Kind};
 use super::{COMPILED_IN, registry};
@@ -37,14 +36,12 @@ pub struct Callsite {
     pub(super) older: OnceLock<Option<&'static Callsite>>,
     /// The permit that the latest session to want this callsite gave it.
     pub(super) listed: AtomicU64,
-    /// One bit for each lane that a task from here is drawn in.
-    lanes: AtomicU64,
-    /// The session in which a frame mark from here was last recorded.
-    marked_in: AtomicU32,
-    /// Whether a frame mark may have been missed since then.
-    pub(super) missed: AtomicBool,
-    /// A consumer of the daemon can ask for GPU stages whatever their category.
-    pub(super) is_for_gpu: bool,
+    /// How often the registry has found that nobody wants it.
+    pub(super) times_off: AtomicU32,
+    /// For whatever its kind of event must remember. It starts at 0.
+    pub(crate) memory: AtomicU64,
+    /// A number that a filter can ask for besides the category, or 0.
+    pub(crate) class: u8,
 }
 
 pub(super) const OFF: u64 = 0;
@@ -64,18 +61,20 @@ impl Callsite {
             metadata,
             older: OnceLock::new(),
             listed: AtomicU64::new(0),
-            lanes: AtomicU64::new(0),
-            marked_in: AtomicU32::new(0),
-            missed: AtomicBool::new(false),
-            is_for_gpu: false,
+            times_off: AtomicU32::new(0),
+            memory: AtomicU64::new(0),
+            class: 0,
         }
     }
 
-    /// The same, for GPU stages.
-    pub const fn new_for_gpu(metadata: Metadata) -> Self {
-        let mut callsite = Self::new(metadata);
-        callsite.is_for_gpu = true;
-        callsite
+    #[cfg(feature = "record")]
+    pub(crate) fn category(&self) -> &'static str {
+        self.metadata.category
+    }
+
+    /// Changes whenever its events start to go unrecorded.
+    pub(crate) fn times_off(&self) -> u32 {
+        self.times_off.load(Relaxed)
     }
 
     /// A permit, if a session wants this callsite's events.
@@ -95,27 +94,6 @@ impl Callsite {
         } else {
             RecordPermit::from_state(state)
         }
-    }
-
-    /// Takes the lowest lane that no living task from here has.
-    pub(crate) fn take_lane(&self) -> u8 {
-        let take_lowest = |lanes: u64| lanes.checked_add(1).map(|next| lanes | next);
-        let before = self.lanes.fetch_update(Acquire, Relaxed, take_lowest);
-        before.map_or(Group::SHARED_LANE, |lanes| lanes.trailing_ones() as u8)
-    }
-
-    pub(crate) fn free_lane(&self, lane: u8) {
-        if lane != Group::SHARED_LANE {
-            self.lanes.fetch_and(!(1 << lane), Release);
-        }
-    }
-
-    /// Records a frame mark with `write`, telling it whether one was missed before it.
-    pub(crate) fn mark_frame(&self, permit: RecordPermit, write: impl FnOnce(bool) -> bool) {
-        let is_first = self.marked_in.load(Relaxed) != permit.generation();
-        let written = write(!is_first && self.missed.load(Relaxed));
-        self.missed.store(!written, Relaxed);
-        self.marked_in.store(permit.generation(), Relaxed);
     }
 }
 

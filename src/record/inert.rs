@@ -43,7 +43,10 @@ pub(crate) mod registry {
         None
     }
 
-    pub use callsite_for as gpu_callsite_for;
+    #[inline]
+    pub fn find_or_make(_: Metadata, _: fn(Metadata) -> Callsite) -> Option<&'static Callsite> {
+        None
+    }
 }
 
 pub(crate) mod writer {

@@ -60,6 +60,10 @@ stored_enum! {
         GpuIssue = 13,
         /// GPU work ran. Its track path is the GPU, then the queue.
         GpuStage = 14,
+        /// In a checkpoint: a text for the buffer's reader. Its callsite id is its topic.
+        Note = 15,
+        /// In the drain's copy of a batch: records that one output does not want.
+        Skipped = 16,
     }
 }
 
@@ -104,6 +108,12 @@ stored_enum! {
         TaskEnd = 27,
         /// Among late arguments: one bit for each of the begin's arguments that was a list.
         Lists = 28,
+        /// The id of a span that shares its track uuid with the span around it.
+        SliceId = 29,
+        /// The id of the span or task that awaits this span.
+        Owner = 30,
+        /// On a task's kept begin: the boot times of its last poll and its last wake-up, or 0.
+        Activity = 31,
     }
 }
 
@@ -135,6 +145,10 @@ pub(crate) mod flag {
     pub const LOCATED: u16 = 256;
     /// On a span's end: no other slice was ever on its track.
     pub const ALONE: u16 = 512;
+    /// On a kept begin: the scope was cut at this time, and goes on in a track of its own.
+    pub const CONTINUED: u16 = 1024;
+    /// On a task's begin: its wake-ups are recorded.
+    pub const SHOWS_WAKES: u16 = 1 << 15;
 }
 
 /// The first word of a record.
@@ -162,6 +176,10 @@ impl Header {
     #[inline(always)]
     pub const fn without_words(self) -> Self {
         Self(self.0 & !((u16::MAX as u64) << 8))
+    }
+
+    pub const fn with_flags(self, flags: u16) -> Self {
+        Self(self.0 | (flags as u64) << 48)
     }
 
     #[inline(always)]
@@ -273,6 +291,10 @@ impl Group {
         self.0 as u8
     }
 }
+
+/// The class of the callsites of GPU stages, which a consumer of the daemon can ask for whatever
+/// their category.
+pub(crate) const GPU_STAGE_CLASS: u8 = 1;
 
 /// What a GPU stage does, by Perfetto's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

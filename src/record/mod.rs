@@ -29,6 +29,8 @@ pub(crate) mod ring;
 #[cfg(feature = "record")]
 pub(crate) mod ring_reader;
 #[cfg(feature = "record")]
+pub(crate) mod sweep;
+#[cfg(feature = "record")]
 mod sync;
 #[cfg(feature = "record")]
 pub(crate) mod table;

@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::thread::Thread;
 use std::time::Duration;
 
@@ -41,6 +41,8 @@ const ENOUGH_IDLE_RINGS: usize = 8;
 // The words of `Storage::losses`.
 const EVENTS: usize = 0;
 const ARGUMENTS: usize = 1;
+const LACKED_RING: usize = 2;
+const RINGS_OUTSIDE: usize = 3;
 
 /// The memory that a session records into.
 pub(crate) struct Storage {
@@ -54,29 +56,42 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    pub const LOSS_WORDS: usize = 2;
+    pub const LOSS_WORDS: usize = 4;
+
+    /// Gives threads private rings of `ring_words` once the others have run out, up to `most`.
+    pub fn with_rings_outside(mut self, ring_words: usize, most: usize) -> Self {
+        let (losses, mut leases) = (self.losses.clone(), Vec::new());
+        let mut outside = move || {
+            let ring =
+                (leases.len() < most).then(|| private_ring(ring_words, &mut leases))?.ok()?;
+            losses.get(RINGS_OUTSIDE)?.fetch_add(1, Release);
+            Some(ring)
+        };
+        Self { next_ring: Box::new(move || (self.next_ring)().or_else(&mut outside)), ..self }
+    }
 
     /// Memory that only this process sees. None of it is resident until it is used.
     pub fn private(ring_words: usize) -> io::Result<Self> {
-        let ring = |words, leases: &mut Vec<Lease>| {
-            let region = Region::anonymous(Ring::region_words(words))?;
-            leases.push(Lease(region.clone()));
-            Ring::new(region).ok_or(io::Error::from(io::ErrorKind::InvalidInput))
-        };
         let table = Region::anonymous(8 << 20)?;
         // They end with `next_ring`, as the session closes.
         let mut leases = vec![Lease(table.clone())];
         // Made now, so that a size that cannot be mapped is an error at the start.
-        let mut first = Some(ring(ring_words, &mut leases)?);
+        let mut first = Some(private_ring(ring_words, &mut leases)?);
         Ok(Self {
             losses: Region::anonymous(Self::LOSS_WORDS)?,
             table,
-            common_ring: ring(512 << 10, &mut leases)?,
+            common_ring: private_ring(512 << 10, &mut leases)?,
             next_ring: Box::new(move || {
-                first.take().or_else(|| ring(ring_words, &mut leases).ok())
+                first.take().or_else(|| private_ring(ring_words, &mut leases).ok())
             }),
         })
     }
+}
+
+fn private_ring(words: usize, leases: &mut Vec<Lease>) -> io::Result<Ring> {
+    let region = Region::anonymous(Ring::region_words(words))?;
+    leases.push(Lease(region.clone()));
+    Ring::new(region).ok_or(io::Error::from(io::ErrorKind::InvalidInput))
 }
 
 /// What never reached a ring.
@@ -84,13 +99,22 @@ impl Storage {
 pub(crate) struct Losses {
     pub events: u64,
     pub arguments: u64,
+    /// Whether any thread has found no ring.
+    pub lacked_ring: bool,
+    /// How many rings are not in the flight recorder's buffer, and so out of its readers' reach.
+    pub rings_outside: u64,
 }
 
 impl Losses {
     pub fn read<'a>(counts: &Region, rings: impl IntoIterator<Item = &'a Ring>) -> Self {
         let in_rings = rings.into_iter().map(Ring::lost).fold(0, u64::saturating_add);
         let count = |index: usize| counts.get(index).map_or(0, |count| count.load(Relaxed));
-        Self { events: count(EVENTS).saturating_add(in_rings), arguments: count(ARGUMENTS) }
+        Self {
+            events: count(EVENTS).saturating_add(in_rings),
+            arguments: count(ARGUMENTS),
+            lacked_ring: count(LACKED_RING) != 0,
+            rings_outside: count(RINGS_OUTSIDE),
+        }
     }
 }
 
@@ -126,7 +150,7 @@ pub(crate) struct Recorder {
     /// nanoseconds it had had that value.
     stalled_at: AtomicU64,
     stalled_for: AtomicU64,
-    has_lacked_ring: std::sync::atomic::AtomicBool,
+    passes: std::sync::atomic::AtomicU64,
     closed: AtomicBool,
     /// One more than the events that are announced and still to come, or 0 once given up.
     expected: AtomicU64,
@@ -156,7 +180,7 @@ impl Recorder {
             progress: AtomicU64::new(1),
             stalled_at: AtomicU64::new(0),
             stalled_for: AtomicU64::new(0),
-            has_lacked_ring: false.into(),
+            passes: 0.into(),
             closed: AtomicBool::new(false),
             expected: AtomicU64::new(1),
         }
@@ -173,7 +197,7 @@ impl Recorder {
             return Some(Loan { index: rings.all.len() - 1, ring });
         }
         let ring = rings.idle.pop_front();
-        self.has_lacked_ring.fetch_or(ring.is_none(), Relaxed);
+        self.losses.get(LACKED_RING).map(|it| it.fetch_or(ring.is_none().into(), Relaxed));
         ring
     }
 
@@ -215,15 +239,17 @@ impl Recorder {
         self.losses.get(ARGUMENTS).map(|count| count.fetch_add(1, Relaxed));
     }
 
-    /// Writes to the common ring, or counts the record as lost.
-    pub fn write_common(&self, header: Header, time: u64, fields: &impl Fields) {
+    /// Writes to the common ring, or else counts the record as lost and returns false.
+    pub fn write_common(&self, header: Header, time: u64, fields: &impl Fields) -> bool {
         let room = self.common_ring.max_record() - BARE_WORDS;
         let Some(limit) = limit_to_fit(&|limit| fields.words(limit), room) else {
-            return self.count_lost_events(1);
+            self.count_lost_events(1);
+            return false;
         };
         let words = BARE_WORDS + fields.words(limit);
         let common = self.common.lock();
-        if common.refill(words) && common.take(words) {
+        let has_room = common.refill(words) && common.take(words);
+        if has_room {
             // SAFETY: `common` is attached from `new` until `drop`, and nothing else detaches it.
             unsafe {
                 common.write(|out| {
@@ -236,6 +262,11 @@ impl Recorder {
             self.count_lost_events(1);
         }
         self.wake_drain_for(&self.common_ring);
+        has_room
+    }
+
+    pub fn common_ring_has_room(&self) -> bool {
+        self.common_ring.backlog() < self.common_ring.capacity() / 2
     }
 
     pub fn set_drain(&self, thread: Thread) {
@@ -258,6 +289,20 @@ impl Recorder {
     /// Called by the drain to show that it is not stuck.
     pub fn note_progress(&self) {
         self.progress.fetch_add(1, Relaxed);
+    }
+
+    pub fn note_end_of_pass(&self) {
+        self.passes.fetch_add(1, Release);
+        self.note_progress();
+    }
+
+    /// Waits until the drain has passed all that was recorded before this call, unless it is stuck.
+    pub fn let_drain_catch_up(&self) {
+        let running = self.passes.load(Acquire) + 1;
+        self.wait_on_drain(PATIENCE, || {
+            let is_done = self.passes.load(Acquire) > running || self.closed.load(Relaxed);
+            is_done.then_some(()).or_else(|| (sleep(FIRST_NAP), None).1)
+        });
     }
 
     /// Calls `done`, which may block briefly, until it succeeds or the drain has made no
@@ -326,7 +371,8 @@ impl Recorder {
                        one, or a flight recorder's `max_threads` was reached";
         let slow = "a thread stopped waiting for its full ring after a second: the destination is too slow or blocked";
         let has_timed_out = self.stalled_at.load(Relaxed) != 0;
-        let problems = [(self.has_lacked_ring.load(Relaxed), no_ring), (has_timed_out, slow)];
+        let problems =
+            [(Losses::read(&self.losses, []).lacked_ring, no_ring), (has_timed_out, slow)];
         problems.into_iter().filter_map(|(is_so, text)| is_so.then_some(text))
     }
 

@@ -132,6 +132,12 @@ impl Ring {
         }
     }
 
+    /// Whether `words` words from `position` on have memory behind them, as all do after one lap.
+    fn secure(&self, position: u64, words: usize) -> bool {
+        let fresh = (self.capacity() as u64).saturating_sub(position).min(words as u64);
+        fresh == 0 || self.0.secure(DATA + position as usize, fresh as usize)
+    }
+
     /// Lets the producer overwrite everything before `position`.
     pub(super) fn release(&self, position: u64) {
         self.control(RELEASED).store(position, Release);
@@ -208,7 +214,10 @@ impl Producer {
         // Small instalments bring the thread back here in time to wake the drain. They also keep
         // a record that passes `take` within `max_record`.
         let instalment = words.max(ring.max_record() / 2);
-        let more = instalment.saturating_sub(self.credit.get()).min(free as usize);
+        let mut more = instalment.saturating_sub(self.credit.get()).min(free as usize);
+        if !ring.secure(self.granted.get(), more) {
+            more = 0;
+        }
         self.ring.set(Some(ring));
         self.granted.set(self.granted.get() + more as u64);
         self.credit.set(self.credit.get() + more);

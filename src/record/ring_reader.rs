@@ -37,6 +37,11 @@ impl RingReader {
         self.earlier_end = std::mem::replace(&mut self.end, written);
     }
 
+    /// Leaves all but the next `words` words for after the next `mark_end`.
+    pub fn shorten_to(&mut self, words: usize) {
+        self.end = self.end.min(self.position + words as u64);
+    }
+
     /// How many words are readable.
     pub fn backlog(&self) -> usize {
         (self.end - self.position) as usize

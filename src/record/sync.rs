@@ -75,6 +75,10 @@ mod model {
 
     impl Words {
         pub fn populate(&self, _: usize, _: usize) {}
+
+        pub fn secure(&self, _: usize, _: usize) -> bool {
+            true
+        }
     }
 
     impl std::ops::Deref for Words {

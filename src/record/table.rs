@@ -35,6 +35,7 @@ impl Table {
         let used = used_words.load(Relaxed) as usize;
         let id = (entries.load(Relaxed) as u32).saturating_add(1);
         let room = data.get(used..).and_then(|free| free.get(..words));
+        let room = room.filter(|_| self.0.secure(2 + used, words));
         let Some(room) = room.filter(|_| id <= MAX_CALLSITE_ID && words <= MAX_RECORD_WORDS) else {
             return UNLISTED;
         };

@@ -5,19 +5,14 @@ use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
 
-use super::{Session, Triggers, start};
+use super::output::{Beside, Destination};
+use super::{Output, Session, Triggers, environment, start};
 use crate::{Error, WhenFull};
 
-pub(super) enum Destination {
-    File(PathBuf),
-    Writer(Box<dyn Write + Send>),
-    /// A flight recorder of so many bytes, in a file or else in memory.
-    Buffer(Option<PathBuf>, usize),
-    #[cfg(all(feature = "system", unix))]
-    System,
-}
-
-/// Settings for a [`Session`]. It needs one destination; a later one replaces an earlier one.
+/// Settings for a [`Session`].
+///
+/// [`file`](Self::file) and its siblings set the session's *main output*, and a later one replaces an
+/// earlier one. [`output`](Self::output) adds others.
 ///
 /// ```
 /// use solco::{Session, WhenFull};
@@ -46,18 +41,53 @@ pub struct SessionBuilder {
     pub(super) triggers: Option<Triggers>,
     pub(super) process_counters: bool,
     pub(super) metadata: Vec<(String, String)>,
+    pub(super) outputs: Vec<Output>,
+    pub(super) listen: bool,
+    pub(super) follow_forks: bool,
+    pub(super) environment: FromEnvironment,
+    /// For the main output.
+    pub(super) beside: Beside,
+}
+
+/// What only the environment can ask for.
+#[derive(Default)]
+pub(super) struct FromEnvironment {
+    /// Whether a session without any output is inert, and no error.
+    pub is_optional: bool,
+    /// `SOLCO_TRACE`, which is the main output unless the program names one.
+    pub trace: Option<Output>,
+    pub is_sparse: bool,
+    pub archives: Option<PathBuf>,
 }
 
 impl SessionBuilder {
+    /// The settings that the [environment](Session::from_env) asks for, to add to. If neither it nor
+    /// the program gives the session an output or a socket, the session is inert.
+    ///
+    /// If the program sets a main output, the file of `SOLCO_TRACE` is written beside it. A
+    /// `SOLCO_BUFFER` or `SOLCO_SYSTEM` gives way to it.
+    ///
+    /// ```
+    /// let _session = solco::SessionBuilder::from_env()?.metadata("commit", "4f5126a").start()?;
+    /// # Ok::<(), solco::Error>(())
+    /// ```
+    pub fn from_env() -> Result<Self, Error> {
+        environment::builder()
+    }
+
+    pub(super) fn main_output(self, destination: Destination) -> Self {
+        Self { destination: Some(destination), beside: Beside::Never, ..self }
+    }
+
     /// Writes to a file, which is replaced if it exists. Its folder must exist.
     pub fn file(self, path: impl Into<PathBuf>) -> Self {
-        Self { destination: Some(Destination::File(path.into())), ..self }
+        self.main_output(Destination::File(path.into()))
     }
 
     /// Writes to `writer`, from the drain's threads, in large pieces of whole packets. It is
     /// flushed after each, and dropped when the session finishes.
     pub fn writer(self, writer: impl Write + Send + 'static) -> Self {
-        Self { destination: Some(Destination::Writer(Box::new(writer))), ..self }
+        self.main_output(Destination::Writer(Box::new(writer)))
     }
 
     /// Makes a flight recorder: a file of `bytes` bytes (at least 256 KiB), mapped into memory,
@@ -67,18 +97,58 @@ impl SessionBuilder {
     /// The file stays when the session ends. If `path` holds the buffer of a run that did not
     /// finish, that is kept as `PATH.crashed-1`, or the next free number.
     pub fn shared_memory(self, path: impl Into<PathBuf>, bytes: usize) -> Self {
-        Self { destination: Some(Destination::Buffer(Some(path.into()), bytes)), ..self }
+        self.main_output(Destination::Buffer(Some(path.into()), bytes))
     }
 
     /// A flight recorder like [`shared_memory`](Self::shared_memory), but with no file, so it
     /// dies with the process.
     pub fn in_memory(self, bytes: usize) -> Self {
-        Self { destination: Some(Destination::Buffer(None, bytes)), ..self }
+        self.main_output(Destination::Buffer(None, bytes))
     }
 
-    /// How many threads can record into a flight recorder at once. The events of any more are
-    /// lost and counted. The default is 64, or more on a machine with over 24 cores, or as many
-    /// as have room in a quarter of the buffer.
+    /// Adds an output beside the main one. In a session that has no main output, the first of these
+    /// becomes it.
+    pub fn output(mut self, output: Output) -> Self {
+        self.outputs.push(output);
+        self
+    }
+
+    /// Lets the `solco` command attach to this process, for `solco record --pid` and
+    /// `solco stuck --pid`. Only the same user can. In a session that has no output, every category
+    /// is off while nobody is attached.
+    ///
+    /// The socket is in `/tmp/solco-UID`, or in the folder that `SOLCO_SOCKET_DIR` names. On Windows
+    /// the session fails to start.
+    ///
+    /// ```no_run
+    /// let _session = solco::Session::builder().listen(true).start()?;
+    /// # Ok::<(), solco::Error>(())
+    /// ```
+    pub fn listen(self, on: bool) -> Self {
+        Self { listen: on, ..self }
+    }
+
+    /// Traces forked children too, such as a daemon or a pre-fork server's workers. By default a
+    /// child records nothing.
+    ///
+    /// A child starts a session of its own at its first event, with the same settings. Its files lie
+    /// beside the parent's, as `app.pid-1234.perfetto-trace` does, and `solco merge` joins them. In the
+    /// child, the inherited [`Session`] and its handles stand for that session. Writers and pipes stay
+    /// with the parent.
+    ///
+    /// A child that leaves through `_exit` or `exec` loses about the last 20 ms of a file, unless it
+    /// finishes the session first. A flight recorder loses nothing.
+    pub fn follow_forks(self, on: bool) -> Self {
+        Self { follow_forks: on, ..self }
+    }
+
+    /// How many threads can record into a flight recorder at once. The events of any more are lost
+    /// and counted.
+    ///
+    /// Without this setting, or with [other outputs](Self::output), there is no such limit. Threads
+    /// for which the buffer has no ring get one outside it, so a crash loses about their last 20 ms.
+    /// By default it has 64 rings, or more on a machine with over 24 cores, or as many as have room in
+    /// a quarter of it.
     pub fn max_threads(self, threads: usize) -> Self {
         Self { max_threads: Some(threads), ..self }
     }
@@ -106,7 +176,7 @@ impl SessionBuilder {
         Self { rotation: Some((bytes, files)), ..self }
     }
 
-    /// Chooses categories with a list of patterns, such as `"net.*, db, -net.poll"`.
+    /// Chooses the main output's categories with a list of patterns, such as `"net.*, db, -net.poll"`.
     ///
     /// - Commas separate patterns. `*` matches any text and `?` one character, in either case.
     /// - `-` before a pattern excludes. Exclusion wins, but an exact name beats a wildcard.
@@ -118,8 +188,9 @@ impl SessionBuilder {
 
     /// The size of each thread's ring, in bytes: 4 KiB to 1 GiB, rounded up to a power of two.
     /// The default, 4 MiB, holds 131,072 scopes without arguments. A ring takes up memory only
-    /// as far as it has been filled, or is about to be, and one event can take a quarter of it. In a flight
-    /// recorder the default is what fits `max_threads` rings into a quarter of the buffer.
+    /// as far as it has been filled, or is about to be, and one event can take a quarter of it. In a
+    /// flight recorder without other outputs, the default is what fits `max_threads` rings into a
+    /// quarter of the buffer.
     pub fn ring_size(self, bytes: usize) -> Self {
         Self { ring_size: Some(bytes), ..self }
     }

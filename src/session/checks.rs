@@ -1,10 +1,11 @@
 //! Refuses settings that cannot work, before anything is touched.
 
-use super::SessionBuilder;
-use super::builder::Destination;
-use super::drain::MAX_WORKERS;
+use super::Output;
+use super::output::Destination;
+use super::plan::Plan;
 use super::snapshots::Snapshots;
 use crate::Error;
+use crate::drain::{Categories, MAX_WORKERS};
 
 const MIN_RING_BYTES: usize = 4 << 10;
 const MAX_RING_BYTES: usize = 1 << 30;
@@ -19,53 +20,65 @@ pub(super) fn ring_words(bytes: usize) -> Result<usize, Error> {
     }
 }
 
-/// Refuses settings that the destination would ignore.
-pub(super) fn combination(
-    settings: &SessionBuilder,
-    destination: &Destination,
-) -> Result<(), Error> {
-    let is_buffer = matches!(destination, Destination::Buffer(..));
-    let is_file = matches!(destination, Destination::File(_));
-    let is_stream = is_file || matches!(destination, Destination::Writer(_));
-    let (stream, buffer) = ("`.file` or `.writer`", "`.shared_memory` or `.in_memory`");
-    for (name, is_set, suits, needs) in [
-        ("compress", settings.compress, is_stream, stream),
-        ("max_size", settings.max_size.is_some(), is_stream, stream),
-        (
-            "rotate",
-            settings.rotation.is_some(),
-            is_file && settings.max_size.is_none(),
-            "`.file`, and no `max_size`",
-        ),
-        (
-            "drain_threads",
-            settings.drain_threads.is_some_and(|threads| threads > 1),
-            is_stream && settings.max_size.is_none() && settings.rotation.is_none(),
-            "`.file` or `.writer`, and no `max_size` or `rotate`",
-        ),
-        ("max_threads", settings.max_threads.is_some(), is_buffer, buffer),
-        ("triggers", settings.triggers.is_some(), is_buffer, buffer),
-    ] {
-        if is_set && !suits {
-            return Err(Error::setting(format!(
-                "the setting `{name}` needs the destination {needs}"
-            )));
-        }
-    }
-    if let Some(bytes @ ..MIN_FILE_BYTES) =
-        settings.max_size.or(settings.rotation.map(|(bytes, _)| bytes))
-    {
+const STREAM: &str = "`.file` or `.writer`";
+const BUFFER: &str = "`.shared_memory` or `.in_memory`";
+
+/// Refuses a setting that the destination would ignore.
+fn needs(name: &str, is_set: bool, suits: bool, destination: &str) -> Result<(), Error> {
+    let refusal =
+        || Error::setting(format!("the setting `{name}` needs the destination {destination}"));
+    (!is_set || suits).then_some(()).ok_or_else(refusal)
+}
+
+fn is_stream(output: &Output) -> bool {
+    matches!(output.destination, Destination::File(_) | Destination::Writer(_))
+}
+
+/// Also returns its filter.
+pub(super) fn output(output: &Output) -> Result<Categories, Error> {
+    let Output { compress, max_size, rotation, .. } = *output;
+    let is_file = matches!(output.destination, Destination::File(_));
+    needs("compress", compress, is_stream(output), STREAM)?;
+    needs("max_size", max_size.is_some(), is_stream(output), STREAM)?;
+    needs(
+        "rotate",
+        rotation.is_some(),
+        is_file && max_size.is_none(),
+        "`.file`, and no `max_size`",
+    )?;
+    if let Some(bytes @ ..MIN_FILE_BYTES) = max_size.or(rotation.map(|(bytes, _)| bytes)) {
         return Err(Error::setting(format!(
             "a file size of {bytes} bytes is too small: use at least 65536 (64 KiB)"
         )));
     }
+    if matches!(rotation, Some((_, 0))) {
+        return Err(Error::setting("rotation must keep at least one file"));
+    }
+    Categories::parse(output.categories.as_deref().unwrap_or_default())
+}
+
+pub(super) fn plan(plan: &Plan) -> Result<(), Error> {
+    let (all, settings) = (|| plan.main.iter().chain(&plan.others), &plan.settings);
+    all().try_for_each(|it| output(it).map(drop))?;
+    let is_buffer = all().any(|it| matches!(it.destination, Destination::Buffer(..)));
+    needs(
+        "drain_threads",
+        settings.drain_threads.is_some_and(|threads| threads > 1),
+        all().all(|it| is_stream(it) && it.max_size.is_none() && it.rotation.is_none()),
+        "`.file` or `.writer`, and no `max_size` or `rotate`",
+    )?;
+    needs("max_threads", settings.max_threads.is_some(), is_buffer, BUFFER)?;
+    needs("triggers", settings.triggers.is_some(), is_buffer, BUFFER)?;
     if let Some(threads) = settings.drain_threads.filter(|it| !(1..=MAX_WORKERS).contains(it)) {
         return Err(Error::setting(format!(
             "{threads} drain threads are not possible: use 1 to {MAX_WORKERS}"
         )));
     }
-    if matches!(settings.rotation, Some((_, 0))) {
-        return Err(Error::setting("rotation must keep at least one file"));
+    if settings.listen && !cfg!(unix) {
+        return Err(Error::setting(
+            "`listen` and SOLCO_LISTEN need a Unix socket, so they do not work on Windows: use a \
+             flight recorder with `solco snapshot`, or `Handle::add_output`",
+        ));
     }
     settings.triggers.as_ref().map_or(Ok(()), Snapshots::check)
 }

@@ -4,31 +4,48 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::SessionBuilder;
-use super::builder::Destination;
+use super::builder::FromEnvironment;
+use super::output::{Beside, Destination};
+use super::{Output, SessionBuilder};
 use crate::{Error, WhenFull};
 
-/// The session that the environment asks for, if any.
-pub(super) fn builder() -> Result<Option<SessionBuilder>, Error> {
+/// Whether the environment asks for a session at all.
+pub(super) fn asks_for_session() -> Result<bool, Error> {
+    let has_path = ["SOLCO_TRACE", "SOLCO_BUFFER"].iter().any(|name| path(name, 0).is_some());
+    Ok(has_path || switch("SOLCO_SYSTEM")? || switch("SOLCO_LISTEN")?)
+}
+
+pub(super) fn builder() -> Result<SessionBuilder, Error> {
     static SESSIONS: AtomicU32 = AtomicU32::new(1);
     let number = SESSIONS.fetch_add(1, Relaxed);
     let destination = match (path("SOLCO_TRACE", number), path("SOLCO_BUFFER", number)) {
-        (None, None) if switch("SOLCO_SYSTEM")? => system()?,
-        (None, None) => return Ok(None),
+        (None, None) if switch("SOLCO_SYSTEM")? => Some(system()?),
+        (None, None) => None,
         _ if switch("SOLCO_SYSTEM")? => {
             let message = "SOLCO_SYSTEM is set beside SOLCO_TRACE or SOLCO_BUFFER: unset one";
             return Err(Error::setting(message));
         }
-        (Some(path), None) => Destination::File(path),
-        (None, path) => Destination::Buffer(path, size("SOLCO_BUFFER_SIZE")?.unwrap_or(64 << 20)),
+        (Some(path), None) => Some(Destination::File(path)),
+        (None, path) => {
+            Some(Destination::Buffer(path, size("SOLCO_BUFFER_SIZE")?.unwrap_or(64 << 20)))
+        }
         _ => return Err(Error::setting("SOLCO_TRACE and SOLCO_BUFFER are both set: unset one")),
     };
     let (max_size, files) = (size("SOLCO_MAX_SIZE")?, count("SOLCO_ROTATE")?);
     if files.is_some() && max_size.is_none() {
         return Err(Error::setting("SOLCO_ROTATE needs SOLCO_MAX_SIZE, the size of each file"));
     }
-    let builder = SessionBuilder {
-        destination: Some(destination),
+    let mut builder = SessionBuilder {
+        destination,
+        beside: Beside::IfTaken,
+        listen: switch("SOLCO_LISTEN")?,
+        follow_forks: switch("SOLCO_FOLLOW_FORKS")?,
+        environment: FromEnvironment {
+            is_optional: true,
+            trace: None,
+            is_sparse: switch("SOLCO_BUFFER_SPARSE")?,
+            archives: env::var_os("SOLCO_RECORD_ARCHIVES").map(PathBuf::from),
+        },
         max_size: max_size.filter(|_| files.is_none()),
         rotation: max_size.zip(files),
         drain_threads: count("SOLCO_DRAIN_THREADS")?,
@@ -51,7 +68,16 @@ pub(super) fn builder() -> Result<Option<SessionBuilder>, Error> {
              feature: unset it, or turn the feature on",
         ));
     }
-    Ok(Some(builder))
+    let file = builder.destination.take_if(|it| matches!(it, Destination::File(_)));
+    builder.environment.trace = file.map(|destination| Output {
+        destination,
+        categories: Some(builder.categories.clone()),
+        compress: std::mem::take(&mut builder.compress),
+        max_size: builder.max_size.take(),
+        rotation: builder.rotation.take(),
+        beside: Beside::IfTaken,
+    });
+    Ok(builder)
 }
 
 #[cfg(all(feature = "system", unix))]

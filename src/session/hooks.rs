@@ -24,7 +24,7 @@ fn set_current(control: Option<Arc<Control>>) {
     std::mem::forget(before.filter(|before| !before.is_ours()));
 }
 
-fn current() -> Option<Arc<Control>> {
+pub(super) fn current() -> Option<Arc<Control>> {
     with_current(|current| current.clone()).flatten().filter(|control| control.is_ours())
 }
 
@@ -53,7 +53,7 @@ impl Drop for PanicHookGuard {
     }
 }
 
-fn install_panic_hook() {
+pub(super) fn install_panic_hook() {
     // std panics if a thread changes the hook while it is panicking.
     if std::thread::panicking()
         || !current().is_some_and(|control| control.needs_panic_hook())

@@ -1,13 +1,23 @@
 //! Stands in for a running session when the recorder is not compiled in.
 
-use super::Report;
-use crate::Error;
+use std::sync::Arc;
+
+use super::Output;
+use crate::{Error, Report};
 
 /// There is never one.
 pub(super) enum Control {}
 
 impl Control {
-    pub fn is_ours(&self) -> bool {
+    pub fn here(&self) -> Option<Arc<Self>> {
+        match *self {}
+    }
+
+    pub fn started_here(&self) -> Option<Arc<Self>> {
+        match *self {}
+    }
+
+    pub fn add_output(&self, _: Output, _: Owner) -> Result<Attached, Error> {
         match *self {}
     }
 
@@ -40,11 +50,31 @@ impl Control {
     }
 }
 
+pub(super) enum Owner {
+    Program,
+}
+
+pub(super) enum Attached {}
+
+impl Attached {
+    pub fn finish(self) -> Result<Report, Error> {
+        match self {}
+    }
+
+    pub fn finish_aloud(self) {
+        match self {}
+    }
+}
+
 pub(super) mod environment {
     use crate::{Error, SessionBuilder};
 
-    pub fn builder() -> Result<Option<SessionBuilder>, Error> {
-        Ok(None)
+    pub fn asks_for_session() -> Result<bool, Error> {
+        Ok(false)
+    }
+
+    pub fn builder() -> Result<SessionBuilder, Error> {
+        Ok(SessionBuilder::default())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Starting, steering and finishing a recording.
 
 mod builder;
-mod report;
+mod output;
 mod triggers;
 
 #[cfg(feature = "record")]
@@ -9,19 +9,21 @@ mod checks;
 #[cfg(feature = "record")]
 mod control;
 #[cfg(feature = "record")]
-mod drain;
-#[cfg(feature = "record")]
 mod environment;
-#[cfg(feature = "record")]
-mod filter;
 #[cfg(feature = "record")]
 mod hooks;
 #[cfg(feature = "record")]
 mod metadata;
 #[cfg(feature = "record")]
-mod sampler;
+mod open;
+#[cfg(feature = "record")]
+mod plan;
+#[cfg(feature = "record")]
+mod slow;
 #[cfg(feature = "record")]
 mod snapshots;
+#[cfg(all(feature = "record", unix))]
+pub(crate) mod socket;
 #[cfg(feature = "record")]
 mod start;
 #[cfg(all(feature = "system", unix))]
@@ -38,13 +40,13 @@ use std::sync::Arc;
 
 pub use builder::SessionBuilder;
 #[cfg(feature = "record")]
-use control::Control;
+use control::{Attached, Control, Owner};
 #[cfg(not(feature = "record"))]
-use inert::{Control, environment, start};
-pub use report::{MisnestedScope, Report};
+use inert::{Attached, Control, Owner, environment, start};
+pub use output::{Capture, Output};
 pub use triggers::Triggers;
 
-use crate::Error;
+use crate::{Error, Report};
 
 /// How long a request waits on a thread of solco's that makes no progress.
 #[cfg(feature = "record")]
@@ -105,6 +107,9 @@ impl Session {
     /// | `SOLCO_MAX_SIZE`, `SOLCO_ROTATE` | the file's [largest size](SessionBuilder::max_size); if `SOLCO_ROTATE` gives a number of files to keep, the file [rotates](SessionBuilder::rotate) at that size |
     /// | `SOLCO_BUFFER`, `SOLCO_BUFFER_SIZE` | a [flight recorder](SessionBuilder::shared_memory) instead, of 64 MiB by default |
     /// | `SOLCO_MAX_THREADS` | [how many threads](SessionBuilder::max_threads) the flight recorder has room for |
+    /// | `SOLCO_BUFFER_SPARSE` | `1` to give the flight recorder's file its room only as it fills (Linux) |
+    /// | `SOLCO_LISTEN` | `1` to let the `solco` command [attach](SessionBuilder::listen) |
+    /// | `SOLCO_FOLLOW_FORKS` | `1` to trace [forked children](SessionBuilder::follow_forks) too |
     /// | `SOLCO_SYSTEM` | `1` to record for the `traced` daemon instead (feature `system`) |
     /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories) |
     /// | `SOLCO_RING_SIZE` | [each thread's ring](SessionBuilder::ring_size), such as `16M` or `512 KiB` |
@@ -112,12 +117,19 @@ impl Session {
     /// | `SOLCO_WHEN_FULL` | `wait` or `drop` |
     /// | `SOLCO_SOURCE_LOCATIONS`, `SOLCO_COMPRESS`, `SOLCO_PROCESS_COUNTERS` | `1` or `0` |
     ///
+    /// Child processes inherit these. If another process is writing the file or the buffer, this one
+    /// writes beside it, as in `app.pid-1234.perfetto-trace`. To add settings of your own, use
+    /// [`SessionBuilder::from_env`].
+    ///
     /// ```
     /// let _session = solco::Session::from_env()?;
     /// # Ok::<(), solco::Error>(())
     /// ```
     pub fn from_env() -> Result<Self, Error> {
-        environment::builder()?.map_or(Ok(Self::new(None)), SessionBuilder::start)
+        match environment::asks_for_session()? {
+            true => SessionBuilder::from_env()?.start(),
+            false => Ok(Self::new(None)),
+        }
     }
 
     fn new(control: Option<Arc<Control>>) -> Self {
@@ -139,6 +151,11 @@ impl Session {
         self.handle.set_categories(filter)
     }
 
+    /// See [`Handle::add_output`].
+    pub fn add_output(&self, output: Output) -> Result<Capture, Error> {
+        self.handle.add_output(output)
+    }
+
     /// See [`Handle::flush`].
     pub fn flush(&self) -> Result<(), Error> {
         self.handle.flush()
@@ -154,47 +171,58 @@ impl Session {
         self.handle.trigger(reason)
     }
 
-    /// Stops recording, writes what is left and closes the destination. Slices that are still
+    /// Stops recording, writes what is left and closes every output. Slices that are still
     /// open show as unfinished.
     ///
-    /// It fails if the destination has failed, or takes nothing for five seconds. A failure that a
-    /// [rotating](SessionBuilder::rotate) recording got over is in [`Report::problems`] instead.
+    /// It fails if the main output has failed, or takes nothing for five seconds. The error then has
+    /// the [report](Error::report). A failure that a [rotating](SessionBuilder::rotate) recording got
+    /// over is in [`Report::problems`] instead, and another output's is in that output's report.
     pub fn finish(mut self) -> Result<Report, Error> {
-        self.handle.control.take().map_or(Ok(Report::default()), |control| control.finish())
+        let control = self.handle.control.take().and_then(|control| control.here());
+        control.map_or(Ok(Report::default()), |control| control.finish())
     }
 }
 
 impl Drop for Session {
     /// Finishes the session. Errors, losses, problems and misnested scopes go to stderr.
     fn drop(&mut self) {
-        if let Some(control) = self.handle.control.take() {
+        if let Some(control) = self.handle.control.take().and_then(|control| control.here()) {
             control.finish_aloud();
         }
     }
 }
 
 impl Handle {
-    /// The session's controls, unless it is inert, as it is in a forked child.
-    fn control(&self) -> Option<&Control> {
-        self.control.as_deref().filter(|control| control.is_ours())
+    /// The session's controls, unless it is inert, as it is in a forked child that is not followed.
+    fn control(&self) -> Option<Arc<Control>> {
+        self.control.as_ref()?.started_here()
     }
 
-    /// Whether the session is running, which means that it is neither inert nor finished. A system
-    /// session counts only while one of the daemon's consumers is recording it.
+    /// Whether the session is running, and has an output that takes events. The daemon counts only
+    /// while one of its consumers is recording, and the socket only while a client is.
     pub fn is_recording(&self) -> bool {
-        self.control().is_some_and(Control::is_recording)
+        self.control().is_some_and(|control| control.is_recording())
     }
 
-    /// Replaces the [category filter](SessionBuilder::categories). Slices that are open still
+    /// Replaces the main output's [category filter](SessionBuilder::categories). Slices that are open still
     /// get their ends. If the filter is invalid, this fails and the old one stays.
     pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
         self.control().map_or(Ok(()), |control| control.set_categories(filter))
     }
 
-    /// Waits until the destination has every event that any thread recorded before this call.
+    /// Starts another output, which gets every event of its categories from this call's return on.
+    ///
+    /// It begins with the slices that are open, at their true starts and with their arguments, and
+    /// with each counter's last value. Those are known only if some output had their categories on.
+    pub fn add_output(&self, output: Output) -> Result<Capture, Error> {
+        let added = self.control().map(|control| control.add_output(output, Owner::Program));
+        Ok(Capture { output: added.transpose()? })
+    }
+
+    /// Waits until each output has every event that any thread recorded before this call.
     /// It does not wait for the disk. It fails as [`Session::finish`] does.
     pub fn flush(&self) -> Result<(), Error> {
-        self.control().map_or(Ok(()), Control::flush)
+        self.control().map_or(Ok(()), |control| control.flush())
     }
 
     /// Writes a flight recorder's contents to a trace file, with every event that any thread

@@ -8,14 +8,14 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use wildmatch::WildMatch;
 
 use super::{PATIENCE, Triggers};
-use crate::encode::{Ended, Watch};
 use crate::output::file::{anchored, creation_error};
-use crate::output::history::{Buffer, Excerpt};
+use crate::output::history::Buffer;
 use crate::output::problems::Problems;
 use crate::output::series::Series;
+use crate::read::Excerpt;
+use crate::record::recorder::Recorder;
 use crate::record::writer;
 use crate::{Error, ErrorKind, clock, os};
 
@@ -23,7 +23,7 @@ use crate::{Error, ErrorKind, clock, os};
 const BLOCK_NANOS: u64 = 250_000_000;
 const NAP: Duration = Duration::from_millis(50);
 
-fn nanos(duration: Duration) -> u64 {
+pub(super) fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
@@ -49,7 +49,8 @@ struct Outcome {
 
 pub(super) struct Snapshots {
     buffer: Arc<Buffer>,
-    triggers: Triggers,
+    recorder: Arc<Recorder>,
+    pub triggers: Triggers,
     limit: Mutex<Limit>,
     panic_limit: Mutex<Limit>,
     /// `None` asks the thread to hurry and end.
@@ -74,6 +75,7 @@ impl Snapshots {
 
     pub fn start(
         buffer: Arc<Buffer>,
+        recorder: Arc<Recorder>,
         triggers: Triggers,
         problems: &Problems,
     ) -> Result<Arc<Self>, Error> {
@@ -83,6 +85,7 @@ impl Snapshots {
             series: Series::resume(&triggers.path, problems).0.into(),
             problems: problems.clone(),
             buffer,
+            recorder,
             triggers,
             limit,
             panic_limit,
@@ -106,23 +109,6 @@ impl Snapshots {
     /// How old a block of the history may get, if windows depend on it.
     pub fn max_block_nanos(&self) -> Option<u64> {
         self.triggers.before.map(|_| BLOCK_NANOS)
-    }
-
-    /// What the drain needs to report slow slices.
-    pub fn watch(self: &Arc<Self>) -> Option<Watch> {
-        let slow = self.triggers.slow.iter();
-        let rules: Vec<_> =
-            slow.map(|(name, limit)| (WildMatch::new(name.trim()), nanos(*limit))).collect();
-        let (min_nanos, snapshots) =
-            (rules.iter().map(|(_, limit)| *limit).min()?, Arc::clone(self));
-        let notify = move |Ended { name, start, end }: Ended<'_>| {
-            if rules.iter().any(|(pattern, limit)| end - start > *limit && pattern.matches(name)) {
-                snapshots.fire(start, end, || {
-                    format!("{name} took {:?}", Duration::from_nanos(end - start))
-                });
-            }
-        };
-        Some(Watch { min_nanos, notify: Box::new(notify) })
     }
 
     fn admits(&self, limit: &Mutex<Limit>, time: u64) -> bool {
@@ -181,6 +167,9 @@ impl Snapshots {
     }
 
     fn write(&self, cause: &Cause) -> Result<PathBuf, Error> {
+        if self.buffer.has_rings_outside() {
+            self.recorder.let_drain_catch_up();
+        }
         let note = format!("trigger: {}", cause.reason);
         let excerpt = Excerpt {
             since: self.triggers.before.map(|before| cause.start.saturating_sub(nanos(before))),

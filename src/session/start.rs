@@ -1,137 +1,95 @@
 //! Puts a session's parts together.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use super::builder::Destination;
-use super::control::{Claim, Control, Flight};
-use super::drain::Drain;
-use super::snapshots::Snapshots;
-use super::{Session, SessionBuilder, Triggers, checks, environment, filter, metadata};
+use super::control::{Claim, Control, MainOutput};
+use super::open::{self, Surroundings};
+use super::plan::Plan;
+use super::slow::SlowWatcher;
+use super::{Session, SessionBuilder, checks, environment, hooks, metadata};
 use crate::clock::{self, ClockMap};
-use crate::encode::{Catalog, Context, Encoder, Options, Process};
-use crate::output::Sink;
-use crate::output::file::TraceFile;
-use crate::output::history::{Buffer, BufferSink, Sizes};
+use crate::drain::{Drain, Interests, NewOutput, OutputId, Sampler, Sweeper};
+use crate::encode::Process;
 use crate::output::problems::Problems;
-use crate::output::rotating::Rotating;
-use crate::output::stream::{NamedWriter, Stream};
-use crate::record::recorder::{Recorder, Storage};
+use crate::record::recorder::Recorder;
 use crate::record::{ids, registry};
 use crate::{Error, os};
 
-const DEFAULT_RING_BYTES: usize = 4 << 20;
+pub(super) fn start(builder: SessionBuilder) -> Result<Session, Error> {
+    let Some(plan) = Plan::of(builder)? else { return Ok(Session::new(None)) };
+    clock::choose(environment::allows_cycle_counter()?);
+    // A forked child may want a session of its own choosing, as it could if it were not followed.
+    hooks::current().filter(|control| control.is_fork).inspect(|control| control.finish_aloud());
+    run(plan).map(|control| Session::new(Some(control)))
+}
 
-fn this_process(metadata: Vec<(String, String)>) -> Process {
-    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Process {
-        start_nanos: clock::boot_nanos(),
-        start_unix_nanos: since_1970.as_nanos() as u64,
-        pid: std::process::id(),
-        name: os::process_name(),
-        uuid: ids::salt(),
-        metadata: metadata::collect(metadata),
+/// The session lasts until the child exits, or finishes the one that it inherited.
+fn run_in_child(plan: Plan) {
+    if (plan.main.is_some() || plan.settings.listen)
+        && let Err(error) = run(plan)
+    {
+        os::warn(format_args!("cannot trace the forked process {}: {error}", std::process::id()));
     }
 }
 
-/// What a destination consists of.
-struct Parts {
-    storage: Storage,
-    sink: Box<dyn Sink>,
-    flight: Option<Flight>,
-}
-
-fn private_storage(ring_words: Option<usize>) -> Result<Storage, Error> {
-    Storage::private(ring_words.unwrap_or(DEFAULT_RING_BYTES / 8)).map_err(|cause| {
-        Error::io("cannot map memory for the rings (try a smaller ring size)", &cause)
-    })
-}
-
-fn stream(settings: &SessionBuilder, process: Process, output: NamedWriter) -> Stream {
-    let options = Options {
-        first_sequence_id: Some(1),
-        may_lose_packets: false,
-        source_locations: settings.source_locations,
-        continues_format_1: false,
-        filter: None,
-    };
-    let mut stream = Stream::new(Encoder::new(options, process), output, settings.compress);
-    settings.max_size.into_iter().for_each(|bytes| stream.limit(bytes));
-    stream
-}
-
-fn flight_recorder(
-    buffer: Buffer,
-    triggers: Option<Triggers>,
-    clock: &mut ClockMap,
-    problems: &Problems,
-) -> Result<Parts, Error> {
-    let buffer = Arc::new(buffer);
-    let snapshots =
-        triggers.map(|it| Snapshots::start(Arc::clone(&buffer), it, problems)).transpose()?;
-    let watch = snapshots.as_ref().and_then(Snapshots::watch);
-    let max_block_nanos =
-        snapshots.as_ref().and_then(|it| it.max_block_nanos()).unwrap_or(u64::MAX);
-    // A reader needs the clock's rate even if the process dies before the first pass.
-    clock.add(clock::read_both());
-    let context = Context { catalog: &Catalog::default(), clock };
-    let sink = Box::new(BufferSink::new(Arc::clone(&buffer), watch, max_block_nanos, context));
-    Ok(Parts { storage: buffer.storage(), sink, flight: Some(Flight { buffer, snapshots }) })
-}
-
-pub(super) fn start(mut settings: SessionBuilder) -> Result<Session, Error> {
-    let no_destination = "the session has no destination: call `.file(path)` before `.start()`";
-    let destination = settings.destination.take().ok_or_else(|| Error::setting(no_destination))?;
-    checks::combination(&settings, &destination)?;
-    let filter = filter::parse(&settings.categories)?;
-    let ring_words = settings.ring_size.map(checks::ring_words).transpose()?;
-    clock::choose(environment::allows_cycle_counter()?);
+fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     let claim = Claim::take()?;
+    let for_child = plan.settings.follow_forks.then(|| plan.for_child());
+    let Plan { main, others, settings } = plan;
+    let clock = ClockMap::new(clock::read_both());
+    let (pid, name, uuid) = (std::process::id(), os::process_name(), ids::salt());
+    let metadata = metadata::collect(settings.metadata.clone());
+    let process = Process { pid, name, uuid, metadata, ..Process::default() }.starting_now();
 
-    let mut clock = ClockMap::new(clock::read_both());
-    let process = this_process(std::mem::take(&mut settings.metadata));
-    let problems = Problems::default();
-    let Parts { storage, sink, flight } = match destination {
-        Destination::File(path) => {
-            let (storage, stream) =
-                (private_storage(ring_words)?, |output| stream(&settings, process, output));
-            match settings.rotation {
-                Some(limits) => {
-                    let sink = Box::new(Rotating::new(&path, limits, &problems, stream)?);
-                    Parts { storage, sink, flight: None }
-                }
-                None => {
-                    let output = NamedWriter::file(TraceFile::create(&path, &problems)?, &path);
-                    Parts { storage, sink: Box::new(stream(output)), flight: None }
-                }
-            }
-        }
-        Destination::Writer(writer) => {
-            let stream = stream(
-                &settings,
-                process,
-                NamedWriter(writer, "the trace to its writer".to_owned()),
-            );
-            Parts { storage: private_storage(ring_words)?, sink: Box::new(stream), flight: None }
-        }
-        Destination::Buffer(path, bytes) => {
-            let sizes = Sizes::plan(bytes, ring_words, settings.max_threads)?;
-            let buffer = match path {
-                Some(path) => Buffer::create(&path, sizes, process, settings.source_locations),
-                None => Buffer::in_memory(sizes, process, settings.source_locations),
-            };
-            flight_recorder(buffer?, settings.triggers.take(), &mut clock, &problems)?
-        }
-        #[cfg(all(feature = "system", unix))]
-        Destination::System => {
-            let storage = private_storage(ring_words)?;
-            return super::system::start(claim, &settings, storage, clock, process);
-        }
-    };
-
+    let (storage, buffer) = open::storage(main.as_ref(), !others.is_empty(), &settings, &process)?;
     let recorder = Arc::new(Recorder::new(storage, settings.when_full));
-    let drain = Drain::new(Arc::clone(&recorder), sink, clock, &settings);
-    let control = Control::spawn(claim, drain, flight, problems)?;
-    registry::activate(recorder, filter);
-    Ok(Session::new(Some(control)))
+    let interests = Arc::new(Interests::new(recorder.generation));
+    let mut drain = Drain::new(Arc::clone(&recorder), clock, settings.drain_threads);
+    if settings.process_counters {
+        drain.sources.push(Box::new(Sampler::start(&recorder)));
+    }
+    if buffer.is_some() || settings.listen {
+        drain.sources.push(Box::new(Sweeper::default()));
+    }
+
+    let mut parts = MainOutput::new(main.as_ref().map(checks::output).transpose()?, buffer);
+    let around = Surroundings {
+        settings: &settings,
+        process: &process,
+        recorder: &recorder,
+        interests: &interests,
+    };
+    if let Some(main) = main {
+        let sink = open::main_sink(main, &mut parts, &around)?;
+        drain.add(NewOutput { id: OutputId::MAIN, sink, categories: None, owner: None });
+    }
+    if let Some(watcher) = parts.snapshots.as_ref().and_then(SlowWatcher::of) {
+        drain.watch_with(Box::new(watcher));
+    }
+    let filter = parts.filter.get_mut();
+    // Before the drain runs, since a main output that blocks would keep it from hearing of others.
+    if let Some(categories) = filter.categories.clone().filter(|_| !others.is_empty()) {
+        drain.select_for_main(categories)?;
+        filter.has_company = true;
+    } else if settings.listen {
+        drain.keep_main_from_blocking()?;
+    }
+    let (mut others_problems, mut wanted) = (Vec::new(), Vec::new());
+    for (id, output) in (1..).map(OutputId).zip(others) {
+        let (categories, problems) = (checks::output(&output)?, Problems::default());
+        let mut sink = open::stream(output, &process, settings.source_locations, &problems)?;
+        sink.stop_blocking(false)?;
+        drain.add(NewOutput { id, sink, categories: Some(categories.clone()), owner: None });
+        others_problems.push(problems);
+        wanted.push((id, categories));
+    }
+
+    let control = Control::spawn(claim, drain, (parts, others_problems), &around)?;
+    registry::activate(Arc::clone(&recorder));
+    wanted.iter().for_each(|(id, categories)| interests.set_categories(*id, categories));
+    control.begin(settings.listen).inspect_err(|_| drop(control.finish()))?;
+    if let Some(plan) = for_child {
+        registry::follow_forks(Box::new(move || run_in_child(plan)));
+    }
+    Ok(control)
 }

@@ -3,20 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::builder::Destination;
-use super::control::{Claim, Control};
-use super::drain::Drain;
-use super::{Handle, Session, SessionBuilder, filter};
+use super::output::Destination;
+use super::{Handle, Session, SessionBuilder};
 use crate::Error;
-use crate::clock::ClockMap;
-use crate::encode::Process;
-use crate::output::problems::Problems;
-use crate::output::traced::{Status, SystemSink};
-use crate::record::recorder::{Recorder, Storage};
-use crate::record::registry::{self, Filter};
+use crate::drain::Categories;
+use crate::output::traced::Status;
 
 /// How long `start` waits for a daemon that has taken the connection and says nothing.
-const FIRST_ANSWER: Duration = Duration::from_millis(500);
+pub(super) const FIRST_ANSWER: Duration = Duration::from_millis(500);
 
 impl SessionBuilder {
     /// Records for Perfetto's `traced` daemon, whenever a consumer such as the `perfetto` command
@@ -38,7 +32,7 @@ impl SessionBuilder {
     /// # Ok::<(), solco::Error>(())
     /// ```
     pub fn system(self) -> Self {
-        Self { destination: Some(Destination::System), ..self }
+        self.main_output(Destination::System)
     }
 }
 
@@ -55,8 +49,8 @@ impl Session {
 }
 
 impl Handle {
-    fn daemon(&self) -> Option<&Arc<Status>> {
-        self.control().filter(|control| control.is_running())?.daemon.get()
+    fn daemon(&self) -> Option<Arc<Status>> {
+        self.control().filter(|control| control.is_running())?.main.daemon.clone()
     }
 
     /// Whether this is a running [system](SessionBuilder::system) session that the daemon knows
@@ -72,29 +66,9 @@ impl Handle {
 }
 
 /// An empty filter is no limit, so that a consumer can turn `debug.` categories on.
-pub(super) fn limit(categories: &str) -> Result<Option<Filter>, Error> {
-    (!categories.trim().is_empty()).then(|| filter::parse(categories)).transpose()
-}
-
-pub(super) fn start(
-    claim: Claim,
-    settings: &SessionBuilder,
-    storage: Storage,
-    clock: ClockMap,
-    process: Process,
-) -> Result<Session, Error> {
-    let recorder = Arc::new(Recorder::new(storage, settings.when_full));
-    let limit = limit(&settings.categories)?;
-    let sink = SystemSink::new(&recorder, limit, settings.source_locations, process)?;
-    let (status, listener) = (Arc::clone(&sink.status), Arc::clone(&sink.listener));
-    let drain = Drain::new(Arc::clone(&recorder), Box::new(sink), clock, settings);
-    let control = Control::spawn(claim, drain, None, Problems::default())?;
-    control.daemon.get_or_init(|| Arc::clone(&status));
-    let session = Session::new(Some(control));
-    // Before the listener runs, or this could replace the filter of its first consumer.
-    registry::activate(recorder, Arc::new(|_| false));
-    status.await_consumers();
-    listener.spawn()?;
-    status.wait_until_settled(FIRST_ANSWER);
-    Ok(session)
+pub(super) fn limit(categories: Categories) -> Categories {
+    match categories.text.is_empty() {
+        true => Categories { wants: Arc::new(|_| true), ..categories },
+        false => categories,
+    }
 }

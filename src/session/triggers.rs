@@ -4,6 +4,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// What about a slice can take too long.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Slow {
+    Ended,
+    Poll,
+    StillOpen,
+}
+
 /// Says when a flight recorder writes snapshots by itself, and where. Give it to
 /// [`SessionBuilder::triggers`](crate::SessionBuilder::triggers).
 ///
@@ -30,7 +38,7 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 pub struct Triggers {
     pub(super) path: PathBuf,
-    pub(super) slow: Vec<(String, Duration)>,
+    pub(super) slow: Vec<(Slow, String, Duration)>,
     pub(super) on_panic: bool,
     pub(super) before: Option<Duration>,
     pub(super) after: Duration,
@@ -56,7 +64,23 @@ impl Triggers {
     /// Fires when a scope, span, task or frame called `name` ends after lasting longer than
     /// `limit`. In `name`, `*` and `?` are wildcards. Call this again to watch more names.
     pub fn on_slow(mut self, name: impl Into<String>, limit: Duration) -> Self {
-        self.slow.push((name.into(), limit));
+        self.slow.push((Slow::Ended, name.into(), limit));
+        self
+    }
+
+    /// Fires when one poll of a task called `name` takes longer than `limit`, which is how a blocking
+    /// call in async code shows. It does not wait for a poll that never returns.
+    ///
+    /// Each entry of a `tracing` span counts as a poll, whether or not the span is a future's.
+    pub fn on_slow_poll(mut self, name: impl Into<String>, limit: Duration) -> Self {
+        self.slow.push((Slow::Poll, name.into(), limit));
+        self
+    }
+
+    /// Fires when a scope, span, task or frame called `name` has been open for longer than `limit`, so
+    /// it also catches what never ends. It fires once for each slice, up to 250 ms after the limit.
+    pub fn on_still_open(mut self, name: impl Into<String>, limit: Duration) -> Self {
+        self.slow.push((Slow::StillOpen, name.into(), limit));
         self
     }
 

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use super::site::{Cut, LayerCallsite};
 use super::sync::Lock;
 use crate::event::span::track_id;
-use crate::record::field::Fields;
-use crate::record::layout::{Group, Kind, flag};
+use crate::os;
+use crate::record::field::{Fields, number};
+use crate::record::layout::{Group, Tag, flag};
 use crate::record::{RecordPermit, clock, ids, writer};
 
 /// The viewer breaks at 512 levels. A bar that would lie deeper than this starts a new track.
@@ -21,6 +22,7 @@ const MAX_NESTED: usize = 499;
 pub(super) struct Bar {
     track: Arc<BarTrack>,
     id: u64,
+    task: u64,
     pub start: u64,
     /// The `tracing` span in whose bar this one is nested.
     pub nested_in: Option<u64>,
@@ -38,42 +40,62 @@ struct BarTrack {
 struct OpenBars {
     has_outermost: bool,
     /// The others, from the outside in.
-    nested: Vec<(u64, &'static LayerCallsite)>,
+    nested: Vec<NestedBar>,
     /// The time of the last begin or end.
     last_ticks: u64,
 }
 
+#[derive(Clone, Copy)]
+struct NestedBar {
+    id: u64,
+    site: &'static LayerCallsite,
+    permit: RecordPermit,
+}
+
 impl Bar {
     /// Begins a bar at `start`, which may be past. It goes into the bar of the span `parent` if
-    /// that has been free since then, and otherwise on the track of `group`.
+    /// that has been free since then, and otherwise on the track of `group`. `task` is the id of the
+    /// traced task that it was first entered in, or 0.
     pub fn begin(
         (site, permit, group): (&'static LayerCallsite, RecordPermit, Group),
-        parent: Option<(u64, Self)>,
+        (parent, task): (Option<(u64, Self)>, u64),
         start: u64,
         fields: impl Fields,
     ) -> Option<Self> {
         let id = ids::next();
-        let write = |track_id| {
-            writer::event(permit, Kind::SpanBegin, flag::LOCATED, || start, (track_id, fields))
+        // A task that began inside the parent is nearer than the parent.
+        let around = parent.as_ref().filter(|(_, bar)| task == 0 || bar.task == task);
+        let owner = around.map(|(_, bar)| bar.id).or((task != 0).then_some(task));
+        let write = |track_id, own_id: Option<u64>| {
+            let ids =
+                (own_id.map(|id| number(Tag::SliceId, id)), owner.map(|id| number(Tag::Owner, id)));
+            writer::begin_span_at(permit, flag::LOCATED, start, ((track_id, ids), fields))
         };
-        if let Some((span, parent)) = parent {
-            let mut open = parent.track.open.lock();
-            if parent.track.permit.generation() == permit.generation()
-                && parent.depth(&open) == Some(open.nested.len())
-                && open.nested.len() < MAX_NESTED
-                && start >= open.last_ticks + clock::TICKS_APART
-            {
-                open.last_ticks = write(track_id(parent.track.id, parent.track.group))?;
-                open.nested.push((id, site));
-                drop(open);
-                return Some(Self { track: parent.track, id, start, nested_in: Some(span) });
-            }
+        // The holder of the lock may be waiting for the drain.
+        if let Some((span, parent)) = parent
+            && let Some(mut open) = parent.track.open.lock_unless(os::is_own_thread())
+            && parent.track.permit.generation() == permit.generation()
+            && parent.depth(&open) == Some(open.nested.len())
+            && open.nested.len() < MAX_NESTED
+            && start >= open.last_ticks + clock::TICKS_APART
+        {
+            open.last_ticks = write(track_id(parent.track.id, parent.track.group), Some(id))?;
+            open.nested.push(NestedBar { id, site, permit });
+            drop(open);
+            return Some(Self {
+                track: Arc::clone(&parent.track),
+                id,
+                task,
+                start,
+                nested_in: Some(span),
+            });
         }
-        let last_ticks = write(track_id(id, group))?;
+        let last_ticks = write(track_id(id, group), None)?;
         let open = Lock::new(OpenBars { has_outermost: true, nested: Vec::new(), last_ticks });
         Some(Self {
             track: Arc::new(BarTrack { permit, id, group, open }),
             id,
+            task,
             start,
             nested_in: None,
         })
@@ -83,7 +105,7 @@ impl Bar {
     fn depth(&self, open: &OpenBars) -> Option<usize> {
         match self.nested_in {
             None => open.has_outermost.then_some(0),
-            Some(_) => Some(open.nested.iter().rposition(|(id, _)| *id == self.id)? + 1),
+            Some(_) => Some(open.nested.iter().rposition(|bar| bar.id == self.id)? + 1),
         }
     }
 
@@ -97,18 +119,28 @@ impl Bar {
         let mut open = self.track.open.lock();
         let Some(depth) = self.depth(&open) else { return };
         while open.nested.len() > depth
-            && let Some((_, site)) = open.nested.pop()
+            && let Some(inner) = open.nested.pop()
         {
-            self.track.write_end(&mut open, ticks, site.note(Cut::LeftParent));
+            self.track.write_end(&mut open, Some(inner), ticks, inner.site.note(Cut::LeftParent));
         }
-        open.has_outermost = open.nested.pop().is_some();
-        self.track.write_end(&mut open, ticks, fields);
+        let nested = open.nested.pop();
+        open.has_outermost = nested.is_some();
+        self.track.write_end(&mut open, nested, ticks, fields);
     }
 }
 
 impl BarTrack {
-    fn write_end(&self, open: &mut OpenBars, ticks: u64, fields: impl Fields + Copy) {
+    /// Ends `nested`, or else the outermost bar.
+    fn write_end(
+        &self,
+        open: &mut OpenBars,
+        nested: Option<NestedBar>,
+        ticks: u64,
+        fields: impl Fields + Copy,
+    ) {
         open.last_ticks = ticks.max(open.last_ticks + clock::TICKS_APART);
-        writer::end_span(self.permit, 0, open.last_ticks, (track_id(self.id, self.group), fields));
+        let ids = (track_id(self.id, self.group), nested.map(|bar| number(Tag::SliceId, bar.id)));
+        let permit = nested.map_or(self.permit, |bar| bar.permit);
+        writer::end_span(permit, 0, open.last_ticks, (ids, fields));
     }
 }

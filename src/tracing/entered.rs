@@ -140,6 +140,12 @@ impl Stack {
         Some(self.entries.remove(index).slice)
     }
 
+    /// The id of the span that was entered last, or 0.
+    #[inline(always)]
+    pub fn innermost(&self) -> u64 {
+        self.entries.last().map_or(0, |entry| entry.key.span)
+    }
+
     pub fn find(&self, key: SpanKey) -> Option<Slice> {
         self.entries.iter().rfind(|entry| entry.is_open(key)).map(|entry| entry.slice)
     }

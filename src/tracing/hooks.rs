@@ -188,7 +188,7 @@ impl Layer {
                             || self.bars != Bars::OnlyIfNeeded
                                 && state.site.may_be_future
                                 && state.was_entered_without_bar());
-                    slice = state.enter();
+                    slice = state.enter(stack.innermost());
                 },
             );
         }
@@ -233,7 +233,7 @@ impl Layer {
     #[inline(never)]
     fn close(&self, state: &mut SpanState) {
         // No exit tells when such a span is done with, as a future's last one does.
-        if self.bars == Bars::All && !state.is_reentered() {
+        if state.lasts_until_closed(self.bars == Bars::All) {
             let is_entered =
                 |parent| entered::with_stack(|stack| stack.find(self.spans.key(parent)));
             if state.leave_parent(|parent| is_entered(parent).flatten().is_some()) {

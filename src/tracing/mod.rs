@@ -43,6 +43,7 @@ mod title;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A layer with the default settings.
 ///
@@ -88,6 +89,7 @@ impl Layer {
     /// let layer = layer().bars(Bars::OnlyIfNeeded);
     /// ```
     pub fn bars(self, bars: Bars) -> Self {
+        self.spans.shows_futures.store(bars != Bars::OnlyIfNeeded, Relaxed);
         Self { bars, ..self }
     }
 }
@@ -117,6 +119,11 @@ pub enum Bars {
     /// Spans that are entered more than once, as every instrumented future's is: for each poll,
     /// and to be dropped. The bar starts at the first entry, and is written at the second.
     /// bevy_ecs's spans are left out, since it enters the same ones in every frame.
+    ///
+    /// A future that hangs after its first poll has no second entry. So in a session with a flight
+    /// recorder or [a socket](crate::SessionBuilder::listen), a span that has been entered and left
+    /// also gets its bar once it has been open for about 0.3 seconds. If it is never entered again,
+    /// that bar lasts until the span closes.
     #[default]
     Reentered,
     /// Every span, from its creation. This also shows spans that are never entered, and futures

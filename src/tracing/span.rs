@@ -9,9 +9,11 @@ use super::entered::Slice;
 use super::fields::{Initial, Late, Update};
 use super::site::{Cut, LayerCallsite};
 use crate::event::span::ticks_after;
+use crate::event::task;
 use crate::record::field::{Fields, Number, number};
 use crate::record::layout::{Group, Kind, OpenScope, Tag, flag};
 use crate::record::scratch::StoredFields;
+use crate::record::sweep::Sweep;
 use crate::record::{RecordPermit, clock, ids, writer};
 
 pub(super) struct SpanState {
@@ -23,6 +25,9 @@ pub(super) struct SpanState {
     /// The session that `first_entry`, `has_begun_bar` and the bar are about.
     generation: u32,
     first_entry: Option<NonZeroU64>,
+    /// The `tracing` span and the traced task that it was last entered in, or 0.
+    pub entered_in: u64,
+    task: u64,
     is_reentered: bool,
     /// Set even if the begin is lost, so that the loss counts once.
     has_begun_bar: bool,
@@ -46,6 +51,8 @@ struct Extras {
     cut_bar_start: Option<u64>,
     /// Where the bar ends. The close comes too late: it waits for the span's children to close.
     last_use: u64,
+    /// Whether the drain began the bar.
+    was_overdue: bool,
 }
 
 impl SpanState {
@@ -58,6 +65,8 @@ impl SpanState {
             has_title,
             generation: 0,
             first_entry: None,
+            entered_in: 0,
+            task: 0,
             is_reentered: false,
             has_begun_bar: false,
             extras: None,
@@ -82,6 +91,7 @@ impl SpanState {
                 bar_tails: StoredFields::new(),
                 cut_bar_start: None,
                 last_use: 0,
+                was_overdue: false,
             })
         })
     }
@@ -128,8 +138,22 @@ impl SpanState {
         self.extras.is_none()
     }
 
-    pub fn is_reentered(&self) -> bool {
-        self.is_reentered
+    /// Whether its bar lasts until it closes, because no second entry has shown it to be a future.
+    pub fn lasts_until_closed(&self, has_all_bars: bool) -> bool {
+        let is_overdue = self.extras.as_ref().is_some_and(|extras| extras.was_overdue);
+        !self.is_reentered && (has_all_bars || is_overdue)
+    }
+
+    /// The ticks of its only entry, if that was long ago and no slice shows that it is still open.
+    pub fn overdue_since(&mut self, sweep: &Sweep<'_>) -> Option<u64> {
+        let start = self.first_entry?.get();
+        let is_hidden = self.site.may_be_future && !sweep.on_threads.contains(&self.id);
+        (start < sweep.before && is_hidden && self.was_entered_without_bar()).then_some(start)
+    }
+
+    pub fn begin_overdue_bar(&mut self, parent: Option<(u64, Bar)>) {
+        self.begin_bar(parent, None);
+        self.extras().was_overdue = true;
     }
 
     #[inline]
@@ -139,8 +163,9 @@ impl SpanState {
 
     /// Begins a slice on this thread.
     #[inline(always)]
-    pub fn enter(&mut self) -> Slice {
+    pub fn enter(&mut self, entered_in: u64) -> Slice {
         let site = Some(self.site);
+        (self.entered_in, self.task) = (entered_in, task::current_id());
         let Some(permit) = self.permit() else { return Slice { site, ..Slice::NONE } };
         let (scope, start) = match self.extras.as_deref() {
             Some(extras) if extras.add_to_slices() => self.begin_with_extras(permit),
@@ -193,7 +218,9 @@ impl SpanState {
             let origin = (self.site, permit, Group::new(named.callsite(), Group::SHARED_LANE));
             let start = self.extras().cut_bar_start.or(self.first_entry.map(NonZeroU64::get));
             let start = start.unwrap_or_else(clock::ticks);
-            self.extras().bar = Bar::begin(origin, parent, start, (self.all_fields(), tail));
+            let task = if self.first_entry.is_some() { self.task } else { task::current_id() };
+            self.extras().bar =
+                Bar::begin(origin, (parent, task), start, (self.all_fields(), tail));
         }
     }
 
@@ -320,6 +347,6 @@ impl Extras {
     #[cold]
     fn forget_session(&mut self) {
         (self.bar, self.cut_bar_start, self.bar_tails) = (None, None, StoredFields::new());
-        (self.heads, self.tails) = Default::default();
+        (self.heads, self.tails, self.was_overdue) = Default::default();
     }
 }

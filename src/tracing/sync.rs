@@ -54,6 +54,15 @@ impl<T: Default> Lock<T> {
         Guard { lock: self, _value: PhantomData }
     }
 
+    /// Gives up if the lock is held and the caller `must_not_wait`.
+    pub fn lock_unless(&self, must_not_wait: bool) -> Option<Guard<'_, T>> {
+        if !must_not_wait {
+            return Some(self.lock());
+        }
+        self.holder.compare_exchange(FREE, PROCESS.load(Relaxed), Acquire, Relaxed).ok()?;
+        Some(Guard { lock: self, _value: PhantomData })
+    }
+
     /// Polls, so that unlocking has nobody to wake and is a plain store.
     #[cold]
     #[inline(never)]

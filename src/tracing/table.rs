@@ -5,13 +5,14 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use super::entered::{self, SpanKey};
 use super::span::SpanState;
 use super::sync::{self, Guard, Lock};
 use crate::record::ids;
+use crate::record::sweep::{self, HoldsBackBegins, Sweep};
 
 const SHARD_BITS: u32 = 9;
 /// The registry counts the reuses of a slot in an id's top bits. Without them, a thread's spans
@@ -30,6 +31,8 @@ pub(super) struct SpanTable {
     shards: Box<[Aligned]>,
     /// Stands in for a shard that is out of range, which none is.
     spare: Aligned,
+    /// Whether spans that may be futures get bars.
+    pub shows_futures: AtomicBool,
 }
 
 #[derive(Default)]
@@ -48,7 +51,9 @@ impl SpanTable {
     pub fn new() -> Arc<Self> {
         sync::watch_for_forks();
         let shards = std::iter::repeat_with(Aligned::default).take(1 << SHARD_BITS).collect();
-        let table = Arc::new(Self { layer: ids::next().into(), shards, spare: Aligned::default() });
+        let (spare, shows_futures) = (Aligned::default(), true.into());
+        let table = Arc::new(Self { layer: ids::next().into(), shards, spare, shows_futures });
+        sweep::enlist(&(Arc::downgrade(&table) as Weak<dyn HoldsBackBegins>));
         let _ = SUCCESSOR.try_with(|successor| successor.set(Arc::downgrade(&table)));
         table
     }
@@ -76,9 +81,49 @@ impl SpanTable {
     /// The part of the table with `id` in it. Hold one at a time, and run no user's code meanwhile.
     #[inline(always)]
     pub fn lock(&self, id: u64) -> Guard<'_, Shard> {
+        self.shard(id).lock()
+    }
+
+    #[inline(always)]
+    fn shard(&self, id: u64) -> &Lock<Shard> {
         let slot = id & (u64::MAX >> REUSE_BITS);
         let index = slot.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SHARD_BITS);
-        self.shards.get(index as usize).unwrap_or(&self.spare).0.lock()
+        &self.shards.get(index as usize).unwrap_or(&self.spare).0
+    }
+
+    /// A span in a shard that is busy waits for the next sweep, and so do its children.
+    fn begin_overdue_bar(&self, id: u64, parent: u64, sweep: &Sweep<'_>) -> Option<()> {
+        let mut around = self.shard(parent).lock_unless(true)?;
+        let is_overdue = |state: &mut SpanState| state.overdue_since(sweep).is_some();
+        if around.get(parent).is_some_and(is_overdue) {
+            return None;
+        }
+        let bar = around.get(parent).and_then(|state| state.bar().cloned());
+        drop(around);
+        let mut shard = self.shard(id).lock_unless(true)?;
+        let state = shard.get(id)?;
+        is_overdue(state).then(|| state.begin_overdue_bar(bar.map(|bar| (parent, bar))))
+    }
+}
+
+impl HoldsBackBegins for SpanTable {
+    fn write_overdue_begins(&self, sweep: &Sweep<'_>) {
+        if !self.shows_futures.load(Relaxed) {
+            return;
+        }
+        let mut overdue = Vec::new();
+        for mut shard in self.shards.iter().filter_map(|shard| shard.0.lock_unless(true)) {
+            let Shard { first, first_id, others } = &mut *shard;
+            let all = first.iter_mut().map(|first| (&*first_id, first)).chain(others);
+            overdue.extend(
+                all.filter_map(|(id, it)| Some((it.overdue_since(sweep)?, *id, it.entered_in))),
+            );
+        }
+        // Parents first.
+        overdue.sort_unstable();
+        for (_, id, parent) in overdue.into_iter().take_while(|_| (sweep.has_room)()) {
+            self.begin_overdue_bar(id, parent, sweep);
+        }
     }
 }
 

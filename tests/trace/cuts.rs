@@ -19,8 +19,8 @@ async fn pause() {
 }
 
 /// Takes four polls. The nested task begins in the second, and ends in the third.
-fn request(id: usize) -> Request {
-    Box::pin(trace_task!("t", "request", id; polls = false).wrap(async move {
+fn request(id: usize, text: &str) -> Request {
+    Box::pin(trace_task!("t", "request", id, text; polls = false).wrap(async move {
         pause().await;
         trace_task!("t", "query", id; polls = false).wrap(pause()).await;
         pause().await;
@@ -33,7 +33,7 @@ fn poll(request: &mut Request) -> Window {
 
 /// Runs `count` requests, `at_once` at a time, with each second poll on another thread, whose ring
 /// is drained later. Returns the windows of each one's polls.
-fn serve(count: usize, at_once: usize) -> Vec<[Window; 4]> {
+fn serve(count: usize, at_once: usize, text: &str) -> Vec<[Window; 4]> {
     let ((to_other, inbox), (to_this, replies)) = (channel::<Vec<Request>>(), channel());
     let other = std::thread::spawn(move || {
         for mut requests in inbox {
@@ -43,7 +43,7 @@ fn serve(count: usize, at_once: usize) -> Vec<[Window; 4]> {
     });
     let mut all = Vec::new();
     for first in (0..count).step_by(at_once) {
-        let mut requests: Vec<_> = (first..first + at_once).map(request).collect();
+        let mut requests: Vec<_> = (first..first + at_once).map(|id| request(id, text)).collect();
         let mut polls = VecDeque::<Vec<_>>::from([requests.iter_mut().map(poll).collect()]);
         to_other.send(requests).unwrap();
         let (mut requests, windows) = replies.recv().unwrap();
@@ -76,7 +76,7 @@ fn at_a_size_limit() {
     let session = Session::builder().writer(gate.writer(&turn)).max_size(64 << 10).start().unwrap();
     // So that one pass finds all of it.
     gate.shut();
-    let polls = serve(1000, 50);
+    let polls = serve(1000, 50, "");
     gate.open();
     assert!(session.finish().unwrap().events_lost > 0);
     assert!(assert_exact_or_unfinished(&Decoded::load_lossy(turn.path("trace")), &polls) >= 100);
@@ -85,13 +85,15 @@ fn at_a_size_limit() {
 #[test]
 fn in_rotated_files() {
     // The second has more open at once than there is room to remember.
-    for (count, at_once, file_bytes) in [(3000, 50, 64 << 10), (100_000, 100_000, 12 << 20)] {
+    for (count, at_once, text_bytes, file_bytes) in
+        [(3000, 50, 0, 64 << 10), (10_000, 10_000, 4000, 13 << 20)]
+    {
         let turn = Turn::take();
         let builder = Session::builder().file(turn.path("trace")).rotate(file_bytes, 1000);
         // Rings that hold it all, so that a slow drain loses nothing.
         let builder = builder.ring_size(64 << 20);
         let session = builder.start().unwrap();
-        let polls = serve(count, at_once);
+        let polls = serve(count, at_once, &"x".repeat(text_bytes));
         let report = session.finish().unwrap();
         assert_eq!((report.events_lost, report.starts_not_kept != 0), (0, at_once > 50));
 

@@ -111,6 +111,7 @@ impl FastPath<'_> {
                 let busy = self.clock.duration(word(words)?);
                 out.own_argument(keys, OwnKey::BusyNanos, annotation::UINT, busy);
             }
+            Tag::SliceId | Tag::Owner | Tag::Activity => _ = body(label, words)?,
             Tag::Key => {
                 out.open(event::ANNOTATION);
                 out.text(annotation::NAME, label, body(label, words)?)?;

@@ -25,6 +25,7 @@ use super::wire::field::{self, descriptor, event, packet};
 use super::wire::{Piece, short_varint};
 use crate::clock::{ClockMap, ClockPiece};
 use crate::record::layout::{BARE_WORDS, Header, Kind, Label, Tag, Word, flag};
+use crate::record::reader::Record;
 
 /// No word of a field becomes more than 16 bytes, so every length fits into two.
 const MAX_FIELD_WORDS: usize = 960;
@@ -170,6 +171,11 @@ struct Next<'w> {
 }
 
 impl<'w> Next<'w> {
+    /// The length of the first record, if all of it is there.
+    fn length(words: &[Word]) -> Option<usize> {
+        Record::first(words).map(|record| record.header.words())
+    }
+
     #[inline(always)]
     fn of(words: &'w [Word]) -> Option<Self> {
         let (start, words) = words.split_first_chunk::<BARE_WORDS>()?;
@@ -214,6 +220,7 @@ impl<'a> FastPath<'a> {
                     Some(Kind::SpanEnd) => self.span_end(room, filled, rest),
                     Some(Kind::Frame) => self.frame(room, filled, rest),
                     Some(Kind::ScopeArgs) => self.late_argument(rest).map(|()| filled),
+                    Some(Kind::Skipped) => Next::length(rest).map(|_| filled),
                     _ => None,
                 };
                 end.map(|end| (header.words(), end))

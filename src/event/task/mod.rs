@@ -1,6 +1,7 @@
 //! Traced futures.
 
 mod future;
+mod lanes;
 mod state;
 mod waker;
 
@@ -8,6 +9,8 @@ use std::fmt;
 
 pub use future::Traced;
 use state::State;
+#[cfg(feature = "tracing")]
+pub(crate) use state::current_id;
 pub(super) use state::{is_inside_one, with_current};
 
 use super::Track;

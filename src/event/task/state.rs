@@ -9,6 +9,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::task::{Context, Waker};
 
+use super::lanes;
 use super::waker::Wakers;
 use crate::event::builder::form;
 use crate::event::span::{later_than, ticks_after, track_id};
@@ -47,6 +48,16 @@ pub(in crate::event) fn with_current<R>(
     let result = work(task.as_ref().map(|task| &***task).filter(|task| task.is_drawn_in(permit)));
     CURRENT.set(task);
     result
+}
+
+/// The id of the traced task that this thread is polling, or 0.
+#[cfg(feature = "tracing")]
+#[inline(always)]
+pub(crate) fn current_id() -> u64 {
+    let task = CURRENT.take();
+    let id = task.as_ref().map_or(0, |task| task.id);
+    CURRENT.set(task);
+    id
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -149,7 +160,7 @@ impl State {
         if let Some(parent) = &parent {
             (self.group, self.track) = (parent.group, parent.track.clone());
         } else {
-            self.lane = self.track.is_none().then(|| self.callsite.take_lane());
+            self.lane = self.track.is_none().then(|| lanes::take(self.callsite));
             self.group = Group::new(permit.callsite(), self.lane.unwrap_or(Group::SHARED_LANE));
         }
         let owner = parent.as_ref().map(|parent| number(Tag::Parent, parent.id));
@@ -180,7 +191,8 @@ impl State {
     fn write_begin(&self, permit: RecordPermit, fields: impl Fields) -> Option<u64> {
         let fields = (track_id(self.track_id, self.group), (fields, &self.arguments));
         let time = || ticks_after(self.last_ticks);
-        writer::event(permit, Kind::SpanBegin, flag::TASK_BAR, time, fields)
+        let wakes = if self.options.wakes && self.options.polls { flag::SHOWS_WAKES } else { 0 };
+        writer::event(permit, Kind::SpanBegin, flag::TASK_BAR | wakes, time, fields)
     }
 
     /// `poll_end` is the ticks at which its last poll has just ended, unless it is being dropped.
@@ -209,7 +221,7 @@ impl State {
             }
         }
         if let Some(lane) = self.lane.take() {
-            self.callsite.free_lane(lane);
+            lanes::free(self.callsite, lane);
         }
     }
 

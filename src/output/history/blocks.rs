@@ -27,7 +27,7 @@ fn head_checksum(position: u64, head: &[u64]) -> u64 {
     head.iter().copied().fold(position, checksum)
 }
 
-pub(super) struct Segment<'a> {
+pub(crate) struct Segment<'a> {
     pub starts_block: bool,
     pub block: u64,
     /// Boot time when it was written.
@@ -50,6 +50,13 @@ pub(super) struct HistoryWriter {
 }
 
 impl HistoryWriter {
+    /// Whether `segment` can be appended. The file system may have no room for it.
+    pub fn has_room_for(&self, buffer: &Buffer, segment: &Segment<'_>) -> bool {
+        let length = buffer.history.len();
+        let fresh = (length as u64).saturating_sub(self.head).min(segment.words() as u64);
+        segment.words() <= length / 2 && buffer.history.secure(self.head as usize, fresh as usize)
+    }
+
     /// Appends a segment that, with the rest of its block, is shorter than the history.
     pub fn append(&mut self, buffer: &Buffer, segment: &Segment<'_>) {
         self.blocks.extend(segment.starts_block.then_some(self.head));
@@ -98,7 +105,7 @@ impl HistoryWriter {
 }
 
 /// A private copy of the history.
-pub(super) struct History {
+pub(crate) struct History {
     words: Vec<Word>,
     /// The position of `words[0]`, and the index of the first word that is sure to be whole.
     start: u64,
@@ -123,7 +130,7 @@ impl Buffer {
     }
 
     /// Copies the history before `head`, oldest first, which keeps ahead of the writer.
-    pub(super) fn copy_history(&self, head: u64) -> std::io::Result<History> {
+    pub(crate) fn copy_history(&self, head: u64) -> std::io::Result<History> {
         const STEP: u64 = 8192;
         let tail = || acquire(&self.header[HISTORY_TAIL]).min(head);
         let start = tail().max(head.saturating_sub(self.history.len() as u64));

@@ -3,21 +3,20 @@
 //! There are two slots, used in turn, so a crash in mid-write leaves the other. A slot holds its
 //! length, a checksum, the numbers below, each ring's position, and the open slices.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::fence;
 
-use super::layout::CHECKPOINT_NUMBER;
+use super::layout::{CHECKPOINT_NUMBER, MAX_RINGS};
 use super::{Buffer, acquire, checksum_of, load, store};
 use crate::clock::Reading;
-use crate::encode::OpenRecord;
+use crate::drain::live::OpenRecord;
 use crate::record::layout::{Kind, Tag, Word};
 
 const NUMBERS: usize = 9;
 
 #[derive(Default)]
-pub(super) struct Checkpoint {
+pub(crate) struct Checkpoint {
     /// The end of the history, and the number of its last block.
     pub head: u64,
     pub block: u64,
@@ -31,6 +30,11 @@ pub(super) struct Checkpoint {
     pub positions: Vec<u64>,
 }
 
+/// How much of a slot of `slot_words` is always safe to write, in a buffer with so many rings.
+pub(super) fn least_checkpoint_words(rings: usize, slot_words: usize) -> usize {
+    (512 + rings).min(slot_words)
+}
+
 /// Stores as many of `open` as fit into `room` words, and returns how many did not.
 ///
 /// Nested tasks share a track, where an end closes whichever slice is on top. A track that lacked
@@ -42,11 +46,17 @@ fn store_some<'a>(
 ) -> u64 {
     let mut not_kept = 0;
     let mut store = |together: &[&OpenRecord]| {
-        let short = || together.iter().map(|opening| OpenRecord::without_arguments(opening));
-        if words.len() + short().map(|it| it.stored_words()).sum::<usize>() <= room {
-            short().for_each(|opening: Cow<'_, OpenRecord>| opening.store(words));
-        } else {
-            not_kept += together.len() as u64;
+        let before = words.len();
+        for record in together {
+            match record.is(Kind::ScopeBegin) {
+                true => record.with_only(|_| false).store(words),
+                false => record.store(words),
+            }
+        }
+        if words.len() > room {
+            words.truncate(before);
+            let is_slice = |it: &&&OpenRecord| !it.is(Kind::ScopeArgs) && !it.is(Kind::Counter);
+            not_kept += together.iter().filter(is_slice).count() as u64;
         }
     };
     let mut tracks = BTreeMap::<u64, Vec<&OpenRecord>>::new();
@@ -65,7 +75,7 @@ fn store_some<'a>(
 
 impl Buffer {
     /// Publishes a checkpoint with as many of `open` as fit. `words` is scratch space.
-    pub(super) fn publish<'a>(
+    pub(crate) fn publish<'a>(
         &self,
         state: &Checkpoint,
         open: impl Iterator<Item = &'a OpenRecord> + Clone,
@@ -77,10 +87,16 @@ impl Buffer {
         words.resize(NUMBERS, [0; 8]);
         words.extend(state.positions.iter().map(|position| position.to_ne_bytes()));
         let mut not_kept = state.not_kept;
-        let room = slot.len() - 2;
-        if words.len() + open.clone().map(OpenRecord::stored_words).sum::<usize>() <= room {
-            open.for_each(|opening| opening.store(words));
-        } else {
+        let (fixed, room) = (words.len(), slot.len() - 2);
+        open.clone().for_each(|record| record.store(words));
+        let has_memory = slot.secure(0, 2 + words.len().min(room));
+        if words.len() > room || !has_memory {
+            words.truncate(fixed);
+            let room = if has_memory {
+                room
+            } else {
+                least_checkpoint_words(self.rings.len(), slot.len()) - 2
+            };
             not_kept += store_some(open, room, words);
         }
         let Checkpoint { head, block, reading, rate, lost, .. } = *state;
@@ -104,18 +120,18 @@ impl Buffer {
         self.header[CHECKPOINT_NUMBER].store(number, Release);
     }
 
-    pub(super) fn checkpoint_number(&self) -> u64 {
+    pub(crate) fn checkpoint_number(&self) -> u64 {
         acquire(&self.header[CHECKPOINT_NUMBER])
     }
 
     /// About how long a checkpoint is at present.
-    pub(super) fn checkpoint_words(&self) -> usize {
+    pub(crate) fn checkpoint_words(&self) -> usize {
         let length = |slot: &crate::os::Region| (slot[0].load(Relaxed) as usize).min(slot.len());
         self.checkpoints.iter().map(length).max().unwrap_or(0)
     }
 
     /// The latest checkpoint and its open slices, unless it is damaged.
-    pub(super) fn latest_checkpoint(&self) -> Option<(Checkpoint, Vec<OpenRecord>)> {
+    pub(crate) fn latest_checkpoint(&self) -> Option<(Checkpoint, Vec<OpenRecord>)> {
         // A try fails only if the drain published twice during one copy.
         for _ in 0..10_000 {
             let number = self.checkpoint_number();
@@ -151,7 +167,7 @@ impl Buffer {
             not_kept,
             positions,
         };
-        Some((state, OpenRecord::load_all(open, self.rings.len()).collect()))
+        Some((state, OpenRecord::load_all(open, MAX_RINGS).collect()))
     }
 }
 

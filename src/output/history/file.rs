@@ -1,6 +1,6 @@
 //! Creates and opens buffers. A mapped file that shrinks, or whose disk fills up, kills the
-//! process with SIGBUS. So a buffer is allocated in full under another name and then renamed,
-//! and no existing file is ever truncated.
+//! process with SIGBUS. So a buffer is made under another name and then renamed, no existing file
+//! is ever truncated, and no word is written before it has its room.
 
 use std::fs;
 use std::io;
@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Release;
 use std::time::Duration;
 
 use super::layout::{FINISHED, MAGIC};
-use super::{Buffer, Sizes, acquire};
+use super::{Allocation, Buffer, Sizes, acquire};
 use crate::encode::Process;
 use crate::os::{self, Descriptor, FileId, Region};
 use crate::output::file::creation_error;
@@ -75,13 +75,32 @@ fn holds_a_crash(path: &Path) -> Result<bool, Error> {
     };
     // A finished buffer stays locked if its program had closed solco's descriptor.
     if is_finished != Some(true) && is_locked.map_err(failed)? {
-        return refuse(
-            "another process is recording into it: choose another name, or put `%p` into SOLCO_BUFFER",
-        );
+        return Err(Error::path_taken(format!(
+            "cannot create buffer {path:?}: another process is recording into it: choose another name"
+        )));
     }
     start.map_err(failed)?;
     let foreign = "a file that is not a solco buffer has that name: remove it or choose another";
     is_finished.map_or_else(|| refuse(foreign), |is_finished| Ok(!is_finished))
+}
+
+/// Gives the empty `file` its size, and returns the sizes that it has room for.
+fn map(file: &Descriptor, sizes: Sizes, allocation: Allocation) -> io::Result<(Region, Sizes)> {
+    let sparse = |sizes: Sizes| {
+        os::lengthen(file, 8 * sizes.total as u64).ok()?;
+        let memory = Region::of_file(file, true).ok()?.into_sparse()?;
+        sizes.secure(&memory, allocation).map(|()| (memory, sizes))
+    };
+    let found = match allocation {
+        Allocation::AtStart => None,
+        Allocation::LargeRings(words) => sparse(sizes.with_larger_rings(words)),
+        Allocation::AsWritten => sparse(sizes),
+    };
+    found.map(Ok).unwrap_or_else(|| {
+        file.resume_at(0)?;
+        os::allocate(file, 8 * sizes.total as u64)?;
+        Ok((Region::of_file(file, true)?, sizes))
+    })
 }
 
 impl Buffer {
@@ -99,7 +118,7 @@ impl Buffer {
     /// A buffer at `path`. One from a run that did not finish is kept as `PATH.crashed-N`.
     pub(crate) fn create(
         path: &Path,
-        sizes: Sizes,
+        (sizes, allocation): (Sizes, Allocation),
         process: Process,
         source_locations: bool,
     ) -> Result<Self, Error> {
@@ -111,10 +130,8 @@ impl Buffer {
         let fresh = with_suffix(path, &format!(".new-{:x}", process.uuid));
         let file = Descriptor::open(&fresh, os::private_file().create_new(true)).map_err(failed)?;
         let finish = || {
-            os::allocate(&file, 8 * sizes.total as u64)
-                .and_then(|()| file.try_lock())
-                .map_err(failed)?;
-            let memory = Region::of_file(&file, true).map_err(failed)?;
+            let (memory, sizes) = map(&file, sizes, allocation).map_err(failed)?;
+            file.try_lock().map_err(failed)?;
             let buffer = Self::format(memory, sizes, process, source_locations, Some(file))?;
             let _turn = Turn::take(path).map_err(failed)?;
             let keep_old = holds_a_crash(path)?;
@@ -132,7 +149,7 @@ impl Buffer {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let failed = |cause| Error::reading(path, &cause);
         let unreadable = |why: String| Error::new(ErrorKind::Io, format!("{path:?} {why}"));
-        // OpenRecord a pipe would block.
+        // Opening a pipe would block.
         let found = fs::metadata(path).map_err(failed)?;
         if !found.is_file() || found.len() == 0 {
             return Err(unreadable(
@@ -147,12 +164,12 @@ impl Buffer {
     }
 
     /// Whether its session ended in good order.
-    pub(super) fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         acquire(&self.header[FINISHED]) != 0
     }
 
     /// Whether another process is recording into it.
-    pub(super) fn has_living_writer(&self) -> bool {
+    pub fn has_living_writer(&self) -> bool {
         let is_locked = |file: &Descriptor| file.is_locked_elsewhere().unwrap_or(false);
         !self.is_finished() && self.file.as_ref().is_some_and(is_locked)
     }

@@ -3,9 +3,10 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use super::checkpoint::least_checkpoint_words;
 use super::{Buffer, checksum_of, load, store};
 use crate::Error;
-use crate::encode::Process;
+use crate::encode::{Process, SEQUENCE_IDS, TAIL_SEQUENCE_IDS};
 use crate::os::{Descriptor, Lease, Region};
 use crate::record::field::{Fields, MAX_VALUE_BYTES, text};
 use crate::record::layout::{Tag, Word};
@@ -33,6 +34,18 @@ const MIN_BYTES: usize = 256 << 10;
 const MAX_BYTES: u64 = 1 << 40;
 const MIN_RING_WORDS: usize = 512;
 const MAX_THREADS: usize = 16_384;
+/// With those outside the buffer. Each needs a sequence id below the snapshots'.
+pub(crate) const MAX_RINGS: usize = (TAIL_SEQUENCE_IDS - SEQUENCE_IDS) as usize;
+
+/// When the parts of a buffer's file get their room on its file system. Only Linux can put that off.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Allocation {
+    AtStart,
+    /// The threads' rings have this many words, on top of the buffer's size, and get their room as
+    /// they fill.
+    LargeRings(usize),
+    AsWritten,
+}
 
 /// The sizes of a buffer's parts, in words.
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +96,40 @@ impl Sizes {
             )));
         }
         Ok(sizes)
+    }
+
+    /// The same history, beside rings of at least `ring` words.
+    pub fn with_larger_rings(self, ring: usize) -> Self {
+        let more = ring.saturating_sub(self.ring).checked_mul(self.threads);
+        let total =
+            more.and_then(|more| self.total.checked_add(more)).filter(|it| *it <= usize::MAX / 64);
+        total.map_or(self, |total| Self { total, ring: ring.max(self.ring), ..self })
+    }
+
+    /// Gives room to the parts of a sparse buffer that need it from the start.
+    pub(super) fn secure(&self, memory: &Region, allocation: Allocation) -> Option<()> {
+        let history = self.history_start()?;
+        let checkpoints = HEADER_WORDS + self.table;
+        let (common_ring, ring) =
+            (checkpoints + 2 * self.checkpoint, Ring::region_words(self.ring));
+        let rings = history - self.threads * ring;
+        let least_checkpoint = least_checkpoint_words(1 + self.threads, self.checkpoint);
+        let parts = match allocation {
+            Allocation::AsWritten => vec![
+                (0, HEADER_WORDS + 2),
+                (checkpoints, least_checkpoint),
+                (checkpoints + self.checkpoint, least_checkpoint),
+                (common_ring, Ring::region_words(0)),
+            ],
+            _ => vec![(0, rings), (history, self.total - history)],
+        };
+        // A reader looks at the start of every ring.
+        let heads = (0..self.threads).map(|index| (rings + index * ring, Ring::region_words(0)));
+        parts
+            .into_iter()
+            .chain(heads)
+            .all(|(start, words)| memory.secure(start, words))
+            .then_some(())
     }
 
     /// `None` if the sizes make no sense.

@@ -5,20 +5,18 @@
 //! that covers them, and only then releases their records in the rings. So every record is
 //! either in the history up to a checkpoint, or in its ring after it.
 
+mod archive;
 mod blocks;
 mod checkpoint;
-mod copy;
 mod file;
 mod layout;
 mod sink;
-mod snapshot;
-mod stuck;
 
-pub(crate) use layout::Sizes;
+pub(crate) use archive::{ArchiveReader, ArchiveWriter};
+pub(crate) use blocks::{History, Segment};
+pub(crate) use checkpoint::Checkpoint;
+pub(crate) use layout::{Allocation, MAX_RINGS, Sizes};
 pub(crate) use sink::BufferSink;
-pub(crate) use snapshot::Excerpt;
-pub use snapshot::Snapshot;
-pub use stuck::{OpenSlice, Stuck, StuckThread};
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, fence};
@@ -31,15 +29,15 @@ use crate::record::ring::Ring;
 /// A flight recorder's memory, divided into its parts.
 pub struct Buffer {
     header: Region,
-    losses: Region,
-    table: Region,
+    pub(crate) losses: Region,
+    pub(crate) table: Region,
     checkpoints: [Region; 2],
     /// The common ring, then the threads'.
-    rings: Vec<Ring>,
+    pub(crate) rings: Vec<Ring>,
     /// The same rings as plain words, for readers.
-    ring_regions: Vec<Region>,
+    pub(crate) ring_regions: Vec<Region>,
     history: Region,
-    process: Process,
+    pub(crate) process: Process,
     source_locations: bool,
     /// The writer keeps it locked while it lives.
     file: Option<Descriptor>,
@@ -48,7 +46,7 @@ pub struct Buffer {
 }
 
 /// An `Acquire` load, in the one form that Rust allows on a read-only mapping.
-fn acquire(word: &AtomicU64) -> u64 {
+pub(crate) fn acquire(word: &AtomicU64) -> u64 {
     let value = word.load(Relaxed);
     fence(Acquire);
     value

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Buffer;
 use super::blocks::{HistoryWriter, Segment};
 use super::checkpoint::Checkpoint;
 use super::layout::VERSION_WORD;
+use super::{ArchiveWriter, Buffer};
 use crate::Error;
-use crate::encode::{Batch, Context, Encoder, OpenSlices, Options, Tally, Watch};
-use crate::output::Sink;
-use crate::output::renames::Renames;
+use crate::drain::live::OpenRecord;
+use crate::drain::notes::{self, Topic};
+use crate::drain::{Needs, Scene, Sink};
+use crate::encode::{Batch, Context, Encoder, Options, SEQUENCE_IDS, Tally};
 use crate::record::layout::Word;
+use crate::record::recorder::Losses;
 
 const MAX_BLOCK_BYTES: usize = 256 << 10;
 /// While nothing is recorded, the checkpoint's clock reading is kept this fresh.
@@ -20,8 +22,9 @@ const IDLE_NANOS: u64 = 1_000_000_000;
 pub(crate) struct BufferSink {
     buffer: Arc<Buffer>,
     encoder: Encoder,
-    open: OpenSlices,
-    renames: Renames,
+    archive: Option<ArchiveWriter>,
+    /// As the last checkpoint has them.
+    notes: Vec<OpenRecord>,
     history: HistoryWriter,
     state: Checkpoint,
     scratch: Vec<Word>,
@@ -31,25 +34,19 @@ pub(crate) struct BufferSink {
     block_bytes: usize,
     block_start: u64,
     has_news: bool,
-    /// Events in the history, and events in segments too large for it.
+    /// Events in the history, and events in segments that it had no room for.
     appended: u64,
     discarded: u64,
+    lost_outside: u64,
+    starts_not_kept: u64,
 }
 
 impl BufferSink {
-    pub fn new(
-        buffer: Arc<Buffer>,
-        watch: Option<Watch>,
-        max_block_nanos: u64,
-        context: Context<'_>,
-    ) -> Self {
-        // The other half of a checkpoint is for threads and their scopes.
-        let mut open = OpenSlices::new(buffer.checkpoints[0].len() / 2);
-        open.watch = watch;
-        let mut sink = Self {
-            encoder: buffer.encoder(1),
-            open,
-            renames: Renames::default(),
+    pub fn new(buffer: Arc<Buffer>, max_block_nanos: u64, archive: Option<ArchiveWriter>) -> Self {
+        Self {
+            encoder: buffer.encoder(SEQUENCE_IDS),
+            archive,
+            notes: Vec::new(),
             history: HistoryWriter::default(),
             state: Checkpoint::default(),
             scratch: Vec::new(),
@@ -60,66 +57,81 @@ impl BufferSink {
             has_news: false,
             appended: 0,
             discarded: 0,
+            lost_outside: 0,
+            starts_not_kept: 0,
             buffer,
-        };
-        sink.checkpoint(context);
-        sink
+        }
     }
 
     /// Moves what has been encoded into the history, and ends the block if it is due.
-    fn append(&mut self, context: Context<'_>) {
-        let nanos = context.clock.latest().nanos;
-        let (packets, openings) = (self.encoder.out.as_bytes(), self.open.closed.as_slice());
+    fn append(&mut self, scene: Scene<'_>) {
+        let (nanos, mut live) = (scene.context.clock.latest().nanos, scene.live.lock());
+        self.scratch.clear();
+        let closed = live.closed.drain(..).filter(|it| scene.selection.has(it));
+        closed.for_each(|record| record.store(&mut self.scratch));
+        let block = live.block;
+        drop(live);
+        let (packets, openings) = (self.encoder.out.as_bytes(), self.scratch.as_slice());
         if packets.is_empty() && openings.is_empty() {
             return;
         }
-        let segment = Segment {
-            starts_block: self.block_bytes == 0,
-            block: self.open.block,
-            nanos,
-            packets,
-            openings,
-        };
+        let segment =
+            Segment { starts_block: self.block_bytes == 0, block, nanos, packets, openings };
         if segment.starts_block {
             self.block_start = nanos;
         }
         self.block_bytes += 8 * segment.words();
         let events = self.encoder.tally.written - self.appended - self.discarded;
-        if segment.words() <= self.buffer.history.len() / 2 {
+        let has_room = self.history.has_room_for(&self.buffer, &segment);
+        if has_room {
             self.history.append(&self.buffer, &segment);
+            self.archive.iter_mut().for_each(|archive| archive.append(self.history.head, packets));
             self.appended += events;
         } else {
+            // The archive would have a hole too.
+            self.archive = None;
             self.history.clear(&self.buffer);
             self.discarded += events;
         }
         self.encoder.out.clear();
-        self.open.closed.clear();
-        if self.block_bytes >= self.max_block_bytes {
-            self.end_block();
+        if self.block_bytes >= self.max_block_bytes || !has_room {
+            self.end_block(scene);
         }
     }
 
-    fn end_block(&mut self) {
+    fn end_block(&mut self, scene: Scene<'_>) {
         self.encoder.reopen();
-        self.open.block += 1;
+        scene.live.lock().block += 1;
         self.block_bytes = 0;
     }
 
-    fn checkpoint(&mut self, context: Context<'_>) {
-        self.append(context);
-        let state = &mut self.state;
-        (state.head, state.block) = (self.history.head, self.open.block);
-        (state.reading, state.rate) = (context.clock.latest(), context.clock.rate());
-        (state.lost, state.not_kept) =
-            (self.encoder.tally.lost + self.discarded, self.open.not_kept);
-        self.buffer.publish(state, self.renames.apply(&self.open), &mut self.scratch);
+    /// Returns whether they have changed.
+    fn update_notes(&mut self, scene: Scene<'_>) -> bool {
+        let counters = "there are too many counters for this buffer, so some lack their last value \
+                        from before its oldest event";
+        let counters = scene.live.lock().lacks_counters.then(|| Topic::Counters.note(counters));
+        let filter = scene.selection.categories.as_ref().map(notes::about_filter);
+        let notes = filter.into_iter().chain(counters).chain(scene.notes.iter().cloned());
+        let old = std::mem::replace(&mut self.notes, notes.collect());
+        !old.iter().map(|it| &it.words).eq(self.notes.iter().map(|it| &it.words))
+    }
+
+    fn checkpoint(&mut self, scene: Scene<'_>) {
+        self.append(scene);
+        let (state, live, clock) = (&mut self.state, scene.live.lock(), scene.context.clock);
+        (state.head, state.block) = (self.history.head, live.block);
+        (state.reading, state.rate) = (clock.latest(), clock.rate());
+        state.lost = self.encoder.tally.lost + self.discarded + self.lost_outside;
+        (state.not_kept, self.starts_not_kept) = live.not_stored();
+        let open = live.stored().filter(|it| scene.selection.has(it));
+        self.buffer.publish(state, self.notes.iter().chain(open), &mut self.scratch);
         self.has_news = false;
     }
 }
 
 impl Buffer {
     /// An encoder for this buffer's records, whose sequence ids start at `first_sequence_id`.
-    pub(super) fn encoder(&self, first_sequence_id: u32) -> Encoder {
+    pub(crate) fn encoder(&self, first_sequence_id: u32) -> Encoder {
         let options = Options {
             first_sequence_id: Some(first_sequence_id),
             // Blocks are lost whole, and each stands alone.
@@ -130,51 +142,68 @@ impl Buffer {
         };
         Encoder::new(options, self.process.clone())
     }
+
+    /// Whether some threads record into rings that the buffer's readers cannot see.
+    pub(crate) fn has_rings_outside(&self) -> bool {
+        Losses::read(&self.losses, []).rings_outside != 0
+    }
 }
 
 impl Sink for BufferSink {
-    fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
-        let words = self.encoder.encode(batch.at_most(self.max_block_bytes / 16), context);
-        self.open.track(Batch { words: &batch.words[..words], ..batch }, context);
-        let positions = &mut self.state.positions;
-        positions.resize(positions.len().max(batch.ring + 1), 0);
-        positions[batch.ring] = batch.position + words as u64;
-        self.has_news = true;
+    fn start(&mut self, scene: Scene<'_>) {
+        scene.live.lock().store_within(self.buffer.checkpoints[0].len());
+        self.checkpoint(scene);
+    }
 
-        if self.block_bytes + self.encoder.out.len() + 8 * self.open.closed.len()
-            >= self.max_block_bytes
-        {
-            self.append(context);
+    fn take(&mut self, batch: Batch<'_>, context: Context<'_>) {
+        let words = self.encoder.encode(batch, context);
+        let positions = &mut self.state.positions;
+        positions.resize(positions.len().max(batch.ring + 1).min(self.buffer.rings.len()), 0);
+        if let Some(position) = positions.get_mut(batch.ring) {
+            *position = batch.position + words as u64;
         }
-        // Packets that no checkpoint covers overwrite older ones, but cannot be read yet.
-        if self.history.head - self.state.head > self.buffer.history.len() as u64 / 8 {
-            self.checkpoint(context);
-        }
-        words
+        self.has_news = true;
     }
 
     fn rename_thread(&mut self, start: Batch<'_>, context: Context<'_>) {
         self.encoder.encode(start, context);
-        self.renames.add(start, &self.open);
         self.has_news = true;
     }
 
-    fn holds_records_until_end_of_pass(&self) -> bool {
-        true
+    fn reach_possible_cut(&mut self, scene: Scene<'_>) {
+        let closed_words: usize =
+            scene.live.lock().closed.iter().map(OpenRecord::stored_words).sum();
+        if self.block_bytes + self.encoder.out.len() + 8 * closed_words >= self.max_block_bytes {
+            self.append(scene);
+        }
+        // Packets that no checkpoint covers overwrite older ones, but cannot be read yet.
+        if self.history.head - self.state.head > self.buffer.history.len() as u64 / 8 {
+            self.checkpoint(scene);
+        }
     }
 
-    /// A snapshot reads the losses from the rings.
-    fn end_pass(&mut self, _lost: u64, context: Context<'_>) {
-        self.open.end_pass();
-        let now = context.clock.latest().nanos;
+    /// A reader makes up for where a checkpoint cuts each ring, but only if it has all the rings.
+    fn needs(&self) -> Needs {
+        let is_in_step = self.buffer.has_rings_outside();
+        Needs { words_between_cuts: self.max_block_bytes / 16, is_in_step, holds_records: true }
+    }
+
+    /// A snapshot reads the losses from the rings that it has, and those of the others from here.
+    fn end_pass(&mut self, lost: u64, scene: Scene<'_>) {
+        if self.buffer.has_rings_outside() {
+            let inside = Losses::read(&self.buffer.losses, &self.buffer.rings).events;
+            self.lost_outside = self.lost_outside.max(lost.saturating_sub(inside));
+        }
+        self.has_news |= self.update_notes(scene);
+        let now = scene.context.clock.latest().nanos;
         // The first readings are close together, so they give only a rough rate.
         let is_young =
             self.state.reading.nanos.saturating_sub(self.buffer.process.start_nanos) < IDLE_NANOS;
         if self.has_news || is_young || now.saturating_sub(self.state.reading.nanos) >= IDLE_NANOS {
-            self.checkpoint(context);
+            self.checkpoint(scene);
         }
         if self.block_bytes != 0 && now.saturating_sub(self.block_start) >= self.max_block_nanos {
-            self.end_block();
+            self.end_block(scene);
         }
     }
 
@@ -182,8 +211,8 @@ impl Sink for BufferSink {
         Ok(())
     }
 
-    fn close(&mut self, context: Context<'_>) -> Result<(), Error> {
-        self.checkpoint(context);
+    fn close(&mut self, scene: Scene<'_>) -> Result<(), Error> {
+        self.checkpoint(scene);
         self.buffer.mark_finished();
         Ok(())
     }
@@ -193,7 +222,7 @@ impl Sink for BufferSink {
         Tally {
             written: self.appended,
             lost: tally.lost + self.discarded,
-            starts_not_kept: self.open.not_kept,
+            starts_not_kept: self.starts_not_kept,
             ..tally
         }
     }

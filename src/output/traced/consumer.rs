@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::chunks::ChunkWriter;
 use super::transport::DaemonTransport;
+use crate::encode::Filter;
 use crate::encode::{Batch, Context, Encoder, Tally};
-use crate::record::registry::Filter;
 
 /// ChunkWriter ids that only a consumer without any may take, so every consumer gets one.
 pub(super) const MAX_CONSUMERS: usize = 64;

@@ -5,15 +5,13 @@
 //!        <--commits--- transport <-- pages <-- chunks <--'
 //! ```
 //!
-//! The session has one recorder for its whole life. Its filter is the union of the consumers', so
-//! with none every callsite is off.
+//! It is one output, which wants the union of its consumers' filters, and nothing while it has none.
 
 mod address;
 mod chunks;
 mod connection;
 mod consumer;
 mod listener;
-mod owners;
 mod pages;
 mod rules;
 mod source_filter;
@@ -22,25 +20,25 @@ mod status;
 mod transport;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use address::Address;
 use connection::{Connection, Method, malformed};
 use consumer::{Consumer, MAX_CONSUMERS};
-use listener::{Listener, ListenerMessage};
-use owners::Owners;
+pub(crate) use listener::Listener;
+use listener::ListenerMessage;
 use source_filter::DataSourceFilter;
 use sources::Sources;
 pub(crate) use status::Status;
 use transport::DaemonTransport;
 
-use super::Sink;
+use crate::Error;
+use crate::drain::{Interests, Scene, Sink};
 use crate::encode::proto::NotifyDataSourceStartedRequest;
 use crate::encode::proto::get_async_command_response::{Cmd, StartDataSource};
-use crate::encode::{Batch, Context, Encoder, Options, Process, Tally};
+use crate::encode::{Batch, Context, Encoder, Filter, Options, Process, Tally};
+use crate::record::layout::Kind;
 use crate::record::recorder::Recorder;
-use crate::record::registry::Filter;
-use crate::{Error, clock};
 
 /// With no consumer, passes only look for new categories. Commands wake the drain at once.
 const IDLE_PAUSE: Duration = Duration::from_secs(1);
@@ -73,7 +71,6 @@ pub(crate) struct SystemSink {
     pub listener: Arc<Listener>,
     source_locations: bool,
     process: Process,
-    owners: Owners,
     link: Option<Link>,
     /// Of the consumers that have finished.
     tally: Tally,
@@ -84,24 +81,23 @@ impl SystemSink {
     /// It connects once its `listener` is spawned. `limit` bounds what consumers can turn on.
     pub fn new(
         recorder: &Arc<Recorder>,
-        limit: Option<Filter>,
+        (interests, limit): (Arc<Interests>, Option<Filter>),
         source_locations: bool,
         process: Process,
     ) -> Result<Self, Error> {
         let listener = Arc::new(Listener::new(Address::from_env()?, Arc::clone(recorder)));
         Ok(Self {
-            status: Arc::new(Status::new(recorder.generation, limit, listener.no_answer_yet())),
+            status: Arc::new(Status::new(interests, limit, listener.no_answer_yet())),
             listener,
             source_locations,
             process,
-            owners: Owners::default(),
             link: None,
             tally: Tally::default(),
             bytes: 0,
         })
     }
 
-    fn hear(&mut self, message: ListenerMessage, lost: u64, context: Context<'_>) {
+    fn hear(&mut self, message: ListenerMessage, lost: u64, scene: Scene<'_>) {
         match (message, &mut self.link) {
             (ListenerMessage::Connected(connection, sources), _) => {
                 self.disconnect();
@@ -120,7 +116,7 @@ impl SystemSink {
             }
             (ListenerMessage::Transport(transport), Some(link)) => link.transport = Some(transport),
             (ListenerMessage::Command(Cmd::StartDataSource(start)), _) => {
-                self.start(start, lost, context)
+                self.add_consumer(start, lost, scene)
             }
             (ListenerMessage::Command(Cmd::StopDataSource(stop)), Some(link)) => {
                 link.wanted.retain(|it| it.instance != stop.instance_id());
@@ -138,7 +134,7 @@ impl SystemSink {
         }
     }
 
-    fn start(&mut self, start: StartDataSource, lost: u64, context: Context<'_>) {
+    fn add_consumer(&mut self, start: StartDataSource, lost: u64, scene: Scene<'_>) {
         let Some(link) = &mut self.link else { return };
         let Some(transport) = &mut link.transport else {
             return link.connection.abandon(malformed("a start before its buffer"));
@@ -157,17 +153,14 @@ impl SystemSink {
             continues_format_1: false,
             filter: Some(Arc::clone(&source_filter.events)),
         };
-        // The session may be days old, and the wall clock may have been set since.
-        let process = Process {
-            start_nanos: clock::boot_nanos(),
-            start_unix_nanos: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
-                as u64,
-            ..self.process.clone()
-        };
-        let mut encoder = Encoder::new(options, process);
-        self.owners.introductions().for_each(|batch| _ = encoder.encode(batch, context));
+        let mut encoder = Encoder::new(options, self.process.starting_now());
+        // Only the threads: the viewer drops packets that are much older than the daemon's last.
+        let live = scene.live.lock();
+        let threads = live.on_threads().filter(|it| it.is(Kind::ThreadStart));
+        threads.for_each(|start| _ = encoder.encode(start.batch(), scene.context));
+        drop(live);
         let mut consumer = Consumer::new(instance, buffer, encoder, lost);
-        consumer.introduce(context, transport);
+        consumer.introduce(scene.context, transport);
         link.consumers.push(consumer);
         link.wanted.push(source_filter);
         link.share_stages();
@@ -233,16 +226,19 @@ impl Link {
 }
 
 impl Sink for SystemSink {
-    fn take(&mut self, batch: Batch<'_>, context: Context<'_>) -> usize {
+    fn start(&mut self, _: Scene<'_>) {}
+
+    fn take(&mut self, batch: Batch<'_>, context: Context<'_>) {
         if let Some(Link { transport: Some(transport), consumers, .. }) = &mut self.link {
             consumers.iter_mut().for_each(|consumer| consumer.take(batch, context, transport));
         }
-        self.owners.follow(batch)
     }
 
-    fn end_pass(&mut self, lost: u64, context: Context<'_>) {
+    fn end_pass(&mut self, lost: u64, scene: Scene<'_>) {
         if let Some(Link { transport: Some(transport), consumers, .. }) = &mut self.link {
-            consumers.iter_mut().for_each(|consumer| consumer.end_pass(lost, context, transport));
+            consumers
+                .iter_mut()
+                .for_each(|consumer| consumer.end_pass(lost, scene.context, transport));
         }
         self.answer();
         // Only what has come so far, or a daemon that never pauses would keep the drain here.
@@ -251,7 +247,7 @@ impl Sink for SystemSink {
                 break;
             }
             let Some(message) = self.listener.next_message() else { break };
-            self.hear(message, lost, context);
+            self.hear(message, lost, scene);
         }
         if let Some(link) = &mut self.link {
             link.sources.update(&link.connection);
@@ -274,7 +270,7 @@ impl Sink for SystemSink {
         Ok(())
     }
 
-    fn close(&mut self, _: Context<'_>) -> Result<(), Error> {
+    fn close(&mut self, _: Scene<'_>) -> Result<(), Error> {
         self.flush()?;
         self.disconnect();
         Ok(())

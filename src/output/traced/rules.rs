@@ -6,8 +6,8 @@
 
 use std::sync::Arc;
 
+use crate::encode::Filter;
 use crate::encode::proto::TrackEventConfig;
-use crate::record::registry::Filter;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Round {

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use super::rules;
 use super::sources::RENDER_STAGES;
+use crate::encode::Filter;
 use crate::encode::proto::DataSourceConfig;
-use crate::record::registry::Filter;
+use crate::record::layout::GPU_STAGE_CLASS;
+use crate::record::registry::Wanted;
 
 /// What one instance of a data source asks for.
 #[derive(Clone)]
@@ -42,15 +44,14 @@ impl DataSourceFilter {
     }
 }
 
-/// The categories whose events, and those whose GPU stages, any of `all` wants and `limit` allows.
-pub(super) fn union(all: &[DataSourceFilter], limit: Option<&Filter>) -> [Filter; 2] {
-    let events = all.iter().map(|it| Arc::clone(&it.events)).collect();
-    let stages = all.iter().filter_map(|it| it.stages.clone()).collect();
-    [events, stages].map(|filters: Vec<Filter>| -> Filter {
-        let limit = limit.cloned();
-        Arc::new(move |category| {
-            filters.iter().any(|wants| wants(category))
-                && limit.as_ref().is_none_or(|allows| allows(category))
-        })
+/// The callsites that any of `all` wants and `limit` allows.
+pub(super) fn union(all: &[DataSourceFilter], limit: Option<Filter>) -> Wanted {
+    let all = all.to_vec();
+    Arc::new(move |callsite| {
+        let (category, is_stage) = (callsite.category(), callsite.class == GPU_STAGE_CLASS);
+        let wants = |it: &DataSourceFilter| {
+            (it.events)(category) || is_stage && it.stages.as_ref().is_some_and(|it| it(category))
+        };
+        all.iter().any(wants) && limit.as_ref().is_none_or(|allows| allows(category))
     })
 }

@@ -1,12 +1,14 @@
 //! What the application sees of the daemon, and the filter that follows from its consumers.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
 use super::source_filter::{self, DataSourceFilter};
 use crate::Error;
-use crate::record::registry::{self, Filter};
+use crate::drain::{Interests, OutputId};
+use crate::encode::Filter;
 
 struct State {
     /// `None` while connected.
@@ -19,15 +21,15 @@ struct State {
 }
 
 pub(crate) struct Status {
-    generation: u32,
+    interests: Arc<Interests>,
     state: Mutex<State>,
     settled: Condvar,
 }
 
 impl Status {
-    pub(super) fn new(generation: u32, limit: Option<Filter>, problem: Error) -> Self {
+    pub(super) fn new(interests: Arc<Interests>, limit: Option<Filter>, problem: Error) -> Self {
         let state = State { problem: Some(problem), is_settled: false, limit, wanted: Vec::new() };
-        Self { generation, state: Mutex::new(state), settled: Condvar::new() }
+        Self { interests, state: Mutex::new(state), settled: Condvar::new() }
     }
 
     /// Why there is no connection, if there is none.
@@ -45,17 +47,8 @@ impl Status {
         self.settled.wait_while_for(&mut self.state.lock(), |state| !state.is_settled, patience);
     }
 
-    pub fn has_consumers(&self) -> bool {
-        !self.state.lock().wanted.is_empty()
-    }
-
     pub fn set_limit(&self, limit: Option<Filter>) {
         self.change_filter(|state| state.limit = limit);
-    }
-
-    /// Puts a session that has just been activated to rest until a consumer comes.
-    pub fn await_consumers(&self) {
-        self.set_wanted(Vec::new());
     }
 
     pub(super) fn set_wanted(&self, wanted: Vec<DataSourceFilter>) {
@@ -66,7 +59,7 @@ impl Status {
     fn change_filter(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
-        let filters = source_filter::union(&state.wanted, state.limit.as_ref());
-        registry::set_filters(self.generation, filters, state.wanted.is_empty());
+        let wanted = || source_filter::union(&state.wanted, state.limit.clone());
+        self.interests.set(OutputId::MAIN, (!state.wanted.is_empty()).then(wanted));
     }
 }

@@ -192,6 +192,22 @@ pub(crate) fn scope_arguments(scope: OpenScope, fields: impl Fields) {
     }
 }
 
+/// Begins a span at `time`, in the common ring if this is one of solco's own threads.
+#[cfg(feature = "tracing")]
+#[inline(always)]
+pub(crate) fn begin_span_at(
+    permit: RecordPermit,
+    flags: u16,
+    time: u64,
+    fields: impl Fields,
+) -> Option<u64> {
+    if !os::is_own_thread() {
+        return event(permit, Kind::SpanBegin, flags, || time, fields);
+    }
+    let header = permit.header(Kind::SpanBegin, flags);
+    registry::recorder(permit.generation())?.write_common(header, time, &fields).then_some(time)
+}
+
 /// Ends a span, in the common ring if this thread cannot.
 #[inline(always)]
 pub(crate) fn end_span(permit: RecordPermit, flags: u16, time: u64, fields: impl Fields + Copy) {

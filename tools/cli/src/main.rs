@@ -1,5 +1,7 @@
 //! The `solco` command. docs/cli.md is its manual.
 
+#[cfg(unix)]
+mod attach;
 mod merge;
 mod open;
 mod output;
@@ -10,12 +12,38 @@ mod stuck;
 mod summary;
 mod terminal;
 
-use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
+
+/// Sockets are Unix's.
+#[cfg(not(unix))]
+mod attach {
+    use anyhow::{Result, bail};
+
+    const REFUSAL: &str = "attaching to a process does not work on Windows: give the program a \
+                           flight recorder with SOLCO_BUFFER, and use `solco snapshot`";
+
+    pub fn ps() -> Result<()> {
+        bail!(REFUSAL)
+    }
+
+    pub fn stuck(_: u32) -> Result<solco::__private::Stuck> {
+        bail!(REFUSAL)
+    }
+
+    pub fn record(
+        _: u32,
+        _: Option<std::time::Duration>,
+        _: &str,
+        _: &std::path::Path,
+    ) -> Result<()> {
+        bail!(REFUSAL)
+    }
+}
 
 /// Recovers, inspects, merges and opens the traces of programs that use solco.
 #[derive(Parser)]
@@ -29,25 +57,39 @@ enum Command {
         #[arg(short, long)]
         output: PathBuf,
     },
+    /// List this user's processes that were started with SOLCO_LISTEN=1 or `.listen(true)`
+    Ps,
     /// Print what every thread and async task of a process is inside, and for how long
     Stuck {
         /// The file given to `.shared_memory` or SOLCO_BUFFER
-        buffer: PathBuf,
+        #[arg(required_unless_present = "pid")]
+        buffer: Option<PathBuf>,
+        /// Ask a process that listens instead
+        #[arg(short, long, conflicts_with = "buffer")]
+        pid: Option<u32>,
+        /// List each slice, even if many wait at the same place
+        #[arg(short, long)]
+        all: bool,
+        /// Print JSON, with times in nanoseconds
+        #[arg(long)]
+        json: bool,
     },
-    /// Run a program that calls `Session::from_env`, and leave one trace however it ends
+    /// Run a program that calls `Session::from_env`, or attach to one that listens, and leave one trace
     Record {
         /// The trace to write
         #[arg(short, long)]
         output: PathBuf,
-        /// The size of each process's buffer, which keeps its latest events
-        #[arg(short, long, default_value = "64M", value_parser = size)]
-        size: u64,
         /// A category filter, such as "net.*,-net.poll"
         #[arg(short, long, allow_hyphen_values = true)]
         categories: Option<String>,
-        /// The program and its arguments
-        #[arg(required = true, trailing_var_arg = true)]
-        program: Vec<OsString>,
+        /// Attach to this running process
+        #[arg(short, long, conflicts_with_all = ["program", "size", "keep_all", "wait"])]
+        pid: Option<u32>,
+        /// How long to stay attached, such as 10s; the default is until Ctrl-C
+        #[arg(short, long, conflicts_with = "program", value_parser = duration)]
+        duration: Option<Duration>,
+        #[command(flatten)]
+        run: record::Run,
     },
     /// Print count, total, self time and percentiles for each slice name, and the losses
     Summary {
@@ -82,21 +124,31 @@ enum Command {
     },
 }
 
-fn size(text: &str) -> Result<u64, String> {
-    let parsed = parse_size::Config::new().with_binary().parse_size(text.trim());
-    match parsed.map_err(|_| "write a size like 64M or 1GiB")? {
-        ..262_144 => Err("a buffer needs at least 256K".to_owned()),
-        bytes => Ok(bytes),
+fn duration(text: &str) -> Result<Duration, String> {
+    // A capital M would mean months.
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(Duration::ZERO) => Err("a recording needs a time above zero".to_owned()),
+        parsed => {
+            parsed.map_err(|_| "write a time with its unit, like 10s, 500ms or 2m".to_owned())
+        }
     }
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Snapshot { buffer, output } => snapshot::run(&buffer, &output)?,
-        Command::Stuck { buffer } => stuck::run(&buffer)?,
-        Command::Record { output, size, categories, program } => {
-            return record::run(&output, size, categories, &program);
+        Command::Ps => attach::ps()?,
+        Command::Stuck { buffer, pid, all, json } => {
+            let found = match pid {
+                Some(pid) => attach::stuck(pid)?,
+                None => solco::__private::Buffer::open(&buffer.unwrap_or_default())?.stuck()?,
+            };
+            stuck::print(&found, all, json)?;
         }
+        Command::Record { output, categories, pid: Some(pid), duration, .. } => {
+            attach::record(pid, duration, &categories.unwrap_or_default(), &output)?;
+        }
+        Command::Record { output, categories, run, .. } => return run.record(&output, categories),
         Command::Summary { trace, json } => summary::run(&trace, json)?,
         Command::Merge { traces, output } => merge::run(&traces, &output)?,
         Command::Open { trace, no_browser, origin, port } => {

@@ -10,16 +10,16 @@ use crate::terminal::{progress, say};
 
 pub fn run(buffer: &Path, output: &Path) -> Result<()> {
     refuse_to_overwrite(buffer, output)?;
-    let Snapshot { bytes, has_wrapped, .. } = take(buffer, output)?;
+    let Snapshot { bytes, has_wrapped, .. } = take(buffer, output, None)?;
     let extent = if has_wrapped { "the latest events" } else { "all events" };
     say(format_args!("wrote {output:?}: {extent}, {bytes} bytes"));
     Ok(())
 }
 
 /// Writes the trace, and prints its warnings.
-pub fn take(buffer: &Path, output: &Path) -> Result<Snapshot> {
+pub fn take(buffer: &Path, output: &Path, archives: Option<&Path>) -> Result<Snapshot> {
     let progress = progress("reading the buffer", None);
-    let snapshot = Buffer::open(buffer)?.snapshot(output)?;
+    let snapshot = Buffer::open(buffer)?.snapshot(output, archives)?;
     drop(progress);
     snapshot.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     Ok(snapshot)

@@ -1,7 +1,8 @@
 //! `solco record`. Each process records into a buffer of its own, which outlives any crash.
 
 #[cfg(unix)]
-mod signals;
+pub mod signals;
+mod stragglers;
 
 use std::ffi::OsString;
 use std::io;
@@ -11,65 +12,117 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result, bail};
 #[cfg(unix)]
 use signals::run_to_end;
+use solco::__private::Buffer;
+use stragglers::Wait;
+use tempfile::TempDir;
 
 use crate::output::Output;
 use crate::terminal::say;
 use crate::{merge, snapshot};
 
 /// These choose or need another destination.
-const OVERRIDDEN: [&str; 5] =
-    ["SOLCO_TRACE", "SOLCO_SYSTEM", "SOLCO_COMPRESS", "SOLCO_MAX_SIZE", "SOLCO_ROTATE"];
+const OVERRIDDEN: [&str; 6] = [
+    "SOLCO_RECORD_ARCHIVES",
+    "SOLCO_TRACE",
+    "SOLCO_SYSTEM",
+    "SOLCO_COMPRESS",
+    "SOLCO_MAX_SIZE",
+    "SOLCO_ROTATE",
+];
 
-pub fn run(
-    output: &Path,
+/// The arguments for a program that the command runs.
+#[derive(clap::Args)]
+pub struct Run {
+    /// The size of each process's buffer, which keeps its latest events
+    #[arg(short, long, default_value = "64M", value_parser = size)]
     size: u64,
-    categories: Option<String>,
-    program: &[OsString],
-) -> Result<ExitCode> {
-    let [name, arguments @ ..] = program else { bail!("name a program to run") };
-    // First, so that a bad path does not cost a whole run.
-    let trace = Output::create(output)?;
-    let folder = buffer_folder(size).context("cannot make a folder for the buffers")?;
-    let pattern = folder.path().to_string_lossy().replace('%', "%%") + "/%p-%n.buffer";
-
-    let mut command = Command::new(name);
-    command.args(arguments).env("SOLCO_BUFFER", pattern).env("SOLCO_BUFFER_SIZE", size.to_string());
-    command.envs(categories.map(|filter| ("SOLCO_CATEGORIES", filter)));
-    OVERRIDDEN.iter().for_each(|name| _ = command.env_remove(name));
-    let status = match run_to_end(&mut command) {
-        Ok(status) => exit_code(status),
-        Err(error) => {
-            say(format_args!("cannot run {name:?}: {error}"));
-            return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound {
-                127
-            } else {
-                126
-            }));
-        }
-    };
-
-    match collect(folder.path(), trace) {
-        Ok(0) => say(format_args!(
-            "{name:?} recorded nothing: it must call `solco::Session::from_env()`, with the `record` feature on"
-        )),
-        Ok(count) => {
-            say(format_args!("wrote {output:?}, from {count} session(s)"));
-            return Ok(status.into());
-        }
-        Err(error) => say(format_args!(
-            "{error:#}; the buffers are kept in {:?}, for `solco snapshot`",
-            folder.keep()
-        )),
-    }
-    Ok(status.max(1).into())
+    /// Keep every event, on disk beside the output, however long the run is
+    #[arg(short, long)]
+    keep_all: bool,
+    /// Which processes to wait for after the program has ended
+    #[arg(short, long, default_value = "forks", ignore_case = true)]
+    wait: Wait,
+    /// The program and its arguments
+    #[arg(required_unless_present = "pid", trailing_var_arg = true)]
+    program: Vec<OsString>,
 }
 
-/// In memory if there is room for a few buffers, so that recording does not write to a disk.
-fn buffer_folder(_size: u64) -> io::Result<tempfile::TempDir> {
+fn size(text: &str) -> Result<u64, String> {
+    let parsed = parse_size::Config::new().with_binary().parse_size(text.trim());
+    match parsed.map_err(|_| "write a size like 64M or 1GiB")? {
+        ..262_144 => Err("a buffer needs at least 256K".to_owned()),
+        bytes => Ok(bytes),
+    }
+}
+
+impl Run {
+    pub fn record(self, output: &Path, categories: Option<String>) -> Result<ExitCode> {
+        let [name, arguments @ ..] = &self.program[..] else { bail!("name a program to run") };
+        // First, so that a bad path does not cost a whole run.
+        let trace = Output::create(output)?;
+        let folder = buffer_folder(self.size).context("cannot make a folder for the buffers")?;
+        let archives = self.keep_all.then(|| archive_folder(output)).transpose();
+        let archives = archives.context("cannot make a folder beside the output for --keep-all")?;
+        let archives = archives.as_ref().map(TempDir::path);
+        let pattern = folder.path().to_string_lossy().replace('%', "%%") + "/%p-%n.buffer";
+
+        let mut command = Command::new(name);
+        OVERRIDDEN.iter().for_each(|name| _ = command.env_remove(name));
+        command
+            .args(arguments)
+            .env("SOLCO_BUFFER", pattern)
+            .env("SOLCO_BUFFER_SIZE", self.size.to_string());
+        command.envs([("SOLCO_BUFFER_SPARSE", "1"), ("SOLCO_FOLLOW_FORKS", "1")]);
+        command.envs(categories.map(|filter| ("SOLCO_CATEGORIES", filter)));
+        command.envs(archives.map(|folder| ("SOLCO_RECORD_ARCHIVES", folder)));
+        let status = match run_to_end(&mut command) {
+            Ok((status, was_told_to_end)) => {
+                stragglers::wait_for(self.wait, folder.path(), was_told_to_end);
+                exit_code(status)
+            }
+            Err(error) => {
+                say(format_args!("cannot run {name:?}: {error}"));
+                return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound {
+                    127
+                } else {
+                    126
+                }));
+            }
+        };
+
+        match collect(folder.path(), archives, trace) {
+            Ok(0) => say(format_args!(
+                "{name:?} recorded nothing: it must call `solco::Session::from_env()`, with the `record` feature on"
+            )),
+            Ok(count) => {
+                say(format_args!("wrote {output:?}, from {count} session(s)"));
+                return Ok(status.into());
+            }
+            Err(error) => say(format_args!(
+                "{error:#}; the buffers are kept in {:?}, for `solco snapshot`",
+                folder.keep()
+            )),
+        }
+        Ok(status.max(1).into())
+    }
+}
+
+fn private_folders() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
     builder.prefix("solco-record-");
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder
+}
+
+/// On the disk that is to hold the trace, since the system's temporary folder may be in memory.
+fn archive_folder(output: &Path) -> io::Result<TempDir> {
+    private_folders().tempdir_in(std::path::absolute(output)?.parent().unwrap_or(output))
+}
+
+/// In memory if there is room for a few buffers, so that recording does not write to a disk.
+fn buffer_folder(_size: u64) -> io::Result<TempDir> {
+    let builder = private_folders();
     #[cfg(target_os = "linux")]
     if rustix::fs::statvfs("/dev/shm").is_ok_and(|room| room.f_bavail * room.f_frsize / 8 >= _size)
     {
@@ -79,22 +132,35 @@ fn buffer_folder(_size: u64) -> io::Result<tempfile::TempDir> {
 }
 
 /// Merges the folder's buffers into `output`, and returns how many there were.
-fn collect(folder: &Path, output: Output<'_>) -> Result<usize> {
+fn collect(folder: &Path, archives: Option<&Path>, output: Output<'_>) -> Result<usize> {
     let mut buffers: Vec<PathBuf> =
         folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
     // A process that died while it made its buffer had recorded nothing.
-    buffers
-        .retain(|path| !path.extension().unwrap_or_default().to_string_lossy().starts_with("new-"));
+    let is_unmade = |extension: &str| extension.starts_with("new-") || extension == "solco-lock";
+    buffers.retain(|path| !is_unmade(&path.extension().unwrap_or_default().to_string_lossy()));
     buffers.sort();
-    let (scratch, mut traces) = (tempfile::tempdir()?, Vec::new());
+    let scratch = archives.map_or_else(tempfile::tempdir, tempfile::tempdir_in)?;
+    let (mut traces, mut wrapped, mut running) = (Vec::new(), 0, 0);
     for buffer in &buffers {
         let trace = scratch.path().join(traces.len().to_string());
-        if snapshot::take(buffer, &trace)?.has_wrapped {
-            say(
-                "warning: a buffer filled up, so only its latest events are kept: try a larger --size",
-            );
-        }
+        running += u32::from(Buffer::open(buffer)?.has_living_writer());
+        wrapped += u32::from(snapshot::take(buffer, &trace, archives)?.has_wrapped);
         traces.push(trace);
+    }
+    if wrapped != 0 {
+        let way_out = match archives {
+            Some(_) => "its archive could not be written, or its solco is too old for --keep-all",
+            None => "try --keep-all, or a larger --size",
+        };
+        say(format_args!(
+            "warning: a buffer filled up, so only its latest events are kept: {way_out}"
+        ));
+    }
+    if running != 0 {
+        say(format_args!(
+            "warning: {running} session(s) are still running, so their later events are missing: \
+             `--wait all` waits for them"
+        ));
     }
     if !traces.is_empty() {
         merge::merge(&traces, output)?;
@@ -103,10 +169,13 @@ fn collect(folder: &Path, output: Output<'_>) -> Result<usize> {
 }
 
 #[cfg(not(unix))]
-fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
+fn run_to_end(command: &mut Command) -> io::Result<(ExitStatus, fn() -> bool)> {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    static IS_TOLD: AtomicBool = AtomicBool::new(false);
     // The console sends Ctrl-C to the program too.
-    ctrlc::set_handler(|| ()).map_err(io::Error::other)?;
-    command.status()
+    ctrlc::set_handler(|| IS_TOLD.store(true, Relaxed)).map_err(io::Error::other)?;
+    Ok((command.status()?, || IS_TOLD.load(Relaxed)))
 }
 
 /// As a shell reports it.

@@ -8,18 +8,12 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use libc::{SIG_IGN, signal};
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::Signals;
 
 const CAUGHT: [c_int; 7] = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
-const SIG_IGN: usize = 1;
-
-unsafe extern "C" {
-    /// Returns the earlier handler.
-    fn signal(number: c_int, handler: usize) -> usize;
-    /// Unblocks a signal.
-    safe fn sigrelse(number: c_int) -> c_int;
-}
 
 /// A bit for each signal that was ignored at the start, among those that the command changes.
 static IGNORED: AtomicU32 = AtomicU32::new(0);
@@ -43,21 +37,40 @@ extern "C" fn note_ignored() {
     }
 }
 
+pub fn was_ignored(number: c_int) -> bool {
+    IGNORED.load(Relaxed) >> number & 1 == 1
+}
+
+fn unblock_caught() {
+    // SAFETY: a set is plain integers, so zeros are valid, and the calls write only to it.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        CAUGHT.into_iter().for_each(|number| _ = libc::sigaddset(&mut set, number));
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+    }
+}
+
+fn asks_to_end(number: &c_int) -> bool {
+    matches!(*number, SIGHUP | SIGINT | SIGQUIT | SIGTERM) && !was_ignored(*number)
+}
+
 fn ignore_again() -> io::Result<()> {
-    for number in (1..32).filter(|number| IGNORED.load(Relaxed) >> number & 1 == 1) {
+    for number in (1..32).filter(|number| was_ignored(*number)) {
         // SAFETY: an ignored signal runs no code.
         unsafe { signal(number, SIG_IGN) };
     }
     Ok(())
 }
 
-/// Outlives the signals that end the program, and passes on those that it would not get too.
-pub fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
-    let mut signals = signal_hook::iterator::Signals::new(CAUGHT)?;
+/// Outlives the signals that end the program, and passes on those that it would not get too. Also
+/// returns a way to ask whether such a signal has come, then or since.
+pub fn run_to_end(command: &mut Command) -> io::Result<(ExitStatus, impl FnMut() -> bool + use<>)> {
+    let (mut signals, mut is_told) = (Signals::new(CAUGHT)?, false);
     // SAFETY: `ignore_again` calls only `signal`, which is allowed between `fork` and `exec`.
     let mut child = unsafe { command.pre_exec(ignore_again) }.spawn()?;
     // Only now, since the program inherits the mask.
-    CAUGHT.into_iter().for_each(|number| _ = sigrelse(number));
+    unblock_caught();
     // A terminal sends Ctrl-C to its whole foreground group.
     let has_keyboard = || {
         std::fs::File::open("/dev/tty")
@@ -65,12 +78,17 @@ pub fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
     };
     loop {
         if let Some(status) = child.try_wait()? {
-            return Ok(status);
+            let was_told_to_end = move || {
+                is_told |= signals.pending().any(|it| asks_to_end(&it));
+                is_told
+            };
+            return Ok((status, was_told_to_end));
         }
         let is_ours_alone = |signal: &i32| {
             *signal != SIGCHLD && !(matches!(*signal, SIGINT | SIGQUIT) && has_keyboard())
         };
-        for signal in signals.wait().filter(is_ours_alone).filter_map(Signal::from_named_raw) {
+        let caught = signals.wait().inspect(|it| is_told |= asks_to_end(it));
+        for signal in caught.filter(is_ours_alone).filter_map(Signal::from_named_raw) {
             // The child is not yet waited for, so the id is still its own.
             let _ = kill_process(Pid::from_child(&child), signal);
         }

@@ -154,7 +154,7 @@ fn fuzz_the_buffer_reader() {
             std::fs::write(&path, bytes).unwrap();
             let buffer = Buffer::open(&path).ok()?;
             buffer.stuck().ok()?;
-            Some(buffer.snapshot(&output).ok()?.bytes)
+            Some(buffer.snapshot(&output, None).ok()?.bytes)
         };
         assert!(read(&original) > Some(2000));
         let sizes: Vec<_> =

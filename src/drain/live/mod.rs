@@ -1,0 +1,288 @@
+//! The live state: what a trace that started now would have to be told.
+//!
+//! That is each ring's thread, the open scopes with their late arguments, the open spans and tasks,
+//! and the latest frame marks and counter samples. They are kept as records, so a new output, a
+//! rotated file and a snapshot all start by giving them to an encoder again.
+
+mod open_record;
+mod scanner;
+mod spans;
+mod thread;
+
+use open_record::nanos_of;
+pub(crate) use open_record::{OpenRecord, number_in, scope_id, sort_for_replay, span_id};
+pub(crate) use scanner::{Scanner, surely_within};
+use spans::{IdMap, OpenSpans};
+use thread::LiveThread;
+pub(crate) use thread::late_arguments_of;
+
+use crate::encode::{Batch, Context, UnfinishedScopes, counter_key, hash};
+use crate::record::layout::{Kind, Label, MAX_RECORD_WORDS, Tag, Word, flag};
+use crate::record::reader::{FieldReader, Record};
+
+/// Room for about 15,000 counters.
+const MAX_COUNTER_WORDS: usize = 128 << 10;
+/// A `Tag::Activity` field of a task that has been neither polled nor woken.
+const NO_ACTIVITY: [u64; 3] = [Label::new(Tag::Activity, false, 16, 0).0, 0, 0];
+
+/// A poll or a wake-up.
+#[derive(Clone, Copy)]
+struct Activity {
+    task: u64,
+    is_wake: bool,
+    nanos: u64,
+}
+
+/// A slice or frame that has lasted long, and when it ended.
+pub(crate) struct SlowSlice {
+    pub begin: OpenRecord,
+    pub end: u64,
+}
+
+pub(crate) struct LiveState {
+    /// The block of the history that records are now going to.
+    pub block: u64,
+    /// Records of earlier blocks that have left the live state. The history takes them.
+    pub closed: Vec<OpenRecord>,
+    /// Slices that last this long go to `slow`, for the triggers.
+    pub slow_nanos: u64,
+    pub slow: Vec<SlowSlice>,
+    /// Whether a counter has found no room.
+    pub lacks_counters: bool,
+    /// By ring.
+    threads: Vec<LiveThread>,
+    spans: OpenSpans,
+    counters: IdMap<OpenRecord>,
+    counter_room: usize,
+    /// The ids of ends that came before their begins, in this pass and the two before it.
+    early_ends: [Vec<u64>; 3],
+    /// The same for activity, in this pass and the one before.
+    early_activity: [Vec<Activity>; 2],
+}
+
+impl Default for LiveState {
+    fn default() -> Self {
+        Self {
+            block: 0,
+            closed: Vec::new(),
+            slow_nanos: u64::MAX,
+            slow: Vec::new(),
+            lacks_counters: false,
+            threads: Vec::new(),
+            spans: OpenSpans::default(),
+            counters: IdMap::default(),
+            counter_room: MAX_COUNTER_WORDS,
+            early_ends: Default::default(),
+            early_activity: Default::default(),
+        }
+    }
+}
+
+impl LiveState {
+    /// Suits it to checkpoints of `words` words, of which threads and their scopes keep a part.
+    pub fn store_within(&mut self, words: usize) {
+        self.spans.room_to_store = words / 4 * 3;
+        self.counter_room = words / 16;
+    }
+
+    /// What a checkpoint is to hold. Threads come first, each followed by its scopes from the
+    /// outside in.
+    pub fn stored(&self) -> impl Iterator<Item = &OpenRecord> + Clone {
+        self.on_threads().chain(self.spans.stored()).chain(self.counters.values())
+    }
+
+    pub fn on_threads(&self) -> impl Iterator<Item = &OpenRecord> + Clone {
+        self.threads.iter().flat_map(LiveThread::all)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &OpenRecord> + Clone {
+        self.stored().chain(self.spans.unstored())
+    }
+
+    /// How many open slices `stored` may lack now, and how many it has ever lacked.
+    pub fn not_stored(&self) -> (u64, u64) {
+        let OpenSpans { dropped, ever_unstored, .. } = self.spans;
+        (self.spans.unstored().len() as u64 + dropped, ever_unstored + dropped)
+    }
+
+    /// How many open slices `all` may lack.
+    pub fn not_kept(&self) -> u64 {
+        self.spans.dropped
+    }
+
+    /// Scans `batch` and follows it, where there is no lock to avoid.
+    pub fn scan_and_follow(
+        &mut self,
+        batch: Batch<'_>,
+        scanner: &mut Scanner,
+        context: Context<'_>,
+    ) {
+        scanner.scan(batch.words, batch.position, u64::MAX);
+        self.follow(batch, scanner, context);
+    }
+
+    /// Follows the records of `batch` that `scanner` has found.
+    pub fn follow(&mut self, batch: Batch<'_>, scanner: &Scanner, context: Context<'_>) {
+        self.threads.resize_with(self.threads.len().max(batch.ring + 1), LiveThread::default);
+        scanner.on_thread.iter().for_each(|at| self.on_thread(batch, *at as usize, context));
+        for at in scanner.others() {
+            let record = Record::first(&batch.words[at..]).unwrap_or_default();
+            let copy = |spare| OpenRecord::copy((batch, at), self.block, spare, context);
+            match record.header.kind() {
+                Some(Kind::SpanBegin) => self.span_begin(span_id(&record), copy(NO_ACTIVITY.len())),
+                Some(Kind::SpanEnd) => {
+                    let id = span_id(&record);
+                    match self.spans.remove(id) {
+                        Some(begin) => self.end(begin, nanos_of(&record, context)),
+                        None => self
+                            .early_end(id, OpenRecord::copy((batch, at), self.block, 0, context)),
+                    }
+                }
+                Some(Kind::Frame) => self.frame(copy(0), context),
+                Some(Kind::Counter) => self.sample(copy(0)),
+                _ => {
+                    let (task, is_wake) =
+                        (number_in(&record, Tag::Task), record.header.is(Kind::Instant));
+                    let activity = Activity { task, is_wake, nanos: nanos_of(&record, context) };
+                    if !self.note(activity) {
+                        self.early_activity[0].push(activity);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Forgets what has waited in vain for a begin from another ring.
+    pub fn end_pass(&mut self) {
+        self.early_ends.rotate_right(1);
+        for id in std::mem::take(&mut self.early_ends[0]) {
+            if self.spans.get_mut(id).is_some_and(|it| it.is(Kind::SpanEnd)) {
+                self.spans.remove(id);
+            }
+        }
+        let [mut newer, mut older] = std::mem::take(&mut self.early_activity);
+        older.drain(..).for_each(|activity| _ = self.note(activity));
+        newer.retain(|activity| !self.note(*activity));
+        self.early_activity = [older, newer];
+    }
+
+    fn on_thread(&mut self, batch: Batch<'_>, at: usize, context: Context<'_>) {
+        let (record, block) = (Record::first(&batch.words[at..]).unwrap_or_default(), self.block);
+        let (thread, copy) =
+            (&mut self.threads[batch.ring], || OpenRecord::copy((batch, at), block, 0, context));
+        let close = |it: OpenRecord| self.closed.extend((it.block < block).then_some(it));
+        match record.header.kind() {
+            Some(Kind::ThreadStart) => thread.start(copy(), close),
+            Some(Kind::ThreadEnd) => thread.exit(close),
+            Some(Kind::ScopeBegin) => thread.begin(copy()),
+            Some(Kind::ScopeArgs) => thread.add_late(copy()),
+            _ => {
+                let nanos = nanos_of(&record, context);
+                let begin = thread.end(record.header.scope(), (nanos, block), close);
+                begin.into_iter().for_each(|begin| self.end(begin, nanos));
+            }
+        }
+    }
+
+    fn span_begin(&mut self, id: u64, mut begin: OpenRecord) {
+        if let Some(end) = self.spans.remove(id).filter(|it| it.is(Kind::SpanEnd)) {
+            self.end(begin, end.record().time);
+            return self.close(end);
+        }
+        if begin.record().header.has(flag::TASK_BAR)
+            && activity_in(&mut begin.words).is_none()
+            && begin.words.len() + NO_ACTIVITY.len() <= MAX_RECORD_WORDS
+        {
+            begin.extend(&NO_ACTIVITY.map(u64::to_ne_bytes));
+        }
+        self.spans.insert(id, begin);
+    }
+
+    fn early_end(&mut self, id: u64, end: OpenRecord) {
+        self.early_ends[0].push(id);
+        self.spans.insert(id, end);
+    }
+
+    /// Returns whether the task is known.
+    fn note(&mut self, Activity { task, is_wake, nanos }: Activity) -> bool {
+        let Some(record) = self.spans.get_mut(task) else { return false };
+        if let Some(times) = activity_in(&mut record.words) {
+            let time = &mut times[usize::from(is_wake)];
+            *time = nanos.max(u64::from_ne_bytes(*time)).to_ne_bytes();
+        }
+        true
+    }
+
+    fn frame(&mut self, mark: OpenRecord, context: Context<'_>) {
+        let record = mark.record();
+        let Some(site) = context.catalog.site(record.header.callsite()) else { return };
+        let id = hash(0, site.name_of(&record).as_bytes()) | 1 << 63;
+        match self.spans.remove(id) {
+            // Marks from several threads are drained out of order, so only neighbours count.
+            Some(later) if later.record().time > record.time => {
+                return self.spans.insert(id, later);
+            }
+            Some(earlier) if record.header.has(flag::AFTER_GAP) => self.close(earlier),
+            Some(earlier) => self.end(earlier, record.time),
+            None => {}
+        }
+        self.spans.insert(id, mark);
+    }
+
+    fn sample(&mut self, sample: OpenRecord) {
+        let record = sample.record();
+        let key = counter_key(record.header, record.fields.0);
+        match self.counters.get_mut(&key) {
+            Some(later) if later.record().time > record.time => {}
+            Some(earlier) => {
+                let earlier = std::mem::replace(earlier, sample);
+                self.close(earlier);
+            }
+            None if sample.stored_words() > self.counter_room => self.lacks_counters = true,
+            None => {
+                self.counter_room -= sample.stored_words();
+                self.counters.insert(key, sample);
+            }
+        }
+    }
+
+    fn end(&mut self, begin: OpenRecord, end: u64) {
+        if end.saturating_sub(begin.record().time) >= self.slow_nanos {
+            self.slow.push(SlowSlice { begin: begin.clone(), end });
+        }
+        self.close(begin);
+    }
+
+    fn close(&mut self, record: OpenRecord) {
+        self.closed.extend((record.block < self.block).then_some(record));
+    }
+}
+
+/// The two times of the `Tag::Activity` field, which is a kept record's last.
+fn activity_in(words: &mut [Word]) -> Option<&mut [Word]> {
+    let has_one = Record::first(words)?.fields.last()?.tag == Tag::Activity;
+    words.last_chunk_mut::<2>().filter(|_| has_one).map(|times| times.as_mut_slice())
+}
+
+/// The late arguments of the scopes in `open` that `is_shown`, for a trace that may never have those
+/// scopes' ends.
+pub(crate) fn unfinished_scopes<'a>(
+    open: impl Iterator<Item = &'a OpenRecord> + Clone,
+    is_shown: impl Fn(&Record<'_>) -> bool,
+    context: Context<'_>,
+) -> UnfinishedScopes {
+    let mut scopes = UnfinishedScopes::default();
+    let all_late: Vec<_> = open.clone().filter(|it| it.is(Kind::ScopeArgs)).collect();
+    for begin in open.filter(|it| it.is_on_stack() && !all_late.is_empty()) {
+        let late = late_arguments_of(begin, all_late.iter().copied()).map(OpenRecord::record);
+        // The tail of an arrow is no argument, and must be written only once.
+        let has_no_arrow =
+            |it: &Record<'_>| it.field(Tag::Flow).or(it.field(Tag::FlowEnd)).is_none();
+        let late = late.filter(|it| has_no_arrow(it) && is_shown(it));
+        let words: Vec<_> = late.flat_map(|it| it.fields.0).copied().collect();
+        let has_any = FieldReader(&words).any(|it| it.tag == Tag::Key);
+        let site = context.catalog.site(begin.record().header.callsite());
+        scopes.add(begin.ring, if has_any { &words } else { &[] }, site, context);
+    }
+    scopes
+}

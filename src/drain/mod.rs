@@ -1,0 +1,234 @@
+//! The drain: moves records from the rings to the outputs, and keeps the live state.
+//!
+//! ```text
+//! threads' rings --+                  +--> selection --> sink: file, rotation, history or traced
+//! sources ---------+--> a worker -----+--> selection --> sink
+//!                                     +--> live state --> watcher
+//! ```
+
+mod categories;
+mod crew;
+mod growth;
+mod helpers;
+mod in_step;
+mod interests;
+pub(crate) mod live;
+mod names;
+pub(crate) mod notes;
+mod outputs;
+mod sampler;
+mod selection;
+mod sink;
+mod sweeper;
+mod thread;
+mod worker;
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+pub(crate) use categories::Categories;
+use crew::Crew;
+pub(crate) use growth::MAX_WORKERS;
+pub(crate) use interests::Interests;
+use live::{LiveState, OpenRecord, SlowSlice, surely_within};
+use names::NameWatch;
+use outputs::Outputs;
+pub(crate) use outputs::{ClosedOutput, NewOutput, OutputId};
+use parking_lot::Mutex;
+pub(crate) use sampler::Sampler;
+pub(crate) use selection::Selection;
+pub(crate) use sink::{Delivery, Needs, Scene, Sink};
+pub(crate) use sweeper::Sweeper;
+pub(crate) use thread::{DrainLink, Flushed, Inspection, Request, finished};
+pub(crate) use worker::Pass;
+
+use crate::Error;
+use crate::clock::{self, ClockMap};
+use crate::encode::{Catalog, Context};
+use crate::record::recorder::Recorder;
+use crate::record::registry;
+use crate::record::ring_reader::RingReader;
+
+/// The longest that an event stays in its ring while the drain keeps up. Threads wake it sooner
+/// when a ring holds 512 KiB or is a quarter full.
+const PERIOD: Duration = Duration::from_millis(20);
+/// The same while there is no output.
+const IDLE_PERIOD: Duration = Duration::from_secs(1);
+
+/// Gives the drain records that come from no thread. It writes them to the common ring.
+pub(crate) trait Source: Send {
+    /// Called before each pass.
+    fn write_records(&mut self, last_pass: Pass<'_>, is_ending: bool);
+}
+
+/// Looks at what the main output has been given.
+pub(crate) trait Watcher: Send {
+    /// It has no interest in slices that are shorter.
+    fn min_nanos(&self) -> u64;
+
+    /// Called after each pass, which has drained everything before the boot time `now`.
+    fn look(&mut self, ended: &[SlowSlice], now: u64, scene: Scene<'_>);
+}
+
+/// What changes only between passes.
+struct Tables {
+    clock: ClockMap,
+    catalog: Catalog,
+    start_ticks: u64,
+    quick: u64,
+    notes: Vec<OpenRecord>,
+    /// The count of the registry's changes that the notes are from.
+    notes_from: Option<u32>,
+}
+
+/// What all workers use.
+struct Shared {
+    recorder: Arc<Recorder>,
+    tables: RwLock<Tables>,
+    live: Mutex<LiveState>,
+}
+
+impl Shared {
+    fn with_pass<T>(&self, work: impl FnOnce(Pass<'_>) -> T) -> T {
+        let tables = self.tables.read().unwrap_or_else(PoisonError::into_inner);
+        let Tables { clock, catalog, start_ticks, quick, notes, .. } = &*tables;
+        let (context, recorder, live) = (Context { catalog, clock }, &*self.recorder, &self.live);
+        work(Pass { recorder, context, live, notes, start_ticks: *start_ticks, quick: *quick })
+    }
+}
+
+pub(crate) struct Drain {
+    pub sources: Vec<Box<dyn Source>>,
+    watcher: Option<Box<dyn Watcher>>,
+    shared: Arc<Shared>,
+    crew: Crew,
+    outputs: Outputs,
+    names: NameWatch,
+}
+
+impl Drain {
+    /// Without a number of `workers`, it adds them as it needs.
+    pub fn new(recorder: Arc<Recorder>, mut clock: ClockMap, workers: Option<usize>) -> Self {
+        // A buffer's reader needs the clock's rate even if the process dies before the first pass.
+        clock.add(clock::read_both());
+        let (catalog, notes) = (Catalog::default(), Vec::new());
+        let tables = Tables { clock, catalog, start_ticks: 0, quick: 0, notes, notes_from: None };
+        let shared = Arc::new(Shared { recorder, tables: tables.into(), live: Mutex::default() });
+        Self {
+            sources: Vec::new(),
+            watcher: None,
+            crew: Crew::new(workers, Arc::clone(&shared)),
+            shared,
+            outputs: Outputs::default(),
+            names: NameWatch::default(),
+        }
+    }
+
+    pub fn watch_with(&mut self, watcher: Box<dyn Watcher>) {
+        self.shared.live.lock().slow_nanos = watcher.min_nanos();
+        self.watcher = Some(watcher);
+    }
+
+    pub fn add(&mut self, output: NewOutput) {
+        self.shared.with_pass(|pass| self.outputs.add(&mut self.crew, output, pass));
+    }
+
+    pub fn keep_main_from_blocking(&mut self) -> Result<(), Error> {
+        let main = self.crew.workers[0].route(OutputId::MAIN);
+        main.map_or(Ok(()), |main| main.sink.stop_blocking(true))
+    }
+
+    /// Gives the main output a filter of its own, for when it is not alone.
+    pub fn select_for_main(&mut self, categories: Categories) -> Result<(), Error> {
+        self.keep_main_from_blocking()?;
+        let change = |old: &Selection| (Some(categories), old.is_paused);
+        self.shared.with_pass(|pass| Outputs::select(&mut self.crew, OutputId::MAIN, change, pass));
+        Ok(())
+    }
+
+    fn remove(&mut self, id: OutputId) -> Option<ClosedOutput> {
+        self.shared.with_pass(|pass| self.outputs.remove(&mut self.crew, id, pass))
+    }
+
+    fn ask_sources(&mut self, is_ending: bool) {
+        let sources = self.sources.iter_mut();
+        self.shared.with_pass(|pass| sources.for_each(|it| it.write_records(pass, is_ending)));
+    }
+
+    /// Drains every ring once. Before an output leaves, the pass must end `at_one_moment`.
+    fn pass(&mut self, at_one_moment: bool) {
+        self.mark_ends();
+        self.shared.with_pass(|pass| {
+            if at_one_moment {
+                self.crew.workers.iter_mut().for_each(|it| in_step::end_at_start(it, pass));
+            }
+            self.names.look(&mut self.crew.workers, pass);
+            self.crew.drain(pass);
+            pass.live.lock().end_pass();
+            self.outputs.end_pass(&mut self.crew, pass);
+            let first = &mut self.crew.workers[0];
+            if first.needs.holds_records {
+                first.rings.iter_mut().for_each(RingReader::release);
+            }
+            if let Some((watcher, main)) = self.watcher.as_mut().zip(first.route(OutputId::MAIN)) {
+                let ended = std::mem::take(&mut pass.live.lock().slow);
+                let now = pass.context.clock.nanos(pass.start_ticks);
+                watcher.look(&ended, now, pass.scene(&main.selection));
+            }
+            pass.recorder.note_end_of_pass();
+        });
+    }
+
+    /// Fixes how much of each ring this pass takes, and reads what those records need.
+    fn mark_ends(&mut self) {
+        let Shared { recorder, tables, live } = &*self.shared;
+        let mut tables = tables.write().unwrap_or_else(PoisonError::into_inner);
+        tables.start_ticks = clock::ticks();
+        recorder.new_readers(&mut self.crew.workers[0].rings);
+        self.crew.workers.iter_mut().flat_map(|it| &mut it.rings).for_each(RingReader::mark_end);
+        // After the marks, so that they cover every callsite and tick before them.
+        tables.catalog.refresh(&recorder.table);
+        tables.clock.add(clock::read_both());
+        tables.quick = surely_within(live.lock().slow_nanos, &tables.clock);
+        let changes = Some(registry::changes());
+        if std::mem::replace(&mut tables.notes_from, changes) != changes {
+            let notes = notes::about_categories();
+            // Every category is off for the last pass, which leaves out nothing.
+            if registry::recorder(recorder.generation).is_some() {
+                tables.notes = notes;
+            }
+        }
+    }
+
+    fn pause(&self) -> Duration {
+        let pauses = self.crew.workers[0].routes.iter().map(|route| route.sink.pause(PERIOD));
+        pauses.min().unwrap_or(IDLE_PERIOD)
+    }
+
+    fn flush(&mut self) -> Vec<Flushed> {
+        let routes = self.crew.workers[0].routes.iter_mut();
+        routes
+            .map(|it| Flushed { id: it.output, result: it.sink.flush(), queue: it.sink.queue() })
+            .collect()
+    }
+
+    fn inspect(&self) -> Inspection {
+        self.shared.with_pass(|pass| {
+            let live = pass.live.lock();
+            let records = live.all().chain(pass.notes).cloned().collect();
+            Inspection { records, not_kept: live.not_kept(), losses: self.crew.losses(pass) }
+        })
+    }
+
+    /// Takes `self`, so that its threads have ended by the time of the reply.
+    fn finish(mut self) -> Vec<ClosedOutput> {
+        self.shared.recorder.give_up_expected_events();
+        self.ask_sources(true);
+        self.names.look_at_all();
+        // Threads that had passed their check, or were waiting for room, may have written since.
+        self.pass(false);
+        let closed = self.outputs.ids().into_iter().filter_map(|id| self.remove(id)).collect();
+        self.shared.recorder.close();
+        closed
+    }
+}

@@ -1,0 +1,36 @@
+//! Asks now and then for the begins that the `tracing` layer holds back.
+
+use super::live::number_in;
+use super::{Pass, Source};
+use crate::record::layout::Tag;
+use crate::record::sweep::{self, Sweep};
+
+const PERIOD_NANOS: u64 = 200_000_000;
+
+#[derive(Default)]
+pub(crate) struct Sweeper {
+    /// The boot time of the next sweep, and the ticks of the last.
+    due: u64,
+    last_ticks: u64,
+}
+
+impl Source for Sweeper {
+    fn write_records(&mut self, last_pass: Pass<'_>, _is_ending: bool) {
+        let now = last_pass.context.clock.latest().nanos;
+        if now < self.due {
+            return;
+        }
+        let has_room = &|| last_pass.recorder.common_ring_has_room();
+        sweep::run(|| {
+            let live = last_pass.live.lock();
+            let scopes = live.on_threads().filter(|it| it.is_on_stack());
+            let on_threads = scopes.map(|it| number_in(&it.record(), Tag::Unsigned)).collect();
+            Sweep { before: self.last_ticks, on_threads, has_room }
+        });
+        if has_room() {
+            (self.due, self.last_ticks) = (now + PERIOD_NANOS, last_pass.start_ticks);
+        } else {
+            last_pass.recorder.wake_drain();
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Packets that wait for a destination that may block, and the thread that writes them.
+//!
+//! A full queue refuses nothing, since packets depend on each other. It says that it is blocked, and
+//! the drain leaves new events out of this output from the next pass on.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::transport::NamedWriter;
+use crate::drain::Delivery;
+use crate::record::writer;
+use crate::{Error, os};
+
+const MAX_BYTES: u64 = 32 << 20;
+/// The drain waits this long for a destination that sets its pace. It is less than threads wait for
+/// their rings.
+const PACE_PATIENCE: Duration = Duration::from_millis(500);
+const NAP: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    events: u64,
+    bytes: u64,
+}
+
+#[derive(Default)]
+struct State {
+    /// Until the thread takes it.
+    writer: Option<NamedWriter>,
+    /// Packets, and how many events they hold.
+    pieces: VecDeque<(Vec<u8>, u64)>,
+    accepted: Totals,
+    delivered: Totals,
+    error: Option<Error>,
+    is_blocked: bool,
+    /// Whether nothing more will come, whether nothing more counts, and whether the writer is gone.
+    is_closed: bool,
+    is_abandoned: bool,
+    has_ended: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+/// The drain's end. Dropping it lets the thread finish.
+pub(super) struct Queue {
+    shared: Arc<Shared>,
+    sets_pace: bool,
+}
+
+impl State {
+    fn backlog(&self) -> u64 {
+        self.accepted.bytes - self.delivered.bytes
+    }
+}
+
+impl Queue {
+    pub fn spawn(sets_pace: bool) -> Result<Self, Error> {
+        let shared = Arc::new(Shared::default());
+        let own = Arc::clone(&shared);
+        os::spawn("solco-output", move || own.run())
+            .map_err(|cause| Error::io("cannot start a thread for the output", &cause))?;
+        Ok(Self { shared, sets_pace })
+    }
+
+    pub fn deliver_to(&self, writer: NamedWriter) {
+        self.shared.change(|state| state.writer = Some(writer));
+    }
+
+    /// Returns false if the destination has failed.
+    pub fn push(&self, packets: &[u8], events: u64) -> bool {
+        let (piece, mut state) = (packets.to_vec(), self.shared.state.lock());
+        let has_room = |state: &State| state.backlog() < MAX_BYTES || state.error.is_some();
+        if !state.is_blocked && !has_room(&state) {
+            state.is_blocked =
+                !(self.sets_pace && self.shared.wait_until(&mut state, PACE_PATIENCE, has_room));
+        }
+        if state.error.is_none() {
+            state.accepted.events += events;
+            state.accepted.bytes += piece.len() as u64;
+            state.pieces.push_back((piece, events));
+            self.shared.changed.notify_all();
+        }
+        state.error.is_none()
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.shared.state.lock().is_blocked
+    }
+
+    pub fn status(&self) -> Result<(), Error> {
+        self.shared.state.lock().error.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn delivery(&self) -> Arc<dyn Delivery> {
+        Arc::clone(&self.shared) as _
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.shared.change(|state| state.is_closed = true);
+    }
+}
+
+impl Shared {
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state.lock());
+        self.changed.notify_all();
+    }
+
+    /// Returns false if nothing was delivered for `patience` first.
+    fn wait_until(
+        &self,
+        state: &mut MutexGuard<'_, State>,
+        patience: Duration,
+        is_done: impl Fn(&State) -> bool,
+    ) -> bool {
+        let mut stuck = Duration::ZERO;
+        // Counted in naps, so that time for which the whole process was stopped does not count.
+        while !is_done(state) && stuck < patience {
+            let before = state.delivered.bytes;
+            let has_moved = |state: &mut State| is_done(state) || state.delivered.bytes != before;
+            let nap = self.changed.wait_while_for(state, |state| !has_moved(state), NAP);
+            stuck = if nap.timed_out() { stuck + NAP } else { Duration::ZERO };
+        }
+        is_done(state)
+    }
+
+    fn run(&self) {
+        writer::mute();
+        let mut state = self.state.lock();
+        self.changed.wait_while(&mut state, |state| state.writer.is_none());
+        let Some(mut writer) = state.writer.take() else { return };
+        while state.error.is_none() {
+            self.changed
+                .wait_while(&mut state, |state| state.pieces.is_empty() && !state.is_closed);
+            let Some((piece, events)) = state.pieces.pop_front() else { break };
+            let write =
+                || writer.attempt(|writer| writer.write_all(&piece).and_then(|()| writer.flush()));
+            if MutexGuard::unlocked(&mut state, write) && !state.is_abandoned {
+                state.delivered.events += events;
+                state.delivered.bytes += piece.len() as u64;
+                state.is_blocked &= state.backlog() > MAX_BYTES / 2;
+            }
+            state.error = writer.status().err();
+            self.changed.notify_all();
+        }
+        state.pieces.clear();
+        drop(state);
+        drop(writer);
+        self.change(|state| (state.has_ended, state.is_blocked) = (true, false));
+    }
+}
+
+impl Delivery for Shared {
+    fn wait(&self, patience: Duration) -> Result<(), Error> {
+        let mut state = self.state.lock();
+        let target = state.accepted.bytes;
+        let is_done = |it: &State| it.has_ended || !it.is_closed && it.delivered.bytes >= target;
+        self.wait_until(&mut state, patience, |state| is_done(state) || state.is_abandoned);
+        match &state.error {
+            Some(error) => Err(error.clone()),
+            None if is_done(&state) && state.delivered.bytes >= target => Ok(()),
+            None => Err(Error::stalled(patience)),
+        }
+    }
+
+    fn abandon(&self) -> (u64, u64) {
+        let mut state = self.state.lock();
+        (state.is_abandoned, state.pieces) = (true, VecDeque::new());
+        (state.accepted.events - state.delivered.events, state.backlog())
+    }
+}

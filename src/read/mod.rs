@@ -1,0 +1,10 @@
+//! Reads buffers and the live state back: as a trace, or as a list of what is open.
+
+mod copy;
+mod snapshot;
+mod stuck;
+
+pub(crate) use snapshot::Excerpt;
+pub use snapshot::Snapshot;
+pub(crate) use stuck::Evidence;
+pub use stuck::{Argument, OpenSlice, Stuck, StuckThread, TaskActivity};

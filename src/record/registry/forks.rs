@@ -1,0 +1,111 @@
+//! What a forked child inherits: no session and no ring, and perhaps a way to start its own.
+//!
+//! Most children only call `exec`, and little is safe before that. So a child that is followed
+//! starts its session when it first reaches a callsite.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::MutexGuard;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use super::{ACTIVE, Registry, UNREGISTERED, lock};
+use crate::os;
+use crate::record::{ids, writer};
+
+/// Starts a session in a forked child.
+pub(crate) type Restart = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+pub(super) enum State {
+    #[default]
+    Ignored,
+    Followed(Restart),
+    /// This is a child, and has not reached a callsite yet.
+    Due(Restart),
+    /// The thread with this id is starting the child's session.
+    Starting(u64),
+}
+
+impl State {
+    /// A child that starts a session by itself needs no other.
+    pub fn cancel_restart(&mut self) -> Option<Self> {
+        matches!(self, Self::Due(_)).then(|| std::mem::take(self))
+    }
+}
+
+/// Holds until the active session ends.
+pub(crate) fn follow_forks(restart: Restart) {
+    let _before = std::mem::replace(&mut lock().forks, State::Followed(restart));
+}
+
+pub(crate) fn restart_if_due() {
+    drop(lock_once_restarted());
+}
+
+/// Locks the registry. In a followed child it first starts the session, or waits for the thread
+/// that does.
+pub(super) fn lock_once_restarted() -> MutexGuard<'static, Registry> {
+    loop {
+        let mut registry = lock();
+        match std::mem::take(&mut registry.forks) {
+            State::Due(restart) => {
+                registry.forks = State::Starting(os::thread_id());
+                drop(registry);
+                restart();
+                let mut registry = lock();
+                if registry.active.is_none() {
+                    let _before = registry.replace(None);
+                    drop(registry);
+                }
+            }
+            State::Starting(id) if id != os::thread_id() && !os::is_own_thread() => {
+                registry.forks = State::Starting(id);
+                drop(registry);
+                std::thread::sleep(Duration::from_micros(100));
+            }
+            other => {
+                registry.forks = other;
+                return registry;
+            }
+        }
+    }
+}
+
+impl Registry {
+    /// Nothing is dropped: threads that the child lacks may have been in the middle of using it.
+    fn leave_parent(&mut self) {
+        let forks = std::mem::take(&mut self.forks);
+        std::mem::forget(self.replace(None));
+        if let State::Followed(restart) | State::Due(restart) = forks {
+            self.forks = State::Due(restart);
+            self.callsites().for_each(|callsite| callsite.state.store(UNREGISTERED, Relaxed));
+            ACTIVE.store(true, Relaxed);
+        }
+    }
+}
+
+/// Holds the registry's lock over every `fork`.
+pub(in crate::record) fn guard_against_fork() {
+    type LockedRegistry = Option<ManuallyDrop<MutexGuard<'static, Registry>>>;
+    thread_local!(static HELD: Cell<LockedRegistry> = const { Cell::new(None) });
+    // Not a `Once`, which a fork can interrupt. The hooks may be installed twice instead.
+    static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+
+    extern "C" fn before() {
+        HELD.set(HELD.take().or_else(|| Some(ManuallyDrop::new(lock()))));
+    }
+    extern "C" fn in_parent() {
+        drop(HELD.take().map(ManuallyDrop::into_inner));
+    }
+    extern "C" fn in_child() {
+        HELD.take().into_iter().for_each(|held| ManuallyDrop::into_inner(held).leave_parent());
+        writer::abandon_ring();
+        ids::reset();
+    }
+    if !IS_INSTALLED.load(Acquire) {
+        os::on_fork(before, in_parent, in_child);
+        IS_INSTALLED.store(true, Release);
+    }
+}

@@ -1,0 +1,121 @@
+//! What a finished session or output says about itself.
+
+use std::fmt;
+use std::path::PathBuf;
+
+/// What a session wrote and what it lost. A slice, an instant, a counter sample and a frame
+/// mark each count as one event.
+///
+/// ```
+/// let session = solco::Session::builder().writer(std::io::sink()).start()?;
+/// {
+///     solco::trace_event!("app", "load");
+///     solco::trace_counter!("app", "files", 3);
+/// }
+/// let report = session.finish()?;
+/// assert_eq!(report.events_written, 2);
+/// assert!(report.is_clean(), "{report}");
+/// # Ok::<(), solco::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Events that reached the destination.
+    pub events_written: u64,
+    /// Events that were recorded but did not reach it. The trace shows them as data loss.
+    pub events_lost: u64,
+    /// Arguments from calls of `arg` that found no room, although their slices were written.
+    pub arguments_lost: u64,
+    /// The size of the trace, with any part that was overwritten or rotated away.
+    pub bytes_written: u64,
+    /// How often a thread waited for room in its ring.
+    pub waits: u64,
+    /// Spans, tasks and frames whose start could not be kept. A flight recorder or a rotating file
+    /// keeps the starts of open slices so that later snapshots or files can show them, but has
+    /// room for only so many.
+    pub starts_not_kept: u64,
+    /// The files that [`Triggers`](crate::Triggers) wrote.
+    pub snapshots: Vec<PathBuf>,
+    /// Scopes that did not end in the reverse order of their starts.
+    pub misnested_scopes: Vec<MisnestedScope>,
+    /// What else went wrong or is partial, and why: a few sentences for people to read. Their
+    /// wording may change.
+    pub problems: Vec<String>,
+    /// A session's own counts are those of its main output. These are the reports of the others that
+    /// were given to [`SessionBuilder::output`](crate::SessionBuilder::output), in that order.
+    pub outputs: Vec<Report>,
+}
+
+/// A scope that overlapped another without nesting in it, usually because it was held across
+/// `.await`. To fix it, replace its [`trace_event!`](crate::trace_event) or
+/// [`trace_scope!`](crate::trace_scope) with [`trace_span!`](crate::trace_span).
+///
+/// ```
+/// let session = solco::Session::builder().writer(std::io::sink()).start()?;
+/// let outer = solco::trace_scope!("app", "outer");
+/// let inner = solco::trace_scope!("app", "inner");
+/// drop(outer); // The mistake: `inner` is still open.
+/// drop(inner);
+///
+/// // solco cannot tell which of the two is at fault, so it names both.
+/// let report = session.finish()?;
+/// let names: Vec<_> = report.misnested_scopes.iter().map(|scope| &scope.name).collect();
+/// assert_eq!(names, ["outer", "inner"]);
+/// # Ok::<(), solco::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MisnestedScope {
+    /// Its name, or its category if the name is made at run time.
+    pub name: String,
+    /// Its source file.
+    pub file: String,
+    /// Its line.
+    pub line: u32,
+    /// How often it happened.
+    pub count: u64,
+}
+
+impl Report {
+    /// Whether nothing was lost or misnested, and there were no [problems](Self::problems), in any output.
+    pub fn is_clean(&self) -> bool {
+        self.events_lost == 0
+            && self.arguments_lost == 0
+            && self.misnested_scopes.is_empty()
+            && self.problems.is_empty()
+            && self.outputs.iter().all(Self::is_clean)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { events_written, bytes_written, events_lost, .. } = self;
+        write!(
+            formatter,
+            "{events_written} events written ({bytes_written} bytes), {events_lost} lost"
+        )?;
+        if self.arguments_lost != 0 {
+            write!(formatter, ", {} arguments lost", self.arguments_lost)?;
+        }
+        if self.starts_not_kept != 0 {
+            write!(formatter, ", {} starts of open spans not kept", self.starts_not_kept)?;
+        }
+        if self.waits != 0 {
+            write!(formatter, ", {} waits for a full ring", self.waits)?;
+        }
+        self.problems.iter().try_for_each(|problem| write!(formatter, "\n{problem}"))?;
+        self.misnested_scopes.iter().try_for_each(|scope| write!(formatter, "\n{scope}"))?;
+        self.outputs.iter().try_for_each(|other| write!(formatter, "\nanother output: {other}"))
+    }
+}
+
+impl fmt::Display for MisnestedScope {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, file, line, count } = self;
+        write!(
+            formatter,
+            "{file}:{line}: scope {name:?} ended out of order {count} time(s); \
+             use `trace_span!` for a slice that crosses `.await` or outlives its parent"
+        )
+    }
+}

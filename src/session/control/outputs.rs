@@ -1,0 +1,146 @@
+//! Adds outputs to a running session, changes the main one's filter, and flushes them all.
+//!
+//! An output learns of its new filter before the callsites do, so it never gets another's events.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::{Control, SHORT_PATIENCE, say_if_wrong};
+use crate::drain::{Categories, ClosedOutput, Flushed, NewOutput, OutputId, Request, finished};
+use crate::output::problems::Problems;
+use crate::session::{Output, PATIENCE, checks, hooks, open};
+use crate::{Error, ErrorKind, Report};
+
+/// The ids of the socket's clients start here.
+const CLIENT_IDS: u64 = 1 << 63;
+
+pub(in crate::session) struct MainFilter {
+    /// `None` if there is no main output.
+    pub categories: Option<Categories>,
+    /// Whether there has been another output, so that the drain has to know this filter.
+    pub has_company: bool,
+}
+
+/// Who has added an output. The program never waits for a client, except briefly as it ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::session) enum Owner {
+    Program,
+    #[cfg_attr(not(unix), allow(dead_code))]
+    Client,
+}
+
+/// An output that was added to a running session.
+pub(in crate::session) struct Attached {
+    control: Arc<Control>,
+    id: OutputId,
+    closed: Mutex<mpsc::Receiver<ClosedOutput>>,
+    problems: Problems,
+}
+
+impl Control {
+    pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
+        let categories = Categories::parse(filter)?;
+        #[cfg(all(feature = "system", unix))]
+        let categories = match self.main.daemon {
+            Some(_) => crate::session::system::limit(categories),
+            None => categories,
+        };
+        let mut main = self.main.filter.lock();
+        self.is_running().then_some(()).ok_or_else(finished)?;
+        if main.categories.is_none() {
+            let message = "the session has no main output to filter: each other output has its own categories";
+            return Err(Error::setting(message));
+        }
+        if main.has_company {
+            self.drain.ask(PATIENCE, |reply| Request::Select(categories.clone(), reply))??;
+        }
+        self.want_for_main(&categories);
+        main.categories = Some(categories);
+        Ok(())
+    }
+
+    pub(super) fn want_for_main(&self, categories: &Categories) {
+        #[cfg(all(feature = "system", unix))]
+        if let Some(daemon) = &self.main.daemon {
+            return daemon.set_limit(Some(Arc::clone(&categories.wants)));
+        }
+        self.interests.set_categories(OutputId::MAIN, categories);
+    }
+
+    pub fn add_output(self: Arc<Self>, output: Output, owner: Owner) -> Result<Attached, Error> {
+        let (categories, problems) = (checks::output(&output)?, Problems::default());
+        self.is_running().then_some(()).ok_or_else(finished)?;
+        let mut sink = open::stream(output, &self.process, self.source_locations, &problems)?;
+        sink.stop_blocking(false)?;
+
+        let mut main = self.main.filter.lock();
+        if let Some(own) = main.categories.clone().filter(|_| !main.has_company) {
+            // Also if the answer is late, since the request stands.
+            main.has_company = true;
+            let selected = self.drain.ask(PATIENCE, |reply| Request::Select(own, reply))?;
+            selected.inspect_err(|_| main.has_company = false)?;
+        }
+        drop(main);
+
+        let first_id = if owner == Owner::Client { CLIENT_IDS } else { 1 };
+        let id = OutputId(first_id + self.outputs_added.fetch_add(1, Relaxed));
+        let (sender, closed) = mpsc::channel();
+        let new = NewOutput { id, sink, categories: Some(categories.clone()), owner: Some(sender) };
+        let added = self.drain.ask(PATIENCE, |reply| Request::Add(new, reply));
+        added.inspect_err(|_| self.drain.tell(Request::Remove(id)))?;
+        self.interests.set_categories(id, &categories);
+        if owner == Owner::Program {
+            self.panics.needs_flush.store(true, Relaxed);
+            hooks::install_panic_hook();
+        }
+        Ok(Attached { control: self, id, closed: closed.into(), problems })
+    }
+
+    pub fn flush(&self) -> Result<(), Error> {
+        self.flush_within(PATIENCE).0
+    }
+
+    /// Returns the main output's result, and whether any output kept it waiting in vain.
+    pub(super) fn flush_within(&self, patience: Duration) -> (Result<(), Error>, bool) {
+        let flushed = match self.drain.ask(patience, Request::Flush) {
+            Ok(flushed) => flushed,
+            Err(error) => return (Err(error), true),
+        };
+        let (mut main, mut has_stalled) = (Ok(()), false);
+        for Flushed { id, result, queue } in flushed.into_iter().filter(|it| it.id.0 < CLIENT_IDS) {
+            let patience = if id == OutputId::MAIN { patience } else { SHORT_PATIENCE };
+            let result = result.and_then(|()| queue.map_or(Ok(()), |queue| queue.wait(patience)));
+            has_stalled |= result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Stalled);
+            if id == OutputId::MAIN {
+                main = result;
+            }
+        }
+        (main, has_stalled)
+    }
+}
+
+impl Attached {
+    pub fn finish(self) -> Result<Report, Error> {
+        let Self { control, id, closed, problems } = self;
+        if !control.is_ours() {
+            std::mem::forget((control, closed));
+            return Ok(Report::default());
+        }
+        control.interests.set(id, None);
+        control.drain.tell(Request::Remove(id));
+        let patience = if id.0 < CLIENT_IDS { PATIENCE } else { SHORT_PATIENCE };
+        let (mut report, result) = control.drain.wait(PATIENCE, &closed.lock())?.settle(patience);
+        report.problems.append(&mut problems.list());
+        match result {
+            Ok(()) => Ok(report),
+            Err(error) => Err(error.with_report(report)),
+        }
+    }
+
+    pub fn finish_aloud(self) {
+        say_if_wrong(self.finish());
+    }
+}

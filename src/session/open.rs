@@ -1,0 +1,150 @@
+//! Opens an output's destination, and makes the sink for it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Output;
+use super::control::MainOutput;
+use super::output::{Beside, Destination};
+use super::plan::Settings;
+use super::snapshots::Snapshots;
+use crate::Error;
+use crate::drain::{Interests, Sink};
+use crate::encode::{Encoder, Options, Process, SEQUENCE_IDS};
+use crate::output::file::{TraceFile, beside};
+use crate::output::history::{Allocation, ArchiveWriter, Buffer, BufferSink, MAX_RINGS, Sizes};
+use crate::output::problems::Problems;
+use crate::output::rotating::Rotating;
+use crate::output::series::Series;
+use crate::output::stream::Stream;
+use crate::output::transport::NamedWriter;
+use crate::record::recorder::{Recorder, Storage};
+
+const DEFAULT_RING_WORDS: usize = 512 << 10;
+
+/// Calls `open` with `path`, or with a name beside it.
+fn at_own_path<T>(
+    path: &Path,
+    when: Beside,
+    open: impl Fn(&Path) -> Result<T, Error>,
+) -> Result<T, Error> {
+    match when {
+        Beside::Never => open(path),
+        Beside::IfTaken => open(path)
+            .or_else(|error| if error.is_path_taken { open(&beside(path)) } else { Err(error) }),
+        Beside::Always => open(&beside(path)),
+    }
+}
+
+/// The sink of a file or a writer.
+pub(super) fn stream(
+    output: Output,
+    process: &Process,
+    source_locations: bool,
+    problems: &Problems,
+) -> Result<Box<dyn Sink>, Error> {
+    let stream = |writer| {
+        let options = Options {
+            first_sequence_id: Some(SEQUENCE_IDS),
+            may_lose_packets: false,
+            source_locations,
+            continues_format_1: false,
+            filter: None,
+        };
+        let encoder = Encoder::new(options, process.starting_now());
+        let mut stream = Stream::new(encoder, writer, output.compress);
+        output.max_size.into_iter().for_each(|bytes| stream.limit(bytes));
+        stream
+    };
+    match (output.destination, output.rotation) {
+        (Destination::File(path), Some(limits)) => at_own_path(&path, output.beside, |path| {
+            if output.beside == Beside::IfTaken && Series::is_taken(path) {
+                return Err(Error::path_taken(format!("another process is rotating {path:?}")));
+            }
+            Ok(Box::new(Rotating::new(path, limits, problems, stream)?) as _)
+        }),
+        (Destination::File(path), None) => at_own_path(&path, output.beside, |path| {
+            Ok(Box::new(stream(NamedWriter::file(TraceFile::create(path, problems)?, path))) as _)
+        }),
+        (Destination::Writer(writer), _) => Ok(Box::new(stream(NamedWriter::new(writer)))),
+        _ => Err(Error::setting("only the main output can be a flight recorder or the daemon")),
+    }
+}
+
+/// The memory that the session records into. A flight recorder's buffer holds it, so that it
+/// outlives the process.
+pub(super) fn storage(
+    main: Option<&Output>,
+    has_others: bool,
+    settings: &Settings,
+    process: &Process,
+) -> Result<(Storage, Option<Arc<Buffer>>), Error> {
+    let ring_words = settings.ring_words.unwrap_or(DEFAULT_RING_WORDS);
+    let Some(Output { destination: Destination::Buffer(path, bytes), beside, .. }) = main else {
+        let failed =
+            |cause| Error::io("cannot map memory for the rings (try a smaller ring size)", &cause);
+        return Ok((Storage::private(ring_words).map_err(failed)?, None));
+    };
+    let mut sizes = Sizes::plan(*bytes, settings.ring_words, settings.max_threads)?;
+    let mut allocation = Allocation::AtStart;
+    if settings.is_sparse {
+        allocation = Allocation::AsWritten;
+    } else if has_others {
+        allocation = Allocation::LargeRings(ring_words);
+    }
+    let buffer = match path {
+        Some(path) => at_own_path(path, *beside, |path| {
+            Buffer::create(path, (sizes, allocation), process.clone(), settings.source_locations)
+        })?,
+        None => {
+            if has_others {
+                sizes = sizes.with_larger_rings(ring_words);
+            }
+            Buffer::in_memory(sizes, process.clone(), settings.source_locations)?
+        }
+    };
+    let mut storage = buffer.storage();
+    if settings.max_threads.is_none() || has_others {
+        storage = storage.with_rings_outside(ring_words, MAX_RINGS - buffer.rings.len());
+    }
+    Ok((storage, Some(Arc::new(buffer))))
+}
+
+/// What the main output's sink is made from.
+pub(super) struct Surroundings<'a> {
+    pub settings: &'a Settings,
+    pub process: &'a Process,
+    pub recorder: &'a Arc<Recorder>,
+    #[cfg_attr(not(all(feature = "system", unix)), allow(dead_code))]
+    pub interests: &'a Arc<Interests>,
+}
+
+/// The main output's sink. `parts` has its filter and its buffer, and gets the rest.
+pub(super) fn main_sink(
+    output: Output,
+    parts: &mut MainOutput,
+    around: &Surroundings<'_>,
+) -> Result<Box<dyn Sink>, Error> {
+    let (Surroundings { settings, process, recorder, .. }, problems) = (around, &parts.problems);
+    #[cfg(all(feature = "system", unix))]
+    if let Destination::System = output.destination {
+        let limit = parts.filter.get_mut().categories.take().map(super::system::limit);
+        let interests =
+            (Arc::clone(around.interests), limit.as_ref().map(|it| Arc::clone(&it.wants)));
+        let (locations, process) = (settings.source_locations, (*process).clone());
+        let sink = crate::output::traced::SystemSink::new(recorder, interests, locations, process)?;
+        parts.filter.get_mut().categories = limit;
+        parts.daemon = Some(Arc::clone(&sink.status));
+        parts.daemon_listener = Some(Arc::clone(&sink.listener));
+        return Ok(Box::new(sink));
+    }
+    let Some(buffer) = &parts.buffer else {
+        return stream(output, process, settings.source_locations, problems);
+    };
+    let archive = settings.archives.as_ref().map(|it| ArchiveWriter::create(it, process, problems));
+    let archive = archive.and_then(|made| made.inspect_err(|error| problems.note(error)).ok());
+    let start = |it| Snapshots::start(Arc::clone(buffer), Arc::clone(recorder), it, problems);
+    parts.snapshots = settings.triggers.clone().map(start).transpose()?;
+    let max_block_nanos = parts.snapshots.as_ref().and_then(|it| it.max_block_nanos());
+    Ok(Box::new(BufferSink::new(Arc::clone(buffer), max_block_nanos.unwrap_or(u64::MAX), archive)))
+}

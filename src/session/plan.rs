@@ -1,0 +1,108 @@
+//! A builder's settings once they are checked, with the main output chosen.
+
+use std::path::PathBuf;
+
+use super::output::{Beside, Destination};
+use super::{Output, SessionBuilder, Triggers, checks};
+use crate::output::file::anchored;
+use crate::{Error, WhenFull};
+
+pub(super) struct Plan {
+    pub main: Option<Output>,
+    pub others: Vec<Output>,
+    pub settings: Settings,
+}
+
+/// What holds for the whole session.
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub ring_words: Option<usize>,
+    pub when_full: WhenFull,
+    pub source_locations: bool,
+    pub drain_threads: Option<usize>,
+    pub max_threads: Option<usize>,
+    pub triggers: Option<Triggers>,
+    pub process_counters: bool,
+    pub metadata: Vec<(String, String)>,
+    pub listen: bool,
+    pub follow_forks: bool,
+    /// Whether this is the session of a child that was followed.
+    pub is_fork: bool,
+    pub is_sparse: bool,
+    pub archives: Option<PathBuf>,
+}
+
+impl Plan {
+    /// `None` if the session is to be inert.
+    pub fn of(builder: SessionBuilder) -> Result<Option<Self>, Error> {
+        let SessionBuilder { mut outputs, environment, categories, .. } = builder;
+        let main = match (builder.destination, environment.trace) {
+            (Some(destination), trace) => {
+                outputs.extend(trace);
+                Some(Output { beside: builder.beside, ..Output::new(destination) })
+            }
+            (None, Some(trace)) => Some(Output { categories: None, ..trace }),
+            (None, None) => (!outputs.is_empty()).then(|| outputs.remove(0)),
+        };
+        let main = main.map(|main| Output {
+            categories: main.categories.or(Some(categories)),
+            compress: main.compress || builder.compress,
+            max_size: builder.max_size.or(main.max_size),
+            rotation: builder.rotation.or(main.rotation),
+            ..main
+        });
+        if main.is_none() && !builder.listen {
+            let message = "the session has no destination: call `.file(path)` before `.start()`";
+            return if environment.is_optional { Ok(None) } else { Err(Error::setting(message)) };
+        }
+        let settings = Settings {
+            ring_words: builder.ring_size.map(checks::ring_words).transpose()?,
+            when_full: builder.when_full,
+            source_locations: builder.source_locations,
+            drain_threads: builder.drain_threads,
+            max_threads: builder.max_threads,
+            triggers: builder.triggers,
+            process_counters: builder.process_counters,
+            metadata: builder.metadata,
+            listen: builder.listen,
+            follow_forks: builder.follow_forks,
+            is_fork: false,
+            is_sparse: environment.is_sparse,
+            archives: environment.archives,
+        };
+        let plan = Self { main, others: outputs, settings };
+        checks::plan(&plan).map(|()| Some(plan))
+    }
+
+    /// The plan of a forked child, whose folder may have changed by the time that it starts.
+    pub fn for_child(&self) -> Self {
+        let mut settings = Settings { is_fork: true, ..self.settings.clone() };
+        settings.triggers.iter_mut().for_each(|triggers| triggers.path = anchored(&triggers.path));
+        let mut others: Vec<_> = self.others.iter().filter_map(for_child).collect();
+        let main = self.main.as_ref().and_then(for_child);
+        Self {
+            main: main.or_else(|| (!others.is_empty()).then(|| others.remove(0))),
+            others,
+            settings,
+        }
+    }
+}
+
+fn for_child(output: &Output) -> Option<Output> {
+    let destination = match &output.destination {
+        Destination::File(path) if path.metadata().is_ok_and(|it| !it.is_file()) => return None,
+        Destination::Writer(_) => return None,
+        Destination::File(path) => Destination::File(anchored(path)),
+        Destination::Buffer(path, bytes) => {
+            Destination::Buffer(path.as_deref().map(anchored), *bytes)
+        }
+        #[cfg(all(feature = "system", unix))]
+        Destination::System => Destination::System,
+    };
+    Some(Output {
+        destination,
+        categories: output.categories.clone(),
+        beside: Beside::Always,
+        ..*output
+    })
+}

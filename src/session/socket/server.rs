@@ -1,0 +1,138 @@
+//! Listens on this process's socket, and gives each client a thread.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use super::address::{Folder, connect};
+use super::visit::Visit;
+use crate::os::{self, FileId, LocalListener};
+use crate::record::writer;
+use crate::session::PATIENCE;
+use crate::session::control::Control;
+use crate::{Error, ErrorKind};
+
+const MAX_CLIENTS: usize = 16;
+/// How often the thread checks that the socket is still there.
+const CHECK_PERIOD: Duration = Duration::from_secs(1);
+
+/// Dropping it ends the visits, and removes the socket.
+pub(in crate::session) struct Server {
+    path: PathBuf,
+    is_stopping: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Socket {
+    listener: LocalListener,
+    path: PathBuf,
+    file: Option<FileId>,
+}
+
+impl Socket {
+    fn bind(folder: &Folder) -> Result<Self, Error> {
+        folder.create()?;
+        let path = folder.socket_of(std::process::id());
+        if connect(&path).is_ok() {
+            let message = format!(
+                "another process with this id listens on {path:?}, as in another container: name \
+                 another folder in SOLCO_SOCKET_DIR"
+            );
+            return Err(Error::new(ErrorKind::Io, message));
+        }
+        let listener = LocalListener::bind(&path)
+            .map_err(|cause| Error::io(format_args!("cannot listen on {path:?}"), &cause))?;
+        let _ = std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600));
+        let mut socket = Self { listener, path, file: None };
+        socket.file = socket.file_at_path();
+        Ok(socket)
+    }
+
+    fn file_at_path(&self) -> Option<FileId> {
+        self.path.symlink_metadata().ok().map(|found| FileId::of(&found))
+    }
+
+    /// The host may have closed it, and whatever cleans `/tmp` may have removed it.
+    fn is_reachable(&self) -> bool {
+        self.listener.is_ours() && self.file_at_path() == self.file
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if self.file_at_path() == self.file {
+            let _ = os::remove(&self.path);
+        }
+    }
+}
+
+impl Server {
+    pub fn start(control: &Arc<Control>) -> Result<Self, Error> {
+        let folder = Folder::from_env();
+        let socket = Socket::bind(&folder)?;
+        let (path, is_stopping) = (socket.path.clone(), Arc::new(AtomicBool::new(false)));
+        let (control, stop) = (Arc::downgrade(control), Arc::clone(&is_stopping));
+        let thread = os::spawn("solco-listen", move || run(socket, &folder, &control, &stop))
+            .map_err(|cause| Error::io("cannot start the socket's thread", &cause))?;
+        Ok(Self { path, is_stopping, thread: Some(thread) })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.is_stopping.store(true, Relaxed);
+        // Wakes the thread. If that fails, it looks by itself within a second.
+        let _wake = connect(&self.path);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn run(socket: Socket, folder: &Folder, control: &Weak<Control>, is_stopping: &AtomicBool) {
+    writer::mute();
+    let dead = folder.pids().into_iter().filter(|pid| !os::process_exists(*pid));
+    dead.for_each(|pid| drop(connect(&folder.socket_of(pid))));
+    let (mut socket, mut visits) = (Some(socket), Vec::<JoinHandle<()>>::new());
+    while !is_stopping.load(Relaxed) {
+        socket = socket.filter(Socket::is_reachable).or_else(|| Socket::bind(folder).ok());
+        let client = socket.as_ref().map(|socket| socket.listener.accept(CHECK_PERIOD, PATIENCE));
+        visits.retain(|visit| !visit.is_finished());
+        match (client, control.upgrade().filter(|control| control.is_running())) {
+            (Some(Ok(Some(client))), Some(control)) => {
+                let visit = Visit::new(client);
+                if let Some(why) = refusal(visit.user(), visits.len()) {
+                    visit.refuse(why);
+                } else {
+                    visits.extend(os::spawn("solco-client", move || visit.serve(control)).ok());
+                }
+            }
+            (Some(Ok(_)), _) => {}
+            // The process may be out of descriptors, and the client is still waiting.
+            _ => std::thread::sleep(CHECK_PERIOD / 10),
+        }
+    }
+    drop(socket);
+    visits.into_iter().for_each(|visit| drop(visit.join()));
+}
+
+fn refusal(user: Option<u32>, clients: usize) -> Option<&'static str> {
+    if user != Some(os::user_id()) {
+        return Some("only the user that runs the process may attach to it");
+    }
+    (clients >= MAX_CLIENTS).then_some("it has 16 clients already")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_same_user_is_served() {
+        assert_eq!(refusal(Some(os::user_id()), 0), None);
+        for user in [None, Some(os::user_id() ^ 1)] {
+            assert!(refusal(user, 0).unwrap().contains("only the user"));
+        }
+    }
+}

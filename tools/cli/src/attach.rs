@@ -1,0 +1,99 @@
+//! `solco ps`, and the forms of `record` and `stuck` that attach to a running process.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::Result;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use solco::__private::Stuck;
+use solco::__private::attach::{self, Connection, Frame, Outcome, Stop};
+
+use crate::output::Output;
+use crate::record::signals::was_ignored;
+use crate::terminal::{printable, say};
+
+/// How long a process may send nothing after it was told to stop.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+pub fn ps() -> Result<()> {
+    let (listed, mut out) = (attach::list()?, io::stdout().lock());
+    if listed.is_empty() {
+        say("no process of this user listens: start one with SOLCO_LISTEN=1, or `.listen(true)`");
+        return Ok(());
+    }
+    writeln!(out, "{:>8}  {:<9}  COMMAND", "PID", "STATE")?;
+    for (pid, description) in listed {
+        let (state, text) = match description {
+            Ok(it) => {
+                let state = if it.is_recording { "recording" } else { "idle" };
+                (state, if it.command_line.is_empty() { it.name } else { it.command_line })
+            }
+            Err(error) => ("unknown", format!("({error})")),
+        };
+        writeln!(out, "{pid:>8}  {state:<9}  {}", printable(&text))?;
+    }
+    Ok(())
+}
+
+pub fn stuck(pid: u32) -> Result<Stuck> {
+    Ok(attach::stuck(pid)?)
+}
+
+/// Stops the recording after `duration` or at a signal. It gives up on the rest at a second signal,
+/// or once `frames` stands still.
+fn stop_in_time(stop: Stop, duration: Option<Duration>, frames: Arc<AtomicU64>) -> io::Result<()> {
+    let ending =
+        [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|it| *it != SIGHUP || !was_ignored(*it));
+    let (mut signals, (tell, told)) =
+        (signal_hook::iterator::Signals::new(ending)?, mpsc::channel());
+    std::thread::spawn(move || signals.forever().try_for_each(|signal| tell.send(signal)));
+    std::thread::spawn(move || {
+        let _ = told.recv_timeout(duration.unwrap_or(Duration::MAX));
+        stop.stop();
+        let mut seen = frames.load(Relaxed);
+        while told.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout)
+            && std::mem::replace(&mut seen, frames.load(Relaxed)) != seen
+        {}
+        stop.give_up();
+    });
+    Ok(())
+}
+
+pub fn record(pid: u32, duration: Option<Duration>, categories: &str, path: &Path) -> Result<()> {
+    let mut output = Output::create(path)?;
+    let (mut connection, stop) = Connection::record(pid, categories)?;
+    let (mut stop, frames) = (Some(stop), Arc::new(AtomicU64::new(0)));
+    let outcome = loop {
+        match connection.next_frame() {
+            Ok(Frame::Begun(process)) => {
+                let Some(stop) = stop.take() else { continue };
+                stop_in_time(stop, duration, Arc::clone(&frames))?;
+                let how_long =
+                    duration.map_or("until Ctrl-C".to_owned(), |it| format!("for {it:?}"));
+                say(format_args!("recording {} (pid {pid}) {how_long}", process.name));
+                process.partial.iter().for_each(|why| say(format_args!("note: {why}")));
+            }
+            Ok(Frame::Packets(packets)) => {
+                output.write(packets)?;
+                frames.fetch_add(1, Relaxed);
+            }
+            Ok(Frame::Ended(outcome)) => break Ok(outcome),
+            Err(error) if frames.load(Relaxed) == 0 => return Err(error.into()),
+            Err(error) => break Err(error),
+        }
+    };
+    output.finish()?;
+    match outcome {
+        Ok(Outcome { events_written, events_lost, problems, has_session_ended }) => {
+            problems.iter().for_each(|problem| say(format_args!("warning: {problem}")));
+            let why = if has_session_ended { "; the process's session has ended" } else { "" };
+            say(format_args!("wrote {path:?}: {events_written} events, {events_lost} lost{why}"));
+        }
+        Err(error) => say(format_args!("warning: {error}, so {path:?} lacks the last events")),
+    }
+    Ok(())
+}

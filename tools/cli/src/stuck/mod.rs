@@ -1,0 +1,125 @@
+//! `solco stuck`.
+
+mod groups;
+mod json;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use groups::group;
+use indicatif::HumanCount;
+use solco::__private::{OpenSlice, Stuck, TaskActivity};
+
+use crate::terminal::{printable, say, time};
+
+/// Deeper slices line up with this one, so that they stay on the screen.
+const MAX_INDENT: usize = 20;
+const MAX_VALUE_CHARACTERS: usize = 60;
+/// Fewer are listed one by one, as the two sides of a deadlock should be.
+const MIN_GROUP: usize = 4;
+/// Every `tracing` span has these.
+const LAYERS_KEYS: [&str; 2] = ["level", "span_id"];
+
+fn indent(depth: usize) -> String {
+    "  ".repeat(depth.min(MAX_INDENT))
+}
+
+fn activity(&TaskActivity { polled, woken, shows_wakes }: &TaskActivity) -> String {
+    let ago = |verb, nanos| format!(", {verb} {} ago", time(nanos));
+    let wake = match woken {
+        Some(woken) if polled.is_none_or(|polled| woken < polled) => {
+            ago("woken", woken) + " and not polled since"
+        }
+        Some(woken) => ago("woken", woken),
+        None if shows_wakes => ", never woken".to_owned(),
+        None => String::new(),
+    };
+    polled.map(|polled| ago("polled", polled)).unwrap_or_default() + &wake
+}
+
+fn arguments(slice: &OpenSlice) -> String {
+    let is_layers = slice.arguments.iter().map(|it| it.key.as_str()).take(2).eq(LAYERS_KEYS);
+    let each = slice.arguments.iter().skip(if is_layers { 2 } else { 0 }).map(|it| {
+        let mut rest = it.value.chars();
+        let start: String = rest.by_ref().take(MAX_VALUE_CHARACTERS).collect();
+        format!("  {}={start}{}", it.key, if rest.next().is_some() { "…" } else { "" })
+    });
+    printable(&each.collect::<String>())
+}
+
+fn print_slice(out: &mut impl Write, slice: &OpenSlice, depth: usize, all: bool) -> io::Result<()> {
+    let OpenSlice { name, file, line, nanos, task, inside, .. } = slice;
+    let activity = slice.activity.as_ref().map(activity).unwrap_or_default();
+    let task = task.map(|id| format!(" (task {id}{activity})")).unwrap_or_default();
+    let (name, file, arguments) = (printable(name), printable(file), arguments(slice));
+    writeln!(
+        out,
+        "{:>11}  {}{name}{task}  at {file}:{line}{arguments}",
+        time(*nanos),
+        indent(depth)
+    )?;
+    print_slices(out, inside, depth + 1, all)
+}
+
+fn print_slices(
+    out: &mut impl Write,
+    slices: &[OpenSlice],
+    depth: usize,
+    all: bool,
+) -> io::Result<()> {
+    if all || slices.len() < MIN_GROUP {
+        return slices.iter().try_for_each(|slice| print_slice(out, slice, depth, all));
+    }
+    for group in group(slices) {
+        let mut shown = group.members.as_slice();
+        if let [oldest, .., newest] = shown
+            && shown.len() >= MIN_GROUP
+        {
+            writeln!(
+                out,
+                "{:>11}  {}{} x {}, open for {} to {}; the oldest:",
+                "",
+                indent(depth),
+                HumanCount(shown.len() as u64),
+                printable(&group.path().join(" > ")),
+                time(newest.nanos),
+                time(oldest.nanos),
+            )?;
+            shown = &shown[..1];
+        }
+        shown.iter().try_for_each(|slice| print_slice(out, slice, depth, all))?;
+    }
+    Ok(())
+}
+
+fn print_text(out: &mut impl Write, stuck: &Stuck, all: bool) -> io::Result<()> {
+    let state = match (stuck.is_alive, stuck.is_finished) {
+        (true, _) => "is alive; times run until now",
+        (false, true) => "finished its session; times run until then",
+        (false, false) => "died while recording; times run until its last sign of life",
+    };
+    writeln!(out, "{} (pid {}) {state}.", printable(&stuck.process), stuck.pid)?;
+    for thread in &stuck.threads {
+        writeln!(out, "\nthread {} (tid {})", printable(&thread.name), thread.tid)?;
+        if thread.scopes.is_empty() {
+            writeln!(out, "{:>11}  in no traced scope", "")?;
+        }
+        let mut scopes = thread.scopes.iter().enumerate();
+        scopes.try_for_each(|(depth, scope)| print_slice(out, scope, depth, all))?;
+    }
+    if !stuck.others.is_empty() {
+        writeln!(out, "\ntasks, spans and frames, oldest first")?;
+    }
+    print_slices(out, &stuck.others, 0, all)
+}
+
+pub fn print(stuck: &Stuck, all: bool, json: bool) -> Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match json {
+        true => writeln!(out, "{}", json::of(stuck))?,
+        false => print_text(&mut out, stuck, all)?,
+    }
+    out.flush()?;
+    stuck.partial.iter().for_each(|why| say(format_args!("warning: the answer is partial: {why}")));
+    Ok(())
+}
