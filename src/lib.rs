@@ -93,7 +93,7 @@ pub mod prelude {
     pub use crate::{
         Flow, GpuTimeline, Scope, Session, Span, Timestamp, Track, Unit, WhenFull, trace_counter,
         trace_enabled, trace_event, trace_frame, trace_gpu_stage, trace_instant, trace_scope,
-        trace_span, trace_task,
+        trace_slice, trace_span, trace_task,
     };
 }
 

@@ -120,7 +120,9 @@ impl RingEncoder<'_> {
     fn instant(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {
         let identity = self.identify(site, record);
         let track = self.named_track(record).map(|track| track.uuid);
-        let time = if track.is_none() { self.on_thread(time) } else { time };
+        // A time that the user gave is exact, and says nothing of where the thread has got to.
+        let is_in_order = track.is_none() && matches!(time, Time::Running(_));
+        let time = if is_in_order { self.on_thread(time) } else { time };
         self.named_event(time, Type::Instant, track, &identity, site, record);
     }
 

@@ -4,8 +4,11 @@
 //! at the user's own token. All of the user's code has run by the time of `finish`.
 
 use std::fmt::{Debug, Display};
+use std::ops::Range;
 
-use super::{CounterValue, Flows, Name, Scope, Span, Task, Track, Unit, Value};
+use super::timestamp::Moment;
+use super::track::write_slice;
+use super::{CounterValue, Flows, Name, Scope, Span, Task, Timestamp, Track, Unit, Value};
 use crate::record::field::{Fields, Number, Text, number};
 use crate::record::layout::{Kind, Tag, flag};
 use crate::record::scratch::{Formatted, StoredFields};
@@ -18,6 +21,9 @@ const FLOW_END: u8 = Tag::FlowEnd as u8;
 pub mod form {
     #![allow(missing_docs, clippy::new_without_default)]
 
+    use std::ops::Range;
+
+    use crate::Timestamp;
     use crate::record::Callsite;
 
     macro_rules! plain_forms {
@@ -41,10 +47,44 @@ pub mod form {
     plain_forms! {
         Scope -> crate::Scope = crate::Scope::none();
         Span -> crate::Span = crate::Span::none();
-        Instant -> () = ();
-        Counter -> () = ();
         Frame -> () = ();
         Deferred -> Option<super::Deferred> = None;
+    }
+
+    /// In place of the time of an event that has no `at` option.
+    pub struct Now;
+
+    macro_rules! timed_forms {
+        ($($form:ident),*) => {$(
+            pub struct $form<W = Now>(pub(super) W);
+
+            impl $form {
+                #[inline(always)]
+                pub fn new() -> Self {
+                    Self(Now)
+                }
+
+                #[inline(always)]
+                pub fn off(_: &'static Callsite) {}
+            }
+        )*};
+    }
+
+    timed_forms!(Instant, Counter, Slice);
+
+    #[diagnostic::on_unimplemented(
+        message = "`trace_slice!` needs the option `at = start..end`",
+        note = "for a slice that starts now, use `trace_span!`"
+    )]
+    pub trait HasTimes {
+        fn times(&self) -> Range<Timestamp>;
+    }
+
+    impl HasTimes for Slice<Range<Timestamp>> {
+        #[inline(always)]
+        fn times(&self) -> Range<Timestamp> {
+            self.0.clone()
+        }
     }
 
     pub struct Task {
@@ -71,15 +111,17 @@ pub mod form {
     pub trait OnTrack {}
     impl OnTrack for Span {}
     impl OnTrack for Task {}
-    impl OnTrack for Instant {}
-    impl OnTrack for Counter {}
+    impl<W> OnTrack for Instant<W> {}
+    impl<W> OnTrack for Counter<W> {}
+    impl<W> OnTrack for Slice<W> {}
 
     #[diagnostic::on_unimplemented(message = "a counter cannot have a flow")]
     pub trait HasFlows {}
     impl HasFlows for Scope {}
     impl HasFlows for Span {}
     impl HasFlows for Task {}
-    impl HasFlows for Instant {}
+    impl<W> HasFlows for Instant<W> {}
+    impl<W> HasFlows for Slice<W> {}
     impl HasFlows for Frame {}
     impl HasFlows for Deferred {}
 }
@@ -146,6 +188,12 @@ impl<M, N, T, F> Event<M, N, T, F> {
     }
 
     #[inline(always)]
+    fn with_form<O>(self, form: O) -> Event<O, N, T, F> {
+        let Self { callsite, permit, name, track, fields, lists, .. } = self;
+        Event { form, callsite, permit, name, track, fields, lists }
+    }
+
+    #[inline(always)]
     fn with_value<G: Fields>(mut self, value: G) -> Event<M, N, T, (F, G)> {
         self.lists.bits |=
             u64::from(value.is_list()).checked_shl(self.lists.arguments).unwrap_or(0);
@@ -196,7 +244,31 @@ impl<N, T, F> Event<form::Counter, N, T, F> {
     }
 
     #[inline(always)]
-    pub fn unit(self, unit: &Unit) -> Event<form::Counter, (N, Text<'static>), T, F> {
+    pub fn at(self, time: &impl Moment) -> Event<form::Counter<Timestamp>, N, T, F> {
+        self.with_form(form::Counter(time.timestamp()))
+    }
+}
+
+#[allow(missing_docs)]
+impl<N, T, F> Event<form::Instant, N, T, F> {
+    #[inline(always)]
+    pub fn at(self, time: &impl Moment) -> Event<form::Instant<Timestamp>, N, T, F> {
+        self.with_form(form::Instant(time.timestamp()))
+    }
+}
+
+#[allow(missing_docs)]
+impl<N, T, F> Event<form::Slice, N, T, F> {
+    #[inline(always)]
+    pub fn at(self, times: &Range<impl Moment>) -> Event<form::Slice<Range<Timestamp>>, N, T, F> {
+        self.with_form(form::Slice(Moment::timestamps(times)))
+    }
+}
+
+#[allow(missing_docs)]
+impl<W, N, T, F> Event<form::Counter<W>, N, T, F> {
+    #[inline(always)]
+    pub fn unit(self, unit: &Unit) -> Event<form::Counter<W>, (N, Text<'static>), T, F> {
         // With the name, because what chooses the track comes first in a record.
         let Self { form, callsite, permit, name, track, fields, lists } = self;
         Event { form, callsite, permit, name: (name, unit.field()), track, fields, lists }
@@ -279,9 +351,22 @@ impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Task, N, T, F> 
 
 impl<M, N: Fields, T: MaybeTrack, F: Fields> Event<M, N, T, F> {
     #[inline(always)]
+    fn all_fields(&self) -> impl Fields {
+        ((self.track.get().map(Track::path), &self.name), &self.fields)
+    }
+
+    #[inline(always)]
     fn record(&self, kind: Kind, flags: u16) -> bool {
-        let fields = ((self.track.get().map(Track::path), &self.name), &self.fields);
-        writer::event(self.permit, kind, flags, clock::ticks, fields).is_some()
+        writer::event(self.permit, kind, flags, clock::ticks, self.all_fields()).is_some()
+    }
+
+    #[inline(always)]
+    fn record_at(&self, kind: Kind, time: Timestamp) {
+        if time >= Timestamp::LIMIT {
+            return writer::count_lost_event(self.permit);
+        }
+        let nanos = move || time.as_boot_nanos();
+        writer::event(self.permit, kind, flag::BOOT_TIME, nanos, self.all_fields());
     }
 }
 
@@ -300,6 +385,36 @@ impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Counter, N, T, 
     #[inline]
     fn finish(self) {
         self.record(Kind::Counter, 0);
+    }
+}
+
+impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Instant<Timestamp>, N, T, F> {
+    type Result = ();
+
+    #[inline]
+    fn finish(self) {
+        self.record_at(Kind::Instant, self.form.0);
+    }
+}
+
+impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Counter<Timestamp>, N, T, F> {
+    type Result = ();
+
+    #[inline]
+    fn finish(self) {
+        self.record_at(Kind::Counter, self.form.0);
+    }
+}
+
+impl<W, N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Slice<W>, N, T, F>
+where
+    form::Slice<W>: form::HasTimes,
+{
+    type Result = ();
+
+    #[inline]
+    fn finish(self) {
+        write_slice(self.permit, form::HasTimes::times(&self.form), self.all_fields());
     }
 }
 

@@ -68,6 +68,30 @@ macro_rules! trace_span {
     };
 }
 
+/// Records a slice whose times were measured elsewhere.
+///
+/// It needs the option `at = start..end`, with two [`Timestamp`](crate::Timestamp)s or two
+/// `Instant`s. The slice is drawn on a track that has its name, or on the [`Track`](crate::Track)
+/// that the option `track = &track` names. The rest of the input is as for [`trace_event!`].
+///
+/// The slice is made at least a nanosecond long. If it ends before it starts, or more than 146
+/// years after boot, it is left out and counted as lost.
+///
+/// ```
+/// use std::time::Duration;
+/// use solco::{Timestamp, Track, trace_slice};
+///
+/// let (disk, end) = (Track::new("disk 0"), Timestamp::now());
+/// let start = end - Duration::from_millis(3);
+/// trace_slice!("io", "transfer", bytes = 4096; at = start..end, track = &disk);
+/// ```
+#[macro_export]
+macro_rules! trace_slice {
+    ($category:expr, $($rest:tt)+) => {
+        $crate::__event!(@name (Slice, $category) $($rest)+)
+    };
+}
+
 /// Describes a [`Task`](crate::Task), which then wraps a future for any executor.
 ///
 /// The trace shows the task as a bar, from its first poll until it completes or is cancelled. Each
@@ -96,6 +120,14 @@ macro_rules! trace_task {
 /// let error = "x".parse::<u32>().unwrap_err();
 /// solco::trace_instant!("config", "bad value", ?error, line = 12);
 /// ```
+///
+/// The option `at = time` records it at a [`Timestamp`](crate::Timestamp) or an `Instant`, in place
+/// of now. If that is more than 146 years after boot, it is left out and counted as lost.
+///
+/// ```
+/// let arrival = std::time::Instant::now();
+/// solco::trace_instant!("net", "packet", bytes = 1500; at = arrival);
+/// ```
 #[macro_export]
 macro_rules! trace_instant {
     ($category:expr, $($rest:tt)+) => {
@@ -106,14 +138,18 @@ macro_rules! trace_instant {
 /// Records a sample of a counter: `category, name, value; options`.
 ///
 /// The value is a [`CounterValue`](crate::CounterValue). Samples of one category and name form
-/// one graph, whichever thread records them. The options are `unit = ..`, a [`Unit`](crate::Unit),
-/// and `track = &track`, which puts the graph under a [`Track`](crate::Track).
+/// one graph, whichever thread records them. The options are:
+///
+/// - `unit = ..`, a [`Unit`](crate::Unit).
+/// - `track = &track`, which puts the graph under a [`Track`](crate::Track).
+/// - `at = time`, which gives the sample's time, as for [`trace_instant!`].
 ///
 /// ```
 /// use solco::{Unit, trace_counter};
 ///
 /// trace_counter!("cache", "hit rate", 0.93);
 /// trace_counter!("cache", "size", 4096; unit = Unit::Bytes);
+/// trace_counter!("sensor", "temperature", 21.5; at = solco::Timestamp::now());
 /// ```
 #[macro_export]
 macro_rules! trace_counter {

@@ -1,6 +1,6 @@
 //! A moment on the trace's clock.
 
-use std::ops::{Add, Sub};
+use std::ops::{Add, Range, Sub};
 use std::time::{Duration, Instant};
 
 use crate::record::{COMPILED_IN, clock};
@@ -25,6 +25,9 @@ use crate::record::{COMPILED_IN, clock};
 pub struct Timestamp(u64);
 
 impl Timestamp {
+    /// Events from here on, 146 years after boot, are lost: the viewer's arithmetic could overflow.
+    pub(crate) const LIMIT: Self = Self(1 << 62);
+
     /// This moment. Without the `record` feature it is always 0.
     #[inline]
     #[must_use]
@@ -60,6 +63,44 @@ impl From<Instant> for Timestamp {
         let Some((before, now, after)) = tightest else { return Self(0) };
         Self(before.0.midpoint(after.0)) + instant.saturating_duration_since(now)
             - now.saturating_duration_since(instant)
+    }
+}
+
+/// What the `at` option takes.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a time",
+    note = "`at` takes a `solco::Timestamp` or a `std::time::Instant`"
+)]
+pub trait Moment: Sized {
+    /// The moment on the trace's clock.
+    fn timestamp(&self) -> Timestamp;
+    /// Both ends, exactly as far apart as they were.
+    fn timestamps(range: &Range<Self>) -> Range<Timestamp>;
+}
+
+impl Moment for Timestamp {
+    #[inline(always)]
+    fn timestamp(&self) -> Timestamp {
+        *self
+    }
+
+    #[inline(always)]
+    fn timestamps(range: &Range<Self>) -> Range<Timestamp> {
+        range.clone()
+    }
+}
+
+impl Moment for Instant {
+    #[inline]
+    fn timestamp(&self) -> Timestamp {
+        (*self).into()
+    }
+
+    /// Converts only one, since two conversions differ by some nanoseconds.
+    #[inline]
+    fn timestamps(&Range { start, end }: &Range<Self>) -> Range<Timestamp> {
+        let first = start.timestamp();
+        first..first + end.saturating_duration_since(start) - start.saturating_duration_since(end)
     }
 }
 

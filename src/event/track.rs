@@ -1,6 +1,7 @@
 //! Named tracks. A record carries its track's whole path, so tracks need no registry, have no
 //! limit, and work in any session.
 
+use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -66,6 +67,8 @@ impl Track {
     ///
     /// The slice is made at least a nanosecond long. If it ends before it starts, or more than 146
     /// years after boot, it is left out and counted as lost.
+    ///
+    /// [`trace_slice!`](crate::trace_slice) does the same, and also takes arguments and flows.
     #[inline]
     #[track_caller]
     pub fn slice_at(
@@ -79,19 +82,7 @@ impl Track {
         let (file, line) = (caller.file(), caller.line());
         let metadata = Metadata { category, name: "", keys: &[], file, line, module: "" };
         if let Some(permit) = registry::callsite_for(metadata).and_then(Callsite::enabled) {
-            let (start, end) = (start.into().as_boot_nanos(), end.into().as_boot_nanos());
-            self.write_slice(permit, name.capture(), start, end);
-        }
-    }
-
-    fn write_slice(&self, permit: RecordPermit, name: impl Fields, start: u64, end: u64) {
-        if end < start || end >= 1 << 62 {
-            return writer::count_lost_event(permit);
-        }
-        let track_id = track_id(ids::next(), Group::new(permit.callsite(), Group::SHARED_LANE));
-        let fields = (track_id, (self.path(), name));
-        if writer::event(permit, Kind::SpanBegin, flag::BOOT_TIME, || start, fields).is_some() {
-            writer::end_span(permit, flag::BOOT_TIME, end.max(start + 1), track_id);
+            write_slice(permit, start.into()..end.into(), (self.path(), name.capture()));
         }
     }
 
@@ -103,6 +94,19 @@ impl Track {
     #[inline]
     pub(crate) fn path(&self) -> impl Fields {
         Path(self.levels())
+    }
+}
+
+/// Records both halves of a slice. `fields` start with its track's path, if it has one.
+pub(super) fn write_slice(permit: RecordPermit, times: Range<Timestamp>, fields: impl Fields) {
+    if times.end < times.start || times.end >= Timestamp::LIMIT {
+        return writer::count_lost_event(permit);
+    }
+    let (start, end) = (times.start.as_boot_nanos(), times.end.as_boot_nanos());
+    let track_id = track_id(ids::next(), Group::new(permit.callsite(), Group::SHARED_LANE));
+    let fields = (track_id, fields);
+    if writer::event(permit, Kind::SpanBegin, flag::BOOT_TIME, || start, fields).is_some() {
+        writer::end_span(permit, flag::BOOT_TIME, end.max(start + 1), track_id);
     }
 }
 

@@ -10,6 +10,7 @@ mod events;
 mod faults;
 mod flight;
 mod full_rings;
+mod given_times;
 mod long_files;
 mod renames;
 mod sessions;

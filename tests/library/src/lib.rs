@@ -25,6 +25,9 @@ pub fn instrumented(input: u64) -> Option<u64> {
     trace_counter!("marker", "marker", input; unit = Unit::Bytes);
     trace_frame!("marker", "marker");
     track.slice_at("marker", "marker", Timestamp::now(), Timestamp::now());
+    trace_slice!("marker", "marker", input; at = Timestamp::now()..Timestamp::now(), track = &track);
+    trace_instant!("marker", "marker"; at = Timestamp::now());
+    trace_counter!("marker", "marker", input; at = std::time::Instant::now());
     let extra = u64::from(trace_enabled!("marker"));
     ready(
         trace_task!("marker", "marker"; wakes = true).wrap(async { input.wrapping_mul(3 + extra) }),
