@@ -63,6 +63,7 @@ mod tests;
 pub mod tracing;
 
 pub use error::{Error, ErrorKind};
+pub use event::PlainValue;
 pub use event::{
     CounterValue, Flow, Flows, Name, Scope, Span, Task, Timestamp, Traced, Track, Unit, Value,
 };

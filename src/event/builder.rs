@@ -202,7 +202,7 @@ impl<M, N, T, F> Event<M, N, T, F> {
     }
 
     #[inline(always)]
-    pub fn argument<V: Value + ?Sized>(self, value: &V) -> Event<M, N, T, (F, V::Captured<'_>)> {
+    pub fn argument<V: Value + ?Sized>(self, value: &V) -> Event<M, N, T, (F, impl Fields)> {
         self.with_value(value.capture())
     }
 

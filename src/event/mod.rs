@@ -25,4 +25,4 @@ pub use span::Span;
 pub use task::{Task, Traced};
 pub use timestamp::Timestamp;
 pub use track::Track;
-pub use value::{Name, Value};
+pub use value::{Name, PlainValue, Value};

@@ -32,35 +32,120 @@ use crate::record::scratch::Formatted;
 /// solco::trace_instant!("db", "rebalance", shards, owner, timeout = Duration::from_secs(2));
 /// ```
 ///
-/// The trait is sealed.
+/// A type of your own becomes an argument by saying what stands for it in the trace:
+///
+/// ```
+/// use solco::{PlainValue, Value};
+///
+/// struct UserId(u64);
+///
+/// impl Value for UserId {
+///     fn trace_value(&self) -> impl PlainValue {
+///         self.0
+///     }
+/// }
+///
+/// solco::trace_instant!("auth", "login", user = UserId(7), invited_by = Some(UserId(3)));
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a trace argument as it is",
-    note = "write `key = ?value` to use its `Debug`, or `key = %value` to use its `Display`"
+    note = "write `key = ?value` to use its `Debug`, or `key = %value` to use its `Display`",
+    note = "a type of your own can also implement `solco::Value`"
 )]
 pub trait Value {
-    #[doc(hidden)]
-    type Captured<'a>: Fields
-    where
-        Self: 'a;
+    /// What stands for this value in the trace. An event calls it once, and only if its category
+    /// is on. It may record events of its own.
+    ///
+    /// ```
+    /// use solco::{PlainValue, Value};
+    ///
+    /// struct Door {
+    ///     is_open: bool,
+    /// }
+    ///
+    /// impl Value for Door {
+    ///     fn trace_value(&self) -> impl PlainValue {
+    ///         if self.is_open { "open" } else { "shut" }
+    ///     }
+    /// }
+    /// ```
+    fn trace_value(&self) -> impl PlainValue;
 
     #[doc(hidden)]
-    fn capture(&self) -> Self::Captured<'_>;
+    #[inline(always)]
+    fn capture(&self) -> impl Fields {
+        Converted(self.trace_value())
+    }
 }
 
+/// What [`Value::trace_value`] returns: any type in [`Value`]'s table except `format_args!(..)`,
+/// with no type of yours inside it.
+///
+/// The items of a list must be plain too, so convert those of your own type first:
+///
+/// ```
+/// use solco::{PlainValue, Value};
+///
+/// struct Port(u16);
+///
+/// impl Value for Port {
+///     fn trace_value(&self) -> impl PlainValue {
+///         self.0
+///     }
+/// }
+///
+/// let ports = [Port(80), Port(443)];
+/// solco::trace_instant!("net", "listen", ports = ports.each_ref().map(Port::trace_value));
+/// ```
+///
+/// The trait is sealed.
+pub trait PlainValue: Plain {}
+
+impl<T: Plain + ?Sized> PlainValue for T {}
+
 /// A value whose `capture` runs none of the user's code, so that it can wait until the ring is
-/// borrowed, as a list's items do.
+/// borrowed, as a list's items do. The writer's soundness rests on that, so it is not exported.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `solco::PlainValue`",
+    note = "a list's items and the result of `trace_value` must be numbers, text and the like",
+    note = "convert a `Value` with `.trace_value()`, or write `key = ?value` to use `Debug`"
+)]
 pub trait Plain: Value {}
+
+/// A captured value of a user's type.
+struct Converted<P>(P);
+
+impl<P: Plain> Fields for Converted<P> {
+    #[inline(always)]
+    fn words(&self, limit: usize) -> usize {
+        self.0.capture().words(limit)
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut impl Out, limit: usize) {
+        self.0.capture().put(out, limit);
+    }
+
+    #[inline(always)]
+    fn is_list(&self) -> bool {
+        self.0.capture().is_list()
+    }
+}
 
 macro_rules! plain_values {
     ($($($type:ty),+ => $captured:ty, |$value:ident| $capture:expr;)*) => {$($(
         impl Value for $type {
-            type Captured<'a> = $captured where Self: 'a;
+            #[inline(always)]
+            fn trace_value(&self) -> impl PlainValue {
+                self
+            }
 
             #[inline(always)]
             #[allow(clippy::unnecessary_cast, clippy::useless_conversion)]
-            fn capture(&self) -> Self::Captured<'_> {
+            fn capture(&self) -> impl Fields {
                 let $value = self;
-                $capture
+                let captured: $captured = $capture;
+                captured
             }
         }
 
@@ -81,7 +166,7 @@ plain_values! {
     Duration => Fixed<2>, |value| wide(value.as_nanos(), false);
     bool => Fixed<0>, |value| Fixed { tag: Tag::Bool, extra: u32::from(*value), body: [] };
     char => Character, |value| Character(*value);
-    str, String, Cow<'_, str> => TextValue<'a>, |value| Tagged(value);
+    str, String, Cow<'_, str> => TextValue<'_>, |value| Tagged(value);
 }
 
 #[inline(always)]
@@ -105,13 +190,12 @@ impl Fields for Character {
 }
 
 impl Value for fmt::Arguments<'_> {
-    type Captured<'a>
-        = Formatted
-    where
-        Self: 'a;
+    fn trace_value(&self) -> impl PlainValue {
+        self.to_string()
+    }
 
     #[inline]
-    fn capture(&self) -> Formatted {
+    fn capture(&self) -> impl Fields {
         Formatted::new(Tag::Text, *self)
     }
 }
@@ -120,13 +204,13 @@ impl Value for fmt::Arguments<'_> {
 pub struct Optional<F>(Option<F>);
 
 impl<T: Value> Value for Option<T> {
-    type Captured<'a>
-        = Optional<T::Captured<'a>>
-    where
-        T: 'a;
+    #[inline(always)]
+    fn trace_value(&self) -> impl PlainValue {
+        self.as_ref().map(|value| value.trace_value())
+    }
 
     #[inline(always)]
-    fn capture(&self) -> Self::Captured<'_> {
+    fn capture(&self) -> impl Fields {
         // Rust 1.89 refuses `T::capture` in place of the closure.
         Optional(self.as_ref().map(|value| value.capture()))
     }
@@ -190,10 +274,13 @@ impl<T: Plain> Fields for List<'_, T> {
 macro_rules! list_values {
     ($([$($generics:tt)*] $type:ty),*) => {$(
         impl<T: Plain, $($generics)*> Value for $type {
-            type Captured<'a> = List<'a, T> where T: 'a;
+            #[inline(always)]
+            fn trace_value(&self) -> impl PlainValue {
+                self
+            }
 
             #[inline(always)]
-            fn capture(&self) -> List<'_, T> {
+            fn capture(&self) -> impl Fields {
                 List(self)
             }
         }
@@ -258,12 +345,21 @@ impl Name for fmt::Arguments<'_> {
 
 macro_rules! through_pointers {
     ($($pointer:ty),*) => {$(
-        through_pointers!(@ Value, $pointer);
-        through_pointers!(@ Name, $pointer);
+        impl<T: Value + ?Sized> Value for $pointer {
+            #[inline(always)]
+            fn trace_value(&self) -> impl PlainValue {
+                T::trace_value(self)
+            }
+
+            #[inline(always)]
+            fn capture(&self) -> impl Fields {
+                T::capture(self)
+            }
+        }
+
         impl<T: Plain + ?Sized> Plain for $pointer {}
-    )*};
-    (@ $trait:ident, $pointer:ty) => {
-        impl<T: $trait + ?Sized> $trait for $pointer {
+
+        impl<T: Name + ?Sized> Name for $pointer {
             type Captured<'a> = T::Captured<'a> where Self: 'a;
 
             #[inline(always)]
@@ -271,7 +367,7 @@ macro_rules! through_pointers {
                 T::capture(self)
             }
         }
-    };
+    )*};
 }
 
 through_pointers!(&T, &mut T, Box<T>, Rc<T>, Arc<T>);

@@ -12,6 +12,7 @@ mod flight;
 mod full_rings;
 mod given_times;
 mod long_files;
+mod own_values;
 mod renames;
 mod sessions;
 mod snapshots;

@@ -6,7 +6,7 @@ use solco::prelude::*;
 use solco::{SessionBuilder, Triggers};
 use solco_test_support::{Decoded, Trace, Turn};
 
-use crate::{events, tasks, tracks};
+use crate::{events, own_values, tasks, tracks};
 
 /// Loads a trace both ways, and compares them.
 #[track_caller]
@@ -30,6 +30,7 @@ fn record(builder: SessionBuilder, work: impl FnOnce()) -> (Trace, Decoded) {
 fn everything() {
     events::every_type_of_argument();
     events::every_sort_of_counter();
+    own_values::own_types();
     tasks::a_family_of_tasks();
     tasks::requests(40);
     tracks::nested_tracks()();

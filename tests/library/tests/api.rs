@@ -20,6 +20,19 @@ fn auto_traits() {
 }
 
 #[test]
+fn a_future_that_awaits_among_its_arguments_stays_send() {
+    fn sendable<T: Send>(_: T) {}
+    async fn work(text: &str, owned: String, list: &[&str], shared: std::sync::Arc<str>) {
+        let (maybe, nested) = (Some(text), vec![Some(&owned)]);
+        let (boxed, cow) = (Box::new(&list), std::borrow::Cow::from(text));
+        let last = async { 1 };
+        trace_instant!("t", text, text, owned, list, shared, maybe, nested, boxed, cow, last.await);
+    }
+    sendable(work("", String::new(), &[], "".into()));
+    sendable(async { work("", String::new(), &[], "".into()).await });
+}
+
+#[test]
 fn macros_need_no_names_from_their_surroundings() {
     #[allow(unused_macros)]
     macro_rules! stringify {
