@@ -3,13 +3,14 @@
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::{Expr, ItemFn, LitStr, ReturnType, Stmt, Type, parse_quote};
+use syn::{Expr, ItemFn, LitStr, Path, ReturnType, Stmt, Type, parse_quote};
 
-use crate::args::Arguments;
+use crate::args::{Arguments, find_option};
 use crate::shape::{self, Returns};
 
 /// The input of the event macros.
 struct Event {
+    solco: Path,
     category: TokenStream,
     name: LitStr,
     rest: TokenStream,
@@ -17,15 +18,15 @@ struct Event {
 
 impl Event {
     fn task(&self) -> TokenStream {
-        let Self { category, name, rest } = self;
-        quote!(::solco::trace_task!(#category, #name, #rest))
+        let Self { solco, category, name, rest } = self;
+        quote!(#solco::trace_task!(#category, #name, #rest))
     }
 
     /// The task, if its category is on. Wrapping then costs an allocation.
     fn optional_task(&self) -> TokenStream {
-        let (category, task) = (&self.category, self.task());
+        let (solco, category, task) = (&self.solco, &self.category, self.task());
         quote! {
-            if ::solco::trace_enabled!(#category) {
+            if #solco::trace_enabled!(#category) {
                 ::core::option::Option::Some(#task)
             } else {
                 ::core::option::Option::None
@@ -34,25 +35,18 @@ impl Event {
     }
 
     fn scope(&self) -> TokenStream {
-        let Self { category, name, rest } = self;
-        quote!(::solco::trace_scope!(#category, #name, #rest))
+        let Self { solco, category, name, rest } = self;
+        quote!(#solco::trace_scope!(#category, #name, #rest))
     }
 
     /// For building a future. The arguments are the task's, and are evaluated only once.
     fn bare_scope(&self) -> TokenStream {
-        let Self { category, name, .. } = self;
-        quote!(::solco::trace_scope!(#category, #name))
+        let Self { solco, category, name, .. } = self;
+        quote!(#solco::trace_scope!(#category, #name))
     }
 
     fn has_task_options(&self) -> bool {
-        let is_semicolon =
-            |it: &TokenTree| matches!(it, TokenTree::Punct(it) if it.as_char() == ';');
-        let options: Vec<_> =
-            self.rest.clone().into_iter().skip_while(|it| !is_semicolon(it)).collect();
-        options.windows(2).any(|pair| {
-            ["polls", "wakes", "track"].iter().any(|option| shape::is_word(&pair[0], option))
-                && matches!(&pair[1], TokenTree::Punct(it) if it.as_char() == '=')
-        })
+        find_option(&self.rest, &["polls", "wakes", "track"]).is_some()
     }
 }
 
@@ -61,10 +55,10 @@ pub(crate) fn instrument(arguments: Arguments, mut function: ItemFn) -> syn::Res
     if let Some(keyword) = &signature.constness {
         return Err(syn::Error::new_spanned(keyword, "a `const fn` cannot be traced"));
     }
-    let Arguments { category, name, rest } = arguments;
+    let Arguments { solco, category, name, rest } = arguments;
     let category = category.map_or(quote!(::core::module_path!()), |it| it.into_token_stream());
     let own_name = || LitStr::new(&signature.ident.unraw().to_string(), signature.ident.span());
-    let event = Event { category, name: name.unwrap_or_else(own_name), rest };
+    let event = Event { solco, category, name: name.unwrap_or_else(own_name), rest };
 
     let body = std::mem::take(&mut function.block.stmts);
     let body = if signature.asyncness.is_some() {
@@ -79,7 +73,7 @@ pub(crate) fn instrument(arguments: Arguments, mut function: ItemFn) -> syn::Res
 }
 
 fn plain_body(event: &Event, function: &ItemFn, mut body: Vec<Stmt>) -> TokenStream {
-    let output = &function.sig.output;
+    let (solco, output) = (&event.solco, &function.sig.output);
     let [guard, task, future] =
         ["_scope", "task", "future"].map(|name| syn::Ident::new(name, Span::mixed_site()));
     let (returns, bare_scope) = (Returns::of(output), event.bare_scope());
@@ -106,7 +100,7 @@ fn plain_body(event: &Event, function: &ItemFn, mut body: Vec<Stmt>) -> TokenStr
     let tracks_caller = function.attrs.iter().any(|it| it.path().is_ident("track_caller"));
     let run = |result: TokenStream| match tracks_caller {
         true => quote!({ #(#body)* }),
-        false => quote!(::solco::Task::__call(move || -> #result { #(#body)* })),
+        false => quote!(#solco::Task::__call(move || -> #result { #(#body)* })),
     };
     match (returns, output) {
         (Returns::OpaqueFuture, _) => {
@@ -114,11 +108,11 @@ fn plain_body(event: &Event, function: &ItemFn, mut body: Vec<Stmt>) -> TokenStr
             quote! {
                 let (#guard, #task) = (#bare_scope, #optional_task);
                 let #future = #run;
-                ::solco::Task::__wrap_opaque(#task, #future)
+                #solco::Task::__wrap_opaque(#task, #future)
             }
         }
         (Returns::MaybeBoxedFuture, ReturnType::Type(_, result)) => {
-            let returned = quote!(::solco::Task::__returning::<#result>());
+            let returned = quote!(#solco::Task::__returning::<#result>());
             let run = run(result.to_token_stream());
             let scope = if event.has_task_options() { &bare_scope } else { &scope };
             quote! {

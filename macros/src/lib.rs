@@ -35,6 +35,19 @@ use proc_macro::TokenStream;
 ///
 /// A future of any other type, such as a struct, has no room for the task, so only the call is
 /// traced. Wrap such a future with `trace_task!` where it is awaited.
+///
+/// The generated code refers to `::solco`. If solco is renamed, or is reached through another
+/// crate, give its path as `crate = path`, before everything else.
+///
+/// ```
+/// mod engine {
+///     pub use solco as profiler;
+/// }
+///
+/// #[engine::profiler::trace(crate = engine::profiler, "physics", bodies)]
+/// fn step(bodies: usize) {}
+/// # fn main() {}
+/// ```
 #[proc_macro_attribute]
 pub fn trace(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let expand = || codegen::instrument(syn::parse(arguments)?, syn::parse(item.clone())?);
