@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
+mod clashes;
 mod crashes;
 mod damage;
 mod formats;

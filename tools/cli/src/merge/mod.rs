@@ -1,10 +1,13 @@
 //! `solco merge`. Traces can simply follow each other in one file once no two share a sequence
-//! id: solco salts everything else, and uses one clock.
+//! id, a pid or a tid: solco salts everything else, and uses one clock.
+
+mod processes;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use processes::Processes;
 use prost::Message;
 use prost::encoding::{decode_varint, message, uint32};
 use solco::__private::REPLAY_SEQUENCE_IDS;
@@ -54,8 +57,10 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
     // By session, since each of its files counts from the session's start.
     let mut losses = HashMap::new();
     let (mut sequences_used, mut copy, mut frame) = (0, Vec::new(), Vec::new());
+    let mut processes = Processes::default();
 
     for (index, input) in inputs.iter().enumerate() {
+        processes.start_input();
         let (mut ids, mut continues, mut session) = (HashMap::new(), false, index as i64);
         // Most packets follow one of the same sequence.
         let mut last_id = (u64::MAX, 0);
@@ -66,7 +71,7 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
                 SEQUENCE_ID => id = decode_varint(&mut field.body).ok(),
                 TRACE_UUID => part = Part::decode(field.body).ok(),
                 TRACE_STATS => stats = TraceStats::decode(field.body).ok(),
-                _ => copy.extend_from_slice(field.whole),
+                _ => processes.copy_field(packet, &field, &mut copy),
             });
             if let Some(part) = part {
                 session = part.session;
