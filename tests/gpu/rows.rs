@@ -38,11 +38,25 @@ pub struct Stage {
     pub bound: i64,
 }
 
+/// Every stage states its error as a `u64`, under a prefix if the user has taken the key.
+fn bound(stage: &solco_test_support::Stage) -> i64 {
+    // Longer than any machine has run, and safe to add to a time.
+    const UNBOUNDED: u64 = 1 << 62;
+    let keys = ["solco.alignment_error_ns", "alignment_error_ns"];
+    let text = keys.iter().find_map(|key| stage.arguments.get(*key));
+    let Some(Ok(nanos)) = text.map(|text| text.parse::<u64>()) else {
+        panic!("{stage:?} does not state its alignment error as a whole number");
+    };
+    nanos.min(UNBOUNDED) as i64
+}
+
 /// In order of their starts, outer ones first.
 pub fn stages(trace: &Decoded) -> Vec<Stage> {
-    let stage = |it: &solco_test_support::Stage| {
-        let bound = it.arguments["alignment_error_ns"].parse().unwrap();
-        Stage { name: it.name.clone(), start: it.start, end: it.end, bound }
+    let stage = |it: &solco_test_support::Stage| Stage {
+        name: it.name.clone(),
+        start: it.start,
+        end: it.end,
+        bound: bound(it),
     };
     let mut stages: Vec<_> = trace.stages.iter().map(stage).collect();
     stages.sort_by_key(|it| (it.start, -it.end));

@@ -190,3 +190,13 @@ fn a_better_alignment_does_not_make_neighbours_overlap() {
     let stated = counter(&trace, "GPU alignment error");
     assert!(matches!(stated[..], [(at, bound)] if at == first.start && bound >= first.bound));
 }
+
+#[test]
+fn the_alignment_error_makes_way_for_a_users_argument() {
+    let (queue, recording) = (aligned("GPU 0").queue("graphics"), Recording::start());
+    let stage = trace_gpu_stage!(queue, "render", "pass", alignment_error_ns = 0.5);
+    stage.finish(ticks()..ticks()).unwrap();
+    let (_, trace) = recording.finish();
+    assert_eq!(trace.stages[0].arguments["alignment_error_ns"], "0.5");
+    assert!(stages(&trace)[0].bound > 0);
+}
