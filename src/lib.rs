@@ -101,7 +101,7 @@ pub mod prelude {
 /// What the macros expand to, and what the `solco` command needs. Not part of the API: it changes without notice.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::event::builder::{Event, Finish, form};
+    pub use crate::event::builder::{Event, Finish, capture, form};
     pub use crate::record::{Callsite, Metadata};
     #[cfg(all(feature = "record", unix))]
     pub use crate::session::socket::client as attach;

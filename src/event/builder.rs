@@ -3,15 +3,14 @@
 //! Options are methods, so one that is misspelt or does not suit the macro is a compile error
 //! at the user's own token. All of the user's code has run by the time of `finish`.
 
-use std::fmt::{Debug, Display};
 use std::ops::Range;
 
 use super::timestamp::Moment;
 use super::track::write_slice;
-use super::{CounterValue, Flows, Name, Scope, Span, Task, Timestamp, Track, Unit, Value};
+use super::{CounterValue, Flows, Name, Scope, Span, Task, Timestamp, Track, Unit};
 use crate::record::field::{Fields, Number, Text, number};
 use crate::record::layout::{Kind, Tag, flag};
-use crate::record::scratch::{Formatted, StoredFields};
+use crate::record::scratch::StoredFields;
 use crate::record::{Callsite, RecordPermit, clock, writer};
 
 const FLOW: u8 = Tag::Flow as u8;
@@ -126,6 +125,36 @@ pub mod form {
     impl HasFlows for Deferred {}
 }
 
+/// The ways to capture an argument.
+///
+/// They are not methods of [`Event`], whose `impl Fields` would name all the earlier fields again.
+/// Each argument would then double the size of the event's type, and the time to compile it.
+pub mod capture {
+    #![allow(missing_docs)]
+
+    use std::fmt::{Debug, Display};
+
+    use crate::Value;
+    use crate::record::field::Fields;
+    use crate::record::layout::Tag;
+    use crate::record::scratch::Formatted;
+
+    #[inline(always)]
+    pub fn argument<V: Value + ?Sized>(value: &V) -> impl Fields {
+        value.capture()
+    }
+
+    #[inline(always)]
+    pub fn debug<V: Debug + ?Sized>(value: &V) -> Formatted {
+        Formatted::new(Tag::Text, format_args!("{value:?}"))
+    }
+
+    #[inline(always)]
+    pub fn display<V: Display + ?Sized>(value: &V) -> Formatted {
+        Formatted::new(Tag::Text, format_args!("{value}"))
+    }
+}
+
 /// An event of form `M`. The name `N` and track `T` are kept apart from the other fields `F`,
 /// because a task repeats them.
 pub struct Event<M, N = (), T = (), F = ()> {
@@ -194,26 +223,11 @@ impl<M, N, T, F> Event<M, N, T, F> {
     }
 
     #[inline(always)]
-    fn with_value<G: Fields>(mut self, value: G) -> Event<M, N, T, (F, G)> {
+    pub fn argument<G: Fields>(mut self, value: G) -> Event<M, N, T, (F, G)> {
         self.lists.bits |=
             u64::from(value.is_list()).checked_shl(self.lists.arguments).unwrap_or(0);
         self.lists.arguments += 1;
         self.with(value)
-    }
-
-    #[inline(always)]
-    pub fn argument<V: Value + ?Sized>(self, value: &V) -> Event<M, N, T, (F, impl Fields)> {
-        self.with_value(value.capture())
-    }
-
-    #[inline(always)]
-    pub fn debug<V: Debug + ?Sized>(self, value: &V) -> Event<M, N, T, (F, Formatted)> {
-        self.with_value(Formatted::new(Tag::Text, format_args!("{value:?}")))
-    }
-
-    #[inline(always)]
-    pub fn display<V: Display + ?Sized>(self, value: &V) -> Event<M, N, T, (F, Formatted)> {
-        self.with_value(Formatted::new(Tag::Text, format_args!("{value}")))
     }
 
     #[inline(always)]

@@ -32,6 +32,15 @@ fn a_future_that_awaits_among_its_arguments_stays_send() {
     sendable(async { work("", String::new(), &[], "".into()).await });
 }
 
+/// It would not finish compiling if each argument doubled the event's type.
+#[test]
+fn many_arguments_compile() {
+    macro_rules! with_keys {
+        ($($key:ident)*) => { trace_instant!("t", "many", $($key = 1),*) };
+    }
+    with_keys!(a b c d e f g h i j k l m n o p q r s t u v w x y z A B C D E F);
+}
+
 #[test]
 fn macros_need_no_names_from_their_surroundings() {
     #[allow(unused_macros)]
