@@ -139,9 +139,27 @@ pub mod capture {
     use crate::record::layout::Tag;
     use crate::record::scratch::Formatted;
 
+    /// The bound here gives the helpful error for a type that is no `Value`. The one on `fields`
+    /// then ends the chain, where each later call would otherwise repeat that error.
     #[inline(always)]
-    pub fn argument<V: Value + ?Sized>(value: &V) -> impl Fields {
-        value.capture()
+    pub fn argument<V: Value + ?Sized>(value: &V) -> Checked<'_, V> {
+        Checked(value)
+    }
+
+    pub struct Checked<'a, V: ?Sized>(&'a V);
+
+    impl<V: Value + ?Sized> Checked<'_, V> {
+        #[inline(always)]
+        pub fn fields(self) -> impl Fields {
+            self.0.capture()
+        }
+    }
+
+    impl Formatted {
+        #[inline(always)]
+        pub fn fields(self) -> Self {
+            self
+        }
     }
 
     #[inline(always)]

@@ -103,13 +103,13 @@ macro_rules! __event {
 
     // A plain variable, the usual case, needs no work at compile time.
     (@shorthand $head:tt $name:tt [$($keys:tt)*] [$($call:tt)*] $method:ident $key:ident $(, $($rest:tt)*)?) => {
-        $crate::__event!(@key $head $name [$($keys)* ::core::stringify!($key),] [$($call)* .argument($crate::__private::capture::$method(&$key))] $($($rest)*)?)
+        $crate::__event!(@key $head $name [$($keys)* ::core::stringify!($key),] [$($call)* .argument($crate::__private::capture::$method(&$key).fields())] $($($rest)*)?)
     };
     (@shorthand $head:tt $name:tt [$($keys:tt)*] [$($call:tt)*] $method:ident $value:expr $(, $($rest:tt)*)?) => {
-        $crate::__event!(@key $head $name [$($keys)* $crate::__event!(@text $value),] [$($call)* .argument($crate::__private::capture::$method(&$value))] $($($rest)*)?)
+        $crate::__event!(@key $head $name [$($keys)* $crate::__event!(@text $value),] [$($call)* .argument($crate::__private::capture::$method(&$value).fields())] $($($rest)*)?)
     };
     (@shorthand $head:tt $name:tt [$($keys:tt)*] [$($call:tt)*] $method:ident $value:expr ; $($rest:tt)*) => {
-        $crate::__event!(@key $head $name [$($keys)* $crate::__event!(@text $value),] [$($call)* .argument($crate::__private::capture::$method(&$value))] ; $($rest)*)
+        $crate::__event!(@key $head $name [$($keys)* $crate::__event!(@text $value),] [$($call)* .argument($crate::__private::capture::$method(&$value).fields())] ; $($rest)*)
     };
     (@shorthand $head:tt $name:tt $keys:tt $calls:tt $method:ident $($rest:tt)*) => {
         $crate::__event!(@error $($rest)*)
@@ -139,9 +139,9 @@ macro_rules! __event {
     };
 
     (@call $head:tt $name:tt $keys:tt [$($call:tt)*] $method:ident $value:expr $(, $($rest:tt)*)?) => {
-        $crate::__event!(@key $head $name $keys [$($call)* .argument($crate::__private::capture::$method(&$value))] $($($rest)*)?)
+        $crate::__event!(@key $head $name $keys [$($call)* .argument($crate::__private::capture::$method(&$value).fields())] $($($rest)*)?)
     };
     (@call $head:tt $name:tt $keys:tt [$($call:tt)*] $method:ident $value:expr ; $($rest:tt)*) => {
-        $crate::__event!(@key $head $name $keys [$($call)* .argument($crate::__private::capture::$method(&$value))] ; $($rest)*)
+        $crate::__event!(@key $head $name $keys [$($call)* .argument($crate::__private::capture::$method(&$value).fields())] ; $($rest)*)
     };
 }
