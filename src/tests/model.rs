@@ -1,9 +1,10 @@
-//! Random programs of threads, scopes, spans, flows, filter changes, full rings and restarts,
-//! whose decoded traces must equal what a model says.
+//! Random programs of threads, scopes, spans, flows, filter changes, outputs that come and go, full
+//! rings and restarts, whose decoded traces must equal what a model says.
 //!
 //! The steps run one at a time, each on its own thread, so their order is known.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
 
@@ -12,6 +13,7 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use solco_test_support::{Decoded, Trace, Turn, assert_between, boot_nanos, rounds, thread_id};
 
 use crate::prelude::*;
+use crate::{Capture, Output, Report};
 
 const THREADS: usize = 3;
 
@@ -32,17 +34,35 @@ enum Step {
     Counter(i32),
     /// Enough scopes to fill the ring.
     Burst(usize),
-    Filter {
-        plain: bool,
-        other: bool,
-    },
+    Filter(Filter),
+    AddOutput(Filter),
+    FinishOutput(usize),
     NewThread,
     Flush,
     Restart,
 }
 
+/// Which of the two categories are on.
+#[derive(Clone, Copy, Debug)]
+struct Filter {
+    plain: bool,
+    other: bool,
+}
+
+impl Filter {
+    fn text(self) -> String {
+        let sign = |on| if on { '+' } else { '-' };
+        format!("{}plain,{}other", sign(self.plain), sign(self.other))
+    }
+
+    fn wants(self, event: &Event) -> bool {
+        if event.category == "plain" { self.plain } else { self.other }
+    }
+}
+
 fn step() -> impl Strategy<Value = Step> {
     let full = ("\\PC{1,12}", any::<i64>(), "\\PC{0,60}", prop::collection::vec(-1e9..1e9, 0..4));
+    let filter = || any::<(bool, bool)>().prop_map(|(plain, other)| Filter { plain, other });
     prop_oneof![
         8 => Just(Step::BeginPlain),
         6 => full.prop_map(|(name, number, text, list)| Step::BeginFull { name, number, text, list }),
@@ -53,7 +73,9 @@ fn step() -> impl Strategy<Value = Step> {
         3 => any::<u64>().prop_map(Step::Instant),
         2 => any::<i32>().prop_map(Step::Counter),
         2 => (1..300_usize).prop_map(Step::Burst),
-        2 => any::<(bool, bool)>().prop_map(|(plain, other)| Step::Filter { plain, other }),
+        2 => filter().prop_map(Step::Filter),
+        3 => filter().prop_map(Step::AddOutput),
+        2 => any::<usize>().prop_map(Step::FinishOutput),
         1 => Just(Step::NewThread),
         1 => Just(Step::Flush),
         1 => Just(Step::Restart),
@@ -98,10 +120,6 @@ impl Worker {
         answer.recv().unwrap()
     }
 
-    fn place(&self) -> Option<(i64, usize)> {
-        Some((self.tid, self.open.iter().flatten().count()))
-    }
-
     fn stop(self) {
         drop(self.jobs);
         self.thread.join().unwrap();
@@ -140,56 +158,141 @@ fn events(trace: &Decoded) -> Vec<(Event, i64, Option<i64>)> {
     slices.chain(samples).collect()
 }
 
+/// An event that some output wanted.
 struct Expected {
+    /// Its depth depends on the output.
     event: Event,
     start: Window,
     end: Option<Window>,
+    /// The scopes that it began in.
+    inside: Vec<usize>,
+    late: Option<u32>,
+}
+
+/// What one output must hold.
+struct View {
+    path: PathBuf,
+    filter: Filter,
+    /// By index among the expected events, with the late argument that each had when the output came.
+    events: BTreeMap<usize, Option<u32>>,
+}
+
+impl View {
+    fn check(&self, report: &Report, all: &[Expected], in_processor: bool) {
+        assert!(report.is_clean(), "{report}");
+        assert_eq!(report.events_written, self.events.len() as u64);
+        let trace = Decoded::from_bytes(&std::fs::read(&self.path).unwrap());
+        let decoded = events(&trace);
+        assert_eq!(decoded.len(), self.events.len());
+
+        let mut expected: Vec<_> =
+            self.events.iter().map(|(at, late)| (&all[*at], *late)).collect();
+        // Only samples have no category.
+        expected.sort_by_key(|(it, _)| it.event.category.is_empty());
+        for ((found, start, end), (expected, first_late)) in decoded.into_iter().zip(expected) {
+            let mut event = expected.event.clone();
+            let depth = expected.inside.iter().filter(|at| self.events.contains_key(at)).count();
+            event.on_thread = event.on_thread.map(|(tid, _)| (tid, depth));
+            // A late argument is written with the end, or with the begin if the output came after it.
+            let late = if expected.end.is_some() { expected.late } else { first_late };
+            event.arguments.extend(late.map(|value| format!("late={value}")));
+            assert_eq!(found, event);
+            assert_between(start, expected.start);
+            assert_eq!(end.is_some(), expected.end.is_some(), "{found:?}");
+            end.zip(expected.end).inspect(|(end, window)| assert_between(*end, *window));
+        }
+        if in_processor {
+            trace.assert_agrees_with(&mut Trace::load(&self.path));
+        }
+    }
 }
 
 struct Model {
-    path: PathBuf,
     in_processor: bool,
     session: Option<Session>,
     workers: Vec<Worker>,
     spans: Vec<(Span, Option<usize>)>,
     expected: Vec<Expected>,
-    plain_is_on: bool,
-    other_is_on: bool,
+    main: View,
+    captures: Vec<(Capture, View)>,
+    captures_made: usize,
 }
 
 impl Model {
+    fn new(path: &Path, in_processor: bool) -> Self {
+        let filter = Filter { plain: true, other: true };
+        Self {
+            in_processor,
+            session: None,
+            workers: (0..THREADS).map(|_| Worker::start()).collect(),
+            spans: Vec::new(),
+            expected: Vec::new(),
+            main: View { path: path.to_owned(), filter, events: BTreeMap::new() },
+            captures: Vec::new(),
+            captures_made: 0,
+        }
+    }
+
     fn start_session(&mut self) {
-        self.session = Some(Session::builder().file(&self.path).ring_size(4096).start().unwrap());
-        (self.plain_is_on, self.other_is_on) = (true, true);
+        let builder = Session::builder().file(&self.main.path).ring_size(4096);
+        self.session = Some(builder.start().unwrap());
+        (self.main.filter, self.main.events) =
+            (Filter { plain: true, other: true }, BTreeMap::new());
         self.workers.iter_mut().for_each(|worker| worker.open.fill(None));
         self.spans.iter_mut().for_each(|(_, index)| *index = None);
     }
 
     fn expect(
         &mut self,
-        name: &str,
+        (thread, name): (usize, &str),
         mut event: Event,
         start: Window,
         ended: bool,
     ) -> Option<usize> {
         event.name = name.to_owned();
-        let is_on = if event.category == "plain" { self.plain_is_on } else { self.other_is_on };
-        is_on.then(|| {
-            self.expected.push(Expected { event, start, end: ended.then_some(start) });
-            self.expected.len() - 1
+        let (index, inside) = (self.expected.len(), self.workers[thread].open.iter().flatten());
+        let views = self.captures.iter_mut().map(|(_, view)| view).chain([&mut self.main]);
+        let wanting = views.filter(|view| view.filter.wants(&event));
+        (wanting.map(|view| view.events.insert(index, None)).count() != 0).then(|| {
+            let (end, inside) = (ended.then_some(start), inside.copied().collect());
+            self.expected.push(Expected { event, start, end, inside, late: None });
+            index
         })
+    }
+
+    /// The output starts with what is open, and with the counter's last sample.
+    fn add_output(&mut self, filter: Filter) {
+        let scopes = self.workers.iter().flat_map(|worker| &worker.open);
+        let open = scopes.chain(self.spans.iter().map(|(_, index)| index)).flatten().copied();
+        let sample = self
+            .expected
+            .iter()
+            .rposition(|it| it.event.name == "counter" && it.event.category.is_empty());
+        let wanted = open.chain(sample).filter(|at| filter.wants(&self.expected[*at].event));
+        let events = wanted.map(|at| (at, self.expected[at].late)).collect();
+        self.captures_made += 1;
+        let path = self.main.path.with_extension(self.captures_made.to_string());
+        let output = Output::file(&path).categories(filter.text());
+        let capture = self.session.as_ref().unwrap().add_output(output).unwrap();
+        self.captures.push((capture, View { path, filter, events }));
+    }
+
+    fn finish_output(&mut self, index: usize) {
+        let (capture, view) = self.captures.remove(index);
+        view.check(&capture.finish().unwrap(), &self.expected, self.in_processor);
+        std::fs::remove_file(view.path).unwrap();
     }
 
     fn apply(&mut self, thread: usize, step: Step) {
         let worker = &self.workers[thread];
-        let plain =
-            Event { category: "plain".into(), on_thread: worker.place(), ..Event::default() };
+        let on_thread = Some((worker.tid, 0));
+        let plain = Event { category: "plain".into(), on_thread, ..Event::default() };
         let other = Event { category: "other".into(), ..plain.clone() };
         match step {
             Step::BeginPlain | Step::BeginFull { .. } if worker.open.len() > 20 => {}
             Step::BeginPlain => {
                 let ((), window) = worker.run(|scopes| scopes.push(trace_scope!("plain", "plain")));
-                let index = self.expect("plain", plain, window, false);
+                let index = self.expect((thread, "plain"), plain, window, false);
                 self.workers[thread].open.push(index);
             }
             Step::BeginFull { name, number, text, list } => {
@@ -202,16 +305,15 @@ impl Model {
                 let ((), window) = worker.run(move |scopes| {
                     scopes.push(trace_scope!("other", own_name, number, text, list))
                 });
-                let index = self.expect(&name, Event { arguments, ..other }, window, false);
+                let index =
+                    self.expect((thread, &name), Event { arguments, ..other }, window, false);
                 self.workers[thread].open.push(index);
             }
             Step::LateArgument(value) => {
                 worker
                     .run(move |scopes| scopes.iter().take(1).for_each(|it| it.arg("late", value)));
                 if let Some(Some(index)) = worker.open.first() {
-                    let arguments = &mut self.expected[*index].event.arguments;
-                    arguments.retain(|argument| !argument.starts_with("late="));
-                    arguments.push(format!("late={value}"));
+                    self.expected[*index].late = Some(value);
                 }
             }
             Step::EndScope => {
@@ -222,7 +324,12 @@ impl Model {
             }
             Step::BeginSpan => {
                 let (span, window) = worker.run(|_| trace_span!("other", "span"));
-                let index = self.expect("span", Event { on_thread: None, ..other }, window, false);
+                let index = self.expect(
+                    (thread, "span"),
+                    Event { on_thread: None, ..other },
+                    window,
+                    false,
+                );
                 self.spans.push((span, index));
             }
             Step::EndSpan(_) if self.spans.is_empty() => {}
@@ -235,7 +342,7 @@ impl Model {
                 let ((), window) = worker
                     .run(move |_| trace_instant!("other", "instant", id; flow = Flow::from_id(id)));
                 self.expect(
-                    "instant",
+                    (thread, "instant"),
                     Event { arguments: vec![format!("id={id}")], flows: vec![id], ..other },
                     window,
                     true,
@@ -244,7 +351,7 @@ impl Model {
             Step::Counter(value) => {
                 let ((), window) = worker.run(move |_| trace_counter!("other", "counter", value));
                 self.expect(
-                    "counter",
+                    (thread, "counter"),
                     Event { arguments: vec![value.to_string()], ..Event::default() },
                     window,
                     true,
@@ -253,14 +360,17 @@ impl Model {
             Step::Burst(count) => {
                 let ((), window) = worker
                     .run(move |_| (0..count).for_each(|_| drop(trace_scope!("plain", "burst"))));
-                (0..count).for_each(|_| _ = self.expect("burst", plain.clone(), window, true));
+                (0..count)
+                    .for_each(|_| _ = self.expect((thread, "burst"), plain.clone(), window, true));
             }
-            Step::Filter { plain, other } => {
-                let sign = |on| if on { '+' } else { '-' };
-                let filter = format!("{}plain,{}other", sign(plain), sign(other));
-                self.session.as_ref().unwrap().set_categories(&filter).unwrap();
-                (self.plain_is_on, self.other_is_on) = (plain, other);
+            Step::Filter(filter) => {
+                self.session.as_ref().unwrap().set_categories(&filter.text()).unwrap();
+                self.main.filter = filter;
             }
+            Step::AddOutput(_) if self.captures.len() == 3 => {}
+            Step::AddOutput(filter) => self.add_output(filter),
+            Step::FinishOutput(_) if self.captures.is_empty() => {}
+            Step::FinishOutput(choice) => self.finish_output(choice % self.captures.len()),
             Step::NewThread => std::mem::replace(&mut self.workers[thread], Worker::start()).stop(),
             Step::Flush => self.session.as_ref().unwrap().flush().unwrap(),
             Step::Restart => {
@@ -271,30 +381,10 @@ impl Model {
     }
 
     fn finish_session(&mut self) {
-        let (report, mut expected) =
-            (self.session.take().unwrap().finish().unwrap(), std::mem::take(&mut self.expected));
-        assert!(report.is_clean(), "{report}");
-        assert_eq!(report.events_written, expected.len() as u64);
-
-        let trace = Decoded::from_bytes(&std::fs::read(&self.path).unwrap());
-        let decoded = events(&trace);
-        assert_eq!(decoded.len(), expected.len());
-        // Only samples have no category.
-        expected.sort_by_key(|it| it.event.category.is_empty());
-        for ((found, start, end), mut expected) in decoded.into_iter().zip(expected) {
-            // Late arguments are written with the end.
-            expected
-                .event
-                .arguments
-                .retain(|it| expected.end.is_some() || !it.starts_with("late="));
-            assert_eq!(found, expected.event);
-            assert_between(start, expected.start);
-            assert_eq!(end.is_some(), expected.end.is_some(), "{found:?}");
-            end.zip(expected.end).inspect(|(end, window)| assert_between(*end, *window));
-        }
-        if self.in_processor {
-            trace.assert_agrees_with(&mut Trace::load(&self.path));
-        }
+        let report = self.session.take().unwrap().finish().unwrap();
+        self.main.check(&report, &self.expected, self.in_processor);
+        (0..self.captures.len()).for_each(|_| self.finish_output(0));
+        self.expected.clear();
     }
 }
 
@@ -309,16 +399,7 @@ fn run_programs(cases: u64, in_processor: bool) {
     let mut runner =
         TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::default()));
     let result = runner.run(&prop::collection::vec((0..THREADS, step()), 20..120), |steps| {
-        let mut model = Model {
-            path: turn.path("model"),
-            in_processor,
-            session: None,
-            workers: (0..THREADS).map(|_| Worker::start()).collect(),
-            spans: Vec::new(),
-            expected: Vec::new(),
-            plain_is_on: true,
-            other_is_on: true,
-        };
+        let mut model = Model::new(&turn.path("model"), in_processor);
         model.start_session();
         steps.into_iter().for_each(|(thread, step)| model.apply(thread, step));
         model.finish_session();

@@ -157,3 +157,57 @@ fn code_and_panics_fire_within_their_limits() {
         nowhere.start().unwrap_err().to_string().contains("does not exist, so create it first")
     );
 }
+
+fn notes(report: &solco::Report) -> Vec<String> {
+    let note =
+        |path| Decoded::load(path).tree_where(|it| it.name.starts_with("trigger: ")).concat();
+    let without_time = |note: String| note.rsplit_once(' ').unwrap().0.to_owned();
+    report.snapshots.iter().map(note).map(without_time).collect()
+}
+
+#[test]
+fn a_slow_poll_fires_once_even_if_it_never_returns() {
+    let turn = Turn::take();
+    let triggers = Triggers::new(turn.path("poll")).on_slow_poll("b*", 5 * MS);
+    let session = start(triggers.rate_limit(Duration::ZERO, 9));
+    let _not_a_poll = trace_scope!("t", "busy");
+    futures::executor::block_on(async {
+        trace_task!("t", "blocks briefly").wrap(async { sleep(6 * MS) }).await;
+        let until_seen = || eventually("the open poll fires", || turn.path("poll.0002").exists());
+        trace_task!("t", "blocks for good").wrap(async { until_seen() }).await;
+    });
+    let found = notes(&session.finish().unwrap());
+    assert!(
+        found.len() == 2 && found[0].starts_with("trigger: a poll of blocks briefly "),
+        "{found:?}"
+    );
+    assert_eq!(found[1], "trigger: a poll of blocks for good is still open after");
+}
+
+#[test]
+fn a_slice_that_stays_open_fires_once() {
+    let turn = Turn::take();
+    let triggers = Triggers::new(turn.path("hang")).on_still_open("request", 50 * MS);
+    let session = start(triggers.rate_limit(Duration::ZERO, 9));
+    let ((_other, request), begin) =
+        timed(|| (trace_span!("t", "other"), trace_span!("t", "request")));
+    eventually("it fires", || turn.path("hang.0001").exists());
+    assert!(boot_nanos() >= begin.0 + 50_000_000 - CLOCK_SLACK);
+    sleep(500 * MS);
+    drop(request);
+    assert_eq!(notes(&session.finish().unwrap()), ["trigger: request is still open after"]);
+}
+
+#[test]
+fn more_open_tasks_than_the_buffer_has_room_for_hide_no_slow_one() {
+    let turn = Turn::take();
+    let session = start(Triggers::new(turn.path("slow")).on_slow("last", 5 * MS));
+    let _open: Vec<_> = (0..12_000).map(|id| trace_span!("t", "idle", id)).collect();
+    let last = trace_span!("t", "last");
+    session.flush().unwrap();
+    sleep(6 * MS);
+    drop(last);
+    let report = session.finish().unwrap();
+    assert!(report.starts_not_kept > 0);
+    assert_eq!(notes(&report), ["trigger: last took"]);
+}

@@ -100,12 +100,123 @@ fn sample(session: &Session) {
     }
 }
 
+/// Leaves threads and tasks waiting: many at the same place, and one that was woken in vain.
+fn crowd(threads: usize, tasks: usize) {
+    let all_inside = &*Box::leak(Box::new(std::sync::Barrier::new(threads + 1)));
+    for index in 0..threads {
+        thread::spawn(move || {
+            let scope = trace_scope!("t", "work", index);
+            scope.arg("state", "waiting");
+            all_inside.wait();
+            loop {
+                thread::park();
+            }
+        });
+    }
+    all_inside.wait();
+    let mut context = Context::from_waker(Waker::noop());
+    let starved = std::future::poll_fn(|context| {
+        context.waker().wake_by_ref();
+        std::task::Poll::<()>::Pending
+    });
+    let starved = pin!(trace_task!("t", "starved"; wakes = true).wrap(starved));
+    assert!(starved.poll(&mut context).is_pending());
+    let request = |id| {
+        let query = async { trace_task!("t", "query").wrap(std::future::pending::<()>()).await };
+        Box::pin(trace_task!("t", "request", id).wrap(query))
+    };
+    let mut requests: Vec<_> = (0..tasks).map(request).collect();
+    assert!(requests.iter_mut().all(|it| it.as_mut().poll(&mut context).is_pending()));
+    println!("ready");
+    die("wait");
+}
+
+/// Records numbered steps of `bytes` bytes each, and answers each line of its input with whether it is
+/// recording. After `close` it closes every descriptor that it does not know, as a daemon does.
+fn serve(session: Session, bytes: usize) {
+    trace_event!("t", "life", port = 80);
+    thread::spawn(move || {
+        let text = "x".repeat(bytes);
+        for n in 1_u64.. {
+            drop(trace_scope!("t", "step", n, text));
+            trace_instant!("noise", "noise");
+            thread::sleep(Duration::from_micros(500));
+        }
+    });
+    println!("ready");
+    for line in std::io::stdin().lines() {
+        #[cfg(unix)]
+        if line.is_ok_and(|line| line == "close") {
+            // SAFETY: this program owns none of them.
+            (3..256).for_each(|number| _ = unsafe { libc::close(number) });
+        }
+        println!("{}", trace_enabled!("t"));
+    }
+    assert!(session.finish().unwrap().is_clean());
+}
+
+/// Forks twice and leaves, as a daemon does. The daemon records only once its starter has gone.
+#[cfg(unix)]
+fn daemonise(session: Session, ending: &str) {
+    trace_instant!("t", "starter");
+    let (mut gone, starter) = std::io::pipe().unwrap();
+    // SAFETY: the children use only solco, the allocator and threads, which glibc allows.
+    unsafe {
+        if libc::fork() != 0 {
+            drop(session);
+            return std::mem::forget(starter);
+        }
+        libc::setsid();
+        if libc::fork() != 0 {
+            libc::_exit(0);
+        }
+    }
+    drop(starter);
+    std::io::copy(&mut gone, &mut std::io::sink()).unwrap();
+    std::env::set_current_dir("/").unwrap();
+    thread::sleep(Duration::from_millis(200));
+    thread::scope(|threads| {
+        (0..4).for_each(|_| drop(threads.spawn(|| trace_instant!("t", "daemon"))))
+    });
+    println!("ready");
+    match ending {
+        "finish" => assert_eq!(session.finish().unwrap().events_lost, 0),
+        _ => die(ending),
+    }
+}
+
+/// Starts children that inherit the environment, and prints how much room the buffers take.
+fn tree(children: usize) {
+    trace_event!("t", "parent");
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    child.args(["fill", "1"]);
+    let children: Vec<_> = (0..children).map(|_| child.spawn().unwrap()).collect();
+    assert!(children.into_iter().all(|mut child| child.wait().unwrap().success()));
+    #[cfg(unix)]
+    if let Some(buffer) = std::env::var_os("SOLCO_BUFFER") {
+        use std::os::unix::fs::MetadataExt;
+        let files = std::path::Path::new(&buffer).parent().unwrap().read_dir().unwrap();
+        println!("{}", files.map(|it| 512 * it.unwrap().metadata().unwrap().blocks()).sum::<u64>());
+    }
+}
+
 fn main() {
     let session = Session::from_env().unwrap();
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["count", acknowledged, death, micros] => {
             count(acknowledged, death, Duration::from_micros(micros.parse().unwrap()))
+        }
+        ["crowd", threads, tasks] => crowd(threads.parse().unwrap(), tasks.parse().unwrap()),
+        ["serve", bytes] => serve(session, bytes.parse().unwrap()),
+        #[cfg(unix)]
+        ["daemonise", ending] => daemonise(session, ending),
+        ["tree", children] => tree(children.parse().unwrap()),
+        ["fill", count, ..] => {
+            (0..count.parse().unwrap()).for_each(|n: u64| drop(trace_scope!("t", "child", n)));
+            if arguments.last().is_some_and(|it| it == "abort") {
+                die("abort");
+            }
         }
         ["sample"] => sample(&session),
         ["hang", fillers] => hang(fillers.parse().unwrap()),

@@ -6,6 +6,7 @@ mod common;
 mod bars;
 mod flows;
 mod guards;
+mod hangs;
 mod reload;
 mod sessions;
 mod values;

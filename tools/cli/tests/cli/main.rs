@@ -2,14 +2,17 @@
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
+mod attach;
 mod clashes;
 mod crashes;
+mod crowds;
 mod damage;
 mod formats;
 mod hangs;
 mod record;
 mod surroundings;
 mod traces;
+mod trees;
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
