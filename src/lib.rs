@@ -32,6 +32,7 @@
 //! | a *span*: a slice that may cross `.await` or threads | [`trace_span!`] |
 //! | a *task*: a future, with its polls | [`trace_task!`] |
 //! | a *stage*: work on a GPU | `trace_gpu!` for wgpu, or [`trace_gpu_stage!`] for any API |
+//! | a slice whose times you already have | [`trace_slice!`] |
 //! | a moment, a value, a frame | [`trace_instant!`], [`trace_counter!`], [`trace_frame!`] |
 //!
 //! With `default-features = false` the crate has the same API and no dependencies, and the

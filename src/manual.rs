@@ -29,6 +29,7 @@ pages! {
     flight_recorder = "docs/flight-recorder.md",
     #[cfg(feature = "wgpu-31")]
     gpu = "docs/gpu.md",
+    outputs = "docs/outputs.md",
     performance = "docs/performance.md",
     platforms = "docs/platforms.md",
     recording = "docs/recording.md",

@@ -8,6 +8,7 @@ mod kinds;
 mod measure;
 mod memory;
 mod off;
+mod outputs;
 mod sustained;
 
 use std::path::PathBuf;
@@ -18,7 +19,7 @@ use solco::SessionBuilder;
 static ALLOCATOR: measure::CountingAllocator = measure::CountingAllocator;
 
 const GROUPS: &[(&str, fn())] =
-    &[("off", off::run), ("memory", memory::run), ("snapshot", flight::snapshot)];
+    &[("off", off::run), ("memory", memory::run), ("snapshot", flight::snapshot), ("outputs", outputs::run)];
 
 /// Runs `work` while a session writes a real file, and checks that nothing was lost.
 fn recording<R>(builder: SessionBuilder, work: impl FnOnce() -> R) -> R {
@@ -50,7 +51,7 @@ fn main() {
     }
     let is_wanted = |name| arguments.is_empty() || groups.iter().any(|group| group == name);
     if is_wanted("sustained") || !rows.is_empty() {
-        sustained::table(&rows, other.as_deref());
+        sustained::table(sustained::ROWS, &rows, other.as_deref());
     }
     GROUPS.iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, run)| run());
 }

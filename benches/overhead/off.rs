@@ -8,7 +8,7 @@ use crate::measure::{against_floor, cost_row};
 use crate::recording;
 
 #[inline(always)]
-fn two_arguments(index: u64) {
+pub fn two_arguments(index: u64) {
     trace_event!("bench", "off", index, text = black_box("sixteen bytes.ok"));
 }
 

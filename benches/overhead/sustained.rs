@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::time::Instant;
 
-use solco::Session;
+use solco::{Output, Session};
 
 use crate::kinds::{self, Calls};
 use crate::measure::{self, median};
@@ -19,9 +19,13 @@ enum Destination {
     #[cfg(feature = "compress")]
     Compressed,
     FlightRecorder,
+    FileAndSocket,
+    /// The second has this filter.
+    TwoFiles(&'static str),
+    FlightRecorderAndFile,
 }
 
-struct Row {
+pub struct Row {
     key: &'static str,
     title: &'static str,
     calls: Calls,
@@ -38,9 +42,22 @@ const fn in_flight(key: &'static str, title: &'static str, calls: Calls) -> Row 
     Row { destination: Destination::FlightRecorder, ..row(key, title, calls, NONE) }
 }
 
+const fn beside(key: &'static str, title: &'static str, destination: Destination) -> Row {
+    Row { destination, ..row(key, title, kinds::TWO_ARGUMENTS, NONE) }
+}
+
+/// The rows of the `outputs` group, which the main table leaves out.
+pub const OUTPUT_ROWS: &[Row] = &[
+    beside("one-file", "a scope with two arguments, to a file", Destination::File),
+    beside("listening", "the same, listening", Destination::FileAndSocket),
+    beside("unwanted", "the same, and a second file that does not want it", Destination::TwoFiles("other")),
+    beside("two-files", "the same, to two files", Destination::TwoFiles("")),
+    beside("flight-and-file", "the same, to a flight recorder and a file", Destination::FlightRecorderAndFile),
+];
+
 const NONE: [f64; 3] = [0.0; 3];
 
-const ROWS: &[Row] = &[
+pub const ROWS: &[Row] = &[
     row("scope", "a scope", kinds::SCOPE, [1.1, 2.0, 0.0]),
     row("u64", "a scope with a `u64`", kinds::ONE_ARGUMENT, [1.25, 3.0, 0.0]),
     row("two", "a scope with a `u64` and a 16-byte string", kinds::TWO_ARGUMENTS, [1.4, 3.8, 0.0]),
@@ -76,23 +93,30 @@ const ROWS: &[Row] = &[
 type Figures = [f64; 5];
 
 pub fn has_row(key: &str) -> bool {
-    ROWS.iter().any(|row| row.key == key)
+    find(key).is_some()
+}
+
+fn find(key: &str) -> Option<&'static Row> {
+    ROWS.iter().chain(OUTPUT_ROWS).find(|row| row.key == key)
 }
 
 /// Measures one row in this process, and prints its figures.
 pub fn measure_here(key: &str, calls: u64) {
-    let row = ROWS.iter().find(|row| row.key == key).unwrap();
+    let row = find(key).unwrap();
     let (folder, floor_before) = (tempfile::tempdir().unwrap(), measure::floor_nanos());
     let in_memory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
     let to_file = Session::builder().file(folder.path().join("trace"));
+    let to_buffer = Session::builder().shared_memory(in_memory.path().join("buffer"), 64 << 20);
+    let second = Output::file(folder.path().join("second"));
     let (wall, process) = (Instant::now(), measure::process_cpu());
     let session = match row.destination {
         Destination::File => to_file,
         #[cfg(feature = "compress")]
         Destination::Compressed => to_file.compress(true),
-        Destination::FlightRecorder => {
-            Session::builder().shared_memory(in_memory.path().join("buffer"), 64 << 20)
-        }
+        Destination::FlightRecorder => to_buffer,
+        Destination::FileAndSocket => to_file.listen(true),
+        Destination::TwoFiles(filter) => to_file.output(second.categories(filter)),
+        Destination::FlightRecorderAndFile => to_buffer.output(second),
     };
     let session = session.start().unwrap();
     let thread = measure::thread_cpu();
@@ -101,6 +125,7 @@ pub fn measure_here(key: &str, calls: u64) {
     let report = session.finish().unwrap();
     let times = [thread, measure::process_cpu() - process, wall.elapsed()];
     assert_eq!((report.events_written, report.events_lost), (events, 0));
+    assert!(report.is_clean(), "{report}");
 
     let floor = floor_before.midpoint(measure::floor_nanos());
     let [thread, process, wall] = times.map(|time| time.as_nanos() as f64 / calls as f64 / floor);
@@ -119,11 +144,13 @@ fn cells(figures: Figures, goals: [f64; 3]) -> String {
     [cell(thread, 2, goals[0]), cell(process, 2, goals[1]), cell(wall, 2, 0.0), bytes].join(" | ")
 }
 
-/// Prints the rows with these keys, or all. Rounds of `other`, another build of this benchmark,
+/// Prints the rows with these keys, or else `all`. Rounds of `other`, another build of this benchmark,
 /// alternate with this one's.
-pub fn table(keys: &[String], other: Option<&Path>) {
-    let is_wanted = |row: &&Row| keys.is_empty() || keys.iter().any(|key| key == row.key);
-    let rows: Vec<_> = ROWS.iter().filter(is_wanted).collect();
+pub fn table(all: &[Row], keys: &[String], other: Option<&Path>) {
+    let rows: Vec<_> = match keys {
+        [] => all.iter().collect(),
+        keys => keys.iter().filter_map(|key| find(key)).collect(),
+    };
     let this = std::env::current_exe().unwrap();
     let programs: Vec<_> = [this.as_path()].into_iter().chain(other).collect();
     let mut rounds = vec![vec![Vec::new(); programs.len()]; rows.len()];
