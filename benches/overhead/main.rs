@@ -18,8 +18,12 @@ use solco::SessionBuilder;
 #[global_allocator]
 static ALLOCATOR: measure::CountingAllocator = measure::CountingAllocator;
 
-const GROUPS: &[(&str, fn())] =
-    &[("off", off::run), ("memory", memory::run), ("snapshot", flight::snapshot), ("outputs", outputs::run)];
+const GROUPS: &[(&str, fn())] = &[
+    ("off", off::run),
+    ("memory", memory::run),
+    ("snapshot", flight::snapshot),
+    ("outputs", outputs::run),
+];
 
 /// Runs `work` while a session writes a real file, and checks that nothing was lost.
 fn recording<R>(builder: SessionBuilder, work: impl FnOnce() -> R) -> R {

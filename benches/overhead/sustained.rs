@@ -50,9 +50,17 @@ const fn beside(key: &'static str, title: &'static str, destination: Destination
 pub const OUTPUT_ROWS: &[Row] = &[
     beside("one-file", "a scope with two arguments, to a file", Destination::File),
     beside("listening", "the same, listening", Destination::FileAndSocket),
-    beside("unwanted", "the same, and a second file that does not want it", Destination::TwoFiles("other")),
+    beside(
+        "unwanted",
+        "the same, and a second file that does not want it",
+        Destination::TwoFiles("other"),
+    ),
     beside("two-files", "the same, to two files", Destination::TwoFiles("")),
-    beside("flight-and-file", "the same, to a flight recorder and a file", Destination::FlightRecorderAndFile),
+    beside(
+        "flight-and-file",
+        "the same, to a flight recorder and a file",
+        Destination::FlightRecorderAndFile,
+    ),
 ];
 
 const NONE: [f64; 3] = [0.0; 3];

@@ -6,5 +6,6 @@ mod stuck;
 
 pub(crate) use snapshot::Excerpt;
 pub use snapshot::Snapshot;
+#[cfg(unix)]
 pub(crate) use stuck::Evidence;
 pub use stuck::{Argument, OpenSlice, Stuck, StuckThread, TaskActivity};
