@@ -23,6 +23,7 @@ mod sweeper;
 mod thread;
 mod worker;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -38,7 +39,7 @@ use parking_lot::Mutex;
 pub(crate) use sampler::Sampler;
 pub(crate) use selection::Selection;
 pub(crate) use sink::{Delivery, Needs, Scene, Sink};
-pub(crate) use sweeper::Sweeper;
+use sweeper::Sweeper;
 pub(crate) use thread::{DrainLink, Flushed, Inspection, Request, finished};
 pub(crate) use worker::Pass;
 
@@ -99,6 +100,7 @@ impl Shared {
 
 pub(crate) struct Drain {
     pub sources: Vec<Box<dyn Source>>,
+    sweeper: Option<Sweeper>,
     watcher: Option<Box<dyn Watcher>>,
     shared: Arc<Shared>,
     crew: Crew,
@@ -116,6 +118,7 @@ impl Drain {
         let shared = Arc::new(Shared { recorder, tables: tables.into(), live: Mutex::default() });
         Self {
             sources: Vec::new(),
+            sweeper: None,
             watcher: None,
             crew: Crew::new(workers, Arc::clone(&shared)),
             shared,
@@ -152,19 +155,42 @@ impl Drain {
 
     fn ask_sources(&mut self, is_ending: bool) {
         let sources = self.sources.iter_mut();
-        self.shared.with_pass(|pass| sources.for_each(|it| it.write_records(pass, is_ending)));
+        self.shared.with_pass(|pass| {
+            sources.for_each(|it| it.write_records(pass, is_ending));
+            self.sweeper.iter_mut().for_each(|sweeper| sweeper.sweep(pass, false));
+        });
+    }
+
+    /// From now on, the live state also has the begins that an API holds back for long.
+    pub fn start_sweeping(&mut self) {
+        self.sweeper.get_or_insert_default();
+    }
+
+    /// Brings all of those into the live state now.
+    fn sweep_all(&mut self) {
+        self.shared.with_pass(|pass| self.sweeper.get_or_insert_default().sweep(pass, true));
+        self.pass(false);
     }
 
     /// Drains every ring once. Before an output leaves, the pass must end `at_one_moment`.
     fn pass(&mut self, at_one_moment: bool) {
-        self.mark_ends();
+        let are_off = self.mark_ends();
         self.shared.with_pass(|pass| {
             if at_one_moment {
                 self.crew.workers.iter_mut().for_each(|it| in_step::end_at_start(it, pass));
             }
             self.names.look(&mut self.crew.workers, pass);
             self.crew.drain(pass);
-            pass.live.lock().end_pass();
+            let mut live = pass.live.lock();
+            live.end_pass();
+            if !are_off.is_empty() {
+                let category =
+                    |callsite| Some(pass.context.catalog.site(callsite)?.category.text.as_str());
+                live.forget_last_values(|callsite| {
+                    category(callsite).is_some_and(|it| are_off.contains(it))
+                });
+            }
+            drop(live);
             self.outputs.end_pass(&mut self.crew, pass);
             let first = &mut self.crew.workers[0];
             if first.needs.holds_records {
@@ -179,8 +205,9 @@ impl Drain {
         });
     }
 
-    /// Fixes how much of each ring this pass takes, and reads what those records need.
-    fn mark_ends(&mut self) {
+    /// Fixes how much of each ring this pass takes, and reads what those records need. If callsites
+    /// have gone off since the last pass, it returns the categories that are off.
+    fn mark_ends(&mut self) -> BTreeSet<&'static str> {
         let Shared { recorder, tables, live } = &*self.shared;
         let mut tables = tables.write().unwrap_or_else(PoisonError::into_inner);
         tables.start_ticks = clock::ticks();
@@ -192,12 +219,14 @@ impl Drain {
         tables.quick = surely_within(live.lock().slow_nanos, &tables.clock);
         let changes = Some(registry::changes());
         if std::mem::replace(&mut tables.notes_from, changes) != changes {
-            let notes = notes::about_categories();
+            let (notes, are_off) = (notes::about_categories(), notes::categories_left_out(true));
             // Every category is off for the last pass, which leaves out nothing.
             if registry::recorder(recorder.generation).is_some() {
                 tables.notes = notes;
+                return are_off;
             }
         }
+        BTreeSet::new()
     }
 
     fn pause(&self) -> Duration {

@@ -43,10 +43,13 @@ fn listed(categories: &BTreeSet<&str>) -> String {
 }
 
 /// The categories that the program has reached while they were off, and that are still off or not.
-fn left_out(is_still_off: bool) -> Option<String> {
+pub(super) fn categories_left_out(is_still_off: bool) -> BTreeSet<&'static str> {
     let chosen = registry::categories_left_out().filter(|(_, is_off)| *is_off == is_still_off);
-    let categories: BTreeSet<_> = chosen.map(|(category, _)| category).collect();
-    (!categories.is_empty()).then(|| listed(&categories))
+    chosen.map(|(category, _)| category).collect()
+}
+
+fn left_out(is_still_off: bool) -> Option<String> {
+    Some(categories_left_out(is_still_off)).filter(|it| !it.is_empty()).map(|it| listed(&it))
 }
 
 pub(crate) fn about_earlier_slices() -> Option<String> {

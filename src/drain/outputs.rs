@@ -54,6 +54,7 @@ struct Member {
     owner: Option<Sender<ClosedOutput>>,
     /// What the rings had lost before it joined.
     earlier: Losses,
+    lacks_counters: bool,
 }
 
 #[derive(Default)]
@@ -82,7 +83,8 @@ impl Outputs {
             worker.routes.push(branch);
         }
         crew.workers[0].routes.push(route);
-        self.0.push(Member { id, owner, earlier: crew.losses(pass) });
+        let (_, lacks_counters) = pass.live.lock().lacks_counters();
+        self.0.push(Member { id, owner, earlier: crew.losses(pass), lacks_counters });
     }
 
     /// Changes what output `id` gets from now on.
@@ -122,7 +124,8 @@ impl Outputs {
         pass: Pass<'_>,
     ) -> Option<ClosedOutput> {
         let losses = crew.losses(pass);
-        let Member { owner, earlier, .. } = self.0.extract_if(.., |it| it.id == id).next()?;
+        let Member { owner, earlier, lacks_counters, .. } =
+            self.0.extract_if(.., |it| it.id == id).next()?;
         let workers = crew.workers.iter_mut();
         let mut routes: Vec<_> = workers
             .filter_map(|it| it.routes.extract_if(.., |it| it.output == id).next())
@@ -141,6 +144,10 @@ impl Outputs {
         let blocked = "the destination was too slow or blocked, so events were left out of it";
         let causes = pass.recorder.problems().filter(|_| id == OutputId::MAIN || in_rings != 0);
         let causes = causes.chain((while_blocked != 0).then_some(blocked));
+        let causes = causes.chain(
+            lacks_counters
+                .then_some("there are too many counters, so some start without their last value"),
+        );
         let report = Report {
             events_written: tally.written,
             events_lost: tally.lost + in_rings + while_blocked,

@@ -1,23 +1,26 @@
 //! Asks now and then for the begins that the `tracing` layer holds back.
 
+use super::Pass;
 use super::live::number_in;
-use super::{Pass, Source};
 use crate::record::layout::Tag;
 use crate::record::sweep::{self, Sweep};
 
-const PERIOD_NANOS: u64 = 200_000_000;
+const PERIOD_NANOS: u64 = 100_000_000;
 
 #[derive(Default)]
-pub(crate) struct Sweeper {
+pub(super) struct Sweeper {
     /// The boot time of the next sweep, and the ticks of the last.
     due: u64,
     last_ticks: u64,
 }
 
-impl Source for Sweeper {
-    fn write_records(&mut self, last_pass: Pass<'_>, _is_ending: bool) {
+impl Sweeper {
+    /// If it `is_urgent`, someone is about to look, so all that began before the last pass is overdue.
+    pub fn sweep(&mut self, last_pass: Pass<'_>, is_urgent: bool) {
         let now = last_pass.context.clock.latest().nanos;
-        if now < self.due {
+        if is_urgent {
+            self.last_ticks = last_pass.start_ticks;
+        } else if now < self.due {
             return;
         }
         let has_room = &|| last_pass.recorder.common_ring_has_room();
@@ -30,6 +33,7 @@ impl Source for Sweeper {
         if has_room() {
             (self.due, self.last_ticks) = (now + PERIOD_NANOS, last_pass.start_ticks);
         } else {
+            self.due = 0;
             last_pass.recorder.wake_drain();
         }
     }

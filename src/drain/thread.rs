@@ -104,11 +104,15 @@ fn run(mut drain: Drain, requests: &Receiver<Request>) {
                 let _ = reply.send(result);
             }
             Ok(Request::Add(output, reply)) => {
+                drain.sweep_all();
                 drain.add(output);
                 let _ = reply.send(());
             }
             Ok(Request::Remove(id)) => drop(drain.remove(id)),
-            Ok(Request::Inspect(reply)) => drop(reply.send(drain.inspect())),
+            Ok(Request::Inspect(reply)) => {
+                drain.sweep_all();
+                let _ = reply.send(drain.inspect());
+            }
             Ok(Request::Finish(reply)) => return drop(reply.send(drain.finish())),
             Err(_) => std::thread::park_timeout(drain.pause()),
         }

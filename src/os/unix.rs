@@ -29,6 +29,7 @@ pub(crate) fn on_fork(before: extern "C" fn(), parent: extern "C" fn(), child: e
 mod linux {
     use std::ffi::{CStr, c_void};
     use std::sync::OnceLock;
+    use std::time::Duration;
 
     use crate::os::{files, threads};
 
@@ -85,6 +86,19 @@ mod linux {
         key.is_some_and(|key| unsafe { libc::pthread_setspecific(key, hook as *const c_void) } == 0)
     }
 
+    /// No more than the time since the process was forked, and usually close to it.
+    pub(crate) fn process_age() -> Option<Duration> {
+        let (status, waits) =
+            (files::kernel_text("/proc/self/stat")?, files::kernel_text("/proc/self/schedstat"));
+        let hundredths: u64 =
+            status.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
+        let rounded = super::boot_nanos().saturating_sub((hundredths + 1) * 10_000_000);
+        // The time on a CPU and waiting for one, which is finer.
+        let busy =
+            waits.iter().flat_map(|it| it.split_whitespace().take(2)).flat_map(str::parse::<u64>);
+        Some(Duration::from_nanos(rounded.max(busy.sum())))
+    }
+
     /// The kernel checks that the counter is steady and equal on all cores before it uses it.
     pub(crate) fn trusts_cycle_counter() -> bool {
         let path = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
@@ -135,6 +149,10 @@ mod apple {
         }
         thread_local!(static HOOK: Hook = const { Hook(Cell::new(|| ())) });
         HOOK.try_with(|slot| slot.0.set(hook)).is_ok()
+    }
+
+    pub(crate) fn process_age() -> Option<std::time::Duration> {
+        None
     }
 
     pub(crate) fn trusts_cycle_counter() -> bool {

@@ -93,6 +93,10 @@ pub(crate) fn on_thread_exit(hook: fn()) -> bool {
     HOOK.try_with(|slot| slot.0.set(hook)).is_ok()
 }
 
+pub(crate) fn process_age() -> Option<std::time::Duration> {
+    None
+}
+
 /// Windows does not say whether the cores' counters agree. Where they do, the performance counter
 /// reads them itself, without a system call.
 pub(crate) fn trusts_cycle_counter() -> bool {

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use super::Output;
 use super::control::MainOutput;
 use super::output::{Beside, Destination};
 use super::plan::Settings;
 use super::snapshots::Snapshots;
-use crate::Error;
 use crate::drain::{Interests, Sink};
 use crate::encode::{Encoder, Options, Process, SEQUENCE_IDS};
 use crate::output::file::{TraceFile, beside};
@@ -19,8 +19,23 @@ use crate::output::series::Series;
 use crate::output::stream::Stream;
 use crate::output::transport::NamedWriter;
 use crate::record::recorder::{Recorder, Storage};
+use crate::{Error, os};
 
 const DEFAULT_RING_WORDS: usize = 512 << 10;
+
+/// Whether the file was written during this process's life, but not by one of its sessions. A parent
+/// that has exited does that, and so does the program before an `exec`.
+fn is_a_relatives(path: &Path) -> bool {
+    static HAS_HAD_SESSION: AtomicU32 = AtomicU32::new(0);
+    static VERDICT: AtomicBool = AtomicBool::new(false);
+    if HAS_HAD_SESSION.swap(std::process::id(), Relaxed) != std::process::id() {
+        let age = os::process_age();
+        let found = path.metadata().ok().filter(|it| it.is_file() && it.len() != 0);
+        let since_written = found.and_then(|it| it.modified().ok()?.elapsed().ok());
+        VERDICT.store(since_written.zip(age).is_some_and(|(since, age)| since < age), Relaxed);
+    }
+    VERDICT.load(Relaxed)
+}
 
 /// Calls `open` with `path`, or with a name beside it.
 fn at_own_path<T>(
@@ -30,6 +45,7 @@ fn at_own_path<T>(
 ) -> Result<T, Error> {
     match when {
         Beside::Never => open(path),
+        Beside::IfTaken if is_a_relatives(path) => open(&beside(path)),
         Beside::IfTaken => open(path)
             .or_else(|error| if error.is_path_taken { open(&beside(path)) } else { Err(error) }),
         Beside::Always => open(&beside(path)),

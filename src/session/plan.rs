@@ -55,7 +55,7 @@ impl Plan {
             let message = "the session has no destination: call `.file(path)` before `.start()`";
             return if environment.is_optional { Ok(None) } else { Err(Error::setting(message)) };
         }
-        let settings = Settings {
+        let mut settings = Settings {
             ring_words: builder.ring_size.map(checks::ring_words).transpose()?,
             when_full: builder.when_full,
             source_locations: builder.source_locations,
@@ -70,13 +70,19 @@ impl Plan {
             is_sparse: environment.is_sparse,
             archives: environment.archives,
         };
+        let has_buffer = matches!(main, Some(Output { destination: Destination::Buffer(..), .. }));
+        // The program cannot know which main output the environment chooses.
+        if builder.beside == Beside::IfTaken && !has_buffer && settings.triggers.take().is_some() {
+            crate::os::warn("the triggers are off, because they need SOLCO_BUFFER");
+        }
         let plan = Self { main, others: outputs, settings };
         checks::plan(&plan).map(|()| Some(plan))
     }
 
-    /// The plan of a forked child, whose folder may have changed by the time that it starts.
+    /// The plan of a forked child, whose folder may have changed by the time that it starts. There may be
+    /// thousands, so its buffer is sparse.
     pub fn for_child(&self) -> Self {
-        let mut settings = Settings { is_fork: true, ..self.settings.clone() };
+        let mut settings = Settings { is_fork: true, is_sparse: true, ..self.settings.clone() };
         settings.triggers.iter_mut().for_each(|triggers| triggers.path = anchored(&triggers.path));
         let mut others: Vec<_> = self.others.iter().filter_map(for_child).collect();
         let main = self.main.as_ref().and_then(for_child);

@@ -60,24 +60,25 @@ impl SlowWatcher {
         (!rules.is_empty()).then(|| Self { rules, snapshots, due: 0, reported: HashSet::new() })
     }
 
-    fn fire(&self, what: Slow, name: &str, (start, end): (u64, u64), has_ended: bool) {
+    fn fire(&self, what: Slow, name: &str, (start, end): (u64, u64), has_ended: bool) -> bool {
         self.snapshots.fire(start, end, || {
             let poll = if what == Slow::Poll { "a poll of " } else { "" };
             let verb = if has_ended { "took" } else { "is still open after" };
             format!("{poll}{name} {verb} {:?}", Duration::from_nanos(end - start))
-        });
+        })
     }
 
     fn look_at_open(&mut self, now: u64, scene: Scene<'_>) {
         let (live, mut reported) = (scene.live.lock(), HashSet::new());
+        let (mut overdue, mut has_fired) = (Vec::new(), false);
         for (index, rule) in self.rules.iter().enumerate() {
             let mut check = |begin: &OpenRecord| {
                 let id = (index, begin.ring, begin.position);
                 if self.reported.contains(&id) {
                     reported.insert(id);
                 } else if let Some(name) = rule.broken_by(begin, now, scene) {
-                    self.fire(rule.what, &name, (begin.record().time, now), false);
-                    reported.insert(id);
+                    has_fired |= self.fire(rule.what, &name, (begin.record().time, now), false);
+                    overdue.push(id);
                 }
             };
             match rule.what {
@@ -86,6 +87,8 @@ impl SlowWatcher {
                 Slow::StillOpen => live.all().for_each(&mut check),
             }
         }
+        // One snapshot shows them all. If the rate limit has refused it, they get another chance.
+        reported.extend(overdue.into_iter().filter(|_| has_fired));
         self.reported = reported;
     }
 }

@@ -8,7 +8,7 @@ use super::plan::Plan;
 use super::slow::SlowWatcher;
 use super::{Session, SessionBuilder, checks, environment, hooks, metadata};
 use crate::clock::{self, ClockMap};
-use crate::drain::{Drain, Interests, NewOutput, OutputId, Sampler, Sweeper};
+use crate::drain::{Drain, Interests, NewOutput, OutputId, Sampler};
 use crate::encode::Process;
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
@@ -49,7 +49,7 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
         drain.sources.push(Box::new(Sampler::start(&recorder)));
     }
     if buffer.is_some() || settings.listen {
-        drain.sources.push(Box::new(Sweeper::default()));
+        drain.start_sweeping();
     }
 
     let mut parts = MainOutput::new(main.as_ref().map(checks::output).transpose()?, buffer);

@@ -78,7 +78,8 @@ impl Triggers {
     }
 
     /// Fires when a scope, span, task or frame called `name` has been open for longer than `limit`, so
-    /// it also catches what never ends. It fires once for each slice, up to 250 ms after the limit.
+    /// it also catches what never ends. It fires once for each slice, up to half a second after the
+    /// limit, or once the rate limit allows.
     pub fn on_still_open(mut self, name: impl Into<String>, limit: Duration) -> Self {
         self.slow.push((Slow::StillOpen, name.into(), limit));
         self

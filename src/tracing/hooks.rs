@@ -87,10 +87,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
         let span = id.into_u64();
         let end = |Slice { scope, site, .. }| {
-            let Some(site) = site else { return };
-            let ticks = clock::ticks();
-            writer::end_scope(scope, ticks);
-            if site.has_bars() {
+            if site.is_some() {
+                let ticks = clock::ticks();
+                writer::end_scope(scope, ticks);
                 self.note_exit(span, ticks);
             }
         };
@@ -209,7 +208,7 @@ impl Layer {
         self.with_state(id, context, |state| state.begin_bar(parent, None));
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn note_exit(&self, span: u64, ticks: u64) {
         if let Some(state) = self.spans.lock(span).get(span) {
             state.note_exit(ticks);
@@ -233,7 +232,7 @@ impl Layer {
     #[inline(never)]
     fn close(&self, state: &mut SpanState) {
         // No exit tells when such a span is done with, as a future's last one does.
-        if state.lasts_until_closed(self.bars == Bars::All) {
+        if self.bars == Bars::All && !state.is_reentered() {
             let is_entered =
                 |parent| entered::with_stack(|stack| stack.find(self.spans.key(parent)));
             if state.leave_parent(|parent| is_entered(parent).flatten().is_some()) {

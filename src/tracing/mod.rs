@@ -120,10 +120,9 @@ pub enum Bars {
     /// and to be dropped. The bar starts at the first entry, and is written at the second.
     /// bevy_ecs's spans are left out, since it enters the same ones in every frame.
     ///
-    /// A future that hangs after its first poll has no second entry. So in a session with a flight
-    /// recorder or [a socket](crate::SessionBuilder::listen), a span that has been entered and left
-    /// also gets its bar once it has been open for about 0.3 seconds. If it is never entered again,
-    /// that bar lasts until the span closes.
+    /// A future that hangs after its first poll has no second entry. So in a session that has a flight
+    /// recorder or [a socket](crate::SessionBuilder::listen), or has had an output added, a span that
+    /// was entered once and is still open 0.1 to 0.2 seconds later gets its bar too.
     #[default]
     Reentered,
     /// Every span, from its creation. This also shows spans that are never entered, and futures

@@ -37,8 +37,6 @@ pub(super) struct LayerCallsite {
     level: Level,
     level_text: &'static str,
     cut_key: &'static str,
-    /// Whether exits are worth timing, because a `tracing` span from here has or may get a bar.
-    has_bars: AtomicBool,
     /// Whether one has been exited on another thread than it was entered on.
     changes_threads: AtomicBool,
     origin: record::Metadata,
@@ -62,7 +60,6 @@ impl LayerCallsite {
             level: *metadata.level(),
             level_text: metadata.level().as_str(),
             cut_key,
-            has_bars: AtomicBool::new(false),
             changes_threads: AtomicBool::new(false),
             origin,
         }
@@ -126,19 +123,6 @@ impl LayerCallsite {
             Cut::ExitMissed => "it ended earlier, while the layer was out of the subscriber",
         };
         (text(Tag::Key, self.cut_key), text(Tag::Text, note))
-    }
-
-    #[inline]
-    pub fn has_bars(&self) -> bool {
-        self.has_bars.load(Relaxed)
-    }
-
-    #[inline]
-    pub fn note_bar(&self) {
-        // A store each time would take the cache line from other threads.
-        if !self.has_bars() {
-            self.has_bars.store(true, Relaxed);
-        }
     }
 
     #[inline]

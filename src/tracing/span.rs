@@ -28,6 +28,8 @@ pub(super) struct SpanState {
     /// The `tracing` span and the traced task that it was last entered in, or 0.
     pub entered_in: u64,
     task: u64,
+    /// Where its bar ends. The close comes too late: it waits for the span's children to close.
+    last_use: u64,
     is_reentered: bool,
     /// Set even if the begin is lost, so that the loss counts once.
     has_begun_bar: bool,
@@ -49,10 +51,6 @@ struct Extras {
     bar_tails: StoredFields,
     /// The start of a bar that was cut, and so of the one that replaces it.
     cut_bar_start: Option<u64>,
-    /// Where the bar ends. The close comes too late: it waits for the span's children to close.
-    last_use: u64,
-    /// Whether the drain began the bar.
-    was_overdue: bool,
 }
 
 impl SpanState {
@@ -67,6 +65,7 @@ impl SpanState {
             first_entry: None,
             entered_in: 0,
             task: 0,
+            last_use: 0,
             is_reentered: false,
             has_begun_bar: false,
             extras: None,
@@ -90,8 +89,6 @@ impl SpanState {
                 bar: None,
                 bar_tails: StoredFields::new(),
                 cut_bar_start: None,
-                last_use: 0,
-                was_overdue: false,
             })
         })
     }
@@ -138,10 +135,8 @@ impl SpanState {
         self.extras.is_none()
     }
 
-    /// Whether its bar lasts until it closes, because no second entry has shown it to be a future.
-    pub fn lasts_until_closed(&self, has_all_bars: bool) -> bool {
-        let is_overdue = self.extras.as_ref().is_some_and(|extras| extras.was_overdue);
-        !self.is_reentered && (has_all_bars || is_overdue)
+    pub fn is_reentered(&self) -> bool {
+        self.is_reentered
     }
 
     /// The ticks of its only entry, if that was long ago and no slice shows that it is still open.
@@ -149,11 +144,6 @@ impl SpanState {
         let start = self.first_entry?.get();
         let is_hidden = self.site.may_be_future && !sweep.on_threads.contains(&self.id);
         (start < sweep.before && is_hidden && self.was_entered_without_bar()).then_some(start)
-    }
-
-    pub fn begin_overdue_bar(&mut self, parent: Option<(u64, Bar)>) {
-        self.begin_bar(parent, None);
-        self.extras().was_overdue = true;
     }
 
     #[inline]
@@ -194,16 +184,13 @@ impl SpanState {
     /// Makes the bar, if there is one, last until `ticks`.
     #[inline]
     pub fn note_exit(&mut self, ticks: u64) {
-        if let Some(extras) = &mut self.extras {
-            extras.last_use = extras.last_use.max(ticks);
-        }
+        self.last_use = self.last_use.max(ticks);
     }
 
     /// Makes a bar that has yet to begin last until now.
     fn note_use(&mut self) {
         if !self.has_begun_bar {
-            self.site.note_bar();
-            self.extras().last_use = clock::ticks();
+            self.last_use = clock::ticks();
         }
     }
 
@@ -214,7 +201,6 @@ impl SpanState {
             return;
         };
         if !std::mem::replace(&mut self.has_begun_bar, true) {
-            self.site.note_bar();
             let origin = (self.site, permit, Group::new(named.callsite(), Group::SHARED_LANE));
             let start = self.extras().cut_bar_start.or(self.first_entry.map(NonZeroU64::get));
             let start = start.unwrap_or_else(clock::ticks);
@@ -240,10 +226,10 @@ impl SpanState {
     fn cut_bar(&mut self) {
         let note = self.site.note(Cut::LeftParent);
         self.has_begun_bar = false;
-        let extras = self.extras();
+        let (last_use, extras) = (self.last_use, self.extras());
         if let Some(bar) = extras.bar.take() {
             extras.cut_bar_start = Some(bar.start);
-            bar.end(extras.last_use, note);
+            bar.end(last_use, note);
         }
     }
 
@@ -321,9 +307,9 @@ impl SpanState {
         {
             self.begin_bar(None, None);
         }
-        let Extras { bar, late, bar_tails, last_use, .. } = self.extras();
+        let (last_use, Extras { bar, late, bar_tails, .. }) = (self.last_use, self.extras());
         if let Some(bar) = bar.take() {
-            bar.end(*last_use, (&*late, &*bar_tails));
+            bar.end(last_use, (&*late, &*bar_tails));
         }
     }
 
@@ -347,6 +333,6 @@ impl Extras {
     #[cold]
     fn forget_session(&mut self) {
         (self.bar, self.cut_bar_start, self.bar_tails) = (None, None, StoredFields::new());
-        (self.heads, self.tails, self.was_overdue) = Default::default();
+        (self.heads, self.tails) = Default::default();
     }
 }

@@ -102,7 +102,7 @@ impl SpanTable {
         drop(around);
         let mut shard = self.shard(id).lock_unless(true)?;
         let state = shard.get(id)?;
-        is_overdue(state).then(|| state.begin_overdue_bar(bar.map(|bar| (parent, bar))))
+        is_overdue(state).then(|| state.begin_bar(bar.map(|bar| (parent, bar)), None))
     }
 }
 

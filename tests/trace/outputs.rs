@@ -296,3 +296,22 @@ fn a_snapshot_has_nothing_that_was_recorded_for_another_output() {
         assert_eq!(Decoded::load(turn.path("snapshot")).tree(), vec!["ours"; round]);
     }
 }
+
+#[test]
+fn one_that_joins_late_has_every_counter_and_no_value_that_may_be_stale() {
+    let turn = Turn::take();
+    let session = Session::builder().in_memory(1 << 20).categories("on").start().unwrap();
+    let add = |name| session.add_output(Output::file(turn.path(name))).unwrap();
+    (0..2000).for_each(|index| trace_counter!("on", format_args!("counter {index}"), 1));
+    let step = |value| (trace_counter!("off", "depth", value), trace_frame!("off", "frame"));
+    let first = add("first");
+    step(1);
+    first.finish().unwrap();
+    step(2);
+    assert!(add("second").finish().unwrap().is_clean());
+    let trace = Decoded::load(turn.path("second"));
+    assert_eq!(
+        (trace.samples.len(), trace.counter("depth").len(), trace.slices.len()),
+        (2000, 0, 0)
+    );
+}

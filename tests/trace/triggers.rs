@@ -199,6 +199,17 @@ fn a_slice_that_stays_open_fires_once() {
 }
 
 #[test]
+fn a_hang_that_the_rate_limit_refuses_fires_later() {
+    let turn = Turn::take();
+    let triggers = Triggers::new(turn.path("hang")).on_still_open("request", MS);
+    let session = start(triggers.rate_limit(700 * MS, 9));
+    assert!(session.trigger("a hiccup"));
+    let _requests = [trace_span!("t", "request"), trace_span!("t", "request")];
+    eventually("it fires", || turn.path("hang.0002").exists());
+    assert_eq!(notes(&session.finish().unwrap())[1..], ["trigger: request is still open after"]);
+}
+
+#[test]
 fn more_open_tasks_than_the_buffer_has_room_for_hide_no_slow_one() {
     let turn = Turn::take();
     let session = start(Triggers::new(turn.path("slow")).on_slow("last", 5 * MS));

@@ -4,24 +4,24 @@
 //! and the latest frame marks and counter samples. They are kept as records, so a new output, a
 //! rotated file and a snapshot all start by giving them to an encoder again.
 
+mod counters;
 mod open_record;
 mod scanner;
 mod spans;
 mod thread;
 
+use counters::LastSamples;
 use open_record::nanos_of;
 pub(crate) use open_record::{OpenRecord, number_in, scope_id, sort_for_replay, span_id};
 pub(crate) use scanner::{Scanner, surely_within};
-use spans::{IdMap, OpenSpans};
+use spans::OpenSpans;
 use thread::LiveThread;
 pub(crate) use thread::late_arguments_of;
 
-use crate::encode::{Batch, Context, UnfinishedScopes, counter_key, hash};
+use crate::encode::{Batch, Context, UnfinishedScopes, hash};
 use crate::record::layout::{Kind, Label, MAX_RECORD_WORDS, Tag, Word, flag};
 use crate::record::reader::{FieldReader, Record};
 
-/// Room for about 15,000 counters.
-const MAX_COUNTER_WORDS: usize = 128 << 10;
 /// A `Tag::Activity` field of a task that has been neither polled nor woken.
 const NO_ACTIVITY: [u64; 3] = [Label::new(Tag::Activity, false, 16, 0).0, 0, 0];
 
@@ -47,13 +47,10 @@ pub(crate) struct LiveState {
     /// Slices that last this long go to `slow`, for the triggers.
     pub slow_nanos: u64,
     pub slow: Vec<SlowSlice>,
-    /// Whether a counter has found no room.
-    pub lacks_counters: bool,
     /// By ring.
     threads: Vec<LiveThread>,
     spans: OpenSpans,
-    counters: IdMap<OpenRecord>,
-    counter_room: usize,
+    counters: LastSamples,
     /// The ids of ends that came before their begins, in this pass and the two before it.
     early_ends: [Vec<u64>; 3],
     /// The same for activity, in this pass and the one before.
@@ -67,11 +64,9 @@ impl Default for LiveState {
             closed: Vec::new(),
             slow_nanos: u64::MAX,
             slow: Vec::new(),
-            lacks_counters: false,
             threads: Vec::new(),
             spans: OpenSpans::default(),
-            counters: IdMap::default(),
-            counter_room: MAX_COUNTER_WORDS,
+            counters: LastSamples::default(),
             early_ends: Default::default(),
             early_activity: Default::default(),
         }
@@ -82,13 +77,13 @@ impl LiveState {
     /// Suits it to checkpoints of `words` words, of which threads and their scopes keep a part.
     pub fn store_within(&mut self, words: usize) {
         self.spans.room_to_store = words / 4 * 3;
-        self.counter_room = words / 16;
+        self.counters.room_to_store = words / 16;
     }
 
     /// What a checkpoint is to hold. Threads come first, each followed by its scopes from the
     /// outside in.
     pub fn stored(&self) -> impl Iterator<Item = &OpenRecord> + Clone {
-        self.on_threads().chain(self.spans.stored()).chain(self.counters.values())
+        self.on_threads().chain(self.spans.stored()).chain(self.counters.stored())
     }
 
     pub fn on_threads(&self) -> impl Iterator<Item = &OpenRecord> + Clone {
@@ -96,7 +91,7 @@ impl LiveState {
     }
 
     pub fn all(&self) -> impl Iterator<Item = &OpenRecord> + Clone {
-        self.stored().chain(self.spans.unstored())
+        self.stored().chain(self.spans.unstored()).chain(self.counters.unstored())
     }
 
     /// How many open slices `stored` may lack now, and how many it has ever lacked.
@@ -108,6 +103,21 @@ impl LiveState {
     /// How many open slices `all` may lack.
     pub fn not_kept(&self) -> u64 {
         self.spans.dropped
+    }
+
+    /// Whether `stored` lacks some counters, and whether `all` does.
+    pub fn lacks_counters(&self) -> (bool, bool) {
+        let has_dropped = self.counters.has_dropped;
+        (has_dropped || self.counters.unstored().len() != 0, has_dropped)
+    }
+
+    /// Forgets the samples and frame marks of the callsites that are `off`, since later ones go unseen.
+    pub fn forget_last_values(&mut self, is_off: impl Fn(u32) -> bool) {
+        let is_meant = |it: &OpenRecord| is_off(it.record().header.callsite());
+        let mut forgotten = self.counters.remove_if(is_meant);
+        let frames = self.spans.ids_where(|it| it.is(Kind::Frame) && is_meant(it));
+        forgotten.extend(frames.into_iter().filter_map(|id| self.spans.remove(id)));
+        forgotten.into_iter().for_each(|record| self.close(record));
     }
 
     /// Scans `batch` and follows it, where there is no lock to avoid.
@@ -139,7 +149,11 @@ impl LiveState {
                     }
                 }
                 Some(Kind::Frame) => self.frame(copy(0), context),
-                Some(Kind::Counter) => self.sample(copy(0)),
+                Some(Kind::Counter) => self
+                    .counters
+                    .insert(copy(0))
+                    .into_iter()
+                    .for_each(|earlier| self.close(earlier)),
                 _ => {
                     let (task, is_wake) =
                         (number_in(&record, Tag::Task), record.header.is(Kind::Instant));
@@ -227,23 +241,6 @@ impl LiveState {
             None => {}
         }
         self.spans.insert(id, mark);
-    }
-
-    fn sample(&mut self, sample: OpenRecord) {
-        let record = sample.record();
-        let key = counter_key(record.header, record.fields.0);
-        match self.counters.get_mut(&key) {
-            Some(later) if later.record().time > record.time => {}
-            Some(earlier) => {
-                let earlier = std::mem::replace(earlier, sample);
-                self.close(earlier);
-            }
-            None if sample.stored_words() > self.counter_room => self.lacks_counters = true,
-            None => {
-                self.counter_room -= sample.stored_words();
-                self.counters.insert(key, sample);
-            }
-        }
     }
 
     fn end(&mut self, begin: OpenRecord, end: u64) {

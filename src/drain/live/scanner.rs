@@ -198,7 +198,7 @@ impl Scanner {
 
     #[inline(always)]
     fn strike(&mut self, index: u32) {
-        if index as usize + 1 == self.others.len() {
+        if Some(index as usize) == self.others.len().checked_sub(1) {
             self.others.pop();
         } else if let Some(at) = self.others.get_mut(index as usize) {
             *at = NONE;

@@ -65,6 +65,11 @@ impl OpenSpans {
         self.unstored.values()
     }
 
+    pub fn ids_where(&self, is_meant: impl Fn(&OpenRecord) -> bool) -> Vec<u64> {
+        let all = self.stored.iter().chain(&self.unstored);
+        all.filter(|(_, record)| is_meant(record)).map(|(id, _)| *id).collect()
+    }
+
     pub fn get_mut(&mut self, id: u64) -> Option<&mut OpenRecord> {
         self.stored.get_mut(&id).or_else(|| self.unstored.get_mut(&id))
     }

@@ -109,7 +109,7 @@ impl BufferSink {
     fn update_notes(&mut self, scene: Scene<'_>) -> bool {
         let counters = "there are too many counters for this buffer, so some lack their last value \
                         from before its oldest event";
-        let counters = scene.live.lock().lacks_counters.then(|| Topic::Counters.note(counters));
+        let counters = scene.live.lock().lacks_counters().0.then(|| Topic::Counters.note(counters));
         let filter = scene.selection.categories.as_ref().map(notes::about_filter);
         let notes = filter.into_iter().chain(counters).chain(scene.notes.iter().cloned());
         let old = std::mem::replace(&mut self.notes, notes.collect());

@@ -12,8 +12,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub(super) use claim::Claim;
-use outputs::MainFilter;
 pub(super) use outputs::{Attached, Owner};
+use outputs::{CLIENT_IDS, MainFilter};
 use panics::PanicState;
 use parking_lot::Mutex;
 
@@ -230,6 +230,10 @@ impl Control {
         for output in closed {
             if output.id == OutputId::MAIN {
                 main = output.settle(PATIENCE);
+                continue;
+            }
+            // Each client's own thread waits for its queue.
+            if output.id.0 >= CLIENT_IDS {
                 continue;
             }
             let problems = self.others.get(output.id.0 as usize - 1);

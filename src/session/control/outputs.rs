@@ -15,7 +15,7 @@ use crate::session::{Output, PATIENCE, checks, hooks, open};
 use crate::{Error, ErrorKind, Report};
 
 /// The ids of the socket's clients start here.
-const CLIENT_IDS: u64 = 1 << 63;
+pub(super) const CLIENT_IDS: u64 = 1 << 63;
 
 pub(in crate::session) struct MainFilter {
     /// `None` if there is no main output.
@@ -131,8 +131,7 @@ impl Attached {
         }
         control.interests.set(id, None);
         control.drain.tell(Request::Remove(id));
-        let patience = if id.0 < CLIENT_IDS { PATIENCE } else { SHORT_PATIENCE };
-        let (mut report, result) = control.drain.wait(PATIENCE, &closed.lock())?.settle(patience);
+        let (mut report, result) = control.drain.wait(PATIENCE, &closed.lock())?.settle(PATIENCE);
         report.problems.append(&mut problems.list());
         match result {
             Ok(()) => Ok(report),

@@ -9,14 +9,26 @@ use std::path::{Path, PathBuf};
 use crate::output::file::anchored;
 use crate::{Error, ErrorKind, os};
 
-pub(super) struct Folder(pub PathBuf);
+/// With whether the environment has named it.
+pub(super) struct Folder(pub PathBuf, bool);
 
 impl Folder {
     /// Not under `TMPDIR`, which a service and a shell rarely agree on.
     pub fn from_env() -> Self {
         let chosen = std::env::var_os("SOLCO_SOCKET_DIR").filter(|path| !path.is_empty());
-        let default = || format!("/tmp/solco-{}", os::user_id()).into();
-        Self(chosen.map_or_else(default, |path| anchored(path.as_ref())))
+        Self(
+            chosen.as_ref().map(|path| anchored(path.as_ref())).unwrap_or_default(),
+            chosen.is_some(),
+        )
+        .for_this_user()
+    }
+
+    pub fn for_this_user(&self) -> Self {
+        let Self(named, is_named) = self;
+        Self(
+            if *is_named { named.clone() } else { format!("/tmp/solco-{}", os::user_id()).into() },
+            *is_named,
+        )
     }
 
     pub fn socket_of(&self, pid: u32) -> PathBuf {

@@ -94,18 +94,25 @@ fn run(socket: Socket, folder: &Folder, control: &Weak<Control>, is_stopping: &A
     writer::mute();
     let dead = folder.pids().into_iter().filter(|pid| !os::process_exists(*pid));
     dead.for_each(|pid| drop(connect(&folder.socket_of(pid))));
-    let (mut socket, mut visits) = (Some(socket), Vec::<JoinHandle<()>>::new());
+    let (mut socket, mut visits) = (Some(socket), Vec::<(JoinHandle<()>, Visit)>::new());
     while !is_stopping.load(Relaxed) {
-        socket = socket.filter(Socket::is_reachable).or_else(|| Socket::bind(folder).ok());
+        let say = |error: &Error| {
+            control.upgrade().into_iter().for_each(|it| it.main.problems.note(error))
+        };
+        // The process may have become another user's.
+        let bind = || Socket::bind(&folder.for_this_user()).inspect_err(say).ok();
+        socket = socket.filter(Socket::is_reachable).or_else(bind);
         let client = socket.as_ref().map(|socket| socket.listener.accept(CHECK_PERIOD, PATIENCE));
-        visits.retain(|visit| !visit.is_finished());
+        visits.retain(|(thread, _)| !thread.is_finished());
         match (client, control.upgrade().filter(|control| control.is_running())) {
             (Some(Ok(Some(client))), Some(control)) => {
                 let visit = Visit::new(client);
                 if let Some(why) = refusal(visit.user(), visits.len()) {
                     visit.refuse(why);
                 } else {
-                    visits.extend(os::spawn("solco-client", move || visit.serve(control)).ok());
+                    let own = visit.clone();
+                    let thread = os::spawn("solco-client", move || own.serve(control));
+                    visits.extend(thread.ok().map(|thread| (thread, visit)));
                 }
             }
             (Some(Ok(_)), _) => {}
@@ -114,7 +121,18 @@ fn run(socket: Socket, folder: &Folder, control: &Weak<Control>, is_stopping: &A
         }
     }
     drop(socket);
-    visits.into_iter().for_each(|visit| drop(visit.join()));
+    see_off(visits);
+}
+
+/// Gives the clients one second in all to take their last packets.
+fn see_off(visits: Vec<(JoinHandle<()>, Visit)>) {
+    let wait = |naps| {
+        let are_busy = |_: &u32| visits.iter().any(|(thread, _)| !thread.is_finished());
+        (0..naps).take_while(are_busy).for_each(|_| std::thread::sleep(Duration::from_millis(2)));
+    };
+    wait(500);
+    visits.iter().for_each(|(_, visit)| visit.hang_up());
+    wait(100);
 }
 
 fn refusal(user: Option<u32>, clients: usize) -> Option<&'static str> {

@@ -51,13 +51,8 @@ impl Write for PacketWriter {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Visit(Arc<Link>);
-
-impl Drop for Visit {
-    fn drop(&mut self) {
-        self.0.connection.shut_down();
-    }
-}
 
 fn describe(control: &Control) -> Description {
     let command_line = control.process.metadata.iter().find(|(key, _)| key == "solco.command_line");
@@ -74,6 +69,11 @@ impl Visit {
         Self(Arc::new(Link { connection, turn: Mutex::new(()) }))
     }
 
+    /// Fails whatever its thread is waiting for.
+    pub fn hang_up(&self) {
+        self.0.connection.shut_down();
+    }
+
     pub fn user(&self) -> Option<u32> {
         self.0.connection.user
     }
@@ -81,6 +81,7 @@ impl Visit {
     /// It cannot block, since nothing has been sent yet.
     pub fn refuse(self, why: &str) {
         let _ = self.0.send(kind::REFUSAL, why.as_bytes());
+        self.hang_up();
     }
 
     pub fn serve(self, control: Arc<Control>) {
@@ -94,6 +95,7 @@ impl Visit {
         });
         let (kind, body) = served.unwrap_or_else(|why| (kind::REFUSAL, why.into_bytes()));
         let _ = self.0.send(kind, &body);
+        self.hang_up();
     }
 
     fn read_request(&self, control: &Control) -> Result<Request, String> {

@@ -16,7 +16,7 @@ pub struct Simulator {
     queue: GpuQueue,
     /// Boot nanoseconds.
     pub now: u64,
-    began: u64,
+    before_session: u64,
     /// The counter, in millionths of a tick.
     fine_ticks: u128,
     period: f64,
@@ -55,6 +55,7 @@ fn between(earliest: u64, latest: u64) -> Range<Timestamp> {
 
 impl Simulator {
     pub fn new(period: f64) -> Self {
+        let before = Timestamp::now().as_boot_nanos();
         let (recording, timeline) = (Recording::start(), GpuTimeline::new("simulated", period));
         let now = Timestamp::now().as_boot_nanos() + SECOND;
         Self {
@@ -62,7 +63,7 @@ impl Simulator {
             queue: timeline.queue("queue"),
             timeline,
             now,
-            began: now,
+            before_session: before,
             fine_ticks: 40_000_000_000 * 1_000_000,
             period,
             mask: u64::MAX,
@@ -157,7 +158,7 @@ impl Simulator {
         assert_eq!(report.events_lost, self.refused);
         assert_eq!(stages.len() as u64 + report.events_lost, self.truth.len() as u64);
         // Loss is noted in real time, which can overtake the simulated one on a slow machine.
-        let whole = self.began - SECOND..=self.now.max(Timestamp::now().as_boot_nanos());
+        let whole = self.before_session..=self.now.max(Timestamp::now().as_boot_nanos());
         let mut times = (stages.iter().flat_map(|it| [it.start, it.end]))
             .chain(trace.samples.iter().map(|it| it.time))
             .chain(trace.slices.iter().map(|it| it.start));

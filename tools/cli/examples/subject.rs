@@ -211,6 +211,15 @@ fn main() {
         ["serve", bytes] => serve(session, bytes.parse().unwrap()),
         #[cfg(unix)]
         ["daemonise", ending] => daemonise(session, ending),
+        #[cfg(unix)]
+        ["exec", count] => {
+            use std::os::unix::process::CommandExt;
+            // File times are coarse.
+            thread::sleep(Duration::from_millis(30));
+            drop((trace_scope!("t", "before exec"), session));
+            let mut next = std::process::Command::new(std::env::current_exe().unwrap());
+            panic!("{}", next.args(["fill", count]).exec());
+        }
         ["tree", children] => tree(children.parse().unwrap()),
         ["fill", count, ..] => {
             (0..count.parse().unwrap()).for_each(|n: u64| drop(trace_scope!("t", "child", n)));

@@ -58,14 +58,25 @@ fn a_request_that_awaits_a_query_shows_however_often_it_was_polled() {
 }
 
 #[test]
-fn a_span_that_is_never_entered_again_lasts_until_it_closes() {
+fn a_span_that_is_never_entered_again_ends_at_its_exit() {
     let turn = turn();
     let session = Session::builder().shared_memory(turn.path("buffer"), 1 << 20).start().unwrap();
     let span = info_span!("kept");
-    span.in_scope(|| ());
+    let (before, (), after) = (boot_nanos(), span.in_scope(|| ()), boot_nanos());
     eventually("it shows", || outline(&stuck(&turn)) == "kept");
-    let (before, (), after) = (boot_nanos(), drop(span), boot_nanos());
+    drop(span);
     session.snapshot(turn.path("snapshot")).unwrap();
     let trace = Decoded::load(turn.path("snapshot"));
     assert_between(trace.slices_where(|it| !it.is_on_thread())[0].end.unwrap(), (before, after));
+}
+
+#[test]
+fn an_output_that_joins_a_plain_file_has_a_future_that_was_polled_once() {
+    let turn = turn();
+    let session = Session::builder().file(turn.path("main")).start().unwrap();
+    let query = || pending::<()>().instrument(info_span!("query"));
+    let mut request = Box::pin(async { query().await }.instrument(info_span!("request")));
+    assert!(request.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    session.add_output(solco::Output::file(turn.path("late"))).unwrap().finish().unwrap();
+    assert_eq!(Decoded::load(turn.path("late")).tree(), ["request…", "  query…"]);
 }

@@ -72,7 +72,8 @@ impl Run {
             .args(arguments)
             .env("SOLCO_BUFFER", pattern)
             .env("SOLCO_BUFFER_SIZE", self.size.to_string());
-        command.envs([("SOLCO_BUFFER_SPARSE", "1"), ("SOLCO_FOLLOW_FORKS", "1")]);
+        let defaults = [("SOLCO_BUFFER_SPARSE", "1"), ("SOLCO_FOLLOW_FORKS", "1")];
+        command.envs(defaults.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
         command.envs(categories.map(|filter| ("SOLCO_CATEGORIES", filter)));
         command.envs(archives.map(|folder| ("SOLCO_RECORD_ARCHIVES", folder)));
         let status = match run_to_end(&mut command) {
@@ -92,7 +93,7 @@ impl Run {
 
         match collect(folder.path(), archives, trace) {
             Ok(0) => say(format_args!(
-                "{name:?} recorded nothing: it must call `solco::Session::from_env()`, with the `record` feature on"
+                "{name:?} recorded nothing: it must call `solco::Session::from_env()`, with the `record` feature on, and set no main output of its own"
             )),
             Ok(count) => {
                 say(format_args!("wrote {output:?}, from {count} session(s)"));

@@ -94,7 +94,10 @@ impl Host {
         let numbers: Vec<_> = trace.named("step").iter().map(|it| it.number("n")).collect();
         assert!(numbers.len() > 2 && numbers.windows(2).all(|pair| pair[1] == pair[0] + 1));
         assert!(trace.named("noise").is_empty());
-        assert!(said.contains(&format!("{} events, 0 lost", trace.slices.len())), "{said}");
+        assert!(
+            said.contains(&format!("{} events, 0 lost", trace.count(|it| it.category == "t"))),
+            "{said}"
+        );
         trace
     }
 }
@@ -184,6 +187,22 @@ fn a_client_that_dies_stalls_or_sends_rubbish_costs_the_host_nothing() {
     host.assert_records();
     drop(host.process.0.stdin.take());
     assert!(host.process.status().success());
+}
+
+#[test]
+fn a_client_that_reads_slowly_does_not_keep_the_host_from_ending() {
+    let mut host = Host::start(&["serve", "50000"], None);
+    let mut client = UnixStream::connect(host.socket()).unwrap();
+    client.write_all(b"R\0\0\0\0").unwrap();
+    let mut sip = || {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        client.read(&mut [0; 20_000]).unwrap()
+    };
+    // By then the queue has megabytes, which would take it a minute.
+    (0..20).for_each(|_| _ = sip());
+    drop(host.process.0.stdin.take());
+    let received: usize = std::iter::repeat_with(sip).take_while(|bytes| *bytes != 0).sum();
+    assert!(host.process.status().success() && received < 4 << 20, "{received}");
 }
 
 #[test]

@@ -102,7 +102,10 @@ fn a_new_run_keeps_a_crashed_buffer_and_leaves_other_files_alone() {
     let refusal = || text(&subject(&buffer, "256K").args(["child", "1"]).output().unwrap().stderr);
     for number in 1..=2 {
         let (hung, _) = Running::start(subject(&buffer, "256K").args(["hang", "0"]));
-        assert!(refusal().contains("another process is recording into it"));
+        let _turn = solco_test_support::Turn::take();
+        let error =
+            solco::Session::builder().shared_memory(&buffer, 256 << 10).start().unwrap_err();
+        assert!(error.to_string().contains("another process is recording into it"), "{error}");
         drop(hung);
         let crashed = std::fs::read(&buffer).unwrap();
         // The second of these replaces the first, which finished.

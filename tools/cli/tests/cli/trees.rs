@@ -54,6 +54,20 @@ fn children_that_inherit_a_name_write_beside_their_parent() {
 }
 
 #[test]
+fn a_program_keeps_the_trace_from_before_its_exec_but_replaces_an_earlier_runs() {
+    let folder = tempdir().unwrap();
+    for _ in 0..2 {
+        run_tree(folder.path(), &[("SOLCO_TRACE", "app.trace")], ["fill", "1"]);
+    }
+    run_tree(folder.path(), &[("SOLCO_TRACE", "app.trace")], ["exec", "1"]);
+    let files = files_in(folder.path());
+    assert_eq!(
+        (merged(&files).tree(), files.len()),
+        (vec!["before exec".to_owned(), "child".to_owned()], 2)
+    );
+}
+
+#[test]
 fn a_daemon_is_traced_only_if_forks_are_followed() {
     for (follow, ending, expected) in
         [("0", "finish", (0, 0)), ("1", "finish", (4, 1)), ("1", "0", (4, 1))]
