@@ -57,6 +57,12 @@ mod output;
 mod read;
 mod record;
 mod report;
+#[cfg(feature = "record")]
+#[cfg_attr(
+    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+    path = "sample/unavailable.rs"
+)]
+mod sample;
 mod session;
 #[cfg(all(test, feature = "record", target_os = "linux"))]
 mod tests;
@@ -74,7 +80,7 @@ pub use gpu::wgpu30;
 pub use gpu::wgpu31;
 pub use gpu::{GpuApi, GpuFault, GpuQueue, GpuStage, GpuTimeline};
 pub use record::WhenFull;
-pub use report::{MisnestedScope, Report};
+pub use report::{MisnestedScope, Report, Sampling, SamplingMethod};
 pub use session::{Capture, Handle, Output, Session, SessionBuilder, Triggers};
 #[cfg(feature = "attributes")]
 pub use solco_macros::trace;
@@ -108,8 +114,10 @@ pub mod __private {
     pub use crate::session::socket::client as attach;
     #[cfg(feature = "record")]
     pub use crate::{
+        drain::Wish,
         encode::REPLAY_SEQUENCE_IDS,
         output::history::Buffer,
-        read::{Argument, OpenSlice, Snapshot, Stuck, StuckThread, TaskActivity},
+        read::{Argument, NativeFrame, OpenSlice, Snapshot, Stuck, StuckThread, TaskActivity},
+        session::outside::{OUTSIDE_VARIABLE, OutsideSampler},
     };
 }

@@ -44,6 +44,75 @@ pub struct Report {
     /// A session's own counts are those of its main output. These are the reports of the others that
     /// were given to [`SessionBuilder::output`](crate::SessionBuilder::output), in that order.
     pub outputs: Vec<Report>,
+    /// How [stacks](crate::SessionBuilder::stacks) and thread states were sampled, if they were.
+    pub sampling: Option<Sampling>,
+}
+
+/// How a session sampled its threads.
+///
+/// ```
+/// let report = solco::Session::from_env()?.finish()?;
+/// if let Some(sampling) = &report.sampling {
+///     println!("{} samples, taken by {}", sampling.samples, sampling.method);
+/// }
+/// # Ok::<(), solco::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sampling {
+    /// The way that the system allowed.
+    pub method: SamplingMethod,
+    /// Samples in each second of a thread's CPU time, which may be fewer than were asked for. It is 0
+    /// if only thread states were on.
+    pub rate: u32,
+    /// Stacks that were recorded.
+    pub samples: u64,
+    /// Stacks and changes of state that were not, because the sampler fell behind.
+    pub samples_lost: u64,
+    /// Stacks that could not be followed to their thread's first function. They start with `[cut]`.
+    pub stacks_cut: u64,
+    /// What this method cannot show here, and why, for people to read.
+    pub limits: Vec<String>,
+}
+
+/// A way to sample threads.
+///
+/// ```
+/// assert_eq!(solco::SamplingMethod::Perf.to_string(), "perf_event_open");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SamplingMethod {
+    /// The kernel takes the samples, and tells the threads' states.
+    Perf,
+    /// Each thread has a timer on its CPU time, which sends it a signal.
+    Timer,
+    /// The `solco` command stops each running thread for a moment.
+    Ptrace,
+}
+
+impl fmt::Display for SamplingMethod {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Perf => "perf_event_open",
+            Self::Timer => "timer and signal",
+            Self::Ptrace => "ptrace",
+        })
+    }
+}
+
+impl fmt::Display for Sampling {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { method, rate, samples, samples_lost, stacks_cut, limits } = self;
+        match rate {
+            0 => write!(formatter, "threads watched by {method}, {samples_lost} changes lost")?,
+            _ => write!(
+                formatter,
+                "{samples} samples by {method} at {rate} a second, {samples_lost} lost, {stacks_cut} stacks cut"
+            )?,
+        }
+        limits.iter().try_for_each(|limit| write!(formatter, "; {limit}"))
+    }
 }
 
 /// A scope that overlapped another without nesting in it, usually because it was held across
@@ -103,6 +172,7 @@ impl fmt::Display for Report {
         if self.waits != 0 {
             write!(formatter, ", {} waits for a full ring", self.waits)?;
         }
+        self.sampling.iter().try_for_each(|sampling| write!(formatter, "\n{sampling}"))?;
         self.problems.iter().try_for_each(|problem| write!(formatter, "\n{problem}"))?;
         self.misnested_scopes.iter().try_for_each(|scope| write!(formatter, "\n{scope}"))?;
         self.outputs.iter().try_for_each(|other| write!(formatter, "\nanother output: {other}"))

@@ -11,7 +11,8 @@ use crate::{off, sustained};
 /// From before the connection until the process says that its categories are on.
 fn millis_to_attach() -> f64 {
     let start = Instant::now();
-    let (mut connection, stop) = Connection::record(std::process::id(), "").unwrap();
+    let (mut connection, stop) =
+        Connection::record(std::process::id(), "", Default::default()).unwrap();
     while !matches!(connection.next_frame().unwrap(), Frame::Begun(_)) {}
     let millis = start.elapsed().as_secs_f64() * 1e3;
     stop.stop();

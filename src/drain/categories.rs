@@ -14,7 +14,43 @@ pub(crate) struct Categories {
     pub wants: Filter,
 }
 
+/// What an output wants of the sampler, whatever its categories.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Wish {
+    /// Sampled stacks.
+    pub stacks: bool,
+    /// When threads run, wait for a CPU and sleep.
+    pub thread_states: bool,
+}
+
+impl Wish {
+    pub(crate) const ALL: Self = Self { stacks: true, thread_states: true };
+    /// The categories of the sampler's records.
+    pub(crate) const STACKS: &str = "solco.stacks";
+    pub(crate) const THREAD_STATES: &str = "solco.thread_states";
+
+    pub(crate) fn is_any(self) -> bool {
+        self != Self::default()
+    }
+
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self {
+            stacks: self.stacks || other.stacks,
+            thread_states: self.thread_states || other.thread_states,
+        }
+    }
+}
+
 impl Categories {
+    pub fn with(self, wish: Wish) -> Self {
+        let wants = Arc::new(move |category: &str| match category {
+            Wish::STACKS => wish.stacks,
+            Wish::THREAD_STATES => wish.thread_states,
+            _ => (self.wants)(category),
+        });
+        Self { text: self.text, wants }
+    }
+
     pub fn parse(text: &str) -> Result<Self, Error> {
         Ok(Self { text: text.trim().into(), wants: parse(text)? })
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::key_map::hash;
 use super::own_keys::{OwnKeys, RESERVED_IIDS};
-use crate::record::layout::Tag;
+use crate::record::layout::{Kind, Tag};
 use crate::record::reader::Record;
 use crate::record::table::Table;
 
@@ -35,6 +35,11 @@ impl SiteInfo {
         record.field(Tag::Name).map_or(self.title().into(), |name| name.text())
     }
 
+    /// Whether it is the sampler's, whose slices are not the program's.
+    pub fn is_own(&self) -> bool {
+        self.category.text.starts_with("solco.")
+    }
+
     /// What to call the callsite, or an event of it that has no name.
     pub fn title(&self) -> &str {
         if self.name.is_empty() { &self.category.text } else { &self.name }
@@ -44,6 +49,9 @@ impl SiteInfo {
 #[derive(Default)]
 pub(crate) struct Catalog {
     sites: Vec<SiteInfo>,
+    /// The entries that stacks refer to.
+    #[cfg(feature = "stacks")]
+    pub(super) code: super::samples::Code,
     words_read: usize,
     categories: HashMap<String, u64>,
     keys: HashMap<String, u64>,
@@ -59,6 +67,11 @@ impl Catalog {
     pub fn refresh(&mut self, table: &Table) {
         for record in Record::all(&table.entries_after(self.words_read)) {
             self.words_read += record.header.words();
+            if !record.header.is(Kind::Callsite) {
+                #[cfg(feature = "stacks")]
+                self.code.add(&record);
+                continue;
+            }
             let mut texts = record.fields.map(|field| field.text().into_owned());
             let [category, name, file, module] = [(); 4].map(|()| texts.next().unwrap_or_default());
             let mut site = SiteInfo {

@@ -33,7 +33,8 @@ impl RingEncoder<'_> {
             Some(Kind::ScopeEnd) => self.scope_end(record.header.scope(), record.time),
             Some(Kind::ScopeArgs) => self.scope_arguments(&record),
             Some(Kind::Wait) => self.wait(&record),
-            Some(Kind::Callsite | Kind::Note | Kind::Skipped) | None => {}
+            Some(Kind::Callsite | Kind::CodeText | Kind::CodePlace) => {}
+            Some(Kind::Note | Kind::Skipped) | None => {}
             Some(kind) => self.record_of_callsite(kind, &record, position, rest),
         }
     }
@@ -73,6 +74,8 @@ impl RingEncoder<'_> {
             Kind::Frame => self.frame(site, record, time),
             Kind::SpanBegin => self.span_begin(site, record, time, rest),
             Kind::SpanEnd => self.span_end(site, record, time),
+            #[cfg(feature = "stacks")]
+            Kind::StackSample | Kind::ThreadState => self.sampled(record, time),
             Kind::GpuIssue => self.gpu_issue(site, record, time),
             Kind::GpuStage => self.gpu_stage(site, record, time, false),
             _ => {}

@@ -16,6 +16,8 @@ mod key_map;
 mod late;
 mod own_keys;
 pub(crate) mod proto;
+#[cfg(feature = "stacks")]
+mod samples;
 mod sequence;
 mod span_tracks;
 mod templates;

@@ -110,6 +110,8 @@ pub(super) struct Sequence {
     pub has_own_keys: bool,
     pub tracks: Described,
     pub gpu: gpu::Interned,
+    #[cfg(feature = "stacks")]
+    pub samples: super::samples::Interned,
 }
 
 impl Sequence {
@@ -141,6 +143,8 @@ impl Sequence {
             has_own_keys: false,
             tracks: Described::default(),
             gpu: gpu::Interned::default(),
+            #[cfg(feature = "stacks")]
+            samples: Default::default(),
         }
     }
 
@@ -155,6 +159,8 @@ impl Sequence {
         (self.is_open, self.has_own_keys) = (false, false);
         (self.sites, self.names, self.templates) = Default::default();
         (self.tracks, self.gpu) = Default::default();
+        #[cfg(feature = "stacks")]
+        self.samples.clear();
     }
 
     /// Writes the opening packets: the clock, the default track, and who is speaking.

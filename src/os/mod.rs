@@ -12,6 +12,8 @@ mod files;
 mod local_socket;
 mod memory;
 mod region;
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+pub(crate) mod sampling;
 pub(crate) mod seam;
 mod signals;
 #[cfg(all(feature = "system", unix))]

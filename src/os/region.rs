@@ -43,6 +43,13 @@ impl Region {
             .map(Self::whole)
     }
 
+    /// The first `words` words of a device that has no length.
+    #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+    pub fn of_device(device: &Descriptor, words: usize) -> io::Result<Self> {
+        seam::enter(Call::Map)?;
+        MmapOptions::new().len(8 * words).map_raw(device.file()?).map(Self::whole)
+    }
+
     /// The same region, whose words may be written only after `secure`. `None` if the system cannot
     /// secure them, or has no room for the first.
     pub fn into_sparse(self) -> Option<Self> {

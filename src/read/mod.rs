@@ -8,4 +8,4 @@ pub(crate) use snapshot::Excerpt;
 pub use snapshot::Snapshot;
 #[cfg(unix)]
 pub(crate) use stuck::Evidence;
-pub use stuck::{Argument, OpenSlice, Stuck, StuckThread, TaskActivity};
+pub use stuck::{Argument, NativeFrame, OpenSlice, Stuck, StuckThread, TaskActivity};

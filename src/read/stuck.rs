@@ -70,7 +70,7 @@ pub struct OpenSlice {
     pub activity: Option<TaskActivity>,
 }
 
-/// A thread that has recorded and not exited.
+/// A thread that has not exited.
 #[derive(Clone, Message)]
 pub struct StuckThread {
     /// Its name, which may be empty.
@@ -82,6 +82,29 @@ pub struct StuckThread {
     /// Its open scopes, from the outside in.
     #[prost(message, repeated, tag = "3")]
     pub scopes: Vec<OpenSlice>,
+    /// The functions that it is blocked in, from the innermost out, if they are known.
+    #[prost(message, repeated, tag = "4")]
+    pub native: Vec<NativeFrame>,
+    /// Whether they are unknown because it is running.
+    #[prost(bool, tag = "5")]
+    pub is_running: bool,
+}
+
+/// One function on a thread's stack.
+#[derive(Clone, PartialEq, Message)]
+pub struct NativeFrame {
+    /// Its name, or its module and address.
+    #[prost(string, tag = "1")]
+    pub function: String,
+    /// Empty without debug info.
+    #[prost(string, tag = "2")]
+    pub file: String,
+    /// The line in `file`.
+    #[prost(uint32, tag = "3")]
+    pub line: u32,
+    /// Whether it is part of std, libc or a lock's library.
+    #[prost(bool, tag = "4")]
+    pub is_plumbing: bool,
 }
 
 /// The state of a process, now or when it ended.
@@ -108,6 +131,30 @@ pub struct Stuck {
     /// Why the lists may lack something, in words.
     #[prost(string, repeated, tag = "7")]
     pub partial: Vec<String>,
+    /// Whether the threads have their native stacks, and include those that never traced.
+    #[prost(bool, tag = "8")]
+    pub has_native_stacks: bool,
+}
+
+impl Stuck {
+    /// Adds the native stacks of the process, which must be running, unless they cannot be had.
+    #[cfg(unix)]
+    pub(crate) fn add_native_stacks(
+        &mut self,
+        pid: u32,
+        find: fn(u32) -> Option<Vec<StuckThread>>,
+    ) {
+        let Some(found) = (!self.has_native_stacks).then(|| find(pid)).flatten() else { return };
+        for thread in found {
+            match self.threads.iter_mut().find(|known| known.tid == thread.tid) {
+                Some(known) => {
+                    (known.native, known.is_running) = (thread.native, thread.is_running)
+                }
+                None => self.threads.push(thread),
+            }
+        }
+        self.has_native_stacks = true;
+    }
 }
 
 /// A live state, and what is known of its gaps.
@@ -141,7 +188,7 @@ fn take_inside(
 impl Evidence<'_> {
     fn describe(&self, begin: &OpenRecord, late: &[&OpenRecord]) -> Option<OpenSlice> {
         let record = begin.record();
-        let site = self.catalog.site(record.header.callsite())?;
+        let site = self.catalog.site(record.header.callsite()).filter(|site| !site.is_own())?;
         let (name, is_poll) = (site.name_of(&record), record.header.has(flag::POLL));
         let late =
             late_arguments_of(begin, late.iter().copied()).filter(|_| begin.is(Kind::ScopeBegin));
@@ -178,7 +225,7 @@ impl Evidence<'_> {
         for open in self.records {
             if open.is(Kind::ThreadStart) {
                 let (_, tid, name) = open.record().thread_identity();
-                threads.insert(open.ring, StuckThread { name, tid, scopes: Vec::new() });
+                threads.insert(open.ring, StuckThread { name, tid, ..StuckThread::default() });
             } else if let Some(thread) = threads.get_mut(&open.ring).filter(|_| open.is_on_stack())
             {
                 thread.scopes.extend(self.describe(open, late));
@@ -241,6 +288,7 @@ impl Evidence<'_> {
             threads: self.threads(&late),
             others: self.others(&late),
             partial: self.gaps(),
+            has_native_stacks: false,
         }
     }
 }

@@ -64,6 +64,12 @@ stored_enum! {
         Note = 15,
         /// In the drain's copy of a batch: records that one output does not want.
         Skipped = 16,
+        /// Entries of the callsite table that stacks refer to. Each kind counts from 1.
+        CodeText = 17,
+        CodePlace = 18,
+        /// These start with a `Thread` field, the thread's name and, for another process, its name.
+        StackSample = 19,
+        ThreadState = 20,
     }
 }
 
@@ -114,6 +120,11 @@ stored_enum! {
         Owner = 30,
         /// On a task's kept begin: the boot times of its last poll and its last wake-up, or 0.
         Activity = 31,
+        /// A pid, with a tid in its upper half. On a thread's state, `extra` is the CPU, times 256, plus
+        /// Perfetto's number for the state.
+        Thread = 32,
+        /// Two ids of `CodePlace` entries in each word, from the innermost frame out. 0 is padding.
+        Stack = 33,
     }
 }
 

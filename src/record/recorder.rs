@@ -139,6 +139,10 @@ pub(crate) struct Recorder {
     pub table: Table,
     pub losses: Region,
     pub roster: Roster,
+    /// Whether each scope gets its thread's CPU time.
+    pub times_scopes: std::sync::atomic::AtomicBool,
+    /// Waits until the sampler has written what happened before the call.
+    pub sampler_catch_up: OnceLock<Box<dyn Fn() + Send + Sync>>,
     when_full: WhenFull,
     /// `None` once the session has ended, so that a parked thread keeps none of them.
     rings: Mutex<Option<Rings>>,
@@ -167,6 +171,8 @@ impl Recorder {
             table: Table(storage.table),
             losses: storage.losses,
             roster: Roster::default(),
+            times_scopes: false.into(),
+            sampler_catch_up: OnceLock::new(),
             when_full,
             rings: Mutex::new(Some(Rings {
                 all,
@@ -265,6 +271,18 @@ impl Recorder {
         has_room
     }
 
+    #[cfg_attr(
+        not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+        allow(dead_code)
+    )]
+    pub fn wait_for_room_in_common_ring(&self) {
+        if !self.common_ring_has_room()
+            && self.stalled_since(self.progress.load(Relaxed)) < PATIENCE
+        {
+            self.wait_for_room(|| self.common_ring_has_room());
+        }
+    }
+
     pub fn common_ring_has_room(&self) -> bool {
         self.common_ring.backlog() < self.common_ring.capacity() / 2
     }
@@ -294,6 +312,10 @@ impl Recorder {
     pub fn note_end_of_pass(&self) {
         self.passes.fetch_add(1, Release);
         self.note_progress();
+    }
+
+    pub fn let_sampler_catch_up(&self) {
+        self.sampler_catch_up.get().into_iter().for_each(|wait| wait());
     }
 
     /// Waits until the drain has passed all that was recorded before this call, unless it is stuck.

@@ -1,8 +1,13 @@
 //! The session's callsite table: the text behind the ids in records.
 //!
-//! Word 0 holds how many words follow, and word 1 how many entries. Each entry is a `Callsite`
+//! Word 0 holds how many words follow, and word 1 how many callsites. A callsite is a `Callsite`
 //! record with the line as its time and these `Text` fields: category, name, file, module and
 //! the keys. An entry is published before any record can carry its id, and never changes.
+//!
+//! Sampled stacks add two kinds. A `CodeText` has one text. A `CodePlace` has an address in a module as
+//! its time, and numbers as its fields: the module's text, and then for each function there, from the
+//! innermost out, its name's text, its file's text and the line. A module's text is its build id in
+//! hexadecimal, a space and its path.
 #![cfg_attr(
     not(test),
     deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
@@ -29,23 +34,38 @@ impl Table {
         let fixed = [metadata.category, metadata.name, metadata.file, metadata.module];
         let keys = metadata.keys.iter().map(|key| key.trim_start_matches("r#"));
         let fields = fixed.into_iter().chain(keys).map(|it| text(Tag::Text, it));
-        let words = BARE_WORDS + fields.clone().map(|it| it.words(MAX_NAME_BYTES)).sum::<usize>();
-
-        let [used_words, entries, data @ ..] = &*self.0 else { return UNLISTED };
-        let used = used_words.load(Relaxed) as usize;
+        let Some(entries) = self.0.get(1) else { return UNLISTED };
         let id = (entries.load(Relaxed) as u32).saturating_add(1);
-        let room = data.get(used..).and_then(|free| free.get(..words));
-        let room = room.filter(|_| self.0.secure(2 + used, words));
-        let Some(room) = room.filter(|_| id <= MAX_CALLSITE_ID && words <= MAX_RECORD_WORDS) else {
+        let header = Header::new(Kind::Callsite, id, 0);
+        if id > MAX_CALLSITE_ID || !self.append(header, metadata.line.into(), fields) {
             return UNLISTED;
+        }
+        entries.store(id.into(), Relaxed);
+        id
+    }
+
+    /// Adds an entry of any kind, under the same lock. Returns false if there is no room.
+    pub fn append(
+        &self,
+        header: Header,
+        number: u64,
+        fields: impl Iterator<Item = impl Fields> + Clone,
+    ) -> bool {
+        let words = BARE_WORDS + fields.clone().map(|it| it.words(MAX_NAME_BYTES)).sum::<usize>();
+        let [used_words, _, data @ ..] = &*self.0 else { return false };
+        let used = used_words.load(Relaxed) as usize;
+        let room = data.get(used..).and_then(|free| free.get(..words));
+        let Some(room) =
+            room.filter(|_| words <= MAX_RECORD_WORDS && self.0.secure(2 + used, words))
+        else {
+            return false;
         };
         let mut out = room.iter();
-        out.word(Header::new(Kind::Callsite, id, 0).with_words(words).0);
-        out.word(metadata.line.into());
+        out.word(header.with_words(words).0);
+        out.word(number);
         fields.for_each(|field| field.put(&mut out, MAX_NAME_BYTES));
-        entries.store(id.into(), Relaxed);
         used_words.store((used + words) as u64, Release);
-        id
+        true
     }
 
     pub fn used_words(&self) -> usize {

@@ -44,6 +44,9 @@ pub struct SessionBuilder {
     pub(super) outputs: Vec<Output>,
     pub(super) listen: bool,
     pub(super) follow_forks: bool,
+    pub(super) stacks: bool,
+    pub(super) stack_rate: Option<u32>,
+    pub(super) thread_states: bool,
     pub(super) environment: FromEnvironment,
     /// For the main output.
     pub(super) beside: Beside,
@@ -205,6 +208,36 @@ impl SessionBuilder {
     /// What a thread does when its ring is full. The default is to wait.
     pub fn when_full(self, when_full: WhenFull) -> Self {
         Self { when_full, ..self }
+    }
+
+    /// Samples the stack of every thread while it runs, so that selecting an area in the viewer gives a
+    /// flame graph. Every output gets the samples, whatever its categories.
+    ///
+    /// It needs the `stacks` feature and x86-64 Linux, or else the session fails to start. It needs
+    /// neither privileges nor frame pointers. [`Report::sampling`](crate::Report::sampling) says how it
+    /// went.
+    ///
+    /// ```no_run
+    /// let session = solco::Session::builder().file("app.perfetto-trace").stacks(true).start()?;
+    /// # Ok::<(), solco::Error>(())
+    /// ```
+    pub fn stacks(self, on: bool) -> Self {
+        Self { stacks: on, ..self }
+    }
+
+    /// How many [stacks](Self::stacks) to take in each second of a thread's CPU time: 1 to 10,000, and
+    /// 1,000 by default. Without `perf_event_open`, the kernel's tick rate is the most.
+    pub fn stack_rate(self, per_second: u32) -> Self {
+        Self { stack_rate: Some(per_second), ..self }
+    }
+
+    /// Records when each thread runs, waits for a CPU and sleeps, and the stack of each sleep of 20 ms or
+    /// more. It needs what [`stacks`](Self::stacks) needs.
+    ///
+    /// Without `perf_event_open` there are no states. Each scope then gets its CPU time as the argument
+    /// `solco_cpu_ns`, which costs two system calls.
+    pub fn thread_states(self, on: bool) -> Self {
+        Self { thread_states: on, ..self }
     }
 
     /// Gives each slice and instant its file, line and module, for about 3 bytes more.

@@ -74,6 +74,15 @@ pub(super) fn plan(plan: &Plan) -> Result<(), Error> {
             "{threads} drain threads are not possible: use 1 to {MAX_WORKERS}"
         )));
     }
+    if !(1..=10_000).contains(&settings.stack_rate) {
+        return Err(Error::setting(format!(
+            "a rate of {} stacks a second is not possible: use 1 to 10000",
+            settings.stack_rate
+        )));
+    }
+    if settings.wish.is_any() {
+        crate::sample::check_available()?;
+    }
     if settings.listen && !cfg!(unix) {
         return Err(Error::setting(
             "`listen` and SOLCO_LISTEN need a Unix socket, so they do not work on Windows: use a \

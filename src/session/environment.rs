@@ -39,6 +39,11 @@ pub(super) fn builder() -> Result<SessionBuilder, Error> {
         destination,
         beside: Beside::IfTaken,
         listen: switch("SOLCO_LISTEN")?,
+        stacks: switch("SOLCO_STACKS")?,
+        stack_rate: parsed("SOLCO_STACK_RATE", "a whole number", |it| {
+            it.to_lowercase().trim_end_matches("hz").trim().parse().ok()
+        })?,
+        thread_states: switch("SOLCO_THREAD_STATES")?,
         follow_forks: switch("SOLCO_FOLLOW_FORKS")?,
         environment: FromEnvironment {
             is_optional: true,

@@ -17,6 +17,8 @@ mod metadata;
 #[cfg(feature = "record")]
 mod open;
 #[cfg(feature = "record")]
+pub(crate) mod outside;
+#[cfg(feature = "record")]
 mod plan;
 #[cfg(feature = "record")]
 mod slow;
@@ -109,6 +111,8 @@ impl Session {
     /// | `SOLCO_MAX_THREADS` | [how many threads](SessionBuilder::max_threads) the flight recorder has room for |
     /// | `SOLCO_BUFFER_SPARSE` | `1` to give the flight recorder's file its room only as it fills (Linux) |
     /// | `SOLCO_LISTEN` | `1` to let the `solco` command [attach](SessionBuilder::listen) |
+    /// | `SOLCO_STACKS`, `SOLCO_THREAD_STATES` | `1` to sample [stacks](SessionBuilder::stacks), or [thread states](SessionBuilder::thread_states) |
+    /// | `SOLCO_STACK_RATE` | [samples a second](SessionBuilder::stack_rate) |
     /// | `SOLCO_FOLLOW_FORKS` | `1` to trace [forked children](SessionBuilder::follow_forks) too |
     /// | `SOLCO_SYSTEM` | `1` to record for the `traced` daemon instead (feature `system`) |
     /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories) |

@@ -102,6 +102,9 @@ pub(super) fn storage(
         return Ok((Storage::private(ring_words).map_err(failed)?, None));
     };
     let mut sizes = Sizes::plan(*bytes, settings.ring_words, settings.max_threads)?;
+    if settings.wish.stacks {
+        sizes = sizes.with_room_for_code();
+    }
     let mut allocation = Allocation::AtStart;
     if settings.is_sparse {
         allocation = Allocation::AsWritten;

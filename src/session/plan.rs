@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 
 use super::output::{Beside, Destination};
+use super::outside::{OUTSIDE_VARIABLE, TIME_SCOPES};
 use super::{Output, SessionBuilder, Triggers, checks};
+use crate::drain::Wish;
 use crate::output::file::anchored;
+use crate::sample::Target;
 use crate::{Error, WhenFull};
 
 pub(super) struct Plan {
@@ -26,6 +29,11 @@ pub(super) struct Settings {
     pub metadata: Vec<(String, String)>,
     pub listen: bool,
     pub follow_forks: bool,
+    pub wish: Wish,
+    pub stack_rate: u32,
+    pub sampled: Target,
+    /// Whether the command, which samples this process, wants each scope's CPU time from it.
+    pub times_scopes: bool,
     /// Whether this is the session of a child that was followed.
     pub is_fork: bool,
     pub is_sparse: bool,
@@ -55,6 +63,8 @@ impl Plan {
             let message = "the session has no destination: call `.file(path)` before `.start()`";
             return if environment.is_optional { Ok(None) } else { Err(Error::setting(message)) };
         }
+        // A session that the program sets up by itself is not the command's.
+        let outside = std::env::var_os(OUTSIDE_VARIABLE).filter(|_| environment.is_optional);
         let mut settings = Settings {
             ring_words: builder.ring_size.map(checks::ring_words).transpose()?,
             when_full: builder.when_full,
@@ -66,6 +76,13 @@ impl Plan {
             metadata: builder.metadata,
             listen: builder.listen,
             follow_forks: builder.follow_forks,
+            wish: match outside {
+                Some(_) => Wish::default(),
+                None => Wish { stacks: builder.stacks, thread_states: builder.thread_states },
+            },
+            stack_rate: builder.stack_rate.unwrap_or(1000),
+            sampled: Target::ThisProcess,
+            times_scopes: outside.is_some_and(|value| value == TIME_SCOPES),
             is_fork: false,
             is_sparse: environment.is_sparse,
             archives: environment.archives,

@@ -42,7 +42,12 @@ impl Rule {
             _ => begin.is(Kind::SpanBegin) || begin.is(Kind::Frame),
         };
         (is_of_its_kind && end.saturating_sub(record.time) > self.limit).then_some(())?;
-        let name = scene.context.catalog.site(header.callsite())?.name_of(&record);
+        let name = scene
+            .context
+            .catalog
+            .site(header.callsite())
+            .filter(|it| !it.is_own())?
+            .name_of(&record);
         (self.name.matches(&name) && scene.selection.has(begin)).then(|| name.into_owned())
     }
 }

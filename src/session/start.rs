@@ -8,7 +8,7 @@ use super::plan::Plan;
 use super::slow::SlowWatcher;
 use super::{Session, SessionBuilder, checks, environment, hooks, metadata};
 use crate::clock::{self, ClockMap};
-use crate::drain::{Drain, Interests, NewOutput, OutputId, Sampler};
+use crate::drain::{Drain, Interests, NewOutput, OutputId, ProcessCounters};
 use crate::encode::Process;
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
@@ -16,7 +16,10 @@ use crate::record::{ids, registry};
 use crate::{Error, os};
 
 pub(super) fn start(builder: SessionBuilder) -> Result<Session, Error> {
-    let Some(plan) = Plan::of(builder)? else { return Ok(Session::new(None)) };
+    Plan::of(builder)?.map_or(Ok(Session::new(None)), start_plan)
+}
+
+pub(super) fn start_plan(plan: Plan) -> Result<Session, Error> {
     clock::choose(environment::allows_cycle_counter()?);
     // A forked child may want a session of its own choosing, as it could if it were not followed.
     hooks::current().filter(|control| control.is_fork).inspect(|control| control.finish_aloud());
@@ -43,16 +46,18 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
 
     let (storage, buffer) = open::storage(main.as_ref(), !others.is_empty(), &settings, &process)?;
     let recorder = Arc::new(Recorder::new(storage, settings.when_full));
+    recorder.times_scopes.store(settings.times_scopes, std::sync::atomic::Ordering::Relaxed);
     let interests = Arc::new(Interests::new(recorder.generation));
     let mut drain = Drain::new(Arc::clone(&recorder), clock, settings.drain_threads);
     if settings.process_counters {
-        drain.sources.push(Box::new(Sampler::start(&recorder)));
+        drain.sources.push(Box::new(ProcessCounters::start(&recorder)));
     }
     if buffer.is_some() || settings.listen {
         drain.start_sweeping();
     }
 
-    let mut parts = MainOutput::new(main.as_ref().map(checks::output).transpose()?, buffer);
+    let categories = main.as_ref().map(checks::output).transpose()?;
+    let mut parts = MainOutput::new(categories.map(|it| it.with(settings.wish)), buffer);
     let around = Surroundings {
         settings: &settings,
         process: &process,
@@ -76,7 +81,8 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     }
     let (mut others_problems, mut wanted) = (Vec::new(), Vec::new());
     for (id, output) in (1..).map(OutputId).zip(others) {
-        let (categories, problems) = (checks::output(&output)?, Problems::default());
+        let (categories, problems) =
+            (checks::output(&output)?.with(settings.wish), Problems::default());
         let mut sink = open::stream(output, &process, settings.source_locations, &problems)?;
         sink.stop_blocking(false)?;
         drain.add(NewOutput { id, sink, categories: Some(categories.clone()), owner: None });

@@ -98,6 +98,12 @@ impl Sizes {
         Ok(sizes)
     }
 
+    /// Gives the table a quarter of the history, for the functions in sampled stacks.
+    pub fn with_room_for_code(self) -> Self {
+        let history = self.history_start().map_or(0, |start| self.total - start);
+        Self { table: self.table + ((history / 4).min(7 << 20) & !511), ..self }
+    }
+
     /// The same history, beside rings of at least `ring` words.
     pub fn with_larger_rings(self, ring: usize) -> Self {
         let more = ring.saturating_sub(self.ring).checked_mul(self.threads);

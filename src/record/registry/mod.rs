@@ -152,8 +152,8 @@ pub(super) fn count_lost_argument() {
     lock().active.iter().for_each(|(recorder, _)| recorder.count_lost_argument());
 }
 
-/// No fork happens during `work`, which must neither allocate nor free.
-pub(super) fn without_forks<T>(work: impl FnOnce() -> T) -> T {
+/// No fork happens during `work`, and no callsite is added to a table. It must neither allocate nor free.
+pub(crate) fn without_forks<T>(work: impl FnOnce() -> T) -> T {
     guard_against_fork();
     let _registry = lock();
     work()

@@ -15,6 +15,8 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+use cpu_time::TIMED;
+
 use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number};
 use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
 use super::recorder::{Loan, NamedThread, Recorder};
@@ -22,6 +24,7 @@ use super::ring::{Producer, Ring};
 use super::{RecordPermit, ids, registry};
 use crate::{clock, os};
 
+mod cpu_time;
 #[cfg(all(test, loom))]
 mod models;
 
@@ -40,10 +43,13 @@ enum Mode {
 struct Attachment {
     recorder: Arc<Recorder>,
     loan: Loan,
+    /// While scopes are timed: the position and the CPU time of each open one's begin.
+    cpu_times: Vec<(u64, u64)>,
 }
 
 /// Has no destructor, so it is there for the thread's whole life and costs no check to reach.
 struct ThreadWriter {
+    /// With the bit `TIMED` while every record has to take the slow path.
     generation: Cell<u32>,
     producer: Producer,
     mode: Cell<Mode>,
@@ -133,7 +139,11 @@ fn write_slowly(
     let limit = writer.make_room(need, &|limit| BARE_WORDS + fields.words(limit))?;
     let header = header.with_words(BARE_WORDS + fields.words(limit));
     // SAFETY: `make_room` found room in a ring.
-    Some(unsafe { writer.put(header, time(), &fields, limit) })
+    let written = unsafe { writer.put(header, time(), &fields, limit) };
+    if need.reserve != 0 && writer.generation.get() & TIMED != 0 {
+        writer.note_cpu_time_at_begin(written.0);
+    }
+    Some(written)
 }
 
 /// Records an event at the time that `time` gives, and returns that time.
@@ -179,6 +189,22 @@ pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
     let writer = this_writer();
     if scope.generation() != 0 && writer.generation.get() == scope.generation() {
         // SAFETY: the generation is not 0, so there is a ring.
+        unsafe { writer.put(Header::scope_end(scope.position()), ticks, &(), 0) };
+    } else if scope.generation() != 0 {
+        end_scope_slowly(scope, ticks);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn end_scope_slowly(scope: OpenScope, ticks: u64) {
+    let writer = this_writer();
+    if writer.session() == scope.generation() {
+        writer.add_cpu_time(scope);
+    }
+    // Checked again, so that the write does not rest on what that call does.
+    if writer.session() == scope.generation() {
+        // SAFETY: the caller has seen that the generation is not 0, so there is a ring.
         unsafe { writer.put(Header::scope_end(scope.position()), ticks, &(), 0) };
     }
 }
@@ -262,7 +288,7 @@ pub(crate) fn progress() -> (u32, u64) {
 /// Lets go of this thread's ring if it belongs to the session of `generation`, which has ended.
 pub(crate) fn leave(generation: u32) {
     let writer = this_writer();
-    if writer.generation.get() == generation && writer.mode.get() == Mode::Ready {
+    if writer.session() == generation && writer.mode.get() == Mode::Ready {
         drop(writer.detach());
     }
 }
@@ -282,6 +308,11 @@ impl ThreadWriter {
         }
     }
 
+    /// The generation of the session that it has a ring of, or 0.
+    fn session(&self) -> u32 {
+        self.generation.get() & !TIMED
+    }
+
     /// Stops recording for good, and only then lets another thread have the ring.
     fn exit(&self) {
         self.mode.set(Mode::Exited);
@@ -291,7 +322,7 @@ impl ThreadWriter {
             // SAFETY: the generation is not 0, so there is a ring.
             unsafe { self.put(header, clock::ticks(), &(), 0) };
         }
-        if let Some(Attachment { recorder, loan }) = self.detach() {
+        if let Some(Attachment { recorder, loan, .. }) = self.detach() {
             recorder.return_ring(loan);
         }
     }
@@ -364,16 +395,17 @@ impl ThreadWriter {
             }
         }
         self.mode.set(Mode::Busy);
-        if self.generation.get() != need.generation
+        if self.session() != need.generation
             && let Some(recorder) = registry::recorder(need.generation)
             && !self.attach(&recorder)
         {
             count_lost(&recorder, None, need.if_lost);
         }
         let mut limit = None;
-        if self.generation.get() == need.generation
-            && let Some(attachment) = self.attachment.take()
+        if self.session() == need.generation
+            && let Some(mut attachment) = self.attachment.take()
         {
+            self.generation.set(need.generation | attachment.timed_bit());
             limit = self.take_room(&attachment, need.reserve.into(), words_at);
             if limit.is_none() {
                 count_lost(&attachment.recorder, Some(&attachment.loan.ring), need.if_lost);
@@ -390,7 +422,7 @@ impl ThreadWriter {
         reserve: usize,
         words_at: &dyn Fn(usize) -> usize,
     ) -> Option<usize> {
-        let Attachment { recorder, loan: Loan { ring, .. } } = attachment;
+        let Attachment { recorder, loan: Loan { ring, .. }, .. } = attachment;
         let limit = limit_to_fit(words_at, ring.max_record() - reserve)?;
         let words = words_at(limit) + reserve;
         // Leaked or very deep scopes must not take the room that waiting depends on.
@@ -421,7 +453,7 @@ impl ThreadWriter {
         let loan = os::on_thread_exit(|| this_writer().exit()).then(|| recorder.lend_ring());
         let Some(loan) = loan.flatten() else { return false };
         self.producer.attach(loan.ring.clone());
-        let attachment = Attachment { recorder: Arc::clone(recorder), loan };
+        let attachment = Attachment { recorder: Arc::clone(recorder), loan, cpu_times: Vec::new() };
 
         let (system_name, name) = (os::own_system_name().unwrap_or_default(), os::thread_name());
         let thread = NamedThread { id: ids::next(), tid: os::thread_id(), start: 0, system_name };

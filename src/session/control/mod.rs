@@ -21,7 +21,7 @@ use super::open::Surroundings;
 use super::snapshots::Snapshots;
 use super::{PATIENCE, hooks};
 use crate::drain::{
-    Categories, ClosedOutput, Drain, DrainLink, Interests, OutputId, Request, finished,
+    Categories, ClosedOutput, Drain, DrainLink, Interests, OutputId, Request, Wish, finished,
 };
 use crate::encode::Process;
 use crate::output::file::TraceFile;
@@ -30,6 +30,7 @@ use crate::output::problems::Problems;
 use crate::read::Excerpt;
 use crate::record::recorder::Recorder;
 use crate::record::{registry, writer};
+use crate::sample::Sampler;
 use crate::{Error, ErrorKind, Report, clock, os};
 
 /// How long the session waits on another output than the main one, while that makes no progress.
@@ -83,6 +84,9 @@ pub(super) struct Control {
     pub is_fork: bool,
     pub recorder: Arc<Recorder>,
     interests: Arc<Interests>,
+    pub sampler: Sampler,
+    /// What the program's own outputs get of the sampler.
+    wish: Wish,
     pub drain: DrainLink,
     is_running: AtomicBool,
     panics: PanicState,
@@ -112,6 +116,12 @@ impl Control {
             is_fork: around.settings.is_fork,
             recorder: Arc::clone(around.recorder),
             interests: Arc::clone(around.interests),
+            sampler: Sampler::new(
+                around.recorder,
+                around.settings.sampled,
+                around.settings.stack_rate,
+            ),
+            wish: around.settings.wish,
             drain,
             is_running: true.into(),
             panics,
@@ -128,6 +138,9 @@ impl Control {
     pub fn begin(self: &Arc<Self>, listens: bool) -> Result<(), Error> {
         let categories = self.main.filter.lock().categories.clone();
         categories.iter().for_each(|categories| self.want_for_main(categories));
+        if categories.is_some() {
+            self.sampler.set(OutputId::MAIN, self.wish)?;
+        }
         #[cfg(all(feature = "system", unix))]
         if let Some((status, listener)) =
             self.main.daemon.as_ref().zip(self.main.daemon_listener.clone())
@@ -176,6 +189,7 @@ impl Control {
     pub fn snapshot(&self, path: &Path) -> Result<(), Error> {
         let message = "only a flight recorder has snapshots: start the session with `.in_memory` or `.shared_memory`";
         let buffer = self.main.buffer.as_ref().ok_or_else(|| Error::setting(message))?;
+        self.recorder.let_sampler_catch_up();
         if buffer.has_rings_outside() {
             self.recorder.let_drain_catch_up();
         }
@@ -198,6 +212,7 @@ impl Control {
         let mut running = self.running.lock();
         let (claim, thread) = running.take().ok_or_else(finished)?;
         self.make_up_for_missed_panic();
+        self.sampler.finish(&self.main.problems);
         self.is_running.store(false, Relaxed);
         registry::deactivate(self.recorder.generation);
         let mut closed = self.drain.ask(PATIENCE, Request::Finish);
@@ -216,7 +231,7 @@ impl Control {
         hooks::stop_watching();
         drop(claim);
         let (mut report, delivered) = settled?;
-        report.snapshots = snapshots;
+        (report.snapshots, report.sampling) = (snapshots, self.sampler.summary());
         report.problems.append(&mut self.main.problems.list());
         match delivered.and(snapshots_written) {
             Ok(()) => Ok(report),

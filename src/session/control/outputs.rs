@@ -9,7 +9,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::{Control, SHORT_PATIENCE, say_if_wrong};
-use crate::drain::{Categories, ClosedOutput, Flushed, NewOutput, OutputId, Request, finished};
+use crate::drain::{
+    Categories, ClosedOutput, Flushed, NewOutput, OutputId, Request, Wish, finished,
+};
 use crate::output::problems::Problems;
 use crate::session::{Output, PATIENCE, checks, hooks, open};
 use crate::{Error, ErrorKind, Report};
@@ -29,7 +31,7 @@ pub(in crate::session) struct MainFilter {
 pub(in crate::session) enum Owner {
     Program,
     #[cfg_attr(not(unix), allow(dead_code))]
-    Client,
+    Client(Wish),
 }
 
 /// An output that was added to a running session.
@@ -38,11 +40,12 @@ pub(in crate::session) struct Attached {
     id: OutputId,
     closed: Mutex<mpsc::Receiver<ClosedOutput>>,
     problems: Problems,
+    wish: Wish,
 }
 
 impl Control {
     pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
-        let categories = Categories::parse(filter)?;
+        let categories = Categories::parse(filter)?.with(self.wish);
         #[cfg(all(feature = "system", unix))]
         let categories = match self.main.daemon {
             Some(_) => crate::session::system::limit(categories),
@@ -71,7 +74,8 @@ impl Control {
     }
 
     pub fn add_output(self: Arc<Self>, output: Output, owner: Owner) -> Result<Attached, Error> {
-        let (categories, problems) = (checks::output(&output)?, Problems::default());
+        let wish = if let Owner::Client(wish) = owner { wish.or(self.wish) } else { self.wish };
+        let (categories, problems) = (checks::output(&output)?.with(wish), Problems::default());
         self.is_running().then_some(()).ok_or_else(finished)?;
         let mut sink = open::stream(output, &self.process, self.source_locations, &problems)?;
         sink.stop_blocking(false)?;
@@ -85,7 +89,7 @@ impl Control {
         }
         drop(main);
 
-        let first_id = if owner == Owner::Client { CLIENT_IDS } else { 1 };
+        let first_id = if owner == Owner::Program { 1 } else { CLIENT_IDS };
         let id = OutputId(first_id + self.outputs_added.fetch_add(1, Relaxed));
         let (sender, closed) = mpsc::channel();
         let new = NewOutput { id, sink, categories: Some(categories.clone()), owner: Some(sender) };
@@ -96,10 +100,16 @@ impl Control {
             self.panics.needs_flush.store(true, Relaxed);
             hooks::install_panic_hook();
         }
-        Ok(Attached { control: self, id, closed: closed.into(), problems })
+        let sampled = self.sampler.set(id, wish);
+        let attached = Attached { control: self, id, closed: closed.into(), problems, wish };
+        match sampled {
+            Ok(()) => Ok(attached),
+            Err(error) => Err((attached.finish(), error).1),
+        }
     }
 
     pub fn flush(&self) -> Result<(), Error> {
+        self.recorder.let_sampler_catch_up();
         self.flush_within(PATIENCE).0
     }
 
@@ -124,15 +134,20 @@ impl Control {
 
 impl Attached {
     pub fn finish(self) -> Result<Report, Error> {
-        let Self { control, id, closed, problems } = self;
+        let Self { control, id, closed, problems, wish } = self;
         if !control.is_ours() {
             std::mem::forget((control, closed));
             return Ok(Report::default());
+        }
+        if wish.is_any() {
+            control.recorder.let_sampler_catch_up();
+            let _ = control.sampler.set(id, Wish::default());
         }
         control.interests.set(id, None);
         control.drain.tell(Request::Remove(id));
         let (mut report, result) = control.drain.wait(PATIENCE, &closed.lock())?.settle(PATIENCE);
         report.problems.append(&mut problems.list());
+        report.sampling = control.sampler.summary().filter(|_| wish.is_any());
         match result {
             Ok(()) => Ok(report),
             Err(error) => Err(error.with_report(report)),

@@ -10,7 +10,7 @@ use prost::Message;
 use super::address::{Folder, connect};
 pub use super::protocol::{Description, Outcome};
 use super::protocol::{MAX_REQUEST_BYTES, Request, kind, read_frame};
-use crate::drain::Categories;
+use crate::drain::{Categories, Wish};
 use crate::read::Stuck;
 use crate::{Error, ErrorKind, os};
 
@@ -68,7 +68,18 @@ pub fn list() -> Result<Vec<(u32, Result<Description, Error>)>, Error> {
 
 /// What is open in process `pid`.
 pub fn stuck(pid: u32) -> Result<Stuck, Error> {
-    Connection::open(pid, &Request::Stuck, PATIENCE)?.message(kind::OPEN_SLICES)
+    let mut stuck: Stuck =
+        Connection::open(pid, &Request::Stuck, 4 * PATIENCE)?.message(kind::OPEN_SLICES)?;
+    // In another pid namespace, its threads have other ids.
+    if stuck.pid == pid {
+        stuck.add_native_stacks(pid, crate::sample::native_stacks);
+    }
+    Ok(stuck)
+}
+
+/// What process `pid` says of itself.
+pub fn describe(pid: u32) -> Result<Description, Error> {
+    Connection::open(pid, &Request::Describe, PATIENCE)?.message(kind::DESCRIPTION)
 }
 
 fn not_listening(pid: u32, folder: &Folder) -> Error {
@@ -102,15 +113,18 @@ impl Connection {
     }
 
     /// Starts a recording of process `pid`.
-    pub fn record(pid: u32, categories: &str) -> Result<(Self, Stop), Error> {
+    pub fn record(pid: u32, categories: &str, wish: Wish) -> Result<(Self, Stop), Error> {
         Categories::parse(categories)?;
         if categories.len() > MAX_REQUEST_BYTES - 16 {
             return Err(Error::setting(
                 "the category filter is too long: keep it under 16,000 bytes",
             ));
         }
-        let own =
-            Self::open(pid, &Request::Record { categories: categories.to_owned() }, PATIENCE)?;
+        let own = Self::open(
+            pid,
+            &Request::Record { categories: categories.to_owned(), wish },
+            PATIENCE,
+        )?;
         let stop = own.socket.get_ref().try_clone().map_err(|cause| own.failure(&cause))?;
         Ok((own, Stop(stop)))
     }

@@ -10,6 +10,8 @@ use std::io::{self, Read};
 
 use prost::Message;
 
+use crate::drain::Wish;
+
 pub(super) const MAX_REQUEST_BYTES: usize = 16 << 10;
 const HEAD_BYTES: usize = 5;
 
@@ -32,7 +34,7 @@ pub(super) mod kind {
 #[derive(Debug, PartialEq)]
 pub(super) enum Request {
     Describe,
-    Record { categories: String },
+    Record { categories: String, wish: Wish },
     Stuck,
 }
 
@@ -40,6 +42,10 @@ pub(super) enum Request {
 struct Settings {
     #[prost(string, tag = "1")]
     categories: String,
+    #[prost(bool, tag = "2")]
+    stacks: bool,
+    #[prost(bool, tag = "3")]
+    thread_states: bool,
 }
 
 /// A process that listens.
@@ -57,6 +63,9 @@ pub struct Description {
     /// What a recording that starts now lacks.
     #[prost(string, repeated, tag = "4")]
     pub partial: Vec<String>,
+    /// Whether it can sample its own threads.
+    #[prost(bool, tag = "5")]
+    pub can_sample: bool,
 }
 
 /// How a recording went.
@@ -74,6 +83,9 @@ pub struct Outcome {
     /// Whether it ended because the session did.
     #[prost(bool, tag = "4")]
     pub has_session_ended: bool,
+    /// How the process's sampling has gone, in words, if it sampled.
+    #[prost(string, tag = "5")]
+    pub sampling: String,
 }
 
 pub(super) fn head(kind: u8, body: &[u8]) -> io::Result<[u8; HEAD_BYTES]> {
@@ -94,12 +106,13 @@ pub(super) fn read_frame(from: &mut impl Read, body: &mut Vec<u8>) -> io::Result
 
 impl Request {
     pub fn to_frame(&self) -> io::Result<Vec<u8>> {
-        let (kind, categories) = match self {
-            Self::Describe => (kind::DESCRIBE, ""),
-            Self::Record { categories } => (kind::RECORD, categories.as_str()),
-            Self::Stuck => (kind::STUCK, ""),
+        let (kind, categories, Wish { stacks, thread_states }) = match self {
+            Self::Describe => (kind::DESCRIBE, "", Wish::default()),
+            Self::Record { categories, wish } => (kind::RECORD, categories.as_str(), *wish),
+            Self::Stuck => (kind::STUCK, "", Wish::default()),
         };
-        let body = Settings { categories: categories.to_owned() }.encode_to_vec();
+        let body =
+            Settings { categories: categories.to_owned(), stacks, thread_states }.encode_to_vec();
         Ok([&head(kind, &body)?, body.as_slice()].concat())
     }
 
@@ -121,10 +134,11 @@ impl Request {
             ));
         }
         let Some(body) = rest.get(..length) else { return Ok(None) };
-        let Settings { categories } = Settings::decode(body).map_err(|_| unknown())?;
+        let Settings { categories, stacks, thread_states } =
+            Settings::decode(body).map_err(|_| unknown())?;
         Ok(Some(match *kind {
             kind::DESCRIBE => Self::Describe,
-            kind::RECORD => Self::Record { categories },
+            kind::RECORD => Self::Record { categories, wish: Wish { stacks, thread_states } },
             _ => Self::Stuck,
         }))
     }
@@ -142,7 +156,7 @@ mod tests {
     /// Takes `bytes` as far as the server does before it acts.
     fn take_in(bytes: &[u8]) -> bool {
         let parsed = Request::parse(bytes);
-        if let Ok(Some(Request::Record { categories })) = &parsed {
+        if let Ok(Some(Request::Record { categories, .. })) = &parsed {
             let _ = Categories::parse(categories).map(|filter| (filter.wants)("net.poll"));
         }
         parsed == Ok(None)
@@ -153,7 +167,7 @@ mod tests {
 
         #[test]
         fn a_request_arrives_whole_or_is_waited_for(categories in ".{0,200}", cut: Index) {
-            let request = Request::Record { categories };
+            let request = Request::Record { categories, wish: Wish::ALL };
             let frame = request.to_frame().unwrap();
             prop_assert_eq!(Request::parse(&frame[..cut.index(frame.len())]), Ok(None));
             prop_assert_eq!(Request::parse(&frame), Ok(Some(request)));
@@ -165,7 +179,7 @@ mod tests {
             changes: Vec<(Index, u8)>,
             noise: Vec<u8>,
         ) {
-            let mut frame = Request::Record { categories }.to_frame().unwrap();
+            let mut frame = Request::Record { categories, wish: Wish::ALL }.to_frame().unwrap();
             take_in(&frame);
             changes.iter().take(3).for_each(|(at, byte)| *at.get_mut(&mut frame) = *byte);
             take_in(&[&head(kind::RECORD, &noise).unwrap(), noise.as_slice()].concat());

@@ -8,14 +8,14 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use super::protocol::{Description, Outcome, Request, head, kind};
-use crate::drain::{self, Inspection, notes};
+use crate::drain::{self, Inspection, Wish, notes};
 use crate::encode::Catalog;
 use crate::os::LocalConnection;
 use crate::read::Evidence;
 use crate::record::writer;
 use crate::session::control::{Control, Owner};
 use crate::session::{Output, PATIENCE};
-use crate::{Report, clock};
+use crate::{Report, clock, sample};
 
 /// How often the thread checks that the session still runs.
 const NAP: Duration = Duration::from_millis(20);
@@ -61,6 +61,7 @@ fn describe(control: &Control) -> Description {
         command_line: command_line.map(|(_, line)| line.clone()).unwrap_or_default(),
         is_recording: control.is_recording(),
         partial: notes::about_earlier_slices().into_iter().collect(),
+        can_sample: sample::check_available().is_ok(),
     }
 }
 
@@ -89,8 +90,8 @@ impl Visit {
         let served = self.read_request(&control).and_then(|request| match request {
             Request::Describe => Ok((kind::DESCRIPTION, describe(&control).encode_to_vec())),
             Request::Stuck => Ok((kind::OPEN_SLICES, stuck(&control)?)),
-            Request::Record { categories } => {
-                Ok((kind::OUTCOME, self.record(categories, &control)?))
+            Request::Record { categories, wish } => {
+                Ok((kind::OUTCOME, self.record(categories, wish, &control)?))
             }
         });
         let (kind, body) = served.unwrap_or_else(|why| (kind::REFUSAL, why.into_bytes()));
@@ -114,18 +115,26 @@ impl Visit {
     }
 
     /// Records until the client sends anything more or hangs up, or the session ends.
-    fn record(&self, categories: String, control: &Arc<Control>) -> Result<Vec<u8>, String> {
+    fn record(
+        &self,
+        categories: String,
+        wish: Wish,
+        control: &Arc<Control>,
+    ) -> Result<Vec<u8>, String> {
         let output = Output::writer(PacketWriter(Arc::clone(&self.0))).categories(categories);
-        let added = Arc::clone(control).add_output(output, Owner::Client);
+        let added = Arc::clone(control).add_output(output, Owner::Client(wish));
         let output = added.map_err(|error| error.to_string())?;
         let _ = self.0.send(kind::DESCRIPTION, &describe(control).encode_to_vec());
         while control.is_running() && matches!(self.0.connection.read(&mut [0], NAP), Ok(None)) {}
         let has_session_ended = !control.is_running();
         let finished = output.finish().inspect_err(|_| self.0.connection.shut_down());
-        let Report { events_written, events_lost, mut problems, misnested_scopes, .. } =
-            finished.map_err(|error| error.to_string())?;
+        let Report {
+            events_written, events_lost, mut problems, misnested_scopes, sampling, ..
+        } = finished.map_err(|error| error.to_string())?;
         problems.extend(misnested_scopes.iter().map(ToString::to_string));
-        Ok(Outcome { events_written, events_lost, problems, has_session_ended }.encode_to_vec())
+        let sampling = sampling.map(|it| it.to_string()).unwrap_or_default();
+        Ok(Outcome { events_written, events_lost, problems, has_session_ended, sampling }
+            .encode_to_vec())
     }
 }
 
@@ -149,5 +158,6 @@ fn stuck(control: &Control) -> Result<Vec<u8>, String> {
                    open: give it a flight recorder too, with SOLCO_BUFFER or `.in_memory`";
         stuck.partial = vec![why.to_owned()];
     }
+    stuck.add_native_stacks(process.pid, sample::native_stacks);
     Ok(stuck.encode_to_vec())
 }

@@ -10,6 +10,8 @@
 
 mod decoded;
 mod processor;
+#[cfg(target_os = "linux")]
+pub mod sampling;
 
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};

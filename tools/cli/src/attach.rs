@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use solco::__private::Stuck;
 use solco::__private::attach::{self, Connection, Frame, Outcome, Stop};
+use solco::__private::{Stuck, Wish};
 
 use crate::output::Output;
 use crate::record::signals::was_ignored;
 use crate::terminal::{printable, say};
+use crate::{merge, sampling};
 
 /// How long a process may send nothing after it was told to stop.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -40,7 +41,11 @@ pub fn ps() -> Result<()> {
 }
 
 pub fn stuck(pid: u32) -> Result<Stuck> {
-    Ok(attach::stuck(pid)?)
+    let stuck = attach::stuck(pid)?;
+    if !stuck.has_native_stacks && cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+        say("note: for native stacks, build the program with solco's `stacks` feature");
+    }
+    Ok(stuck)
 }
 
 /// Stops the recording after `duration` or at a signal. It gives up on the rest at a second signal,
@@ -63,9 +68,34 @@ fn stop_in_time(stop: Stop, duration: Option<Duration>, frames: Arc<AtomicU64>) 
     Ok(())
 }
 
-pub fn record(pid: u32, duration: Option<Duration>, categories: &str, path: &Path) -> Result<()> {
-    let mut output = Output::create(path)?;
-    let (mut connection, stop) = Connection::record(pid, categories)?;
+pub fn record(
+    pid: u32,
+    duration: Option<Duration>,
+    categories: &str,
+    sampling: &sampling::Options,
+    path: &Path,
+) -> Result<()> {
+    let (output, wish) = (Output::create(path)?, sampling.wish());
+    // The process needs no permission to sample itself, but does so at its own rate.
+    if wish == Wish::default() || attach::describe(pid)?.can_sample && sampling.stack_rate.is_none()
+    {
+        return receive(Connection::record(pid, categories, wish)?, (pid, duration), output, path);
+    }
+    let folder = tempfile::tempdir()?;
+    let (samples, events) =
+        (sampling.start(Some(pid), folder.path())?, folder.path().join("events"));
+    let connection = Connection::record(pid, categories, Wish::default())?;
+    receive(connection, (pid, duration), Output::create(&events)?, path)?;
+    let samples = samples.map(sampling::Samples::finish).transpose()?;
+    merge::merge(&[events].into_iter().chain(samples).collect::<Vec<_>>(), output)
+}
+
+fn receive(
+    (mut connection, stop): (Connection, Stop),
+    (pid, duration): (u32, Option<Duration>),
+    mut output: Output<'_>,
+    path: &Path,
+) -> Result<()> {
     let (mut stop, frames) = (Some(stop), Arc::new(AtomicU64::new(0)));
     let outcome = loop {
         match connection.next_frame() {
@@ -88,7 +118,8 @@ pub fn record(pid: u32, duration: Option<Duration>, categories: &str, path: &Pat
     };
     output.finish()?;
     match outcome {
-        Ok(Outcome { events_written, events_lost, problems, has_session_ended }) => {
+        Ok(Outcome { events_written, events_lost, problems, has_session_ended, sampling }) => {
+            Some(sampling).filter(|text| !text.is_empty()).into_iter().for_each(say);
             problems.iter().for_each(|problem| say(format_args!("warning: {problem}")));
             let why = if has_session_ended { "; the process's session has ended" } else { "" };
             say(format_args!("wrote {path:?}: {events_written} events, {events_lost} lost{why}"));

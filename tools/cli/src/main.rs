@@ -7,6 +7,7 @@ mod open;
 mod output;
 mod packets;
 mod record;
+mod sampling;
 mod snapshot;
 mod stuck;
 mod summary;
@@ -39,6 +40,7 @@ mod attach {
         _: u32,
         _: Option<std::time::Duration>,
         _: &str,
+        _: &crate::sampling::Options,
         _: &std::path::Path,
     ) -> Result<()> {
         bail!(REFUSAL)
@@ -90,6 +92,8 @@ enum Command {
         duration: Option<Duration>,
         #[command(flatten)]
         run: record::Run,
+        #[command(flatten)]
+        sampling: sampling::Options,
     },
     /// Print count, total, self time and percentiles for each slice name, and the losses
     Summary {
@@ -145,10 +149,12 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             };
             stuck::print(&found, all, json)?;
         }
-        Command::Record { output, categories, pid: Some(pid), duration, .. } => {
-            attach::record(pid, duration, &categories.unwrap_or_default(), &output)?;
+        Command::Record { output, categories, pid: Some(pid), duration, sampling, .. } => {
+            attach::record(pid, duration, &categories.unwrap_or_default(), &sampling, &output)?;
         }
-        Command::Record { output, categories, run, .. } => return run.record(&output, categories),
+        Command::Record { output, categories, run, sampling, .. } => {
+            return run.record(&output, categories, &sampling);
+        }
         Command::Summary { trace, json } => summary::run(&trace, json)?,
         Command::Merge { traces, output } => merge::run(&traces, &output)?,
         Command::Open { trace, no_browser, origin, port } => {

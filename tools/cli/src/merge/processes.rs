@@ -7,16 +7,19 @@
 use std::collections::{HashMap, HashSet};
 
 use prost::Message;
-use prost::encoding::{bytes, int32, int64, string, uint32, uint64};
+use prost::encoding::{bytes, decode_varint, int32, int64, string, uint32, uint64};
 
 use crate::packets::{Field, for_each_field};
 
 // Fields of TracePacket.
+const PROCESS_TREE: u32 = 2;
 const CLOCK_SNAPSHOT: u32 = 6;
 const TIMESTAMP: u32 = 8;
 const INTERNED_DATA: u32 = 12;
 const CLOCK_ID: u32 = 58;
 const TRACK_DESCRIPTOR: u32 = 60;
+const PERF_SAMPLE: u32 = 66;
+const TASK_STATE: u32 = 117;
 // Of TrackDescriptor, and of the two messages in it.
 const PROCESS: u32 = 3;
 const THREAD: u32 = 4;
@@ -55,6 +58,20 @@ struct Thread {
     pid: i32,
     #[prost(int64, tag = "2")]
     tid: i64,
+}
+
+#[derive(Message)]
+struct Tree {
+    #[prost(message, optional, tag = "2")]
+    thread: Option<SampledThread>,
+}
+
+#[derive(Message)]
+struct SampledThread {
+    #[prost(int32, tag = "1")]
+    tid: i32,
+    #[prost(int32, tag = "3")]
+    pid: i32,
 }
 
 #[derive(Message)]
@@ -108,6 +125,8 @@ struct Input {
     /// Its pids, and those that they have in the merged trace.
     pids: HashMap<i32, i32>,
     has_changed_pid: bool,
+    /// The same for the tids of its sampled threads, where they differ.
+    sampled_tids: HashMap<u64, u64>,
     /// The latest boot time in its clock snapshots.
     nanos: Option<u64>,
 }
@@ -133,6 +152,10 @@ impl Processes {
         match field.number {
             TRACK_DESCRIPTOR => return self.copy_descriptor(packet, field, out),
             INTERNED_DATA if self.input.has_changed_pid => return self.copy_interned(field, out),
+            PROCESS_TREE => return self.copy_tree(field, out),
+            PERF_SAMPLE | TASK_STATE if !self.input.sampled_tids.is_empty() => {
+                return self.copy_sampled(field, out);
+            }
             CLOCK_SNAPSHOT => {
                 let clocks = ClockSnapshot::decode(field.body).unwrap_or_default().clocks;
                 let boot = clocks.iter().find(|clock| clock.id == BOOTTIME);
@@ -197,6 +220,41 @@ impl Processes {
             int64::encode(TID, tid, &mut changes);
         }
         changes
+    }
+
+    /// The sampler names each thread in one of these before its first sample or state.
+    fn copy_tree(&mut self, field: &Field<'_>, out: &mut Vec<u8>) {
+        let mut changes = Vec::new();
+        if let Some(SampledThread { tid, pid: own_pid }) =
+            Tree::decode(field.body).unwrap_or_default().thread
+            && let Some(&pid) = self.input.pids.get(&own_pid)
+        {
+            let new =
+                *self.tids.entry((pid, tid.into())).or_insert_with(|| self.ids.claim(tid.into()));
+            if (pid, new) != (own_pid, tid.into()) {
+                self.input.sampled_tids.insert(tid as u64, new as u64);
+            }
+            changes = SampledThread { tid: new as i32, pid }.encode_to_vec();
+        }
+        copy_changed(field, 2, |_| changes.clone(), out);
+    }
+
+    /// Both messages have the tid in field 3, and a sample has the pid in field 2.
+    fn copy_sampled(&self, outer: &Field<'_>, out: &mut Vec<u8>) {
+        let mut body = Vec::new();
+        for_each_field(outer.body, |field| {
+            let id = decode_varint(&mut { field.body }).unwrap_or(0);
+            let new = match (outer.number, field.number) {
+                (_, 3) => self.input.sampled_tids.get(&id).copied(),
+                (PERF_SAMPLE, 2) => self.input.pids.get(&(id as i32)).map(|pid| *pid as u64),
+                _ => None,
+            };
+            match new {
+                Some(id) => uint64::encode(field.number, &id, &mut body),
+                None => body.extend_from_slice(field.whole),
+            }
+        });
+        bytes::encode(outer.number, &body, out);
     }
 
     /// GPU stages find their process through a pid here.

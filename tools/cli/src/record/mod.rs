@@ -12,13 +12,13 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result, bail};
 #[cfg(unix)]
 use signals::run_to_end;
-use solco::__private::Buffer;
+use solco::__private::{Buffer, OUTSIDE_VARIABLE};
 use stragglers::Wait;
 use tempfile::TempDir;
 
 use crate::output::Output;
 use crate::terminal::say;
-use crate::{merge, snapshot};
+use crate::{merge, sampling, snapshot};
 
 /// These choose or need another destination.
 const OVERRIDDEN: [&str; 6] = [
@@ -56,7 +56,12 @@ fn size(text: &str) -> Result<u64, String> {
 }
 
 impl Run {
-    pub fn record(self, output: &Path, categories: Option<String>) -> Result<ExitCode> {
+    pub fn record(
+        self,
+        output: &Path,
+        categories: Option<String>,
+        sampling: &sampling::Options,
+    ) -> Result<ExitCode> {
         let [name, arguments @ ..] = &self.program[..] else { bail!("name a program to run") };
         // First, so that a bad path does not cost a whole run.
         let trace = Output::create(output)?;
@@ -76,6 +81,9 @@ impl Run {
         command.envs(defaults.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
         command.envs(categories.map(|filter| ("SOLCO_CATEGORIES", filter)));
         command.envs(archives.map(|folder| ("SOLCO_RECORD_ARCHIVES", folder)));
+        let scratch = archives.map_or_else(tempfile::tempdir, tempfile::tempdir_in)?;
+        let samples = sampling.start(None, scratch.path())?;
+        command.envs(samples.as_ref().map(|it| (OUTSIDE_VARIABLE, it.sampler.variable())));
         let status = match run_to_end(&mut command) {
             Ok((status, was_told_to_end)) => {
                 stragglers::wait_for(self.wait, folder.path(), was_told_to_end);
@@ -91,7 +99,15 @@ impl Run {
             }
         };
 
-        match collect(folder.path(), archives, trace) {
+        let samples = samples.map(sampling::Samples::finish).transpose();
+        let has_samples = matches!(samples, Ok(Some(_)));
+        match samples
+            .and_then(|samples| collect((folder.path(), archives), scratch.path(), samples, trace))
+        {
+            Ok(0) if has_samples => {
+                say(format_args!("wrote {output:?}"));
+                return Ok(status.into());
+            }
             Ok(0) => say(format_args!(
                 "{name:?} recorded nothing: it must call `solco::Session::from_env()`, with the `record` feature on, and set no main output of its own"
             )),
@@ -132,18 +148,22 @@ fn buffer_folder(_size: u64) -> io::Result<TempDir> {
     builder.tempdir()
 }
 
-/// Merges the folder's buffers into `output`, and returns how many there were.
-fn collect(folder: &Path, archives: Option<&Path>, output: Output<'_>) -> Result<usize> {
+/// Merges the folder's buffers and the `samples` into `output`, and returns how many buffers there were.
+fn collect(
+    (folder, archives): (&Path, Option<&Path>),
+    scratch: &Path,
+    samples: Option<PathBuf>,
+    output: Output<'_>,
+) -> Result<usize> {
     let mut buffers: Vec<PathBuf> =
         folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
     // A process that died while it made its buffer had recorded nothing.
     let is_unmade = |extension: &str| extension.starts_with("new-") || extension == "solco-lock";
     buffers.retain(|path| !is_unmade(&path.extension().unwrap_or_default().to_string_lossy()));
     buffers.sort();
-    let scratch = archives.map_or_else(tempfile::tempdir, tempfile::tempdir_in)?;
     let (mut traces, mut wrapped, mut running) = (Vec::new(), 0, 0);
     for buffer in &buffers {
-        let trace = scratch.path().join(traces.len().to_string());
+        let trace = scratch.join(traces.len().to_string());
         running += u32::from(Buffer::open(buffer)?.has_living_writer());
         wrapped += u32::from(snapshot::take(buffer, &trace, archives)?.has_wrapped);
         traces.push(trace);
@@ -163,10 +183,11 @@ fn collect(folder: &Path, archives: Option<&Path>, output: Output<'_>) -> Result
              `--wait all` waits for them"
         ));
     }
+    traces.extend(samples);
     if !traces.is_empty() {
         merge::merge(&traces, output)?;
     }
-    Ok(traces.len())
+    Ok(buffers.len())
 }
 
 #[cfg(not(unix))]

@@ -28,8 +28,14 @@ fn slices(open: &[OpenSlice]) -> Value {
 
 pub fn of(stuck: &Stuck) -> Value {
     let threads = stuck.threads.iter();
-    let threads =
-        threads.map(|it| json!({"name": it.name, "tid": it.tid, "scopes": slices(&it.scopes)}));
+    let threads = threads.map(|it| {
+        let frames = it
+            .native
+            .iter()
+            .map(|it| json!({"function": it.function, "file": it.file, "line": it.line}));
+        let native = (!it.native.is_empty()).then(|| frames.collect::<Value>());
+        json!({"name": it.name, "tid": it.tid, "scopes": slices(&it.scopes), "native": native})
+    });
     let groups = group(&stuck.others).into_iter().map(|group| {
         let (oldest, count) = (group.members[0], group.members.len());
         let (file, line) = (&oldest.file, oldest.line);

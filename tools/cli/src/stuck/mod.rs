@@ -8,12 +8,13 @@ use std::io::{self, Write};
 use anyhow::Result;
 use groups::group;
 use indicatif::HumanCount;
-use solco::__private::{OpenSlice, Stuck, TaskActivity};
+use solco::__private::{NativeFrame, OpenSlice, Stuck, StuckThread, TaskActivity};
 
 use crate::terminal::{printable, say, time};
 
 /// Deeper slices line up with this one, so that they stay on the screen.
 const MAX_INDENT: usize = 20;
+const MAX_NATIVE_FRAMES: usize = 8;
 const MAX_VALUE_CHARACTERS: usize = 60;
 /// Fewer are listed one by one, as the two sides of a deadlock should be.
 const MIN_GROUP: usize = 4;
@@ -92,6 +93,31 @@ fn print_slices(
     Ok(())
 }
 
+/// Leaves out the frames of std and libc, except the one that the program called.
+fn print_native(out: &mut impl Write, thread: &StuckThread, all: bool) -> io::Result<()> {
+    if thread.is_running {
+        return writeln!(out, "{:>11}", "running");
+    }
+    let called = thread.native.iter().position(|it| !it.is_plumbing).unwrap_or(0).saturating_sub(1);
+    let shown =
+        thread.native.iter().enumerate().filter(|(at, it)| all || *at == called || !it.is_plumbing);
+    let shown: Vec<_> = shown.map(|(_, frame)| frame).collect();
+    for (index, NativeFrame { function, file, line, .. }) in shown.iter().copied().enumerate() {
+        if index == MAX_NATIVE_FRAMES && !all {
+            return writeln!(
+                out,
+                "{:>11}  and {} more, which --all shows",
+                "",
+                shown.len() - index
+            );
+        }
+        let place = if file.is_empty() { String::new() } else { format!("  at {file}:{line}") };
+        let word = if index == 0 { "blocked in" } else { "from" };
+        writeln!(out, "{word:>11}  {}", printable(&format!("{function}{place}")))?;
+    }
+    Ok(())
+}
+
 fn print_text(out: &mut impl Write, stuck: &Stuck, all: bool) -> io::Result<()> {
     let state = match (stuck.is_alive, stuck.is_finished) {
         (true, _) => "is alive; times run until now",
@@ -101,11 +127,12 @@ fn print_text(out: &mut impl Write, stuck: &Stuck, all: bool) -> io::Result<()> 
     writeln!(out, "{} (pid {}) {state}.", printable(&stuck.process), stuck.pid)?;
     for thread in &stuck.threads {
         writeln!(out, "\nthread {} (tid {})", printable(&thread.name), thread.tid)?;
-        if thread.scopes.is_empty() {
+        if thread.scopes.is_empty() && thread.native.is_empty() {
             writeln!(out, "{:>11}  in no traced scope", "")?;
         }
         let mut scopes = thread.scopes.iter().enumerate();
         scopes.try_for_each(|(depth, scope)| print_slice(out, scope, depth, all))?;
+        print_native(out, thread, all)?;
     }
     if !stuck.others.is_empty() {
         writeln!(out, "\ntasks, spans and frames, oldest first")?;

@@ -10,6 +10,8 @@ mod damage;
 mod formats;
 mod hangs;
 mod record;
+#[cfg(target_arch = "x86_64")]
+mod stacks;
 mod surroundings;
 mod traces;
 mod trees;

@@ -32,14 +32,14 @@ impl Counter {
     }
 }
 
-pub(crate) struct Sampler {
+pub(crate) struct ProcessCounters {
     memory: Counter,
     cpu: Counter,
     /// The boot time and the CPU time of the latest sample.
     latest: Option<(u64, Option<Duration>)>,
 }
 
-impl Source for Sampler {
+impl Source for ProcessCounters {
     fn write_records(&mut self, last_pass: Pass<'_>, is_ending: bool) {
         let elapsed = |(then, _)| clock::boot_nanos().saturating_sub(then);
         if is_ending || self.latest.map(elapsed).is_none_or(|elapsed| elapsed >= PERIOD_NANOS) {
@@ -48,17 +48,17 @@ impl Source for Sampler {
     }
 }
 
-impl Sampler {
+impl ProcessCounters {
     /// Takes the first sample. `recorder` must not be active yet, so that nothing else is adding
     /// to its table.
     pub fn start(recorder: &Recorder) -> Self {
-        let mut sampler = Self {
+        let mut counters = Self {
             memory: Counter::new(recorder, "resident memory", Unit::Bytes),
             cpu: Counter::new(recorder, "CPU use", Unit::Custom("% of a core")),
             latest: None,
         };
-        sampler.sample(recorder);
-        sampler
+        counters.sample(recorder);
+        counters
     }
 
     fn sample(&mut self, recorder: &Recorder) {

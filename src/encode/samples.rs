@@ -1,0 +1,239 @@
+//! Sampled stacks and thread states. The constants are the numbers of Perfetto's fields.
+
+use std::collections::HashMap;
+
+use super::key_map::{KeyMap, hash, mix, mix_all};
+use super::sequence::{Bits, Time};
+use super::{Packets, RingEncoder};
+use crate::record::layout::{Kind, Tag};
+use crate::record::reader::{Field, Record};
+
+// Of TracePacket.
+const PROCESS_TREE: u32 = 2;
+const INTERNED_DATA: u32 = 12;
+const MODULE_SYMBOLS: u32 = 61;
+const PERF_SAMPLE: u32 = 66;
+const TASK_STATE: u32 = 117;
+// Of InternedData.
+const FUNCTION_NAMES: u32 = 5;
+const FRAMES: u32 = 6;
+const CALLSTACKS: u32 = 7;
+const BUILD_IDS: u32 = 16;
+const MAPPING_PATHS: u32 = 17;
+const MAPPINGS: u32 = 19;
+
+/// Past so many stacks or threads, a sequence forgets them and describes them again.
+const MAX_REMEMBERED: usize = 32 << 10;
+
+/// An address, and the functions that it is in.
+struct Place {
+    address: u64,
+    module: u64,
+    /// The ids of a name and a file, and a line, from the innermost function out.
+    functions: Vec<[u64; 3]>,
+}
+
+/// The table's entries for stacks. Their ids are also their interning ids.
+#[derive(Default)]
+pub(super) struct Code {
+    texts: Vec<String>,
+    places: Vec<Place>,
+}
+
+impl Code {
+    pub fn add(&mut self, entry: &Record<'_>) {
+        let mut fields = entry.fields;
+        if entry.header.is(Kind::CodeText) {
+            self.texts.push(fields.next().map(|text| text.text().into_owned()).unwrap_or_default());
+        } else if entry.header.is(Kind::CodePlace) {
+            let module = fields.next().map_or(0, |field| field.number());
+            let functions = fields.map(|field| [0, 1, 2].map(|index| field.word(index))).collect();
+            self.places.push(Place { address: entry.time, module, functions });
+        }
+    }
+
+    fn text(&self, id: u64) -> &str {
+        self.texts.get((id as usize).wrapping_sub(1)).map_or("", String::as_str)
+    }
+
+    fn place(&self, id: u32) -> Option<&Place> {
+        let is_whole = |place: &&Place| {
+            let mut texts = place.functions.iter().map(|[name, ..]| name).chain([&place.module]);
+            texts.all(|id| *id <= self.texts.len() as u64) && place.module != 0
+        };
+        self.places.get((id as usize).wrapping_sub(1)).filter(is_whole)
+    }
+
+    /// A module's build id, in hexadecimal, and its path.
+    fn module(&self, id: u64) -> (&str, &str) {
+        self.text(id).split_once(' ').unwrap_or_default()
+    }
+}
+
+/// What a sequence has been told.
+#[derive(Default)]
+pub(super) struct Interned {
+    texts: Bits,
+    places: Bits,
+    /// By a hash of the stack.
+    stacks: KeyMap<u32>,
+    last_stack: u32,
+    /// By tid: a hash of its process and its names.
+    threads: HashMap<u32, u64>,
+}
+
+impl Interned {
+    pub fn clear(&mut self) {
+        *self = Self::default();
+    }
+}
+
+fn bytes_of(hexadecimal: &str) -> Vec<u8> {
+    let byte = |pair: &[u8]| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
+    hexadecimal.as_bytes().chunks(2).filter_map(byte).collect()
+}
+
+fn interned_string(out: &mut Packets, table: u32, iid: u64, text: impl AsRef<[u8]>) {
+    out.message(table, |out| (out.uint(1, iid), out.bytes(2, text)).0);
+}
+
+fn place_ids<'a>(stack: &Field<'a>) -> impl DoubleEndedIterator<Item = u32> + Clone + use<'a> {
+    let words = stack.body.iter().map(|word| u64::from_ne_bytes(*word));
+    words.flat_map(|pair| [pair as u32, (pair >> 32) as u32])
+}
+
+impl RingEncoder<'_> {
+    pub(super) fn sampled(&mut self, record: &Record<'_>, time: Time) {
+        let Some(thread) = record.field(Tag::Thread) else { return };
+        let (pid, tid) = (thread.number() as u32, (thread.number() >> 32) as u32);
+        self.name_sampled_thread(pid, tid, record, time);
+        let Some(stack) = record.field(Tag::Stack) else {
+            let extra = u64::from(thread.label.extra());
+            return self.sequence.timed_packet(self.out, time, |out| {
+                out.message(TASK_STATE, |out| {
+                    out.uint(1, extra >> 8);
+                    out.uint(3, tid.into());
+                    out.uint(4, extra & 0xff);
+                });
+            });
+        };
+        let Some((iid, new_places)) = self.intern_stack(&stack) else { return };
+        self.sequence.timed_packet(self.out, time, |out| {
+            out.message(PERF_SAMPLE, |out| {
+                out.uint(2, pid.into());
+                out.uint(3, tid.into());
+                out.uint(4, iid.into());
+            });
+        });
+        new_places.into_iter().for_each(|place| self.give_lines(place, time));
+    }
+
+    /// Not with a thread's descriptor: the viewer takes a second one for a new thread with the old tid.
+    fn name_sampled_thread(&mut self, pid: u32, tid: u32, record: &Record<'_>, time: Time) {
+        let [name, process] =
+            [Tag::Name, Tag::Text].map(|tag| record.field(tag).map(|it| it.text()));
+        let texts = name.iter().chain(&process);
+        let identity = texts.fold(pid.into(), |sum, text| hash(sum, text.as_bytes()));
+        let threads = &mut self.sequence.samples.threads;
+        if threads.len() >= MAX_REMEMBERED {
+            threads.clear();
+        }
+        if threads.insert(tid, identity) == Some(identity) {
+            return;
+        }
+        self.sequence.timed_packet(self.out, time, |out| {
+            out.message(PROCESS_TREE, |out| {
+                if let Some(process) = &process {
+                    out.message(1, |out| {
+                        (out.uint(1, pid.into()), out.bytes(3, process.as_bytes())).0
+                    });
+                }
+                out.message(2, |out| {
+                    out.uint(1, tid.into());
+                    name.iter().for_each(|name| out.bytes(2, name.as_bytes()));
+                    out.uint(3, pid.into());
+                });
+            });
+        });
+    }
+
+    /// Returns the stack's interning id, and those of its places that are new to the sequence.
+    fn intern_stack(&mut self, stack: &Field<'_>) -> Option<(u32, Vec<u32>)> {
+        let (code, known) = (&self.context.catalog.code, &mut self.sequence.samples);
+        let key = mix_all(mix(self.process.uuid, 0), stack.body);
+        if let Some(iid) = known.stacks.get(key) {
+            return Some((*iid, Vec::new()));
+        }
+        let places = place_ids(stack).rev().filter_map(|id| Some((id, code.place(id)?)));
+        places.clone().next()?;
+        if known.stacks.len() >= MAX_REMEMBERED {
+            known.stacks = KeyMap::default();
+        }
+        known.last_stack += 1;
+        let (iid, mut new_places) = (known.last_stack, Vec::new());
+        known.stacks.insert(key, iid);
+
+        let signature = self.sequence.signature;
+        let known = &mut self.sequence.samples;
+        self.out.message(super::wire::field::PACKET, |out| {
+            out.raw(&signature.bytes[..signature.len.into()]);
+            out.message(INTERNED_DATA, |out| {
+                for (id, place) in
+                    places.clone().filter(|(id, _)| known.places.insert(*id as usize))
+                {
+                    intern_place(out, (id, place), code, &mut known.texts);
+                    new_places.push(id);
+                }
+                out.message(CALLSTACKS, |out| {
+                    out.uint(1, iid.into());
+                    places.for_each(|(id, _)| out.uint(2, id.into()));
+                });
+            });
+        });
+        Some((iid, new_places))
+    }
+
+    /// Inlined functions, files and lines. The viewer knows a frame only once a sample has had it.
+    fn give_lines(&mut self, id: u32, time: Time) {
+        let code = &self.context.catalog.code;
+        let has_lines = |place: &&Place| place.functions.iter().any(|[_, file, _]| *file != 0);
+        let Some(place) = code.place(id).filter(has_lines) else { return };
+        let (build_id, path) = code.module(place.module);
+        self.sequence.timed_packet(self.out, time, |out| {
+            out.message(MODULE_SYMBOLS, |out| {
+                out.bytes(1, path);
+                out.bytes(2, bytes_of(build_id));
+                out.message(3, |out| {
+                    out.uint(1, place.address);
+                    for [name, file, line] in &place.functions {
+                        out.message(2, |out| {
+                            out.bytes(1, code.text(*name));
+                            out.bytes(2, code.text(*file));
+                            out.uint(3, *line);
+                        });
+                    }
+                });
+            });
+        });
+    }
+}
+
+fn intern_place(out: &mut Packets, (id, place): (u32, &Place), code: &Code, texts: &mut Bits) {
+    let (module, name) = (place.module, place.functions.last().map_or(0, |[name, ..]| *name));
+    if texts.insert(module as usize) {
+        let (build_id, path) = code.module(module);
+        interned_string(out, BUILD_IDS, module, bytes_of(build_id));
+        interned_string(out, MAPPING_PATHS, module, path);
+        out.message(MAPPINGS, |out| {
+            [1, 2, 7].into_iter().for_each(|field| out.uint(field, module))
+        });
+    }
+    if name != 0 && texts.insert(name as usize) {
+        interned_string(out, FUNCTION_NAMES, name, code.text(name));
+    }
+    out.message(FRAMES, |out| {
+        [(1, id.into()), (2, name), (3, module), (4, place.address)]
+            .into_iter()
+            .for_each(|(field, value)| out.uint(field, value));
+    });
+}

@@ -1,0 +1,248 @@
+//! Samples and states from `perf_event_open`.
+//!
+//! Each thread that exists at the start gets an event for each CPU, and later threads inherit those.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::time::Duration;
+
+use super::roll::Pace;
+use super::{Capture, Order};
+use crate::os::sampling::perf::{Origin, PerfEvent, PerfRecord, PerfRing, Settings};
+use crate::os::sampling::procfs::{self, ThreadId};
+use crate::os::sampling::{STACK_BYTES, free_descriptors, possible_cpus};
+use crate::output::problems::Problems;
+use crate::sample::Target;
+use crate::sample::finding::ThreadState;
+use crate::sample::world::World;
+use crate::{SamplingMethod, clock};
+
+/// What the kernel allows every user for each CPU.
+const LEAST_RING_BYTES: usize = 512 << 10;
+const MAX_DESCRIPTORS: u64 = 16 << 10;
+
+pub(super) struct ByPerf {
+    order: Order,
+    settings: Settings,
+    /// The first thread's events come first, and own the rings.
+    events: Vec<PerfEvent>,
+    rings: Vec<PerfRing>,
+    ring_bytes: usize,
+    /// By an event's id: the thread that it was opened for.
+    opened_for: HashMap<u64, u32>,
+    /// By tid: whose events count for it. One that started during the opening can have two sets.
+    listens_to: HashMap<u32, u32>,
+    upkeep: Pace,
+    /// Those that have exited lately, whose last switches may still come.
+    gone: [HashSet<u32>; 2],
+}
+
+/// The best settings that the kernel accepts.
+fn choose_settings(order: Order, tid: u32) -> io::Result<Settings> {
+    let mut settings = Settings {
+        period_nanos: order.wish.stacks.then(|| order.period_nanos()),
+        stack_bytes: STACK_BYTES,
+        notes_switches: order.wish.thread_states,
+        includes_kernel: true,
+        skips_forks: !matches!(order.target, Target::ChildrenOf(_)),
+        waits_for_exec: matches!(order.target, Target::ChildrenOf(_)),
+    };
+    loop {
+        match PerfEvent::open(settings, tid, 0).map_err(|cause| (cause.kind(), cause)) {
+            Err((io::ErrorKind::InvalidInput, _)) if settings.skips_forks => {
+                settings.skips_forks = false
+            }
+            Err(_) if settings.includes_kernel => settings.includes_kernel = false,
+            opened => return opened.map(|_| settings).map_err(|(_, cause)| cause),
+        }
+    }
+}
+
+impl ByPerf {
+    pub fn start(order: Order, world: &mut World, limits: &Problems) -> io::Result<Self> {
+        let (pid, first) = match order.target {
+            Target::ThisProcess => (Some(std::process::id()), crate::os::thread_id() as u32),
+            Target::Process(pid) => (Some(pid), procfs::threads_of(pid).pop().unwrap_or(pid)),
+            Target::ChildrenOf(tid) => (None, tid),
+        };
+        let (settings, most) =
+            (choose_settings(order, first)?, (free_descriptors() / 2).min(MAX_DESCRIPTORS));
+        let (events, rings, opened_for, listens_to, upkeep, gone) = Default::default();
+        let mut own = Self {
+            order,
+            settings,
+            events,
+            rings,
+            ring_bytes: 0,
+            opened_for,
+            listens_to,
+            upkeep,
+            gone,
+        };
+        let cpus = own.open_rings(first)?;
+        // Threads can start meanwhile, and one whose parent has no events yet inherits none.
+        for pid in pid.into_iter().cycle().take(4) {
+            let mut new = procfs::threads_of(pid);
+            new.retain(|tid| {
+                !own.listens_to.contains_key(tid)
+                    && !world.thread(ThreadId { pid, tid: *tid }).is_own()
+            });
+            let needed = own.events.len() + new.len() * cpus.len();
+            if needed as u64 > most {
+                return Err(io::Error::other(format!(
+                    "it would take {needed} of the process's descriptors: start the session before the \
+                     threads, or raise `ulimit -n`"
+                )));
+            }
+            new.into_iter().try_for_each(|tid| own.open_thread(tid, &cpus))?;
+        }
+        if let Some(pid) = pid {
+            procfs::code_mappings(pid).into_iter().for_each(|mapping| world.map(pid, mapping, 0));
+        }
+        if order.wish.stacks && !settings.includes_kernel {
+            limits.note("time in the kernel is not sampled, which needs `sysctl kernel.perf_event_paranoid=1`");
+        }
+        Ok(own)
+    }
+
+    fn add(&mut self, event: PerfEvent, tid: u32) {
+        self.opened_for.insert(event.id, tid);
+        self.listens_to.insert(tid, tid);
+        self.events.push(event);
+    }
+
+    /// Takes the largest rings that the limit on locked memory allows. Returns the CPUs that are online.
+    fn open_rings(&mut self, tid: u32) -> io::Result<Vec<usize>> {
+        let share =
+            ((32 << 20) / possible_cpus().next_power_of_two()).clamp(LEAST_RING_BYTES, 4 << 20);
+        self.ring_bytes = if self.order.wish.stacks { share } else { LEAST_RING_BYTES };
+        loop {
+            self.settings.stack_bytes = STACK_BYTES.min(self.ring_bytes / 16);
+            let open = |cpu| match PerfEvent::open(self.settings, tid, cpu) {
+                Err(cause) if cause.raw_os_error() == Some(libc::ENODEV) => None,
+                event => {
+                    Some(event.and_then(|event| Ok((cpu, event.map(self.ring_bytes)?, event))))
+                }
+            };
+            match (0..possible_cpus()).filter_map(open).collect::<io::Result<Vec<_>>>() {
+                Err(_) if self.ring_bytes > LEAST_RING_BYTES => self.ring_bytes /= 2,
+                opened => {
+                    let keep =
+                        |(cpu, ring, event)| (self.rings.push(ring), self.add(event, tid), cpu).2;
+                    return Ok(opened?.into_iter().map(keep).collect());
+                }
+            }
+        }
+    }
+
+    fn open_thread(&mut self, tid: u32, cpus: &[usize]) -> io::Result<()> {
+        for (ring, cpu) in cpus.iter().enumerate() {
+            let event = match PerfEvent::open(self.settings, tid, *cpu) {
+                Err(cause) if cause.raw_os_error() == Some(libc::ESRCH) => break,
+                event => event?,
+            };
+            event.share_ring_of(&self.events[ring])?;
+            self.add(event, tid);
+        }
+        Ok(())
+    }
+
+    /// Whether the record is of the target, and is not a second copy.
+    fn counts(&mut self, origin: Origin) -> bool {
+        let is_target = match self.order.target {
+            Target::ThisProcess => origin.thread.pid == std::process::id(),
+            Target::Process(pid) => origin.thread.pid == pid,
+            Target::ChildrenOf(_) => origin.thread.pid != std::process::id(),
+        };
+        let owner = self.opened_for.get(&origin.event_id).copied().unwrap_or(0);
+        is_target
+            && !self.gone.iter().any(|gone| gone.contains(&origin.thread.tid))
+            && *self.listens_to.entry(origin.thread.tid).or_insert(owner) == owner
+    }
+
+    fn follow(&mut self, ring: usize, (origin, record): (Origin, PerfRecord), world: &mut World) {
+        let (Origin { thread, nanos, cpu, .. }, has_states) =
+            (origin, self.order.wish.thread_states);
+        match record {
+            PerfRecord::Lost(count) => world.lost += count,
+            PerfRecord::Started { parent } => {
+                self.gone.iter_mut().for_each(|gone| _ = gone.remove(&thread.tid));
+                if self.counts(origin) {
+                    world.start(thread, parent);
+                }
+            }
+            // One thread can rename another, through its own events.
+            PerfRecord::Named { name, is_exec }
+                if self.counts(origin) || world.threads.contains_key(&thread.tid) =>
+            {
+                if is_exec {
+                    world.exec(thread.pid);
+                } else if has_states && name.starts_with("solco-") {
+                    world.change_state(thread, nanos, ThreadState::Gone, cpu);
+                }
+                world.rename(thread, name);
+            }
+            _ if !self.counts(origin) => {}
+            PerfRecord::Sample { registers, stack } => {
+                world.sample(thread, nanos, registers, &|index| {
+                    self.rings[ring].stack_word(stack, index)
+                });
+            }
+            PerfRecord::Mapped(mapping) => world.map(thread.pid, mapping, nanos),
+            PerfRecord::SwitchedIn => world.change_state(thread, nanos, ThreadState::Running, cpu),
+            PerfRecord::SwitchedOut { is_runnable } => {
+                let state = if is_runnable { ThreadState::Runnable } else { ThreadState::Asleep };
+                world.change_state(thread, nanos, state, cpu);
+            }
+            PerfRecord::Exited => {
+                if has_states {
+                    world.change_state(thread, nanos, ThreadState::Gone, cpu);
+                }
+                self.listens_to.remove(&thread.tid);
+                self.gone[0].insert(thread.tid);
+            }
+            PerfRecord::Named { .. } | PerfRecord::Other => {}
+        }
+    }
+}
+
+impl Capture for ByPerf {
+    fn method(&self) -> (SamplingMethod, u32) {
+        (SamplingMethod::Perf, self.order.rate)
+    }
+
+    /// A busy CPU fills a quarter of its ring in this time.
+    fn pause(&self) -> Duration {
+        let samples = (self.ring_bytes / self.settings.stack_bytes) as u64;
+        Duration::from_nanos(
+            self.settings.period_nanos.map_or(u64::MAX, |it| it * samples / 4).min(10_000_000),
+        )
+    }
+
+    fn collect(&mut self, world: &mut World) -> bool {
+        let (until, lost) = (clock::boot_nanos(), world.lost);
+        let mut records = Vec::new();
+        for (index, ring) in self.rings.iter_mut().enumerate() {
+            records.extend(std::iter::from_fn(|| ring.next(until)).map(|record| (index, record)));
+        }
+        records.sort_by_key(|(_, (origin, _))| origin.nanos);
+        records.into_iter().for_each(|(ring, record)| self.follow(ring, record, world));
+        self.rings.iter_mut().for_each(PerfRing::release);
+        if world.lost != lost {
+            // Mappings and wake-ups may be among them.
+            let pids: HashSet<_> = world.threads.values().map(|it| it.named.id.pid).collect();
+            pids.into_iter().for_each(|pid| world.refresh_mappings(pid));
+            world.forget_states();
+        }
+        if self.order.wish.thread_states {
+            world.look_at_sleepers(until);
+        }
+        let upkeep = self.upkeep.run(200_000_000, || {
+            self.gone.swap(0, 1);
+            world.keep_only(|id| !self.gone[0].contains(&id.tid));
+            self.gone[0].clear();
+            self.events.iter().all(PerfEvent::is_ours)
+        });
+        upkeep.unwrap_or(true)
+    }
+}

@@ -1,0 +1,80 @@
+//! What the collector hands to the symbol thread.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, mpsc};
+
+use parking_lot::Mutex;
+
+use super::unwind::Stack;
+use crate::SamplingMethod;
+use crate::os::sampling::procfs::ThreadId;
+use crate::output::problems::Problems;
+
+/// What the sampler's threads and the session share.
+#[derive(Default)]
+pub(super) struct Status {
+    /// With the samples in each second of CPU time, or 0.
+    pub method: Mutex<Option<(SamplingMethod, u32)>>,
+    pub samples: AtomicU64,
+    pub lost: AtomicU64,
+    pub cut: AtomicU64,
+    /// How many frames and other findings wait for the symbol thread.
+    pub backlog: AtomicU64,
+    /// What the method cannot show, and what went wrong.
+    pub limits: Problems,
+    pub problems: Problems,
+}
+
+/// A thread, with its names at some time.
+pub(super) struct NamedThread {
+    pub id: ThreadId,
+    pub name: String,
+    /// `None` for this process.
+    pub process: Option<String>,
+}
+
+/// By Perfetto's numbers.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ThreadState {
+    Runnable = 2,
+    Running = 3,
+    Asleep = 4,
+    Gone = 8,
+}
+
+pub(super) enum Fact {
+    Sample(Stack),
+    State {
+        state: ThreadState,
+        cpu: u32,
+    },
+    /// A long sleep began. Its end will follow.
+    FellAsleep(Stack),
+    WokeUp,
+    /// The thread was seen in a long sleep, whose start and end are not known.
+    SeenAsleep(Stack),
+}
+
+pub(super) struct Finding {
+    pub thread: Arc<NamedThread>,
+    pub nanos: u64,
+    pub fact: Fact,
+}
+
+impl Finding {
+    /// Its share of the backlog.
+    pub fn weight(&self) -> u64 {
+        match &self.fact {
+            Fact::Sample(stack) | Fact::FellAsleep(stack) | Fact::SeenAsleep(stack) => {
+                4 + stack.frames.len() as u64
+            }
+            _ => 4,
+        }
+    }
+}
+
+/// Dropping `done` tells whoever waits that the findings are written.
+pub(super) struct Delivery {
+    pub findings: Vec<Finding>,
+    pub done: Option<mpsc::Sender<()>>,
+}

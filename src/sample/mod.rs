@@ -1,0 +1,148 @@
+//! Sampled stacks and thread states.
+//!
+//! ```text
+//! perf | timer | ptrace --> collector thread --> findings --> symbol thread --> common ring
+//! (registers, stack copy)   (unwinds at once)                 (names, which can take seconds)
+//! ```
+
+mod blocked;
+mod capture;
+mod code_table;
+mod collector;
+mod finding;
+mod frame_pointer;
+mod modules;
+mod native;
+mod scribe;
+mod sleepers;
+mod symbols;
+mod unwind;
+mod world;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use collector::{Collector, Command};
+use finding::Status;
+pub(crate) use native::native_stacks;
+use parking_lot::Mutex;
+
+use crate::drain::{OutputId, Wish};
+use crate::output::problems::Problems;
+use crate::record::recorder::Recorder;
+use crate::{Error, Sampling, os};
+
+/// The longest that anyone waits for samples. Reading a large program's debug info takes seconds.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Whose threads are sampled.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Target {
+    ThisProcess,
+    /// The programs that the thread with this id will start, and all of theirs.
+    ChildrenOf(u32),
+    Process(u32),
+}
+
+pub(crate) fn check_available() -> Result<(), Error> {
+    Ok(())
+}
+
+struct Threads {
+    commands: mpsc::Sender<Command>,
+    handles: [JoinHandle<()>; 2],
+}
+
+/// Samples while any output wishes it. Its threads start with the first wish.
+pub(crate) struct Sampler {
+    recorder: Arc<Recorder>,
+    target: Target,
+    rate: u32,
+    status: Arc<Status>,
+    state: Mutex<(BTreeMap<OutputId, Wish>, Option<Threads>)>,
+}
+
+impl Sampler {
+    pub fn new(recorder: &Arc<Recorder>, target: Target, rate: u32) -> Self {
+        let (recorder, status) = (Arc::clone(recorder), Arc::default());
+        Self { recorder, target, rate, status, state: Mutex::default() }
+    }
+
+    fn spawn(&self) -> std::io::Result<Threads> {
+        let ((commands, inbox), (findings, found)) = (mpsc::channel(), mpsc::channel());
+        let (recorder, status) = (Arc::clone(&self.recorder), Arc::clone(&self.status));
+        let scribe = os::spawn("solco-symbols", move || scribe::run(&recorder, &status, &found))?;
+        let (recorder, status) = (Arc::clone(&self.recorder), Arc::clone(&self.status));
+        let (target, rate) = (self.target, self.rate);
+        let run = move || Collector::new(target, rate, status, findings).run(&recorder, &inbox);
+        let collector = os::spawn("solco-sample", run)?;
+        let asking = commands.clone();
+        let _ = self.recorder.sampler_catch_up.set(Box::new(move || {
+            let (done, wait) = mpsc::channel::<()>();
+            let _ = asking.send(Command::CatchUp(done));
+            let _ = wait.recv_timeout(PATIENCE);
+        }));
+        Ok(Threads { commands, handles: [collector, scribe] })
+    }
+
+    /// Returns once the sampling has begun.
+    pub fn set(&self, output: OutputId, wish: Wish) -> Result<(), Error> {
+        let (wishes, threads) = &mut *self.state.lock();
+        let union =
+            |wishes: &BTreeMap<_, Wish>| wishes.values().copied().fold(Wish::default(), Wish::or);
+        let before = union(wishes);
+        wishes.insert(output, wish);
+        wishes.retain(|_, wish| wish.is_any());
+        if union(wishes) == before {
+            return Ok(());
+        }
+        if threads.is_none() && before == Wish::default() {
+            let failed = |cause| Error::io("cannot start the sampler's threads", &cause);
+            *threads = Some(self.spawn().map_err(failed).inspect_err(|_| wishes.clear())?);
+        }
+        let (done, wait) = mpsc::channel::<()>();
+        threads
+            .iter()
+            .for_each(|it| drop(it.commands.send(Command::Set(union(wishes), done.clone()))));
+        drop(done);
+        let _ = wait.recv_timeout(PATIENCE);
+        Ok(())
+    }
+
+    /// How it has gone so far, if it has sampled.
+    pub fn summary(&self) -> Option<Sampling> {
+        let ((method, rate), counts) = ((*self.status.method.lock())?, &self.status);
+        let [samples, samples_lost, stacks_cut] =
+            [&counts.samples, &counts.lost, &counts.cut].map(|it| it.load(Relaxed));
+        Some(Sampling {
+            method,
+            rate,
+            samples,
+            samples_lost,
+            stacks_cut,
+            limits: self.status.limits.list(),
+        })
+    }
+
+    /// Writes the last samples, and ends its threads.
+    pub fn finish(&self, problems: &Problems) {
+        let Some(Threads { commands, handles }) = self.state.lock().1.take() else { return };
+        let (done, wait) = mpsc::channel::<()>();
+        let _ = commands.send(Command::Finish(done));
+        if wait.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+            problems.note("the last samples are missing: finding their names took over 30 seconds");
+        } else if handles.map(JoinHandle::join).iter().any(Result::is_err) {
+            problems
+                .note("the sampler panicked, so samples are missing: see its message on stderr");
+        }
+        self.status.problems.list().into_iter().for_each(|problem| problems.note(problem));
+        if let lost @ 1.. = self.status.lost.load(Relaxed) {
+            problems.note(format_args!(
+                "{lost} samples or changes of state were lost, because the sampler fell behind"
+            ));
+        }
+    }
+}

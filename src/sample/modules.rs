@@ -1,0 +1,163 @@
+//! The programs and libraries that processes have mapped, and which address is in which.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection, ObjectSegment};
+
+use crate::os::sampling::procfs::{self, Mapping};
+use crate::os::sampling::{map_code, read_memory};
+
+const VDSO: &str = "[vdso]";
+/// Further ones are not read, so their stacks are cut.
+const MAX_MODULES: usize = 4096;
+
+/// A section's address, and where it lies in the file.
+pub(super) type Section = (u64, Range<usize>);
+
+/// A program or library. If its file cannot be read, it has only its path, and its addresses are
+/// offsets in that file.
+#[derive(Default)]
+pub(super) struct Module {
+    pub id: usize,
+    pub path: String,
+    /// In hexadecimal.
+    pub build_id: String,
+    file: Option<Box<dyn AsRef<[u8]> + Send + Sync>>,
+    /// Each one's place in the file, and its address.
+    segments: Vec<(Range<u64>, u64)>,
+    pub eh_frame: Option<Section>,
+    pub eh_frame_hdr: Option<Section>,
+}
+
+pub(super) fn parse_elf(bytes: &[u8]) -> Option<ElfFile64<'_, Endianness>> {
+    ElfFile64::parse(bytes).ok()
+}
+
+/// The file behind `mapping`, unless its name now leads to another.
+fn file_of(mapping: &Mapping, pid: u32) -> Option<Box<dyn AsRef<[u8]> + Send + Sync>> {
+    if mapping.name == VDSO {
+        // All processes have the same.
+        let own =
+            procfs::code_mappings(std::process::id()).into_iter().find(|it| it.name == VDSO)?;
+        let Range { start, end } = own.addresses;
+        return Some(Box::new(read_memory(std::process::id(), start, (end - start) as usize)));
+    }
+    let name =
+        Some(&mapping.name).filter(|name| name.starts_with('/') && !name.starts_with("//"))?;
+    let paths = [name.clone(), format!("/proc/{pid}/root{name}"), format!("/proc/{pid}/exe")];
+    let is_same =
+        |path: &&String| std::fs::metadata(path).is_ok_and(|it| it.ino() == mapping.inode);
+    // An overlay can give a file two inode numbers. A file that was replaced has "(deleted)" in its name.
+    let is_unchanged = || procfs::code_mappings(pid).contains(mapping);
+    let path = paths.iter().find(is_same).or_else(|| paths.get(1).filter(|_| is_unchanged()))?;
+    Some(Box::new(map_code(path.as_ref()).ok()?))
+}
+
+impl Module {
+    fn load(id: usize, mapping: &Mapping, pid: u32) -> Self {
+        let (path, file) = (mapping.name.clone(), file_of(mapping, pid));
+        let Some(elf) = file.as_ref().and_then(|file| parse_elf((**file).as_ref())) else {
+            return Self { id, path, ..Self::default() };
+        };
+        let section = |name| {
+            let section = elf.section_by_name(name)?;
+            let (start, length) = section.file_range()?;
+            Some((section.address(), start as usize..start.checked_add(length)? as usize))
+        };
+        let segments = elf.segments().map(|segment| {
+            let (start, length) = segment.file_range();
+            (start..start.saturating_add(length), segment.address())
+        });
+        let build_id = elf.build_id().ok().flatten().unwrap_or_default().iter().take(64);
+        let build_id = build_id.map(|byte| format!("{byte:02x}")).collect();
+        let (segments, eh_frame, eh_frame_hdr) =
+            (segments.collect(), section(".eh_frame"), section(".eh_frame_hdr"));
+        Self { id, path, build_id, file, segments, eh_frame, eh_frame_hdr }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.file.as_ref().map_or(&[], |file| (**file).as_ref())
+    }
+
+    fn address_of(&self, offset: u64) -> u64 {
+        let segment = self.segments.iter().find(|(offsets, _)| offsets.contains(&offset));
+        segment.map_or(offset, |(offsets, address)| address.wrapping_add(offset - offsets.start))
+    }
+
+    /// The bytes from `address` on.
+    pub fn code_at(&self, address: u64) -> &[u8] {
+        let bytes = self.segments.iter().find_map(|(offsets, start)| {
+            let offset = offsets.start.checked_add(address.checked_sub(*start)?)?;
+            self.bytes()
+                .get(offset as usize..offsets.end as usize)
+                .filter(|bytes| !bytes.is_empty())
+        });
+        bytes.unwrap_or_default()
+    }
+}
+
+/// Each file is read once, however many processes have it.
+#[derive(Default)]
+pub(super) struct Modules {
+    known: HashMap<(String, u64), Arc<Module>>,
+    unknown: Arc<Module>,
+}
+
+impl Modules {
+    fn get(&mut self, mapping: &Mapping, pid: u32) -> Arc<Module> {
+        let (key, id) = ((mapping.name.clone(), mapping.inode), self.known.len() + 1);
+        if id > MAX_MODULES && !self.known.contains_key(&key) {
+            return Arc::clone(&self.unknown);
+        }
+        Arc::clone(
+            self.known.entry(key).or_insert_with(|| Arc::new(Module::load(id, mapping, pid))),
+        )
+    }
+}
+
+#[derive(Clone)]
+struct Area {
+    mapping: Mapping,
+    module: Arc<Module>,
+    /// Before this boot time, something else may have been here.
+    since: u64,
+}
+
+/// The code of one process. What is unmapped stays until something takes its place, for the samples
+/// that come late.
+#[derive(Clone, Default)]
+pub(super) struct AddressSpace(BTreeMap<u64, Area>);
+
+impl AddressSpace {
+    /// Notes that `mapping` has been there since the boot time `nanos` at the latest.
+    pub fn add(&mut self, mapping: Mapping, (pid, nanos): (u32, u64), modules: &mut Modules) {
+        let Range { start, end } = mapping.addresses;
+        let before =
+            self.0.range(..end).rev().take_while(|(_, it)| it.mapping.addresses.end > start);
+        let overlapping: Vec<_> = before.map(|(start, _)| *start).collect();
+        let origin = |it: &Mapping| (it.inode, it.addresses.start.wrapping_sub(it.offset));
+        let (mut since, mut module) = (0, None);
+        for old in overlapping.iter().filter_map(|start| self.0.remove(start)) {
+            // Its name may have changed, if the file was deleted.
+            let is_same = origin(&old.mapping) == origin(&mapping);
+            since = since.max(if is_same { old.since } else { nanos });
+            module = module.or(is_same.then_some(old.module));
+        }
+        let module = module.unwrap_or_else(|| modules.get(&mapping, pid));
+        self.0.insert(start, Area { mapping, module, since });
+    }
+
+    /// The module that had `address` at the boot time `nanos`, and the address in it.
+    pub fn find(&self, address: u64, nanos: u64) -> Option<(&Arc<Module>, u64)> {
+        let (start, area) = self.0.range(..=address).next_back()?;
+        (area.mapping.addresses.contains(&address) && nanos >= area.since).then_some(())?;
+        Some((
+            &area.module,
+            area.module.address_of(area.mapping.offset.wrapping_add(address - start)),
+        ))
+    }
+}

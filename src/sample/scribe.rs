@@ -1,0 +1,178 @@
+//! The symbol thread: names what the collector has found, and writes it as records.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Receiver;
+
+use super::code_table::CodeTable;
+use super::finding::{Delivery, Fact, Finding, NamedThread, Status};
+use super::symbols::{Files, Symbols};
+use super::unwind::Stack;
+use crate::clock;
+use crate::drain::Wish;
+use crate::record::field::{Fields, Fixed, Number, number, text};
+use crate::record::layout::{Group, Header, Kind, Tag, flag};
+use crate::record::recorder::Recorder;
+use crate::record::{Metadata, ids, registry, writer};
+
+/// Of a sleep's stack, from the inside.
+const MAX_LINES: usize = 48;
+const MAX_NAME_CHARACTERS: usize = 120;
+
+struct Scribe<'a> {
+    recorder: &'a Recorder,
+    status: &'a Status,
+    table: CodeTable<'a>,
+    symbols: Symbols<'a>,
+    /// The ids of its callsites.
+    stacks: u32,
+    states: u32,
+    /// By tid: the id of the span of a sleep that has not ended.
+    sleeps: HashMap<u32, u64>,
+    /// The last value of each of its counters.
+    shown: HashMap<String, u64>,
+}
+
+fn callsite(recorder: &Recorder, category: &'static str, keys: &'static [&'static str]) -> u32 {
+    let metadata =
+        Metadata { category, name: "", keys, file: file!(), line: line!(), module: module_path!() };
+    registry::without_forks(|| recorder.table.add(&metadata))
+}
+
+fn identity(thread: &NamedThread, extra: u32) -> impl Fields {
+    let body = [u64::from(thread.id.tid) << 32 | u64::from(thread.id.pid)];
+    let process = thread.process.as_deref().map(|name| text(Tag::Text, name));
+    (Fixed { tag: Tag::Thread, extra, body }, (text(Tag::Name, &thread.name), process))
+}
+
+pub(super) fn run(recorder: &Recorder, status: &Status, deliveries: &Receiver<Delivery>) {
+    writer::mute();
+    let files = Files::default();
+    let mut scribe = Scribe {
+        recorder,
+        status,
+        stacks: callsite(recorder, Wish::STACKS, &[]),
+        states: callsite(recorder, Wish::THREAD_STATES, &["stack"]),
+        table: CodeTable::new(&recorder.table),
+        symbols: Symbols::new(&files),
+        sleeps: HashMap::new(),
+        shown: HashMap::new(),
+    };
+    for Delivery { findings, done } in deliveries {
+        for finding in findings {
+            status.backlog.fetch_sub(finding.weight(), Relaxed);
+            scribe.write_finding(finding);
+        }
+        scribe.show_status();
+        drop(done);
+    }
+}
+
+impl Scribe<'_> {
+    fn write(
+        &self,
+        (kind, callsite, flags): (Kind, u32, u16),
+        nanos: u64,
+        fields: impl Fields,
+    ) -> bool {
+        self.recorder.wait_for_room_in_common_ring();
+        self.recorder.write_common(
+            Header::new(kind, callsite, flags | flag::BOOT_TIME),
+            nanos,
+            &fields,
+        )
+    }
+
+    fn write_finding(&mut self, Finding { thread, nanos, fact }: Finding) {
+        match fact {
+            Fact::Sample(stack) => {
+                let (places, is_cut) = self.table.ids_of(&stack, &mut self.symbols);
+                if self.write(
+                    (Kind::StackSample, self.stacks, 0),
+                    nanos,
+                    (identity(&thread, 0), places),
+                ) {
+                    self.status.samples.fetch_add(1, Relaxed);
+                    self.status.cut.fetch_add(is_cut.into(), Relaxed);
+                }
+            }
+            Fact::State { state, cpu } => {
+                self.write(
+                    (Kind::ThreadState, self.states, 0),
+                    nanos,
+                    identity(&thread, cpu << 8 | state as u32),
+                );
+            }
+            Fact::FellAsleep(stack) => {
+                let id = ids::next();
+                if self.write_sleep(&thread, &stack, nanos, Some(id)) {
+                    self.sleeps.insert(thread.id.tid, id);
+                }
+            }
+            Fact::WokeUp => {
+                if let Some(id) = self.sleeps.remove(&thread.id.tid) {
+                    self.write((Kind::SpanEnd, self.states, 0), nanos, number(Tag::TrackId, id));
+                }
+            }
+            Fact::SeenAsleep(stack) => _ = self.write_sleep(&thread, &stack, nanos, None),
+        }
+    }
+
+    /// Writes the begin of the span `id`, or else an instant, named after the function that waits.
+    fn write_sleep(
+        &mut self,
+        thread: &NamedThread,
+        stack: &Stack,
+        nanos: u64,
+        id: Option<u64>,
+    ) -> bool {
+        let (mut lines, mut waiter) = (Vec::new(), None);
+        for frame in stack.frames.iter().take(MAX_LINES) {
+            for function in self.symbols.functions_at(frame) {
+                lines.push(function.text());
+                waiter = waiter.or((!function.is_plumbing(&frame.module)).then_some(function.name));
+            }
+        }
+        if stack.is_cut || lines.len().max(stack.frames.len()) > MAX_LINES {
+            lines.truncate(MAX_LINES);
+            lines.push("[cut]".to_owned());
+        }
+        let waiter: String =
+            waiter.unwrap_or("?".to_owned()).chars().take(MAX_NAME_CHARACTERS).collect();
+        let (name, own) =
+            (format!("asleep in {waiter}"), format!("{} {}", thread.name, thread.id.tid));
+        let (path, lines) =
+            ((text(Tag::Track, "long sleeps"), text(Tag::Track, &own)), lines.join("\n"));
+        let group = Group::new(self.states, Group::SHARED_LANE);
+        let track_id = id.map(|id| Number { extra: group.0, ..number(Tag::TrackId, id) });
+        let kind = if id.is_some() { Kind::SpanBegin } else { Kind::Instant };
+        self.write(
+            (kind, self.states, 0),
+            nanos,
+            ((track_id, path), (text(Tag::Name, &name), text(Tag::Text, &lines))),
+        )
+    }
+
+    /// As counters, since every output starts with their last values.
+    fn show_status(&mut self) {
+        let Some((method, rate)) = *self.status.method.lock() else { return };
+        let values = [
+            (format!("solco: samples a second, by {method}"), rate.into()),
+            ("solco: samples lost".to_owned(), self.status.lost.load(Relaxed)),
+            ("solco: stacks cut".to_owned(), self.status.cut.load(Relaxed)),
+        ];
+        for (name, value) in values {
+            if self.shown.insert(name.clone(), value).unwrap_or(0) != value {
+                let fields = (text(Tag::Name, &name), number(Tag::Unsigned, value));
+                self.write(
+                    (Kind::Counter, if rate == 0 { self.states } else { self.stacks }, 0),
+                    clock::boot_nanos(),
+                    fields,
+                );
+            }
+        }
+        if self.table.is_full {
+            self.status.problems.note("the session has no room for more functions, so stacks are cut: use a larger buffer");
+        }
+    }
+}

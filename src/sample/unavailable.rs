@@ -1,0 +1,49 @@
+//! Stands in for the sampler where it is not compiled in.
+
+use std::sync::Arc;
+
+use crate::drain::{OutputId, Wish};
+use crate::output::problems::Problems;
+use crate::record::recorder::Recorder;
+use crate::{Error, Sampling};
+
+#[derive(Clone, Copy, PartialEq)]
+#[allow(dead_code, reason = "only the sampler reads the ids")]
+pub(crate) enum Target {
+    ThisProcess,
+    ChildrenOf(u32),
+    Process(u32),
+}
+
+pub(crate) fn check_available() -> Result<(), Error> {
+    Err(Error::setting(match cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+        true => {
+            "stacks and thread states need solco's `stacks` feature, which this program was built \
+                 without: turn the feature on, or run the program under `solco record --stacks`"
+        }
+        false => "stacks and thread states can be sampled only on x86-64 Linux",
+    }))
+}
+
+#[cfg(unix)]
+pub(crate) fn native_stacks(_: u32) -> Option<Vec<crate::read::StuckThread>> {
+    None
+}
+
+pub(crate) struct Sampler;
+
+impl Sampler {
+    pub fn new(_: &Arc<Recorder>, _: Target, _: u32) -> Self {
+        Self
+    }
+
+    pub fn set(&self, _: OutputId, wish: Wish) -> Result<(), Error> {
+        if wish.is_any() { check_available() } else { Ok(()) }
+    }
+
+    pub fn summary(&self) -> Option<Sampling> {
+        None
+    }
+
+    pub fn finish(&self, _: &Problems) {}
+}

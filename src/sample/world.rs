@@ -1,0 +1,175 @@
+//! The sampled processes and threads as the collector knows them, and its findings about them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::blocked;
+use super::finding::{Fact, Finding, NamedThread, ThreadState};
+use super::modules::{AddressSpace, Modules};
+use super::unwind::{Memory, STACK_POINTER, Stack, Unwinder};
+use crate::clock;
+use crate::os::sampling::Registers;
+use crate::os::sampling::procfs::{self, Mapping, ThreadId};
+
+/// A sleep that lasts this long gets its stack.
+pub(super) const LONG_SLEEP_NANOS: u64 = 20_000_000;
+
+pub(super) enum Sleep {
+    /// Nothing is known yet.
+    Unknown,
+    /// It is awake, or its stack has been dealt with.
+    Settled,
+    Since(u64),
+    /// Its stack was read by the boot time `until`. It is this sleep's if no wake-up comes before then.
+    Read {
+        since: u64,
+        until: u64,
+        stack: Stack,
+    },
+    Shown,
+}
+
+pub(super) struct Thread {
+    pub named: Arc<NamedThread>,
+    pub state: Option<ThreadState>,
+    pub sleep: Sleep,
+    /// Its CPU time when it was last looked at.
+    pub cpu_nanos: Option<u64>,
+}
+
+impl Thread {
+    /// solco's own threads are left out of the trace.
+    pub fn is_own(&self) -> bool {
+        self.named.name.starts_with("solco-")
+    }
+}
+
+#[derive(Clone, Default)]
+struct Process {
+    name: Option<String>,
+    space: AddressSpace,
+    /// The boot time before which its mappings are not read again.
+    mappings_due: u64,
+}
+
+#[derive(Default)]
+pub(super) struct World {
+    /// By tid.
+    pub threads: HashMap<u32, Thread>,
+    processes: HashMap<u32, Process>,
+    modules: Modules,
+    unwinder: Unwinder,
+    pub findings: Vec<Finding>,
+    pub lost: u64,
+}
+
+fn process_in(processes: &mut HashMap<u32, Process>, pid: u32) -> &mut Process {
+    let name = || ThreadId { pid, tid: pid }.name().filter(|_| pid != std::process::id());
+    processes.entry(pid).or_insert_with(|| Process { name: name(), ..Process::default() })
+}
+
+impl World {
+    fn process(&mut self, pid: u32) -> &mut Process {
+        process_in(&mut self.processes, pid)
+    }
+
+    pub fn thread(&mut self, id: ThreadId) -> &mut Thread {
+        let (threads, processes) = (&mut self.threads, &mut self.processes);
+        let mut fresh = || {
+            let process = process_in(processes, id.pid).name.clone();
+            let named = Arc::new(NamedThread { id, name: id.name().unwrap_or_default(), process });
+            Thread { named, state: None, sleep: Sleep::Unknown, cpu_nanos: None }
+        };
+        let thread = threads.entry(id.tid).or_insert_with(&mut fresh);
+        if thread.named.id != id {
+            *thread = fresh();
+        }
+        thread
+    }
+
+    fn named(&mut self, id: ThreadId, name: String) -> Arc<NamedThread> {
+        Arc::new(NamedThread { id, name, process: self.process(id.pid).name.clone() })
+    }
+
+    pub fn note(&mut self, id: ThreadId, nanos: u64, fact: Fact) {
+        let thread = self.thread(id);
+        if !thread.is_own() {
+            let thread = Arc::clone(&thread.named);
+            self.findings.push(Finding { thread, nanos, fact });
+        }
+    }
+
+    pub fn rename(&mut self, id: ThreadId, name: String) {
+        if id.tid == id.pid && id.pid != std::process::id() {
+            self.process(id.pid).name = Some(name.clone());
+        }
+        self.thread(id).named = self.named(id, name);
+    }
+
+    /// A new thread or process has its parent's name, and a new process its parent's code.
+    pub fn start(&mut self, id: ThreadId, parent: ThreadId) {
+        if id.pid != parent.pid {
+            let process = self.process(parent.pid).clone();
+            self.processes.insert(id.pid, process);
+        }
+        let name = self.thread(parent).named.name.clone();
+        let named = self.named(id, name);
+        self.threads
+            .insert(id.tid, Thread { named, state: None, sleep: Sleep::Settled, cpu_nanos: None });
+    }
+
+    pub fn exec(&mut self, pid: u32) {
+        self.process(pid).space = AddressSpace::default();
+    }
+
+    /// Forgets the threads that are not `alive`, and their processes.
+    pub fn keep_only(&mut self, alive: impl Fn(ThreadId) -> bool) {
+        self.threads.retain(|_, thread| alive(thread.named.id));
+        let pids: HashSet<_> = self.threads.values().map(|thread| thread.named.id.pid).collect();
+        self.processes.retain(|pid, _| pids.contains(pid));
+    }
+
+    pub fn map(&mut self, pid: u32, mapping: Mapping, nanos: u64) {
+        process_in(&mut self.processes, pid).space.add(mapping, (pid, nanos), &mut self.modules);
+    }
+
+    /// Reads a process's mappings again, as often as takes a hundredth of a core.
+    pub fn refresh_mappings(&mut self, pid: u32) {
+        let start = clock::boot_nanos();
+        if start >= self.process(pid).mappings_due {
+            let (mappings, end) = (procfs::code_mappings(pid), clock::boot_nanos());
+            mappings.into_iter().for_each(|mapping| self.map(pid, mapping, end));
+            self.process(pid).mappings_due =
+                start + (100 * (end - start)).clamp(1_000_000, 200_000_000);
+        }
+    }
+
+    /// `stack` gives the words from the stack pointer on.
+    pub fn sample(
+        &mut self,
+        id: ThreadId,
+        nanos: u64,
+        registers: Option<Registers>,
+        stack: Memory<'_>,
+    ) {
+        if self.thread(id).is_own() {
+            return;
+        }
+        let found = registers.zip(self.processes.get(&id.pid)).map(|(registers, process)| {
+            let offset = |address: u64| {
+                address.checked_sub(registers[STACK_POINTER]).filter(|it| it % 8 == 0)
+            };
+            self.unwinder
+                .unwind((&process.space, nanos), registers.map(Some), &|at| stack(offset(at)? / 8))
+        });
+        self.note(
+            id,
+            nanos,
+            Fact::Sample(found.unwrap_or(Stack { frames: Vec::new(), is_cut: true })),
+        );
+    }
+
+    pub fn blocked_stack(&mut self, id: ThreadId) -> Option<Stack> {
+        blocked::stack_of(id, &self.processes.get(&id.pid)?.space, &mut self.unwinder)
+    }
+}

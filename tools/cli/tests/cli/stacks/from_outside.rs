@@ -1,0 +1,144 @@
+//! `solco record --stacks`, and the native stacks of `solco stuck`.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+use solco_test_support::{Trace, eventually};
+use tempfile::tempdir;
+
+use super::{Perf, assert_mostly, both_ways, compile, count, sampled_path};
+use crate::{Running, solco, text};
+
+fn record(perf: Perf, path: &Path, arguments: &[&str]) -> (Trace, String) {
+    let said = perf.run(solco().args(["record", "--stacks", "-o"]).arg(path).args(arguments));
+    (Trace::load(path), said)
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_program_without_solco_and_its_children() {
+    let folder = tempdir().unwrap();
+    let source = "#include <time.h>
+        __attribute__((noinline)) void hot(void) { for (volatile int i = 0; i < 30000000; i++); }
+        int main(void) { while (clock() < CLOCKS_PER_SEC / 3) hot(); return 0; }";
+    let program = compile(folder.path(), "plain", source, &[]);
+    let script = format!("{0} & {0}; wait; sleep 0.3", program.display());
+    for perf in both_ways() {
+        let (mut trace, said) =
+            record(perf, &folder.path().join("trace"), &["--thread-states", "sh", "-c", &script]);
+        assert!(
+            said.contains(if perf == Perf::Allowed {
+                "samples by perf_event_open"
+            } else {
+                "samples by ptrace"
+            }),
+            "{said}"
+        );
+        assert_mostly(&mut trace, "plain", "_start>*main>hot>");
+        assert_eq!(
+            trace.one::<u64>(&format!(
+                "select count(distinct upid) as n from {} where process = 'plain'",
+                super::SAMPLES
+            )),
+            2
+        );
+        assert_eq!(
+            trace.count("thread_state join thread using (utid) where name = 'plain'") != 0,
+            perf == Perf::Allowed
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_programs_slices_and_its_samples_share_the_timeline() {
+    let (folder, program) = (tempdir().unwrap(), sampled_path());
+    let (path, program) = (folder.path().join("trace"), program.to_str().unwrap());
+    for perf in both_ways() {
+        let (mut trace, _) =
+            record(perf, &path, &["--thread-states", "env", "SOLCO_STACKS=1", program, "states"]);
+        let inside =
+            "thread = 'worker' and stack glob '*burn>*' and upid in (select upid from slice
+            join thread_track on thread_track.id = track_id join thread using (utid)
+            where slice.name = 'request' and samples.ts between slice.ts and slice.ts + dur)";
+        let found = trace.count(&format!("{} samples where {inside}", super::SAMPLES));
+        // Twice as many would mean that the program had sampled itself too.
+        assert!(
+            (5..150).contains(&found) && trace.count("thread where name = 'worker'") == 1,
+            "{perf:?}: {found}"
+        );
+        assert_eq!(
+            trace.count("args where key = 'debug.solco_cpu_ns'"),
+            u64::from(perf == Perf::Denied)
+        );
+    }
+    // Stopping a thread must not interrupt its calls either.
+    record(Perf::Denied, &path, &[program, "guarded"]);
+}
+
+fn listening(perf: Perf, folder: &Path, mode: &str) -> (Running, String) {
+    let mut command = Command::new(sampled_path());
+    command.arg(mode).env("SOLCO_LISTEN", "1").env("SOLCO_SOCKET_DIR", folder.join("sockets"));
+    let (host, _) = Running::start(perf.apply(&mut command));
+    let pid = host.0.id().to_string();
+    (host, pid)
+}
+
+fn command_in(folder: &Path, arguments: &[&str]) -> Command {
+    let mut command = solco();
+    command.args(arguments).env("SOLCO_SOCKET_DIR", folder.join("sockets")).current_dir(folder);
+    command
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_process_is_sampled_only_while_a_client_wants_it() {
+    for perf in both_ways() {
+        let folder = tempdir().unwrap();
+        let (_host, pid) = listening(perf, folder.path(), "busy");
+        // With a rate of its own, the command does the sampling.
+        let own_rate = if perf == Perf::Allowed {
+            &["--stacks", "--stack-rate", "500"][..]
+        } else {
+            &["--stacks"]
+        };
+        for more in [&["--stacks"][..], &[], own_rate] {
+            let arguments = [&["record", "-o", "trace", "-d", "500ms", "-p", &pid], more].concat();
+            let said = Perf::Allowed.run(&mut command_in(folder.path(), &arguments));
+            let found = count(
+                &mut Trace::load(folder.path().join("trace")),
+                "stack glob '*thread_start>*burn>*'",
+            );
+            assert_eq!(
+                (found > 3, said.contains(" samples by ")),
+                (!more.is_empty(), !more.is_empty()),
+                "{said}"
+            );
+        }
+    }
+}
+
+#[test]
+fn both_sides_of_a_deadlock_show_the_function_that_took_the_lock() {
+    let folder = tempdir().unwrap();
+    let (_host, pid) = listening(Perf::Denied, folder.path(), "deadlock");
+    let stuck = |more: &[&str]| {
+        command_in(folder.path(), &[&["stuck", "--pid", &pid], more].concat()).output().unwrap()
+    };
+    eventually("both are blocked", || {
+        text(&stuck(&["--all"]).stdout).matches("lock_contended").count() >= 2
+    });
+    let shown = text(&stuck(&[]).stdout);
+    for function in ["deposit", "withdraw"] {
+        let at = shown
+            .lines()
+            .position(|line| line.contains(&format!("from  sampled::linux::{function}  at ")))
+            .expect(&shown);
+        let blocked = shown.lines().nth(at - 1).unwrap();
+        assert!(blocked.contains("blocked in") && blocked.contains("Mutex<T>::lock"), "{shown}");
+    }
+    let found: Value = serde_json::from_slice(&stuck(&["--json"]).stdout).unwrap();
+    let threads = found["threads"].as_array().unwrap();
+    assert!(threads.len() == 3 && !found.to_string().contains("[cut]"), "{found}");
+}
