@@ -23,8 +23,9 @@ pub fn both_ways() -> Vec<Perf> {
             == 0
     };
     if !is_allowed {
-        let notice = "NOT TESTED: sampling by perf_event_open, which this machine denies";
-        writeln!(std::io::stderr(), "{notice}").unwrap();
+        let notice = "NOT TESTED: sampling by perf_event_open, which this machine denies\n";
+        // The test harness would swallow `eprintln!`.
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     is_allowed.then_some(Perf::Allowed).into_iter().chain([Perf::Denied]).collect()
 }
