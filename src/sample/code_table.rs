@@ -11,6 +11,8 @@ use crate::record::table::Table;
 
 /// Stands in for the outer frames of a stack that is cut.
 const CUT: &str = "[cut]";
+/// Stands inside the frames that were read after the moment of the sample.
+const READ_LATER: &str = "[callers read later]";
 const MAX_ADDRESSES: usize = 256 << 10;
 
 /// The field of a stack's place ids.
@@ -36,15 +38,18 @@ pub(super) struct CodeTable<'a> {
     /// By the module's id and the address.
     addresses: HashMap<(usize, u64), u32>,
     cut: Option<u32>,
+    read_later: Option<u32>,
     pub is_full: bool,
 }
 
 impl<'a> CodeTable<'a> {
     pub fn new(table: &'a Table) -> Self {
         let (texts, places, addresses) = Default::default();
-        let mut own = Self { table, texts, places, addresses, cut: None, is_full: false };
-        own.cut =
-            own.place(" [solco]", 0, &[Function { name: CUT.to_owned(), ..Function::default() }]);
+        let (cut, read_later) = (None, None);
+        let mut own = Self { table, texts, places, addresses, cut, read_later, is_full: false };
+        [own.cut, own.read_later] = [CUT, READ_LATER].map(|name| {
+            own.place(" [solco]", 0, &[Function { name: name.to_owned(), ..Function::default() }])
+        });
         own
     }
 
@@ -108,6 +113,11 @@ impl<'a> CodeTable<'a> {
         let mut ids: Vec<_> =
             stack.frames.iter().map_while(|it| self.place_of(it, symbols)).collect();
         let is_cut = stack.is_cut || ids.len() < stack.frames.len();
+        if let Some((at, mark)) =
+            stack.read_later_from.filter(|at| *at < ids.len()).zip(self.read_later)
+        {
+            ids.insert(at, mark);
+        }
         ids.extend(self.cut.filter(|_| is_cut));
         (PlaceIds(ids), is_cut)
     }

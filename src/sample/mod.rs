@@ -11,6 +11,7 @@ mod code_table;
 mod collector;
 mod finding;
 mod frame_pointer;
+mod memory;
 mod modules;
 mod native;
 mod scribe;

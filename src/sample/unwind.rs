@@ -37,6 +37,8 @@ pub(super) struct Stack {
     /// From the innermost out.
     pub frames: Vec<Frame>,
     pub is_cut: bool,
+    /// The first of the frames that were read after the moment of the sample.
+    pub read_later_from: Option<usize>,
 }
 
 /// How to get from one address to its caller.
@@ -198,7 +200,7 @@ impl Unwinder {
                 break;
             };
             if rule.is_root() {
-                return Stack { frames, is_cut: false };
+                return Stack { frames, ..Stack::default() };
             }
             if rule.needs_frame_pointer()
                 && let (None, Some(pointer)) = (registers[FRAME_POINTER], registers[STACK_POINTER])
@@ -210,6 +212,6 @@ impl Unwinder {
             let Some(caller) = rule.caller(module, &registers, memory) else { break };
             (registers, made_call) = (caller, !rule.is_signal);
         }
-        Stack { frames, is_cut: true }
+        Stack { frames, is_cut: true, read_later_from: None }
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::blocked;
 use super::finding::{Fact, Finding, NamedThread, ThreadState};
+use super::memory::stack_of_sample;
 use super::modules::{AddressSpace, Modules};
-use super::unwind::{Memory, STACK_POINTER, Stack, Unwinder};
+use super::unwind::{Memory, Stack, Unwinder};
 use crate::clock;
 use crate::os::sampling::Registers;
 use crate::os::sampling::procfs::{self, Mapping, ThreadId};
@@ -156,16 +157,12 @@ impl World {
             return;
         }
         let found = registers.zip(self.processes.get(&id.pid)).map(|(registers, process)| {
-            let offset = |address: u64| {
-                address.checked_sub(registers[STACK_POINTER]).filter(|it| it % 8 == 0)
-            };
-            self.unwinder
-                .unwind((&process.space, nanos), registers.map(Some), &|at| stack(offset(at)? / 8))
+            stack_of_sample((id.tid, registers, stack), (&process.space, nanos), &mut self.unwinder)
         });
         self.note(
             id,
             nanos,
-            Fact::Sample(found.unwrap_or(Stack { frames: Vec::new(), is_cut: true })),
+            Fact::Sample(found.unwrap_or(Stack { is_cut: true, ..Stack::default() })),
         );
     }
 

@@ -8,7 +8,7 @@ use super::{Capture, Order};
 use crate::os::sampling::procfs::ThreadId;
 use crate::os::sampling::{STACK_BYTES, ptrace, read_memory};
 use crate::sample::Target;
-use crate::sample::blocked::word_in;
+use crate::sample::memory::word_in;
 use crate::sample::world::World;
 use crate::{SamplingMethod, clock};
 

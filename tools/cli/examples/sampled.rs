@@ -70,6 +70,13 @@ mod linux {
         black_box(depth);
     }
 
+    #[inline(never)]
+    fn large_frame() {
+        let mut room = [0_u8; 200_000];
+        burn(150);
+        black_box(&mut room);
+    }
+
     extern "C" fn in_handler(_: c_int) {
         burn(150);
     }
@@ -100,6 +107,7 @@ mod linux {
     fn rough() {
         named("shallow", || recurse(300));
         named("deep", || recurse(20_000));
+        named("large", large_frame);
         named("malloc", || repeat_for(200, || drop(black_box(Vec::<u8>::with_capacity(2000)))));
         named("handler", interrupted);
         (0..200).for_each(|_| named("brief", || burn(1)));

@@ -89,6 +89,9 @@ fn recursion_malloc_handlers_forks_and_many_threads() {
             "handler",
             "*thread_start>*interrupted>*raise>*in_handler>*burn>*",
         );
+        let past_the_copy =
+            "*thread_start>*[[]callers read later]>sampled::linux::large_frame>*burn>*";
+        assert_mostly(&mut trace, "large", past_the_copy);
         assert_mostly(&mut trace, "among many", "*thread_start>*burn>*");
         assert!(
             count(
