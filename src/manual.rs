@@ -34,6 +34,7 @@ pages! {
     platforms = "docs/platforms.md",
     recording = "docs/recording.md",
     reliability = "docs/reliability.md",
+    stacks = "docs/stacks.md",
     #[cfg(all(feature = "system", unix))]
     system_tracing = "docs/system-tracing.md",
     #[cfg(feature = "tracing")]

@@ -154,6 +154,9 @@ fn table(perf: Perf, path: &Path) {
 }
 
 fn main() {
+    // Freeing a large block stops glibc from returning small ones to the system. A session would do that
+    // by chance, and so make the work itself faster.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(30 << 20)));
     let arguments: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--sample", job, seconds, path] => {

@@ -9,6 +9,19 @@ use super::{memory, signals};
 
 const STACK_BYTES: usize = 2 << 20;
 
+/// The sampler knows solco's threads by these names, also in other processes.
+pub(crate) const THREAD_NAMES: [&str; 9] = [
+    "solco-client",
+    "solco-drain",
+    "solco-listen",
+    "solco-output",
+    "solco-sample",
+    "solco-snapshot",
+    "solco-symbols",
+    "solco-traced",
+    "solco-worker",
+];
+
 thread_local!(static IS_OWN: Cell<bool> = const { Cell::new(false) });
 
 /// Starts a thread that never takes one of the host's signals.
@@ -16,6 +29,7 @@ pub(crate) fn spawn(
     name: &str,
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
+    debug_assert!(THREAD_NAMES.contains(&name));
     seam::enter(Call::Spawn)?;
     // std aborts if a new thread has a stack but no room for its signal stack.
     memory::check_room(2 * STACK_BYTES)?;

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSegment};
 
+use crate::os::sampling::code_file::CodeFile;
 use crate::os::sampling::procfs::{self, Mapping};
-use crate::os::sampling::{map_code, read_memory};
+use crate::os::sampling::read_memory;
 
 const VDSO: &str = "[vdso]";
 /// Further ones are not read, so their stacks are cut.
@@ -26,11 +27,25 @@ pub(super) struct Module {
     pub path: String,
     /// In hexadecimal.
     pub build_id: String,
-    file: Option<Box<dyn AsRef<[u8]> + Send + Sync>>,
+    file: Option<Image>,
     /// Each one's place in the file, and its address.
     segments: Vec<(Range<u64>, u64)>,
     pub eh_frame: Option<Section>,
     pub eh_frame_hdr: Option<Section>,
+}
+
+enum Image {
+    File(CodeFile),
+    Copy(Vec<u8>),
+}
+
+impl Image {
+    fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::File(file) => file.bytes(),
+            Self::Copy(bytes) => Some(bytes),
+        }
+    }
 }
 
 pub(super) fn parse_elf(bytes: &[u8]) -> Option<ElfFile64<'_, Endianness>> {
@@ -38,13 +53,13 @@ pub(super) fn parse_elf(bytes: &[u8]) -> Option<ElfFile64<'_, Endianness>> {
 }
 
 /// The file behind `mapping`, unless its name now leads to another.
-fn file_of(mapping: &Mapping, pid: u32) -> Option<Box<dyn AsRef<[u8]> + Send + Sync>> {
+fn file_of(mapping: &Mapping, pid: u32) -> Option<Image> {
     if mapping.name == VDSO {
         // All processes have the same.
         let own =
             procfs::code_mappings(std::process::id()).into_iter().find(|it| it.name == VDSO)?;
         let Range { start, end } = own.addresses;
-        return Some(Box::new(read_memory(std::process::id(), start, (end - start) as usize)));
+        return Some(Image::Copy(read_memory(std::process::id(), start, (end - start) as usize)));
     }
     let name =
         Some(&mapping.name).filter(|name| name.starts_with('/') && !name.starts_with("//"))?;
@@ -54,13 +69,13 @@ fn file_of(mapping: &Mapping, pid: u32) -> Option<Box<dyn AsRef<[u8]> + Send + S
     // An overlay can give a file two inode numbers. A file that was replaced has "(deleted)" in its name.
     let is_unchanged = || procfs::code_mappings(pid).contains(mapping);
     let path = paths.iter().find(is_same).or_else(|| paths.get(1).filter(|_| is_unchanged()))?;
-    Some(Box::new(map_code(path.as_ref()).ok()?))
+    CodeFile::open(path.as_ref()).ok().map(Image::File)
 }
 
 impl Module {
     fn load(id: usize, mapping: &Mapping, pid: u32) -> Self {
         let (path, file) = (mapping.name.clone(), file_of(mapping, pid));
-        let Some(elf) = file.as_ref().and_then(|file| parse_elf((**file).as_ref())) else {
+        let Some(elf) = file.as_ref().and_then(|file| parse_elf(file.bytes()?)) else {
             return Self { id, path, ..Self::default() };
         };
         let section = |name| {
@@ -79,8 +94,13 @@ impl Module {
         Self { id, path, build_id, file, segments, eh_frame, eh_frame_hdr }
     }
 
+    /// Empty once its file has been overwritten.
     pub fn bytes(&self) -> &[u8] {
-        self.file.as_ref().map_or(&[], |file| (**file).as_ref())
+        self.file.as_ref().and_then(Image::bytes).unwrap_or_default()
+    }
+
+    pub fn is_overwritten(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| file.bytes().is_none())
     }
 
     fn address_of(&self, offset: u64) -> u64 {
@@ -104,18 +124,23 @@ impl Module {
 #[derive(Default)]
 pub(super) struct Modules {
     known: HashMap<(String, u64), Arc<Module>>,
+    loaded: usize,
     unknown: Arc<Module>,
 }
 
 impl Modules {
     fn get(&mut self, mapping: &Mapping, pid: u32) -> Arc<Module> {
-        let (key, id) = ((mapping.name.clone(), mapping.inode), self.known.len() + 1);
-        if id > MAX_MODULES && !self.known.contains_key(&key) {
+        let key = (mapping.name.clone(), mapping.inode);
+        if let Some(known) = self.known.get(&key).filter(|it| !it.is_overwritten()) {
+            return Arc::clone(known);
+        }
+        if self.loaded == MAX_MODULES {
             return Arc::clone(&self.unknown);
         }
-        Arc::clone(
-            self.known.entry(key).or_insert_with(|| Arc::new(Module::load(id, mapping, pid))),
-        )
+        self.loaded += 1;
+        let module = Arc::new(Module::load(self.loaded, mapping, pid));
+        self.known.insert(key, Arc::clone(&module));
+        module
     }
 }
 
@@ -141,9 +166,17 @@ impl AddressSpace {
         let overlapping: Vec<_> = before.map(|(start, _)| *start).collect();
         let origin = |it: &Mapping| (it.inode, it.addresses.start.wrapping_sub(it.offset));
         let (mut since, mut module) = (0, None);
-        for old in overlapping.iter().filter_map(|start| self.0.remove(start)) {
+        for old_start in overlapping {
+            let Some(old) = self.0.remove(&old_start) else { continue };
+            // A change of rights on one page tells only of that page.
+            let rests = [old_start..start, end..old.mapping.addresses.end];
+            for addresses in rests.into_iter().filter(|rest| !rest.is_empty()) {
+                let offset = old.mapping.offset.wrapping_add(addresses.start - old_start);
+                let mapping = Mapping { addresses, offset, ..old.mapping.clone() };
+                self.0.insert(mapping.addresses.start, Area { mapping, ..old.clone() });
+            }
             // Its name may have changed, if the file was deleted.
-            let is_same = origin(&old.mapping) == origin(&mapping);
+            let is_same = origin(&old.mapping) == origin(&mapping) && !old.module.is_overwritten();
             since = since.max(if is_same { old.since } else { nanos });
             module = module.or(is_same.then_some(old.module));
         }

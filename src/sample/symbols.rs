@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
-use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use typed_arena::Arena;
 
 use super::modules::{Module, parse_elf};
 use super::unwind::Frame;
-use crate::os::sampling::map_code;
+use crate::os::sampling::code_file::CodeFile;
 
 /// Deeper inlining is left out, from the middle.
 const MAX_INLINED: usize = 64;
@@ -28,10 +27,12 @@ pub(super) struct Function {
 #[derive(Default)]
 pub(super) struct Files {
     modules: Arena<Arc<Module>>,
-    debug_files: Arena<Mmap>,
+    debug_files: Arena<CodeFile>,
 }
 
+#[derive(Default)]
 struct ModuleSymbols<'a> {
+    separate: Option<&'a CodeFile>,
     /// The start, the end and the name of each function, in order.
     table: Vec<(u64, u64, &'a [u8])>,
     debug_info: Option<addr2line::Context<EndianSlice<'a, LittleEndian>>>,
@@ -44,7 +45,7 @@ pub(super) struct Symbols<'a> {
 }
 
 /// The module's separate debug info, where distributions put it or beside the module.
-fn debug_file(module: &Module) -> Option<Mmap> {
+fn debug_file(module: &Module) -> Option<CodeFile> {
     let (folder, name) = module.build_id.split_at_checked(2)?;
     let elf = parse_elf(module.bytes())?;
     let linked = elf.gnu_debuglink().ok().flatten().and_then(|(name, _)| str::from_utf8(name).ok());
@@ -52,15 +53,22 @@ fn debug_file(module: &Module) -> Option<Mmap> {
     let paths = [format!("/usr/lib/debug/.build-id/{folder}/{name}.debug").into()]
         .into_iter()
         .chain(beside);
-    let is_its = |file: &Mmap| parse_elf(file).is_some_and(|it| it.build_id() == elf.build_id());
-    paths.filter_map(|path| map_code(&path).ok()).find(is_its)
+    let is_its = |file: &CodeFile| {
+        file.bytes().and_then(parse_elf).is_some_and(|it| it.build_id() == elf.build_id())
+    };
+    paths.filter_map(|path| CodeFile::open(&path).ok()).find(is_its)
 }
 
 impl<'a> ModuleSymbols<'a> {
     fn read(module: &Arc<Module>, files: &'a Files) -> Self {
-        let separate = debug_file(module).map(|file| &files.debug_files.alloc(file)[..]);
+        let separate = debug_file(module).map(|file| &*files.debug_files.alloc(file));
         let own = files.modules.alloc(Arc::clone(module)).bytes();
-        let elves: Vec<_> = separate.into_iter().chain([own]).filter_map(parse_elf).collect();
+        let elves: Vec<_> = separate
+            .and_then(CodeFile::bytes)
+            .into_iter()
+            .chain([own])
+            .filter_map(parse_elf)
+            .collect();
         let symbols = elves.iter().flat_map(|elf| elf.symbols().chain(elf.dynamic_symbols()));
         let functions = symbols.filter(|it| it.kind() == SymbolKind::Text && it.size() != 0);
         let entry = |it: object::read::elf::ElfSymbol64<'a, '_>| {
@@ -85,7 +93,7 @@ impl<'a> ModuleSymbols<'a> {
             };
             addr2line::Context::from_dwarf(Dwarf::load(section).ok()?).ok()
         });
-        Self { table, debug_info }
+        Self { separate, table, debug_info }
     }
 
     fn symbol(&self, address: u64) -> Option<String> {
@@ -130,6 +138,9 @@ impl<'a> Symbols<'a> {
             .modules
             .entry(module.id)
             .or_insert_with(|| ModuleSymbols::read(module, self.files));
+        if module.is_overwritten() || symbols.separate.is_some_and(|file| file.bytes().is_none()) {
+            *symbols = ModuleSymbols::default();
+        }
         let mut functions = symbols.inlined_at(*address).unwrap_or_default();
         let mut outermost = functions.pop().unwrap_or_default();
         // Debug info may have only the last part of a name.

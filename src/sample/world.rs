@@ -9,8 +9,8 @@ use super::memory::stack_of_sample;
 use super::modules::{AddressSpace, Modules};
 use super::unwind::{Memory, Stack, Unwinder};
 use crate::clock;
-use crate::os::sampling::Registers;
 use crate::os::sampling::procfs::{self, Mapping, ThreadId};
+use crate::os::sampling::{Registers, THREAD_NAMES};
 
 /// A sleep that lasts this long gets its stack.
 pub(super) const LONG_SLEEP_NANOS: u64 = 20_000_000;
@@ -38,10 +38,14 @@ pub(super) struct Thread {
     pub cpu_nanos: Option<u64>,
 }
 
+/// solco's own threads are left out of the trace.
+pub(super) fn is_own(id: ThreadId, name: &str) -> bool {
+    id.tid != id.pid && THREAD_NAMES.contains(&name)
+}
+
 impl Thread {
-    /// solco's own threads are left out of the trace.
     pub fn is_own(&self) -> bool {
-        self.named.name.starts_with("solco-")
+        is_own(self.named.id, &self.named.name)
     }
 }
 

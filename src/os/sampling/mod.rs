@@ -1,14 +1,12 @@
 //! The system's ways to look at a thread, on x86-64 Linux.
 
+pub(crate) mod code_file;
 pub(crate) mod perf;
 pub(crate) mod procfs;
 pub(crate) mod ptrace;
 pub(crate) mod timer;
 
-use std::io;
-use std::path::Path;
-
-use super::Descriptor;
+pub(crate) use super::threads::THREAD_NAMES;
 
 pub(crate) const PAGE_BYTES: u64 = 4096;
 /// The most of a stack that a sample copies, which is what `perf_event_open` allows.
@@ -47,15 +45,6 @@ pub(crate) fn read_memory(pid: u32, address: u64, bytes: usize) -> Vec<u8> {
     copy
 }
 
-/// A program or library, to read.
-pub(crate) fn map_code(path: &Path) -> io::Result<memmap2::Mmap> {
-    // Opening a pipe or a device could block.
-    path.metadata()?.is_file().then_some(()).ok_or(io::ErrorKind::InvalidInput)?;
-    // SAFETY: its bytes must not change, as they must not for the process that runs it. Tools replace
-    // such a file with a new one, which leaves this mapping as it is.
-    unsafe { memmap2::Mmap::map(Descriptor::open_to_read(path)?.file()?) }
-}
-
 /// How many more descriptors the process may open.
 pub(crate) fn free_descriptors() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
@@ -67,6 +56,10 @@ pub(crate) fn free_descriptors() -> u64 {
 
 /// How many CPUs there can be, online or not.
 pub(crate) fn possible_cpus() -> usize {
+    // Some C libraries count only the CPUs that this thread may run on.
+    let list = procfs::text("/sys/devices/system/cpu/possible".to_owned()).unwrap_or_default();
+    let last = list.trim().rsplit(['-', ',']).next().and_then(|it| it.parse::<usize>().ok());
     // SAFETY: it has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) }.try_into().unwrap_or(1)
+    let counted = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_CONF) }.try_into().unwrap_or(1);
+    last.map_or(counted, |last| last + 1)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::os::{self, Descriptor};
 
-fn text(path: String) -> Option<String> {
+pub(super) fn text(path: String) -> Option<String> {
     let bytes = Descriptor::open_to_read(path.as_ref()).ok()?.read(u64::MAX).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
@@ -63,10 +63,28 @@ impl ThreadId {
         self.statistic(1)?.parse().ok()
     }
 
+    /// Whether it blocks `signal`, or may do so outside the call that it is in. A call such as `sigwait`
+    /// or `ppoll` unblocks signals only while it waits.
     pub fn blocks_signal(self, signal: i32) -> Option<bool> {
-        let status = self.file("status")?;
-        let mask = hex(status.lines().find_map(|line| line.strip_prefix("SigBlk:"))?)?;
-        Some(mask >> (signal - 1) & 1 != 0)
+        let is_in_mask = || {
+            let status = self.file("status")?;
+            let mask = hex(status.lines().find_map(|line| line.strip_prefix("SigBlk:"))?)?;
+            Some(mask >> (signal - 1) & 1 != 0)
+        };
+        Some(is_in_mask()? || self.waits_with_mask() || is_in_mask()?)
+    }
+
+    fn waits_with_mask(self) -> bool {
+        let line = self.file("syscall").unwrap_or_default();
+        let mut words = line.split_whitespace();
+        let argument = match words.next().and_then(|number| number.parse().ok()) {
+            Some(libc::SYS_rt_sigtimedwait | libc::SYS_rt_sigsuspend) => 0,
+            Some(libc::SYS_ppoll) => 3,
+            Some(libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2) => 4,
+            Some(libc::SYS_pselect6) => 5,
+            _ => return false,
+        };
+        words.nth(argument).and_then(hex) != Some(0)
     }
 
     /// How many nanoseconds it has run.

@@ -14,7 +14,7 @@ use crate::os::sampling::{STACK_BYTES, free_descriptors, possible_cpus};
 use crate::output::problems::Problems;
 use crate::sample::Target;
 use crate::sample::finding::ThreadState;
-use crate::sample::world::World;
+use crate::sample::world::{World, is_own};
 use crate::{SamplingMethod, clock};
 
 /// What the kernel allows every user for each CPU.
@@ -163,21 +163,20 @@ impl ByPerf {
     fn follow(&mut self, ring: usize, (origin, record): (Origin, PerfRecord), world: &mut World) {
         let (Origin { thread, nanos, cpu, .. }, has_states) =
             (origin, self.order.wish.thread_states);
+        // A thread that calls `exec` takes the tid of the main thread, which has just exited.
+        if matches!(record, PerfRecord::Started { .. } | PerfRecord::Named { is_exec: true, .. }) {
+            self.gone.iter_mut().for_each(|gone| _ = gone.remove(&thread.tid));
+        }
         match record {
             PerfRecord::Lost(count) => world.lost += count,
-            PerfRecord::Started { parent } => {
-                self.gone.iter_mut().for_each(|gone| _ = gone.remove(&thread.tid));
-                if self.counts(origin) {
-                    world.start(thread, parent);
-                }
-            }
+            PerfRecord::Started { parent } if self.counts(origin) => world.start(thread, parent),
             // One thread can rename another, through its own events.
             PerfRecord::Named { name, is_exec }
                 if self.counts(origin) || world.threads.contains_key(&thread.tid) =>
             {
                 if is_exec {
                     world.exec(thread.pid);
-                } else if has_states && name.starts_with("solco-") {
+                } else if has_states && is_own(thread, &name) {
                     world.change_state(thread, nanos, ThreadState::Gone, cpu);
                 }
                 world.rename(thread, name);
@@ -201,7 +200,7 @@ impl ByPerf {
                 self.listens_to.remove(&thread.tid);
                 self.gone[0].insert(thread.tid);
             }
-            PerfRecord::Named { .. } | PerfRecord::Other => {}
+            PerfRecord::Started { .. } | PerfRecord::Named { .. } | PerfRecord::Other => {}
         }
     }
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use super::roll::Roll;
 use super::{Capture, Order};
 use crate::os::sampling::procfs::ThreadId;
-use crate::os::sampling::{STACK_BYTES, ptrace, read_memory};
+use crate::os::sampling::ptrace::{self, Stopped};
+use crate::os::sampling::{STACK_BYTES, read_memory};
 use crate::sample::Target;
 use crate::sample::memory::word_in;
 use crate::sample::world::World;
@@ -57,14 +58,21 @@ impl ByPtrace {
         }
     }
 
-    /// Returns whether there was one.
-    fn take_stop(&mut self, world: &mut World) -> bool {
+    /// With the thread's id, if it was asked to stop.
+    fn next_stop(&mut self) -> Option<(Stopped, Option<ThreadId>)> {
         let is_own_child = |tid| {
             let own = ThreadId { pid: tid, tid }.parent_process() == Some(std::process::id());
             own && self.stopping.get(&tid).is_none_or(|id| id.pid == tid)
         };
-        let Some(stopped) = ptrace::next_stop(is_own_child) else { return false };
-        let (nanos, id) = (clock::boot_nanos(), self.stopping.remove(&stopped.tid));
+        let stopped = ptrace::next_stop(is_own_child)?;
+        let id = self.stopping.remove(&stopped.tid);
+        Some((stopped, id))
+    }
+
+    /// Returns whether there was one.
+    fn take_stop(&mut self, world: &mut World) -> bool {
+        let Some((stopped, id)) = self.next_stop() else { return false };
+        let nanos = clock::boot_nanos();
         let Some((id, registers)) = id.zip(stopped.registers) else { return id.is_some() };
         let stack =
             read_memory(id.tid, registers[crate::sample::unwind::STACK_POINTER], STACK_BYTES);
@@ -73,6 +81,19 @@ impl ByPtrace {
         world.sample(id, nanos, Some(registers), &|index| word_in(&stack, index.checked_mul(8)?));
         self.samples += 1;
         true
+    }
+}
+
+impl Drop for ByPtrace {
+    /// The kernel would let them go on only when this thread ends, which waits for the symbols.
+    fn drop(&mut self) {
+        let start = Instant::now();
+        while !self.stopping.is_empty() && start.elapsed() < Duration::from_secs(1) {
+            if self.next_stop().is_none() {
+                self.stopping.retain(|_, id| id.name().is_some());
+                std::thread::sleep(NAP);
+            }
+        }
     }
 }
 

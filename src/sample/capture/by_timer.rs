@@ -5,7 +5,7 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::roll::Roll;
+use super::roll::{Pace, Roll};
 use super::{Capture, Order};
 use crate::os::sampling::procfs::ThreadId;
 use crate::os::sampling::timer::{self, CpuTimer, Handler};
@@ -31,6 +31,7 @@ pub(super) struct ByTimer {
     /// By tid. They stop before the handler goes.
     timers: HashMap<u32, Clockwork>,
     handler: Option<Handler>,
+    mask_checks: Pace,
     samples: u64,
     /// The CPU time that the process had used by the start, and that solco's threads have used since.
     cpu_before: u64,
@@ -49,6 +50,7 @@ impl ByTimer {
             roll: Roll::new(order.target),
             timers: HashMap::new(),
             handler: order.wish.stacks.then(Handler::install).transpose()?,
+            mask_checks: Pace::default(),
             samples: 0,
             cpu_before: process_cpu(),
             own_cpu: HashMap::new(),
@@ -62,6 +64,14 @@ impl ByTimer {
             (self.roll.threads.iter().map(|it| it.tid).collect(), clock::boot_nanos());
         self.timers.retain(|tid, _| alive.contains(tid));
         let Some(handler) = &self.handler else { return };
+        // A thread can start to wait for signals at any time.
+        self.mask_checks.run(20_000_000, || {
+            let pid = std::process::id();
+            self.timers.retain(|&tid, it| {
+                matches!(it, Clockwork::Waiting { .. })
+                    || ThreadId { pid, tid }.blocks_signal(handler.signal) != Some(true)
+            });
+        });
         for &id in &self.roll.threads {
             if world.thread(id).is_own() {
                 let used = id.cpu_nanos().into_iter();
@@ -127,8 +137,8 @@ impl Capture for ByTimer {
         let missed = due.checked_sub(self.samples).filter(|missed| *missed > 25 + due / 5)?;
         self.handler.as_ref().map(|_| {
             format!(
-                "about {}% of the CPU time has no samples: timers miss threads that block SIGURG, and \
-                 each thread's first few milliseconds",
+                "about {}% of the CPU time has no samples: timers miss threads that block SIGURG, \
+                 each thread's first few milliseconds, and most of a long system call",
                 100 * missed / due
             )
         })

@@ -154,6 +154,21 @@ mod linux {
         }
     }
 
+    /// Fails if it gets a signal.
+    fn waits_for_signals() {
+        // SAFETY: the pointers are valid.
+        unsafe {
+            let mut all = std::mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+            for _ in 0..4 {
+                let patience = libc::timespec { tv_sec: 0, tv_nsec: 400_000_000 };
+                assert_eq!(libc::sigtimedwait(&all, std::ptr::null_mut(), &patience), -1);
+                burn(30);
+            }
+        }
+    }
+
     /// Closing this one would be a problem of another kind.
     fn own_trace() -> c_int {
         let trace =
@@ -199,6 +214,15 @@ mod linux {
             }
             ["rough"] => rough(),
             ["guarded"] => guarded(),
+            ["sigwait"] => named("waiter", waits_for_signals),
+            ["reload", path, next] => {
+                named("before", || call_library(path));
+                // Past the samples that wait, and into the same inode.
+                session.flush().unwrap();
+                std::fs::write(path, std::fs::read(next).unwrap()).unwrap();
+                thread::sleep(Duration::from_millis(50));
+                named("after", || call_library(path));
+            }
             ["libraries", ..] => arguments[1..]
                 .iter()
                 .for_each(|path| named(path.rsplit('/').next().unwrap(), || call_library(path))),

@@ -19,10 +19,16 @@ fn record(perf: Perf, path: &Path, arguments: &[&str]) -> (Trace, String) {
 #[ignore = "needs the trace processor"]
 fn a_program_without_solco_and_its_children() {
     let folder = tempdir().unwrap();
-    let source = "#include <time.h>
+    let source = "#include <sys/mman.h>
+        #include <time.h>
         __attribute__((noinline)) void hot(void) { for (volatile int i = 0; i < 30000000; i++); }
-        int main(void) { while (clock() < CLOCKS_PER_SEC / 3) hot(); return 0; }";
-    let program = compile(folder.path(), "plain", source, &[]);
+        __attribute__((aligned(4096))) void patched(void) {}
+        int main(void) {
+            mprotect(patched, 1, PROT_READ | PROT_WRITE | PROT_EXEC);
+            while (clock() < CLOCKS_PER_SEC / 3) hot();
+        }";
+    // Its name is like those of solco's own threads, and it changes the rights of one page of its code.
+    let program = compile(folder.path(), "solco-plain", source, &[]);
     let script = format!("{0} & {0}; wait; sleep 0.3", program.display());
     for perf in both_ways() {
         let (mut trace, said) =
@@ -35,16 +41,16 @@ fn a_program_without_solco_and_its_children() {
             }),
             "{said}"
         );
-        assert_mostly(&mut trace, "plain", "_start>*main>hot>");
+        assert_mostly(&mut trace, "solco-plain", "_start>*main>hot>");
         assert_eq!(
             trace.one::<u64>(&format!(
-                "select count(distinct upid) as n from {} where process = 'plain'",
+                "select count(distinct upid) as n from {} where process = 'solco-plain'",
                 super::SAMPLES
             )),
             2
         );
         assert_eq!(
-            trace.count("thread_state join thread using (utid) where name = 'plain'") != 0,
+            trace.count("thread_state join thread using (utid) where name = 'solco-plain'") != 0,
             perf == Perf::Allowed
         );
     }

@@ -118,6 +118,26 @@ fn the_host_keeps_its_calls_its_handlers_and_its_descriptors() {
     }
 }
 
+#[test]
+fn a_thread_that_waits_for_signals_gets_none_from_a_timer() {
+    let settings = [("SOLCO_TRACE", "/dev/null"), ("SOLCO_STACKS", "1")];
+    let report = Perf::Denied.run(Command::new(sampled_path()).arg("sigwait").envs(settings));
+    assert!(report.contains("by timer and signal"), "{report}");
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_library_that_is_overwritten_gets_its_new_names() {
+    let folder = tempdir().unwrap();
+    for perf in both_ways() {
+        let path = library(folder.path(), "plugin", "old_hot", &["-g3"]);
+        let next = library(folder.path(), "next", "new_hot", &[]);
+        let (mut trace, _) = sample(perf, "SOLCO_STACKS", &["reload", &path, &next]);
+        assert_mostly(&mut trace, "before", "*call_library>work>old_hot>");
+        assert_mostly(&mut trace, "after", "*call_library>work>new_hot>");
+    }
+}
+
 fn library(folder: &Path, name: &str, function: &str, options: &[&str]) -> String {
     let source = format!(
         "static __attribute__((noinline)) void hot(void) __asm__(\"{function}\");
