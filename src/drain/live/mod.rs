@@ -25,6 +25,10 @@ use crate::record::reader::{FieldReader, Record};
 /// A `Tag::Activity` field of a task that has been neither polled nor woken.
 const NO_ACTIVITY: [u64; 3] = [Label::new(Tag::Activity, false, 16, 0).0, 0, 0];
 
+/// How many vectors wait to be used again, and how large each may be.
+const MAX_UNUSED: usize = 1024;
+const MAX_UNUSED_WORDS: usize = 32;
+
 /// A poll or a wake-up.
 #[derive(Clone, Copy)]
 struct Activity {
@@ -55,6 +59,8 @@ pub(crate) struct LiveState {
     early_ends: [Vec<u64>; 3],
     /// The same for activity, in this pass and the one before.
     early_activity: [Vec<Activity>; 2],
+    /// The vectors of records that have ended. To free one would wait for memory that has gone cold.
+    unused: Vec<Vec<Word>>,
 }
 
 impl Default for LiveState {
@@ -69,6 +75,7 @@ impl Default for LiveState {
             counters: LastSamples::default(),
             early_ends: Default::default(),
             early_activity: Default::default(),
+            unused: Vec::new(),
         }
     }
 }
@@ -137,23 +144,35 @@ impl LiveState {
         scanner.on_thread.iter().for_each(|at| self.on_thread(batch, *at as usize, context));
         for at in scanner.others() {
             let record = Record::first(&batch.words[at..]).unwrap_or_default();
-            let copy = |spare| OpenRecord::copy((batch, at), self.block, spare, context);
+            let copy = |own: &mut Self, spare| {
+                let words = own.unused.pop().unwrap_or_default();
+                OpenRecord::copy((batch, at), own.block, (words, spare), context)
+            };
             match record.header.kind() {
-                Some(Kind::SpanBegin) => self.span_begin(span_id(&record), copy(NO_ACTIVITY.len())),
+                Some(Kind::SpanBegin) => {
+                    let begin = copy(self, NO_ACTIVITY.len());
+                    self.span_begin(span_id(&record), begin, record.header.has(flag::TASK_BAR));
+                }
                 Some(Kind::SpanEnd) => {
                     let id = span_id(&record);
-                    match self.spans.remove(id) {
-                        Some(begin) => self.end(begin, nanos_of(&record, context)),
-                        None => self
-                            .early_end(id, OpenRecord::copy((batch, at), self.block, 0, context)),
+                    if let Some(begin) = self.spans.remove(id) {
+                        self.end(begin, || nanos_of(&record, context));
+                    } else {
+                        let end = copy(self, 0);
+                        self.early_end(id, end);
                     }
                 }
-                Some(Kind::Frame) => self.frame(copy(0), context),
-                Some(Kind::Counter) => self
-                    .counters
-                    .insert(copy(0))
-                    .into_iter()
-                    .for_each(|earlier| self.close(earlier)),
+                Some(Kind::Frame) => {
+                    let mark = copy(self, 0);
+                    self.frame(mark, context);
+                }
+                Some(Kind::Counter) => {
+                    let sample = copy(self, 0);
+                    self.counters
+                        .insert(sample)
+                        .into_iter()
+                        .for_each(|earlier| self.close(earlier));
+                }
                 _ => {
                     let (task, is_wake) =
                         (number_in(&record, Tag::Task), record.header.is(Kind::Instant));
@@ -182,8 +201,8 @@ impl LiveState {
 
     fn on_thread(&mut self, batch: Batch<'_>, at: usize, context: Context<'_>) {
         let (record, block) = (Record::first(&batch.words[at..]).unwrap_or_default(), self.block);
-        let (thread, copy) =
-            (&mut self.threads[batch.ring], || OpenRecord::copy((batch, at), block, 0, context));
+        let thread = &mut self.threads[batch.ring];
+        let copy = || OpenRecord::copy((batch, at), block, (Vec::new(), 0), context);
         let close = |it: OpenRecord| self.closed.extend((it.block < block).then_some(it));
         match record.header.kind() {
             Some(Kind::ThreadStart) => thread.start(copy(), close),
@@ -193,17 +212,18 @@ impl LiveState {
             _ => {
                 let nanos = nanos_of(&record, context);
                 let begin = thread.end(record.header.scope(), (nanos, block), close);
-                begin.into_iter().for_each(|begin| self.end(begin, nanos));
+                begin.into_iter().for_each(|begin| self.end(begin, || nanos));
             }
         }
     }
 
-    fn span_begin(&mut self, id: u64, mut begin: OpenRecord) {
+    #[inline(always)]
+    fn span_begin(&mut self, id: u64, mut begin: OpenRecord, is_task: bool) {
         if let Some(end) = self.spans.remove(id).filter(|it| it.is(Kind::SpanEnd)) {
-            self.end(begin, end.record().time);
+            self.end(begin, || end.record().time);
             return self.close(end);
         }
-        if begin.record().header.has(flag::TASK_BAR)
+        if is_task
             && activity_in(&mut begin.words).is_none()
             && begin.words.len() + NO_ACTIVITY.len() <= MAX_RECORD_WORDS
         {
@@ -237,21 +257,30 @@ impl LiveState {
                 return self.spans.insert(id, later);
             }
             Some(earlier) if record.header.has(flag::AFTER_GAP) => self.close(earlier),
-            Some(earlier) => self.end(earlier, record.time),
+            Some(earlier) => self.end(earlier, || record.time),
             None => {}
         }
         self.spans.insert(id, mark);
     }
 
-    fn end(&mut self, begin: OpenRecord, end: u64) {
-        if end.saturating_sub(begin.record().time) >= self.slow_nanos {
+    #[inline(always)]
+    fn end(&mut self, begin: OpenRecord, end: impl FnOnce() -> u64) {
+        if self.slow_nanos != u64::MAX
+            && let end = end()
+            && end.saturating_sub(begin.record().time) >= self.slow_nanos
+        {
             self.slow.push(SlowSlice { begin: begin.clone(), end });
         }
         self.close(begin);
     }
 
+    #[inline(always)]
     fn close(&mut self, record: OpenRecord) {
-        self.closed.extend((record.block < self.block).then_some(record));
+        if record.block < self.block {
+            self.closed.push(record);
+        } else if self.unused.len() < MAX_UNUSED && record.words.capacity() <= MAX_UNUSED_WORDS {
+            self.unused.push(record.words);
+        }
     }
 }
 

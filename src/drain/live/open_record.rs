@@ -58,11 +58,12 @@ pub(crate) fn sort_for_replay(records: &mut [OpenRecord]) {
 }
 
 impl OpenRecord {
-    /// A copy of the record at word `at` of `batch`, with room for `spare` words more.
+    /// A copy of the record at word `at` of `batch`, in `words`, with room for `spare` words more.
+    #[inline(always)]
     pub(super) fn copy(
         (batch, at): (Batch<'_>, usize),
         block: u64,
-        spare: usize,
+        (mut words, spare): (Vec<Word>, usize),
         context: Context<'_>,
     ) -> Self {
         let record = Record::first(&batch.words[at..]).unwrap_or_default();
@@ -71,7 +72,8 @@ impl OpenRecord {
             true => [record.header.0, 0],
             false => [record.header.with_flags(flag::BOOT_TIME).0, nanos_of(&record, context)],
         };
-        let mut words = Vec::with_capacity(record.header.words() + spare);
+        words.clear();
+        words.reserve_exact(record.header.words() + spare);
         words.extend([header, time].map(u64::to_ne_bytes));
         words.extend(record.fields.0);
         Self { ring: batch.ring, position: batch.position.wrapping_add(at as u64), block, words }

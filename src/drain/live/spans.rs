@@ -32,7 +32,9 @@ impl Hasher for IdHasher {
 
     #[inline]
     fn write_u64(&mut self, id: u64) {
-        self.0 = mix(self.0, id);
+        // A thread's ids count up, and tend to end in that order too. So runs of eight stay side by side
+        // in the table, which takes its place from the low bits and its tag from the high ones.
+        self.0 = mix(self.0, id >> 3) & !7 ^ id & 7 ^ id << 57;
     }
 }
 
@@ -74,6 +76,7 @@ impl OpenSpans {
         self.stored.get_mut(&id).or_else(|| self.unstored.get_mut(&id))
     }
 
+    #[inline(always)]
     pub fn insert(&mut self, id: u64, record: OpenRecord) {
         // An early end is soon gone. Without it, its begin would stay for good.
         if record.is(Kind::SpanEnd) {
@@ -106,8 +109,10 @@ impl OpenSpans {
         self.stored.contains_key(&outer) || self.words <= MAX_WORDS - MAX_WORDS / 64
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, id: u64) -> Option<OpenRecord> {
-        let Some(record) = self.stored.remove(&id) else {
+        let stored = if self.stored.is_empty() { None } else { self.stored.remove(&id) };
+        let Some(record) = stored else {
             return self.unstored.remove(&id).inspect(|record| self.words -= record.words.len());
         };
         if !record.is(Kind::SpanEnd) {
