@@ -184,6 +184,11 @@ impl AddressSpace {
         self.0.insert(start, Area { mapping, module, since });
     }
 
+    /// Whether the modules that `is_meant` are still where they were.
+    pub fn is_current(&self, pid: u32, is_meant: impl Fn(&Module) -> bool) -> bool {
+        self.0.values().filter(|it| is_meant(&it.module)).all(|it| it.mapping.is_still_in(pid))
+    }
+
     /// The module that had `address` at the boot time `nanos`, and the address in it.
     pub fn find(&self, address: u64, nanos: u64) -> Option<(&Arc<Module>, u64)> {
         let (start, area) = self.0.range(..=address).next_back()?;

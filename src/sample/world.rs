@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::blocked;
 use super::finding::{Fact, Finding, NamedThread, ThreadState};
 use super::memory::stack_of_sample;
-use super::modules::{AddressSpace, Modules};
+use super::modules::{AddressSpace, Module, Modules};
 use super::unwind::{Memory, Stack, Unwinder};
 use crate::clock;
 use crate::os::sampling::procfs::{self, Mapping, ThreadId};
@@ -138,36 +138,67 @@ impl World {
         process_in(&mut self.processes, pid).space.add(mapping, (pid, nanos), &mut self.modules);
     }
 
-    /// Reads a process's mappings again, as often as takes a hundredth of a core.
-    pub fn refresh_mappings(&mut self, pid: u32) {
+    /// Reads a process's mappings again, as often as takes a hundredth of a core. Returns whether it did.
+    pub fn refresh_mappings(&mut self, pid: u32) -> bool {
         let start = clock::boot_nanos();
-        if start >= self.process(pid).mappings_due {
-            let (mappings, end) = (procfs::code_mappings(pid), clock::boot_nanos());
-            mappings.into_iter().for_each(|mapping| self.map(pid, mapping, end));
-            self.process(pid).mappings_due =
-                start + (100 * (end - start)).clamp(1_000_000, 200_000_000);
+        if start < self.process(pid).mappings_due {
+            return false;
         }
+        let (mappings, end) = (procfs::code_mappings(pid), clock::boot_nanos());
+        mappings.into_iter().for_each(|mapping| self.map(pid, mapping, end));
+        self.process(pid).mappings_due =
+            start + (100 * (end - start)).clamp(1_000_000, 200_000_000);
+        true
     }
 
-    /// `stack` gives the words from the stack pointer on.
+    /// `copy` gives the words from the stack pointer on.
+    fn unwind(
+        &mut self,
+        id: ThreadId,
+        nanos: u64,
+        registers: Registers,
+        copy: Memory<'_>,
+    ) -> Stack {
+        let space = &process_in(&mut self.processes, id.pid).space;
+        stack_of_sample((id.tid, registers, copy), (space, nanos), &mut self.unwinder)
+    }
+
+    /// A sample from a kernel that also tells of each new mapping.
     pub fn sample(
         &mut self,
         id: ThreadId,
         nanos: u64,
         registers: Option<Registers>,
-        stack: Memory<'_>,
+        copy: Memory<'_>,
     ) {
-        if self.thread(id).is_own() {
-            return;
+        if !self.thread(id).is_own() {
+            let stack = registers.map(|registers| self.unwind(id, nanos, registers, copy));
+            self.note(
+                id,
+                nanos,
+                Fact::Sample(stack.unwrap_or(Stack { is_cut: true, ..Stack::default() })),
+            );
         }
-        let found = registers.zip(self.processes.get(&id.pid)).map(|(registers, process)| {
-            stack_of_sample((id.tid, registers, stack), (&process.space, nanos), &mut self.unwinder)
-        });
-        self.note(
-            id,
-            nanos,
-            Fact::Sample(found.unwrap_or(Stack { is_cut: true, ..Stack::default() })),
-        );
+    }
+
+    /// A sample where nothing tells that one library has taken the place of another.
+    pub fn sample_and_check(
+        &mut self,
+        id: ThreadId,
+        nanos: u64,
+        registers: Registers,
+        copy: Memory<'_>,
+    ) {
+        let is_fresh = self.refresh_mappings(id.pid);
+        let mut stack = self.unwind(id, nanos, registers, copy);
+        let (process, frames) = (self.process(id.pid), &stack.frames);
+        let is_used = |module: &Module| frames.iter().any(|frame| frame.module.id == module.id);
+        if !is_fresh && !process.space.is_current(id.pid, is_used) {
+            process.mappings_due = 0;
+            self.refresh_mappings(id.pid);
+            stack = self.unwind(id, nanos, registers, copy);
+        }
+        self.note(id, nanos, Fact::Sample(stack));
     }
 
     pub fn blocked_stack(&mut self, id: ThreadId) -> Option<Stack> {

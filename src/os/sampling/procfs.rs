@@ -118,6 +118,15 @@ pub(crate) struct Mapping {
     pub name: String,
 }
 
+impl Mapping {
+    /// False if another file may have taken its place. It is much quicker than reading all mappings.
+    pub fn is_still_in(&self, pid: u32) -> bool {
+        let Range { start, end } = self.addresses;
+        let now = || std::fs::read_link(format!("/proc/{pid}/map_files/{start:x}-{end:x}"));
+        self.inode == 0 || now().is_ok_and(|path| path.to_string_lossy() == self.name)
+    }
+}
+
 pub(crate) fn code_mappings(pid: u32) -> Vec<Mapping> {
     let parse = |line: &str| {
         let mut fields = line.splitn(6, ' ');

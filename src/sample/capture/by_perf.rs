@@ -230,7 +230,7 @@ impl Capture for ByPerf {
         if world.lost != lost {
             // Mappings and wake-ups may be among them.
             let pids: HashSet<_> = world.threads.values().map(|it| it.named.id.pid).collect();
-            pids.into_iter().for_each(|pid| world.refresh_mappings(pid));
+            pids.into_iter().for_each(|pid| _ = world.refresh_mappings(pid));
             world.forget_states();
         }
         if self.order.wish.thread_states {

@@ -77,8 +77,9 @@ impl ByPtrace {
         let stack =
             read_memory(id.tid, registers[crate::sample::unwind::STACK_POINTER], STACK_BYTES);
         drop(stopped);
-        world.refresh_mappings(id.pid);
-        world.sample(id, nanos, Some(registers), &|index| word_in(&stack, index.checked_mul(8)?));
+        world.sample_and_check(id, nanos, registers, &|index| {
+            word_in(&stack, index.checked_mul(8)?)
+        });
         self.samples += 1;
         true
     }

@@ -110,12 +110,11 @@ impl Capture for ByTimer {
     fn collect(&mut self, world: &mut World) -> bool {
         let pid = std::process::id();
         let lost = timer::take_samples(|sample| {
-            world.refresh_mappings(pid);
             let word = |index: u64| sample.stack.get(index as usize).map(|word| word.load(Relaxed));
-            world.sample(
+            world.sample_and_check(
                 ThreadId { pid, tid: sample.tid },
                 sample.nanos,
-                Some(sample.registers),
+                sample.registers,
                 &word,
             );
             self.samples += 1;
