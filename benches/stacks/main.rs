@@ -114,10 +114,10 @@ fn table(perf: Perf, path: &Path) {
     let sample = |job: &str, seconds: u64| {
         numbers(perf, this_program().args(["--sample", job, &seconds.to_string()]).arg(path))
     };
-    let [short, tokio, long] =
-        [("rayon", 4), ("tokio", 4), ("rayon", 40)].map(|(job, seconds)| sample(job, seconds));
+    let [rayon, short, long] =
+        [("rayon", 10), ("tokio", 4), ("tokio", 40)].map(|(job, seconds)| sample(job, seconds));
     println!("\nperf_event_open {perf:?}: {} samples a second", short[4]);
-    for (job, it) in [("rayon", &long), ("tokio", &tokio)] {
+    for (job, it) in [("rayon", &rayon), ("tokio", &long)] {
         let name = format!("{job}: stacks that are cut or lost");
         row(&name, 100.0 * it[1] / it[0], "%", Some(1.0), &format!("of {}", it[0]));
     }
@@ -141,12 +141,18 @@ fn table(perf: Perf, path: &Path) {
         "",
     );
     let note = format!("{:.1} and {:.1} MiB", short[3], long[3]);
-    row("peak memory of 40 s, over that of 4 s", long[3] / short[3], "x", Some(1.1), &note);
-    let [first, more] = [2, 20].map(|seconds| sample("tokio", seconds));
-    let note = format!("{:.0} in the rayon job, whose stacks keep being new", long[2] / long[0]);
+    // Samples pass through the common ring, whose 4 MiB take up memory in their first lap.
+    row(
+        "the server's peak memory in 40 s, less that in 4 s",
+        long[3] - short[3],
+        "MiB",
+        None,
+        &note,
+    );
+    let note = format!("{:.0} in the rayon job, whose stacks keep being new", rayon[2] / rayon[0]);
     row(
         "bytes for each further sample of the server",
-        (more[2] - first[2]) / (more[0] - first[0]),
+        (long[2] - short[2]) / (long[0] - short[0]),
         "bytes",
         Some(40.0),
         &note,

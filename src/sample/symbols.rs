@@ -170,6 +170,7 @@ impl Function {
         ["std::", "core::", "alloc::", "parking_lot", "lock_api::"]
             .iter()
             .any(|it| name.starts_with(it))
+            || ["__rust_try", "_start"].contains(&name)
             || ["/rustc/", "/parking_lot", "/lock_api-"].iter().any(|it| self.file.contains(it))
             || ["libc.so", "libc-", "libpthread", "libstdc++"].iter().any(|it| file.starts_with(it))
     }
