@@ -181,14 +181,14 @@ impl World {
         }
     }
 
-    /// A sample where nothing tells that one library has taken the place of another.
-    pub fn sample_and_check(
+    /// The stack of a sample, where nothing tells that one library has taken the place of another.
+    pub fn checked_stack(
         &mut self,
         id: ThreadId,
         nanos: u64,
         registers: Registers,
         copy: Memory<'_>,
-    ) {
+    ) -> Stack {
         let is_fresh = self.refresh_mappings(id.pid);
         let mut stack = self.unwind(id, nanos, registers, copy);
         let (process, frames) = (self.process(id.pid), &stack.frames);
@@ -198,7 +198,7 @@ impl World {
             self.refresh_mappings(id.pid);
             stack = self.unwind(id, nanos, registers, copy);
         }
-        self.note(id, nanos, Fact::Sample(stack));
+        stack
     }
 
     pub fn blocked_stack(&mut self, id: ThreadId) -> Option<Stack> {

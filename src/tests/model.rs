@@ -216,6 +216,8 @@ struct Model {
     main: View,
     captures: Vec<(Capture, View)>,
     captures_made: usize,
+    /// Its index among the expected events.
+    last_sample: Option<usize>,
 }
 
 impl Model {
@@ -230,6 +232,7 @@ impl Model {
             main: View { path: path.to_owned(), filter, events: BTreeMap::new() },
             captures: Vec::new(),
             captures_made: 0,
+            last_sample: None,
         }
     }
 
@@ -264,11 +267,8 @@ impl Model {
     fn add_output(&mut self, filter: Filter) {
         let scopes = self.workers.iter().flat_map(|worker| &worker.open);
         let open = scopes.chain(self.spans.iter().map(|(_, index)| index)).flatten().copied();
-        let sample = self
-            .expected
-            .iter()
-            .rposition(|it| it.event.name == "counter" && it.event.category.is_empty());
-        let wanted = open.chain(sample).filter(|at| filter.wants(&self.expected[*at].event));
+        let wanted =
+            open.chain(self.last_sample).filter(|at| filter.wants(&self.expected[*at].event));
         let events = wanted.map(|at| (at, self.expected[at].late)).collect();
         self.captures_made += 1;
         let path = self.main.path.with_extension(self.captures_made.to_string());
@@ -350,7 +350,7 @@ impl Model {
             }
             Step::Counter(value) => {
                 let ((), window) = worker.run(move |_| trace_counter!("other", "counter", value));
-                self.expect(
+                self.last_sample = self.expect(
                     (thread, "counter"),
                     Event { arguments: vec![value.to_string()], ..Event::default() },
                     window,
@@ -378,6 +378,11 @@ impl Model {
                 self.start_session();
             }
         }
+        // Once no output wants the counter, it could change unseen.
+        let views = self.captures.iter().map(|(_, view)| view).chain([&self.main]);
+        if !views.into_iter().any(|view| view.filter.other) {
+            self.last_sample = None;
+        }
     }
 
     fn finish_session(&mut self) {
@@ -385,6 +390,7 @@ impl Model {
         self.main.check(&report, &self.expected, self.in_processor);
         (0..self.captures.len()).for_each(|_| self.finish_output(0));
         self.expected.clear();
+        self.last_sample = None;
     }
 }
 

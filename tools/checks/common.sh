@@ -19,11 +19,13 @@ SHARING=solco/generate,solco-gpu-drivers/wgpu-31,solco-test-unify/on
 is_long() { [ -n "${SOLCO_TEST_LONG-}" ]; }
 die() { echo "$0: $*" >&2; exit 1; }
 
+# Only the program that the tests sample needs debug info.
+export CARGO_PROFILE_DEV_DEBUG=0
+optimise=(--config 'profile.dev.package.solco-cli.debug="line-tables-only"')
 # The long rounds spend their time in solco's own code, where a little optimisation pays.
 # Assertions stay on, and the dependencies stay as the quick checks have them.
-optimise=()
 if is_long; then
-  optimise=(--config profile.dev.opt-level=1 --config 'profile.dev.package."*".opt-level=0')
+  optimise+=(--config profile.dev.opt-level=1 --config 'profile.dev.package."*".opt-level=0')
 fi
 
 # Usage: workspace COMMAND ARGUMENT...: runs cargo on the workspace. Choose targets, not packages.

@@ -4,8 +4,8 @@ use super::open_record::OpenRecord;
 use super::spans::IdMap;
 use crate::encode::counter_key;
 
-/// Room for about 100,000 counters.
-const MAX_WORDS: usize = 1 << 20;
+/// Room for about 10,000 counters.
+const MAX_WORDS: usize = 1 << 17;
 
 #[derive(Default)]
 pub(super) struct LastSamples {

@@ -21,7 +21,8 @@ const STATE: usize = 0;
 const TID: usize = 1;
 const NANOS: usize = 2;
 const STACK_WORDS: usize = 3;
-const REGISTERS: usize = 4;
+const OVERRUNS: usize = 4;
+const REGISTERS: usize = 5;
 const STACK: usize = REGISTERS + 17;
 const SLOT_WORDS: usize = STACK + STACK_BYTES / 8;
 
@@ -70,13 +71,14 @@ extern "C" fn take_sample(_: c_int, info: *mut libc::siginfo_t, context: *mut c_
     ];
     // SAFETY: the kernel gives both to a handler with `SA_SIGINFO`, and a timer's signal has a value. A
     // handler that has replaced this one may pass on null. Only the start of the context is read.
-    let saved = unsafe {
+    let (saved, overruns) = unsafe {
         let is_ours =
             |it: &siginfo_t| it.si_code == SI_TIMER && it.si_value().sival_ptr.addr() == MARK;
         if context.is_null() || !info.as_ref().is_some_and(is_ours) {
             return;
         }
-        &(*context.cast::<ucontext_t>()).uc_mcontext.gregs
+        // A timer's overruns lie where other signals have their sender's uid.
+        (&(*context.cast::<ucontext_t>()).uc_mcontext.gregs, (*info).si_uid())
     };
     let claim = |slot: &&[AtomicU64; SLOT_WORDS]| {
         slot[STATE].compare_exchange(FREE, BUSY, Acquire, Relaxed).is_ok()
@@ -91,6 +93,7 @@ extern "C" fn take_sample(_: c_int, info: *mut libc::siginfo_t, context: *mut c_
         .zip(PLACES)
         .for_each(|(word, place)| word.store(register(place), Relaxed));
     let tid = os::thread_id();
+    slot[OVERRUNS].store(overruns.into(), Relaxed);
     slot[TID].store(tid, Relaxed);
     slot[NANOS].store(os::boot_nanos(), Relaxed);
     // SAFETY: the slot's atomics may be written through a shared reference, and no other thread touches
@@ -167,6 +170,8 @@ impl Drop for Handler {
 pub(crate) struct TimerSample<'a> {
     pub tid: u32,
     pub nanos: u64,
+    /// How many periods of CPU time it stands for. The kernel sends one signal for all that are due.
+    pub periods: u64,
     pub registers: Registers,
     /// From the stack pointer on.
     pub stack: &'a [AtomicU64],
@@ -179,6 +184,7 @@ pub(crate) fn take_samples(mut each: impl FnMut(TimerSample<'_>)) -> u64 {
         each(TimerSample {
             tid: word(TID) as u32,
             nanos: word(NANOS),
+            periods: 1 + word(OVERRUNS),
             registers: std::array::from_fn(|index| word(REGISTERS + index)),
             stack: slot[STACK..].get(..word(STACK_WORDS) as usize).unwrap_or_default(),
         });

@@ -9,6 +9,7 @@ use crate::os::sampling::procfs::ThreadId;
 use crate::os::sampling::ptrace::{self, Stopped};
 use crate::os::sampling::{STACK_BYTES, read_memory};
 use crate::sample::Target;
+use crate::sample::finding::Fact;
 use crate::sample::memory::word_in;
 use crate::sample::world::World;
 use crate::{SamplingMethod, clock};
@@ -77,9 +78,9 @@ impl ByPtrace {
         let stack =
             read_memory(id.tid, registers[crate::sample::unwind::STACK_POINTER], STACK_BYTES);
         drop(stopped);
-        world.sample_and_check(id, nanos, registers, &|index| {
-            word_in(&stack, index.checked_mul(8)?)
-        });
+        let stack = world
+            .checked_stack(id, nanos, registers, &|index| word_in(&stack, index.checked_mul(8)?));
+        world.note(id, nanos, Fact::Sample(stack));
         self.samples += 1;
         true
     }

@@ -9,11 +9,15 @@ use super::roll::{Pace, Roll};
 use super::{Capture, Order};
 use crate::os::sampling::procfs::ThreadId;
 use crate::os::sampling::timer::{self, CpuTimer, Handler};
+use crate::sample::finding::Fact;
 use crate::sample::world::World;
 use crate::{SamplingMethod, clock, os};
 
 /// A thread is born with all signals blocked, so one that blocks them is asked again, ever more rarely.
 const MAX_RETRY_NANOS: u64 = 1_000_000_000;
+
+/// A viewer has no weight for a sample, so one that stands for several periods is written so many times.
+const MAX_REPEATS: u64 = 1000;
 
 enum Clockwork {
     Running(#[allow(dead_code, reason = "dropping it stops the timer")] CpuTimer),
@@ -111,13 +115,13 @@ impl Capture for ByTimer {
         let pid = std::process::id();
         let lost = timer::take_samples(|sample| {
             let word = |index: u64| sample.stack.get(index as usize).map(|word| word.load(Relaxed));
-            world.sample_and_check(
-                ThreadId { pid, tid: sample.tid },
-                sample.nanos,
-                sample.registers,
-                &word,
-            );
-            self.samples += 1;
+            let (id, periods) =
+                (ThreadId { pid, tid: sample.tid }, sample.periods.min(MAX_REPEATS));
+            let stack = world.checked_stack(id, sample.nanos, sample.registers, &word);
+            for stack in std::iter::repeat_n(stack, periods as usize) {
+                world.note(id, sample.nanos, Fact::Sample(stack));
+            }
+            self.samples += periods;
         });
         (world.lost, self.samples) = (world.lost + lost, self.samples + lost);
         if self.roll.call(world) {
@@ -136,8 +140,8 @@ impl Capture for ByTimer {
         let missed = due.checked_sub(self.samples).filter(|missed| *missed > 25 + due / 5)?;
         self.handler.as_ref().map(|_| {
             format!(
-                "about {}% of the CPU time has no samples: timers miss threads that block SIGURG, \
-                 each thread's first few milliseconds, and most of a long system call",
+                "about {}% of the CPU time has no samples: timers miss threads that block SIGURG, and \
+                 each thread's first few milliseconds",
                 100 * missed / due
             )
         })

@@ -7,12 +7,12 @@ use serde_json::Value;
 use solco_test_support::{Trace, eventually};
 use tempfile::tempdir;
 
-use super::{Perf, assert_mostly, both_ways, compile, count, sampled_path};
+use super::{Perf, assert_mostly, both_ways, compile, count, load, sampled_path};
 use crate::{Running, solco, text};
 
 fn record(perf: Perf, path: &Path, arguments: &[&str]) -> (Trace, String) {
     let said = perf.run(solco().args(["record", "--stacks", "-o"]).arg(path).args(arguments));
-    (Trace::load(path), said)
+    (load(path), said)
 }
 
 #[test]
@@ -43,10 +43,9 @@ fn a_program_without_solco_and_its_children() {
         );
         assert_mostly(&mut trace, "solco-plain", "_start>*main>hot>");
         assert_eq!(
-            trace.one::<u64>(&format!(
-                "select count(distinct upid) as n from {} where process = 'solco-plain'",
-                super::SAMPLES
-            )),
+            trace.one::<u64>(
+                "select count(distinct upid) as n from samples where process = 'solco-plain'"
+            ),
             2
         );
         assert_eq!(
@@ -68,7 +67,7 @@ fn a_programs_slices_and_its_samples_share_the_timeline() {
             "thread = 'worker' and stack glob '*burn>*' and upid in (select upid from slice
             join thread_track on thread_track.id = track_id join thread using (utid)
             where slice.name = 'request' and samples.ts between slice.ts and slice.ts + dur)";
-        let found = trace.count(&format!("{} samples where {inside}", super::SAMPLES));
+        let found = count(&mut trace, inside);
         // Twice as many would mean that the program had sampled itself too.
         assert!(
             (5..150).contains(&found) && trace.count("thread where name = 'worker'") == 1,
@@ -112,10 +111,8 @@ fn a_process_is_sampled_only_while_a_client_wants_it() {
         for more in [&["--stacks"][..], &[], own_rate] {
             let arguments = [&["record", "-o", "trace", "-d", "500ms", "-p", &pid], more].concat();
             let said = Perf::Allowed.run(&mut command_in(folder.path(), &arguments));
-            let found = count(
-                &mut Trace::load(folder.path().join("trace")),
-                "stack glob '*thread_start>*burn>*'",
-            );
+            let found =
+                count(&mut load(folder.path().join("trace")), "stack glob '*thread_start>*burn>*'");
             assert_eq!(
                 (found > 3, said.contains(" samples by ")),
                 (!more.is_empty(), !more.is_empty()),

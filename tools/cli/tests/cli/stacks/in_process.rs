@@ -6,7 +6,7 @@ use std::process::Command;
 use solco_test_support::Trace;
 use tempfile::tempdir;
 
-use super::{Perf, assert_mostly, both_ways, compile, count, sampled_path};
+use super::{Perf, assert_mostly, both_ways, compile, count, load, sampled_path};
 use crate::{snapshot, text};
 
 /// Returns the trace, and what the report says.
@@ -14,7 +14,7 @@ fn sample(perf: Perf, variable: &str, arguments: &[&str]) -> (Trace, String) {
     let (folder, mut command) = (tempdir().unwrap(), Command::new(sampled_path()));
     let path = folder.path().join("trace");
     let report = perf.run(command.args(arguments).env("SOLCO_TRACE", &path).env(variable, "1"));
-    (Trace::load(path), report)
+    (load(path), report)
 }
 
 fn last_value(trace: &mut Trace, name: &str) -> u64 {
@@ -245,7 +245,7 @@ fn a_slow_frames_snapshot_has_its_samples_and_so_has_the_buffer() {
         ]));
         let in_frame = "stack glob '*recurse>*burn>*' and ts < (select ts + dur from slice where name = 'frame' and dur > 0)";
         let counts = [folder.path().join("slow.0001"), snapshot(&buffer)]
-            .map(|path| count(&mut Trace::load(path), in_frame));
+            .map(|path| count(&mut load(path), in_frame));
         assert!(counts[0] >= 5 && counts[0] == counts[1], "{counts:?}");
     }
 }

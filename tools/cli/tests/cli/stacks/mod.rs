@@ -17,8 +17,16 @@ fn sampled_path() -> PathBuf {
     subject_path().with_file_name("sampled")
 }
 
+/// Loads a trace, and makes the table `samples`.
+#[track_caller]
+fn load(path: impl AsRef<Path>) -> Trace {
+    let mut trace = Trace::load(path);
+    trace.lines(&format!("create perfetto table samples as select * from {SAMPLES}"));
+    trace
+}
+
 fn count(trace: &mut Trace, condition: &str) -> u64 {
-    trace.count(&format!("{SAMPLES} where {condition}"))
+    trace.count(&format!("samples where {condition}"))
 }
 
 /// Asserts that a thread has samples, and that most of their stacks match the glob `stack`.
@@ -28,7 +36,7 @@ fn assert_mostly(trace: &mut Trace, thread: &str, stack: &str) {
     let matching = count(trace, &format!("thread = '{thread}' and stack glob '{stack}'"));
     let mut some = || {
         trace.lines(&format!(
-            "select substr(stack, -300) from {SAMPLES} where thread = '{thread}' limit 3"
+            "select substr(stack, -300) from samples where thread = '{thread}' limit 3"
         ))
     };
     assert!(
