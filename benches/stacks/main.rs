@@ -122,7 +122,7 @@ fn table(perf: Perf, path: &Path) {
         row(&name, 100.0 * it[1] / it[0], "%", Some(1.0), &format!("of {}", it[0]));
     }
     sample("shares", (2100.0 / short[4]).ceil() as u64);
-    let mut trace = Trace::load(path);
+    let mut trace = Trace::load_sampled(path);
     let [three, one] = ["three_parts", "one_part"]
         .map(|it| trace.count(&format!("{SAMPLES} where stack glob '*::{it}>*'")) as f64);
     let note = format!("of {} samples", three + one);

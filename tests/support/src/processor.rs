@@ -41,8 +41,23 @@ impl Trace {
         Self::start(path.as_ref(), &["--check", "--allow-loss"])
     }
 
+    /// Like `load`, for a trace with sampled stacks or thread states, which the decoder does not know.
+    #[track_caller]
+    pub fn load_sampled(path: impl AsRef<Path>) -> Self {
+        Self::spawn(path.as_ref(), &["--strict"])
+    }
+
     #[track_caller]
     fn start(path: &Path, flags: &[&str]) -> Self {
+        let mut trace = Self::spawn(path, flags);
+        if is_long_run() {
+            Decoded::read(path, Allowed::ANYTHING).assert_agrees_with(&mut trace);
+        }
+        trace
+    }
+
+    #[track_caller]
+    fn spawn(path: &Path, flags: &[&str]) -> Self {
         let mut command = Command::new(perfetto_tool("tp"));
         command.args(["--json", "--stdin"]).args(flags).arg(path);
         let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
@@ -51,9 +66,6 @@ impl Trace {
         let answers = BufReader::new(process.stdout.take().unwrap());
         let mut trace = Self { process, answers };
         assert_eq!(trace.one::<i64>("select 1"), 1);
-        if is_long_run() {
-            Decoded::read(path, Allowed::ANYTHING).assert_agrees_with(&mut trace);
-        }
         trace
     }
 

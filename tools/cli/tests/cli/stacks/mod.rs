@@ -20,7 +20,7 @@ fn sampled_path() -> PathBuf {
 /// Loads a trace, and makes the table `samples`.
 #[track_caller]
 fn load(path: impl AsRef<Path>) -> Trace {
-    let mut trace = Trace::load(path);
+    let mut trace = Trace::load_sampled(path);
     trace.lines(&format!("create perfetto table samples as select * from {SAMPLES}"));
     trace
 }
