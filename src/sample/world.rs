@@ -181,7 +181,7 @@ impl World {
         }
     }
 
-    /// The stack of a sample, where nothing tells that one library has taken the place of another.
+    /// The stack of a sample, where nothing tells of a new library, or of one that has replaced another.
     pub fn checked_stack(
         &mut self,
         id: ThreadId,
@@ -193,7 +193,7 @@ impl World {
         let mut stack = self.unwind(id, nanos, registers, copy);
         let (process, frames) = (self.process(id.pid), &stack.frames);
         let is_used = |module: &Module| frames.iter().any(|frame| frame.module.id == module.id);
-        if !is_fresh && !process.space.is_current(id.pid, is_used) {
+        if !is_fresh && (frames.is_empty() || !process.space.is_current(id.pid, is_used)) {
             process.mappings_due = 0;
             self.refresh_mappings(id.pid);
             stack = self.unwind(id, nanos, registers, copy);

@@ -28,10 +28,17 @@ mod linux {
     }
 
     /// Repeats `work` for so much CPU time, however loaded the machine is.
+    ///
+    /// It reads the clock seldom. On a busy machine that call gives up the CPU between the kernel's ticks,
+    /// which are the only moments at which a timer samples.
     fn repeat_for(millis: u64, mut work: impl FnMut()) {
-        let end = cpu_micros() + 1000 * millis;
-        while cpu_micros() < end {
-            (0..2000).for_each(|_| work());
+        let (start, mut done, mut next) = (cpu_micros(), 0, 2000);
+        loop {
+            (0..next).for_each(|_| work());
+            let used = (cpu_micros() - start).max(1);
+            let Some(left) = (1000 * millis).checked_sub(used) else { return };
+            done += next;
+            next = (done * left / used).clamp(2000, 16 * done);
         }
     }
 
