@@ -47,6 +47,7 @@ mod encode;
 mod error;
 mod event;
 mod gpu;
+mod heap;
 #[cfg(any(test, doctest))]
 mod manual;
 #[cfg(feature = "record")]
@@ -64,6 +65,8 @@ mod report;
 )]
 mod sample;
 mod session;
+#[cfg(feature = "locks")]
+pub mod sync;
 #[cfg(all(test, feature = "record", target_os = "linux"))]
 mod tests;
 #[cfg(feature = "tracing")]
@@ -79,8 +82,9 @@ pub use gpu::wgpu30;
 #[cfg(feature = "wgpu-31")]
 pub use gpu::wgpu31;
 pub use gpu::{GpuApi, GpuFault, GpuQueue, GpuStage, GpuTimeline};
+pub use heap::Heap;
 pub use record::WhenFull;
-pub use report::{MisnestedScope, Report, Sampling, SamplingMethod};
+pub use report::{HeapUse, MisnestedScope, Report, Sampling, SamplingMethod};
 pub use session::{Capture, Handle, Output, Session, SessionBuilder, Triggers};
 #[cfg(feature = "attributes")]
 pub use solco_macros::trace;
@@ -118,6 +122,7 @@ pub mod __private {
         encode::REPLAY_SEQUENCE_IDS,
         output::history::Buffer,
         read::{Argument, NativeFrame, OpenSlice, Snapshot, Stuck, StuckThread, TaskActivity},
+        record::lock_picture::{Deadlock, DeadlockStep, LockPicture, LockUser, WaitedLock},
         session::outside::{OUTSIDE_VARIABLE, OutsideSampler},
     };
 }

@@ -46,6 +46,46 @@ pub struct Report {
     pub outputs: Vec<Report>,
     /// How [stacks](crate::SessionBuilder::stacks) and thread states were sampled, if they were.
     pub sampling: Option<Sampling>,
+    /// What the [heap](crate::SessionBuilder::heap) held, if it was profiled.
+    pub heap: Option<HeapUse>,
+}
+
+/// What the program had allocated while its heap was profiled.
+///
+/// The bytes are those that it asked for, also before the session. Each other thread that is still
+/// running can put them off by 16 KiB.
+///
+/// ```
+/// let report = solco::Session::from_env()?.finish()?;
+/// if let Some(heap) = &report.heap {
+///     println!("the heap held up to {} bytes", heap.peak_bytes);
+/// }
+/// # Ok::<(), solco::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HeapUse {
+    /// The most that was allocated at one time.
+    pub peak_bytes: u64,
+    /// What was still allocated at the end.
+    pub live_bytes: u64,
+    /// Allocations whose stacks were recorded.
+    pub samples: u64,
+    /// Allocations that were chosen for that, but found no room.
+    pub samples_lost: u64,
+    /// The mean of the bytes from one sample to the next, where that was largest. It is 256 KiB, unless
+    /// a thread allocated very fast or the heap was very large.
+    pub bytes_between_samples: u64,
+}
+
+impl fmt::Display for HeapUse {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { peak_bytes, live_bytes, samples, samples_lost, .. } = self;
+        write!(
+            formatter,
+            "heap: {peak_bytes} bytes at its peak and {live_bytes} at the end, {samples} samples, {samples_lost} lost"
+        )
+    }
 }
 
 /// How a session sampled its threads.
@@ -173,6 +213,7 @@ impl fmt::Display for Report {
             write!(formatter, ", {} waits for a full ring", self.waits)?;
         }
         self.sampling.iter().try_for_each(|sampling| write!(formatter, "\n{sampling}"))?;
+        self.heap.iter().try_for_each(|heap| write!(formatter, "\n{heap}"))?;
         self.problems.iter().try_for_each(|problem| write!(formatter, "\n{problem}"))?;
         self.misnested_scopes.iter().try_for_each(|scope| write!(formatter, "\n{scope}"))?;
         self.outputs.iter().try_for_each(|other| write!(formatter, "\nanother output: {other}"))

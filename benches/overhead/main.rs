@@ -1,10 +1,12 @@
 //! What solco costs, as ratios within one run. docs/performance.md explains the method.
 //!
-//! `cargo bench --features compress,tracing --bench overhead [-- GROUP... ROW... --against PROGRAM]`
+//! `cargo bench --features compress,locks,tracing --bench overhead [-- GROUP... ROW... --against PROGRAM]`
 #![allow(unsafe_code)]
 
 mod flight;
 mod kinds;
+#[cfg(feature = "locks")]
+mod locks;
 mod measure;
 mod memory;
 mod off;
@@ -23,6 +25,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("memory", memory::run),
     ("snapshot", flight::snapshot),
     ("outputs", outputs::run),
+    #[cfg(feature = "locks")]
+    ("locks", locks::run),
 ];
 
 /// Runs `work` while a session writes a real file, and checks that nothing was lost.

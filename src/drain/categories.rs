@@ -21,13 +21,21 @@ pub struct Wish {
     pub stacks: bool,
     /// When threads run, wait for a CPU and sleep.
     pub thread_states: bool,
+    /// The heap profile.
+    pub heap: bool,
 }
 
 impl Wish {
-    pub(crate) const ALL: Self = Self { stacks: true, thread_states: true };
+    pub(crate) const ALL: Self = Self { stacks: true, thread_states: true, heap: true };
     /// The categories of the sampler's records.
     pub(crate) const STACKS: &str = "solco.stacks";
     pub(crate) const THREAD_STATES: &str = "solco.thread_states";
+    pub(crate) const HEAP: &str = "solco.heap";
+
+    /// The part that is about threads, which another process can sample too.
+    pub fn of_threads(self) -> Self {
+        Self { heap: false, ..self }
+    }
 
     pub(crate) fn is_any(self) -> bool {
         self != Self::default()
@@ -37,6 +45,7 @@ impl Wish {
         Self {
             stacks: self.stacks || other.stacks,
             thread_states: self.thread_states || other.thread_states,
+            heap: self.heap || other.heap,
         }
     }
 }
@@ -46,6 +55,7 @@ impl Categories {
         let wants = Arc::new(move |category: &str| match category {
             Wish::STACKS => wish.stacks,
             Wish::THREAD_STATES => wish.thread_states,
+            Wish::HEAP => wish.heap,
             _ => (self.wants)(category),
         });
         Self { text: self.text, wants }

@@ -13,6 +13,7 @@ mod helpers;
 mod in_step;
 mod interests;
 pub(crate) mod live;
+pub(crate) mod locks;
 mod names;
 pub(crate) mod notes;
 mod outputs;
@@ -33,6 +34,7 @@ use crew::Crew;
 pub(crate) use growth::MAX_WORKERS;
 pub(crate) use interests::Interests;
 use live::{LiveState, OpenRecord, SlowSlice, surely_within};
+use locks::LockNotes;
 use names::NameWatch;
 use outputs::Outputs;
 pub(crate) use outputs::{ClosedOutput, NewOutput, OutputId};
@@ -102,6 +104,7 @@ impl Shared {
 pub(crate) struct Drain {
     pub sources: Vec<Box<dyn Source>>,
     sweeper: Option<Sweeper>,
+    lock_notes: Option<LockNotes>,
     watcher: Option<Box<dyn Watcher>>,
     shared: Arc<Shared>,
     crew: Crew,
@@ -120,6 +123,7 @@ impl Drain {
         Self {
             sources: Vec::new(),
             sweeper: None,
+            lock_notes: None,
             watcher: None,
             crew: Crew::new(workers, Arc::clone(&shared)),
             shared,
@@ -173,6 +177,11 @@ impl Drain {
         self.pass(false);
     }
 
+    /// From now on, its notes say who holds the locks that are waited for, in up to `max_bytes`.
+    pub fn note_locks(&mut self, max_bytes: usize) {
+        self.lock_notes = Some(LockNotes::new(max_bytes));
+    }
+
     /// Drains every ring once. Before an output leaves, the pass must end `at_one_moment`.
     fn pass(&mut self, at_one_moment: bool) {
         let are_off = self.mark_ends();
@@ -218,16 +227,18 @@ impl Drain {
         tables.catalog.refresh(&recorder.table);
         tables.clock.add(clock::read_both());
         tables.quick = surely_within(live.lock().slow_nanos, &tables.clock);
-        let changes = Some(registry::changes());
+        let (changes, mut are_off) = (Some(registry::changes()), BTreeSet::new());
         if std::mem::replace(&mut tables.notes_from, changes) != changes {
-            let (notes, are_off) = (notes::about_categories(), notes::categories_left_out(true));
+            let found = (notes::about_categories(), notes::categories_left_out(true));
             // Every category is off for the last pass, which leaves out nothing.
             if registry::recorder(recorder.generation).is_some() {
-                tables.notes = notes;
-                return are_off;
+                (tables.notes, are_off) = found;
             }
+            self.lock_notes.iter_mut().for_each(LockNotes::hurry);
         }
-        BTreeSet::new()
+        let now = tables.clock.latest().nanos;
+        self.lock_notes.iter_mut().for_each(|locks| locks.update(&mut tables.notes, now));
+        are_off
     }
 
     fn pause(&self) -> Duration {
@@ -245,7 +256,8 @@ impl Drain {
     fn inspect(&self) -> Inspection {
         self.shared.with_pass(|pass| {
             let live = pass.live.lock();
-            let records = live.all().chain(pass.notes).cloned().collect();
+            let mut records = live.all().chain(pass.notes).cloned().collect();
+            LockNotes::new(usize::MAX).update(&mut records, 0);
             Inspection { records, not_kept: live.not_kept(), losses: self.crew.losses(pass) }
         })
     }

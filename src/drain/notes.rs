@@ -18,17 +18,22 @@ pub(crate) enum Topic {
     Counters = 2,
     /// The text is the history's own filter, and the rings may hold other categories too.
     Filter = 3,
+    /// In place of a text it has a `LockPicture`.
+    Locks = 4,
 }
 
 impl Topic {
     pub fn note(self, text: &str) -> OpenRecord {
-        OpenRecord::note(self as u32, text)
+        OpenRecord::note(self as u32, text.as_bytes())
+    }
+
+    pub fn is_of(self, record: &OpenRecord) -> bool {
+        record.is(Kind::Note) && record.record().header.callsite() == self as u32
     }
 
     /// The texts of its notes among `records`.
     pub fn texts(self, records: &[OpenRecord]) -> impl Iterator<Item = String> {
-        let notes = records.iter().filter(|it| it.is(Kind::Note)).map(OpenRecord::record);
-        let notes = notes.filter(move |note| note.header.callsite() == self as u32);
+        let notes = records.iter().filter(move |it| self.is_of(it)).map(OpenRecord::record);
         notes.filter_map(|mut note| Some(note.fields.next()?.text().into_owned()))
     }
 }

@@ -43,6 +43,10 @@ pub(super) fn write(
                 own(out, OwnKey::Polls, annotation::UINT, field.word(0));
                 own(out, OwnKey::BusyNanos, annotation::UINT, clock.duration(field.word(1)));
             }
+            Tag::Allocated => {
+                own(out, OwnKey::AllocatedBytes, annotation::UINT, field.word(0));
+                own(out, OwnKey::Allocations, annotation::UINT, field.word(1));
+            }
             Tag::Name | Tag::Track | Tag::Unit | Tag::TrackId | Tag::GpuId | Tag::Lists => {}
             Tag::SliceId | Tag::Owner | Tag::Activity => {}
             _ => out.message(event::ANNOTATION, |out| {
@@ -69,6 +73,8 @@ pub(super) fn write_late(
     clock: &ClockMap,
 ) {
     let (keys, own_keys) = site.map_or((&[][..], OwnKeys::default()), |it| (&it.keys, it.own_keys));
+    let late_keys = FieldReader(words).filter(|it| it.tag == Tag::Key).map(|it| it.bytes());
+    let own_keys = late_keys.fold(own_keys, OwnKeys::beside);
     let lists = FieldReader(words).find(|it| it.tag == Tag::Lists).map_or(0, |it| it.number());
     // Fields are written in runs, between the arguments that need care.
     let (mut run, mut fields) = (words, FieldReader(words));

@@ -22,7 +22,7 @@ const SITES: [(&str, &str, &[&str]); 5] = [
     ("a", "plain", &[]),
     ("a", "keyed", &["x", "y", "z", "w"]),
     ("b", "", &["x", "y", "z", "w"]),
-    ("a", "clashes", &["task_id", "polls", "cut"]),
+    ("a", "clashes", &["task_id", "polls", "cut", "allocations"]),
     ("unwanted", "filtered", &["x"]),
 ];
 
@@ -73,7 +73,8 @@ fn any_value() -> impl Strategy<Value = Vec<u8>> {
 }
 
 fn keyed_value() -> impl Strategy<Value = Vec<u8>> {
-    let key = prop_oneof![any_text(Tag::Key), Just(bytes_of(text(Tag::Key, "x")))];
+    let known = prop::sample::select(&["x", "x", "allocated_bytes"][..]);
+    let key = prop_oneof![any_text(Tag::Key), known.prop_map(|key| bytes_of(text(Tag::Key, key)))];
     prop_oneof![
         9 => (key, any_value()).prop_map(|(key, value)| [key, value].concat()),
         1 => (0..4_u64).prop_map(|lists| bytes_of(number(Tag::Lists, lists))),
@@ -141,12 +142,18 @@ fn any_step() -> impl Strategy<Value = Step> {
     let task_end = (0..4_u32, any_number(), any_number()).prop_map(|(extra, polls, busy)| {
         bytes_of((number(Tag::Task, 9), Fixed { tag: Tag::TaskEnd, extra, body: [polls, busy] }))
     });
+    let allocated = (any_number(), any_number())
+        .prop_map(|body| bytes_of(Fixed { tag: Tag::Allocated, extra: 0, body: body.into() }))
+        .boxed();
+    let task_end =
+        (task_end, maybe(allocated.clone(), 1)).prop_map(|(end, more)| [end, more].concat());
+    let late = prop_oneof![2 => keyed_value(), 1 => allocated];
     let depth = prop_oneof![9 => Just(0), 1 => 0..3_usize];
     let end_fields = prop_oneof![maybe(keyed_value(), 2), task_end];
     prop_oneof![
         30 => event(Kind::ScopeBegin, none.clone(), any_fields().boxed()),
         30 => depth.clone().prop_map(Step::EndScope),
-        8 => (depth, keyed_value()).prop_map(|(depth, fields)| Step::LateArgument(depth, fields)),
+        12 => (depth, late).prop_map(|(depth, fields)| Step::LateArgument(depth, fields)),
         15 => event(Kind::Instant, path.clone(), any_fields().boxed()),
         15 => event(Kind::Counter, path.clone(), sample.boxed()),
         8 => event(Kind::Frame, none, any_fields().boxed()),

@@ -33,7 +33,7 @@ impl RingEncoder<'_> {
             Some(Kind::ScopeEnd) => self.scope_end(record.header.scope(), record.time),
             Some(Kind::ScopeArgs) => self.scope_arguments(&record),
             Some(Kind::Wait) => self.wait(&record),
-            Some(Kind::Callsite | Kind::CodeText | Kind::CodePlace) => {}
+            Some(Kind::Callsite | Kind::CodeText | Kind::CodePlace | Kind::CodeStack) => {}
             Some(Kind::Note | Kind::Skipped) | None => {}
             Some(kind) => self.record_of_callsite(kind, &record, position, rest),
         }
@@ -66,7 +66,7 @@ impl RingEncoder<'_> {
         }
         let time = self.time_of(record);
         self.open_sequence(time);
-        self.intern_own_keys(record);
+        self.intern_own_keys(record.fields);
         match kind {
             Kind::ScopeBegin => self.scope_begin(site, record, time, position),
             Kind::Instant => self.instant(site, record, time),
@@ -76,6 +76,8 @@ impl RingEncoder<'_> {
             Kind::SpanEnd => self.span_end(site, record, time),
             #[cfg(feature = "stacks")]
             Kind::StackSample | Kind::ThreadState => self.sampled(record, time),
+            #[cfg(feature = "stacks")]
+            Kind::HeapStack => self.heap_stack(record, rest),
             Kind::GpuIssue => self.gpu_issue(site, record, time),
             Kind::GpuStage => self.gpu_stage(site, record, time, false),
             _ => {}

@@ -10,7 +10,7 @@ use super::proto::{
 use super::wire::{Packets, field};
 use super::{RingEncoder, own_keys};
 use crate::record::layout::{Header, Label, Tag, Word, flag};
-use crate::record::reader::Record;
+use crate::record::reader::{FieldReader, Record};
 
 /// Later run-time names are written out each time, so that memory stays flat.
 const MAX_RUN_TIME_NAMES: usize = 4096;
@@ -163,11 +163,12 @@ impl RingEncoder<'_> {
         });
     }
 
-    /// Interns the keys of solco's own arguments, if `record` is the first to have one.
-    pub(super) fn intern_own_keys(&mut self, record: &Record<'_>) {
-        let mut tags = record.fields.map(|field| field.tag);
+    /// Interns the keys of solco's own arguments, if `fields` are the first to have one.
+    pub(super) fn intern_own_keys(&mut self, fields: FieldReader<'_>) {
+        let mut tags = fields.map(|field| field.tag);
         if !self.sequence.has_own_keys
-            && tags.any(|tag| matches!(tag, Tag::Task | Tag::Parent | Tag::TaskEnd))
+            && tags
+                .any(|tag| matches!(tag, Tag::Task | Tag::Parent | Tag::TaskEnd | Tag::Allocated))
         {
             self.sequence.has_own_keys = true;
             self.intern(own_keys::interned());

@@ -11,6 +11,8 @@ mod equivalence;
 mod events;
 mod fast;
 mod gpu;
+#[cfg(feature = "stacks")]
+mod heap;
 mod interning;
 mod key_map;
 mod late;
@@ -177,6 +179,8 @@ pub(crate) struct Encoder {
     track_templates: usize,
     names: Names,
     spans: SpanTracks,
+    #[cfg(feature = "stacks")]
+    heap: heap::Written,
 }
 
 /// The encoder, at work on one ring.
@@ -192,6 +196,8 @@ struct RingEncoder<'a> {
     track_templates: &'a mut usize,
     names: &'a mut Names,
     spans: &'a mut SpanTracks,
+    #[cfg(feature = "stacks")]
+    heap: &'a mut heap::Written,
     context: Context<'a>,
     /// The piece of the clock map that the last record fell in.
     clock_piece: ClockPiece,
@@ -209,6 +215,8 @@ impl Encoder {
             track_templates: 0,
             names: Names::new(process.uuid),
             spans: SpanTracks::default(),
+            #[cfg(feature = "stacks")]
+            heap: heap::Written::default(),
             process,
         }
     }
@@ -224,6 +232,11 @@ impl Encoder {
     /// Lets `other`, a sibling whose packets go after these, carry on with `ring`.
     pub fn hand_over(&mut self, ring: usize, other: &mut Self) {
         std::mem::swap(self.ring(ring), other.ring(ring));
+        // The heap profile's records are in the common ring.
+        #[cfg(feature = "stacks")]
+        if ring == 0 {
+            std::mem::swap(&mut self.heap, &mut other.heap);
+        }
         // Each encoder numbers names and templates in its own way.
         let RingState { sequence, thread } = other.ring(ring);
         sequence.close();
@@ -245,6 +258,8 @@ impl Encoder {
             track_templates: &mut self.track_templates,
             names: &mut self.names,
             spans: &mut self.spans,
+            #[cfg(feature = "stacks")]
+            heap: &mut self.heap,
             context,
             clock_piece: ClockPiece::default(),
         }

@@ -4,7 +4,7 @@
 use super::proto::{DebugAnnotationName, InternedData, InternedString};
 use crate::record::layout::Outcome;
 
-/// solco's arguments. Those up to `BusyNanos` are frequent, and are interned.
+/// solco's arguments. Those up to `Allocations` are frequent, and are interned.
 #[derive(Clone, Copy)]
 pub(super) enum OwnKey {
     TaskId,
@@ -12,6 +12,8 @@ pub(super) enum OwnKey {
     Outcome,
     Polls,
     BusyNanos,
+    AllocatedBytes,
+    Allocations,
     Cut,
     Continued,
     Gap,
@@ -19,18 +21,20 @@ pub(super) enum OwnKey {
 }
 
 /// Each key's usual name, and its name beside a user's argument of that name.
-const NAMES: [[&str; 2]; 9] = [
+const NAMES: [[&str; 2]; 11] = [
     ["task_id", "solco.task_id"],
     ["parent_task_id", "solco.parent_task_id"],
     ["outcome", "solco.outcome"],
     ["polls", "solco.polls"],
     ["busy_ns", "solco.busy_ns"],
+    ["allocated_bytes", "solco.allocated_bytes"],
+    ["allocations", "solco.allocations"],
     ["cut", "solco.cut"],
     ["continued", "solco.continued"],
     ["gap", "solco.gap"],
     ["alignment_error_ns", "solco.alignment_error_ns"],
 ];
-const INTERNED: usize = OwnKey::BusyNanos as usize + 1;
+const INTERNED: usize = OwnKey::Allocations as usize + 1;
 /// The interning ids of users' keys come after these.
 pub(super) const RESERVED_IIDS: u64 = 2 * INTERNED as u64;
 
@@ -61,7 +65,7 @@ impl OwnKeys {
     }
 }
 
-/// What a sequence must be told before its first event of a task.
+/// What a sequence must be told before its first event with one of those.
 pub(super) fn interned() -> InternedData {
     let key = |(iid, name): (u64, &&str)| DebugAnnotationName {
         iid: Some(iid),

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::key_map::{KeyMap, hash, mix, mix_all};
 use super::sequence::{Bits, Time};
 use super::{Packets, RingEncoder};
-use crate::record::layout::{Kind, Tag};
-use crate::record::reader::{Field, Record};
+use crate::record::layout::{Kind, Tag, Word};
+use crate::record::reader::Record;
 
 // Of TracePacket.
 const PROCESS_TREE: u32 = 2;
@@ -38,6 +38,8 @@ struct Place {
 pub(super) struct Code {
     texts: Vec<String>,
     places: Vec<Place>,
+    /// Each one's `Stack` field.
+    stacks: Vec<Vec<Word>>,
 }
 
 impl Code {
@@ -49,7 +51,13 @@ impl Code {
             let module = fields.next().map_or(0, |field| field.number());
             let functions = fields.map(|field| [0, 1, 2].map(|index| field.word(index))).collect();
             self.places.push(Place { address: entry.time, module, functions });
+        } else if entry.header.is(Kind::CodeStack) {
+            self.stacks.push(fields.next().map(|field| field.body.to_vec()).unwrap_or_default());
         }
+    }
+
+    pub fn stack(&self, id: u32) -> Option<&[Word]> {
+        self.stacks.get((id as usize).wrapping_sub(1)).map(Vec::as_slice)
     }
 
     fn text(&self, id: u64) -> &str {
@@ -80,6 +88,7 @@ pub(super) struct Interned {
     last_stack: u32,
     /// By tid: a hash of its process and its names.
     threads: HashMap<u32, u64>,
+    pub heap: super::heap::Told,
 }
 
 impl Interned {
@@ -97,8 +106,8 @@ fn interned_string(out: &mut Packets, table: u32, iid: u64, text: impl AsRef<[u8
     out.message(table, |out| (out.uint(1, iid), out.bytes(2, text)).0);
 }
 
-fn place_ids<'a>(stack: &Field<'a>) -> impl DoubleEndedIterator<Item = u32> + Clone + use<'a> {
-    let words = stack.body.iter().map(|word| u64::from_ne_bytes(*word));
+fn place_ids(stack: &[Word]) -> impl DoubleEndedIterator<Item = u32> + Clone {
+    let words = stack.iter().map(|word| u64::from_ne_bytes(*word));
     words.flat_map(|pair| [pair as u32, (pair >> 32) as u32])
 }
 
@@ -117,7 +126,7 @@ impl RingEncoder<'_> {
                 });
             });
         };
-        let Some((iid, new_places)) = self.intern_stack(&stack) else { return };
+        let Some((iid, new_places)) = self.intern_stack(stack.body) else { return };
         self.sequence.timed_packet(self.out, time, |out| {
             out.message(PERF_SAMPLE, |out| {
                 out.uint(2, pid.into());
@@ -158,9 +167,9 @@ impl RingEncoder<'_> {
     }
 
     /// Returns the stack's interning id, and those of its places that are new to the sequence.
-    fn intern_stack(&mut self, stack: &Field<'_>) -> Option<(u32, Vec<u32>)> {
+    pub(super) fn intern_stack(&mut self, stack: &[Word]) -> Option<(u32, Vec<u32>)> {
         let (code, known) = (&self.context.catalog.code, &mut self.sequence.samples);
-        let key = mix_all(mix(self.process.uuid, 0), stack.body);
+        let key = mix_all(mix(self.process.uuid, 0), stack);
         if let Some(iid) = known.stacks.get(key) {
             return Some((*iid, Vec::new()));
         }
@@ -194,7 +203,7 @@ impl RingEncoder<'_> {
     }
 
     /// Inlined functions, files and lines. The viewer knows a frame only once a sample has had it.
-    fn give_lines(&mut self, id: u32, time: Time) {
+    pub(super) fn give_lines(&mut self, id: u32, time: Time) {
         let code = &self.context.catalog.code;
         let has_lines = |place: &&Place| place.functions.iter().any(|[_, file, _]| *file != 0);
         let Some(place) = code.place(id).filter(has_lines) else { return };

@@ -155,6 +155,8 @@ impl RingEncoder<'_> {
         let open = thread.stack.pop_if(|_| track.is_none());
         let site = open.and_then(|open| self.context.catalog.site(open.begin.callsite()));
         let (late, clock) = (thread.take_late(scope), self.context.clock);
+        self.open_sequence(time);
+        self.intern_own_keys(FieldReader(&late));
         self.event(time, Type::SliceEnd, track, |out| {
             annotations::write_late(out, &late, site, clock)
         });
@@ -175,6 +177,8 @@ impl RingEncoder<'_> {
             (thread.take_late(open.end), context.catalog.site(open.begin.callsite()));
         let late_keys = FieldReader(&late).filter(|it| it.tag == Tag::Key).map(|it| it.bytes());
         let keys = late_keys.fold(site.map(|it| it.own_keys).unwrap_or_default(), OwnKeys::beside);
+        self.open_sequence(time);
+        self.intern_own_keys(FieldReader(&late));
         self.event(time, Type::SliceEnd, None, |out| {
             annotations::write_late(out, &late, site, context.clock);
             annotations::write_note(

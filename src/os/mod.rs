@@ -8,6 +8,8 @@
 
 mod descriptor;
 mod files;
+#[cfg(any(feature = "locks", feature = "tracing"))]
+pub(crate) mod fork_safe;
 #[cfg(unix)]
 mod local_socket;
 mod memory;

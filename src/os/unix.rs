@@ -7,9 +7,20 @@ pub(crate) use linux::*;
 
 /// Nanoseconds on the clock that Perfetto calls BOOTTIME on this platform.
 pub(crate) fn boot_nanos() -> u64 {
+    nanos_on(BOOT_CLOCK)
+}
+
+/// How far the monotonic clock is behind that one, because the machine has been suspended.
+#[cfg(feature = "stacks")]
+pub(crate) fn suspended_nanos() -> u64 {
+    boot_nanos().saturating_sub(nanos_on(libc::CLOCK_MONOTONIC))
+}
+
+#[inline]
+fn nanos_on(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for the write.
-    unsafe { libc::clock_gettime(BOOT_CLOCK, &mut time) };
+    unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
@@ -28,7 +39,8 @@ pub(crate) fn on_fork(before: extern "C" fn(), parent: extern "C" fn(), child: e
 #[cfg(not(target_vendor = "apple"))]
 mod linux {
     use std::ffi::{CStr, c_void};
-    use std::sync::OnceLock;
+    use std::sync::atomic::AtomicU64;
+    use std::sync::atomic::Ordering::{Acquire, Release};
     use std::time::Duration;
 
     use crate::os::{files, threads};
@@ -69,21 +81,43 @@ mod linux {
         line.strip_suffix('\n').map(str::to_owned)
     }
 
+    /// Holds a function for each thread, which runs after that thread's `thread_local!` destructors.
+    pub(crate) struct ThreadExitHook(AtomicU64);
+
+    impl ThreadExitHook {
+        const NO_KEY: u64 = u64::MAX;
+
+        pub const fn new() -> Self {
+            Self(AtomicU64::new(Self::NO_KEY))
+        }
+
+        /// Returns false if that cannot be arranged. It never waits, so an allocator may call it.
+        pub fn set(&self, hook: fn()) -> bool {
+            unsafe extern "C" fn run(hook: *mut c_void) {
+                // SAFETY: the key only ever holds the `fn()` that is stored below.
+                unsafe { std::mem::transmute::<*mut c_void, fn()>(hook)() }
+            }
+            let mut new = 0;
+            // SAFETY: `new` is valid for the write. Only a key that no thread has used is deleted.
+            unsafe {
+                if self.0.load(Acquire) == Self::NO_KEY
+                    && libc::pthread_key_create(&mut new, Some(run)) == 0
+                    && self.0.compare_exchange(Self::NO_KEY, new as u64, Release, Acquire).is_err()
+                {
+                    libc::pthread_key_delete(new);
+                }
+            }
+            let key = self.0.load(Acquire);
+            // SAFETY: the key was created above, and stays for good.
+            key != Self::NO_KEY && unsafe { libc::pthread_setspecific(key as _, hook as _) } == 0
+        }
+    }
+
     /// Runs `hook` as this thread exits, after its `thread_local!` destructors, which may trace.
     /// Returns false if that cannot be arranged.
     pub(crate) fn on_thread_exit(hook: fn()) -> bool {
-        unsafe extern "C" fn run(hook: *mut c_void) {
-            // SAFETY: the key only ever holds the `fn()` that is stored below.
-            unsafe { std::mem::transmute::<*mut c_void, fn()>(hook)() }
-        }
-        static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-        let key = KEY.get_or_init(|| {
-            let mut key = 0;
-            // SAFETY: `key` is valid for the write.
-            (unsafe { libc::pthread_key_create(&mut key, Some(run)) } == 0).then_some(key)
-        });
-        // SAFETY: the key was created above and is never deleted.
-        key.is_some_and(|key| unsafe { libc::pthread_setspecific(key, hook as *const c_void) } == 0)
+        static HOOK: ThreadExitHook = ThreadExitHook::new();
+        HOOK.set(hook)
     }
 
     /// No more than the time since the process was forked, and usually close to it.

@@ -224,8 +224,9 @@ impl Buffer {
     ) -> Vec<String> {
         let (mut encoder, context, mut warnings) =
             (self.encoder(TAIL_SEQUENCE_IDS), copy.context(), Vec::new());
-        // Only to rebuild each thread's stack. The begins are in the trace already.
-        encode_all(&mut encoder, copy.open.iter().filter(is_on_thread).cloned().collect(), copy);
+        // Only to rebuild each thread's stack and the heap's totals, which are in the trace already.
+        let known = copy.open.iter().filter(|it| is_on_thread(it) || it.is(Kind::HeapStack));
+        encode_all(&mut encoder, known.cloned().collect(), copy);
         encoder.out.clear();
         encoder.reopen();
 

@@ -6,10 +6,12 @@ use prost::Message;
 
 use super::snapshot::RINGS_OUTSIDE;
 use crate::drain::live::{OpenRecord, late_arguments_of, number_in, span_id};
+use crate::drain::locks::picture_in;
 use crate::drain::notes::Topic;
 use crate::encode::{Catalog, Process, arguments_as_text};
 use crate::output::history::Buffer;
 use crate::record::layout::{Kind, Tag, flag};
+use crate::record::lock_picture::LockPicture;
 use crate::record::recorder::Losses;
 use crate::{Error, clock};
 
@@ -134,6 +136,12 @@ pub struct Stuck {
     /// Whether the threads have their native stacks, and include those that never traced.
     #[prost(bool, tag = "8")]
     pub has_native_stacks: bool,
+    /// The locks that are waited for, if there are any.
+    #[prost(message, optional, tag = "9")]
+    pub locks: Option<LockPicture>,
+    /// The boot time until which durations run.
+    #[prost(uint64, tag = "10")]
+    pub now: u64,
 }
 
 impl Stuck {
@@ -185,6 +193,14 @@ fn take_inside(
     slices.map(complete).collect()
 }
 
+/// The line at which a wait for a lock began. It takes out the arguments, since the holder that they name
+/// is the one from back then.
+fn take_line(arguments: &mut Vec<Argument>) -> Option<(String, u32)> {
+    let place = std::mem::take(arguments).into_iter().find(|it| it.key == "at")?.value;
+    let (file, line) = place.rsplit_once(':')?;
+    Some((file.to_owned(), line.parse().ok()?))
+}
+
 impl Evidence<'_> {
     fn describe(&self, begin: &OpenRecord, late: &[&OpenRecord]) -> Option<OpenSlice> {
         let record = begin.record();
@@ -208,10 +224,12 @@ impl Evidence<'_> {
             shows_wakes: record.header.has(flag::SHOWS_WAKES),
         });
         let is_task = is_poll || record.header.has(flag::TASK_BAR);
+        let waits_at = site.module.starts_with("solco::sync::").then(|| take_line(&mut arguments));
+        let (file, line) = waits_at.flatten().unwrap_or_else(|| (site.file.clone(), site.line));
         Some(OpenSlice {
             name: if is_poll { format!("poll {name}") } else { name.into_owned() },
-            file: site.file.clone(),
-            line: site.line,
+            file,
+            line,
             nanos: self.now.saturating_sub(record.time),
             task: record.field(Tag::Task).map(|id| id.number()).filter(|_| is_task),
             inside: Vec::new(),
@@ -272,6 +290,7 @@ impl Evidence<'_> {
             lacked_ring
                 .then(|| "threads that got no ring are missing: raise `max_threads`".to_owned()),
             (events != 0).then(|| format!("{events} events were lost, and may have begun slices")),
+            picture_in(self.records).and_then(|picture| picture.gap(remedy)),
             filter.map(|text| format!("the buffer has only the categories {text:?}")),
         ];
         all.into_iter().flatten().chain(Topic::OpenSlices.texts(self.records)).collect()
@@ -289,6 +308,8 @@ impl Evidence<'_> {
             others: self.others(&late),
             partial: self.gaps(),
             has_native_stacks: false,
+            locks: picture_in(self.records),
+            now: self.now,
         }
     }
 }

@@ -72,6 +72,12 @@ impl Callsite {
         self.metadata.category
     }
 
+    /// Its name, or its category if each event brings a name.
+    #[cfg(all(feature = "locks", feature = "record"))]
+    pub(crate) fn title(&self) -> &'static str {
+        if self.metadata.name.is_empty() { self.metadata.category } else { self.metadata.name }
+    }
+
     /// Changes whenever its events start to go unrecorded.
     pub(crate) fn times_off(&self) -> u32 {
         self.times_off.load(Relaxed)

@@ -70,6 +70,11 @@ stored_enum! {
         /// These start with a `Thread` field, the thread's name and, for another process, its name.
         StackSample = 19,
         ThreadState = 20,
+        /// An entry of the callsite table with one `Stack` field. These count from 1 too.
+        CodeStack = 21,
+        /// What one stack has allocated and freed so far, in a `HeapTotals` field. Without the
+        /// field, the profile has ended.
+        HeapStack = 22,
     }
 }
 
@@ -125,6 +130,10 @@ stored_enum! {
         Thread = 32,
         /// Two ids of `CodePlace` entries in each word, from the innermost frame out. 0 is padding.
         Stack = 33,
+        /// The bytes that a slice has allocated, and the number of allocations.
+        Allocated = 34,
+        /// Bytes allocated and freed, then blocks allocated and freed. `extra` is a `CodeStack`'s id.
+        HeapTotals = 35,
     }
 }
 

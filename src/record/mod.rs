@@ -7,6 +7,8 @@
     deny(clippy::unreachable, clippy::string_slice)
 )]
 
+#[cfg_attr(not(feature = "record"), allow(dead_code))]
+pub(crate) mod allocations;
 mod callsite;
 #[cfg_attr(not(feature = "record"), allow(dead_code))]
 pub(crate) mod field;
@@ -18,6 +20,8 @@ pub(crate) mod scratch;
 mod cache;
 #[cfg(feature = "record")]
 pub(crate) mod ids;
+#[cfg(feature = "record")]
+pub(crate) mod lock_picture;
 #[cfg(feature = "record")]
 pub(crate) mod reader;
 #[cfg(feature = "record")]

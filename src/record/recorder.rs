@@ -141,6 +141,8 @@ pub(crate) struct Recorder {
     pub roster: Roster,
     /// Whether each scope gets its thread's CPU time.
     pub times_scopes: std::sync::atomic::AtomicBool,
+    /// How many stacks a heap profile may have.
+    pub max_heap_stacks: usize,
     /// Waits until the sampler has written what happened before the call.
     pub sampler_catch_up: OnceLock<Box<dyn Fn() + Send + Sync>>,
     when_full: WhenFull,
@@ -172,6 +174,7 @@ impl Recorder {
             losses: storage.losses,
             roster: Roster::default(),
             times_scopes: false.into(),
+            max_heap_stacks: 32 << 10,
             sampler_catch_up: OnceLock::new(),
             when_full,
             rings: Mutex::new(Some(Rings {

@@ -4,6 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Write};
 
+use super::allocations::Uncounted;
 use super::field::{
     CUT_MARK, Fields, LAST_LIMIT, MAX_VALUE_BYTES, NO_LIMIT, Out, Text, limit_to_fit,
 };
@@ -24,6 +25,7 @@ thread_local! {
 /// Runs `work`, which may allocate or free, unless this thread is inside such work already. An
 /// allocator that traces a formatted argument would otherwise recurse without end.
 fn allocating<R>(work: impl FnOnce() -> R) -> Option<R> {
+    let _own = Uncounted::begin();
     (!IN_ALLOCATOR.replace(true)).then(|| (work(), IN_ALLOCATOR.set(false)).0)
 }
 

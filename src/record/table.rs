@@ -7,7 +7,7 @@
 //! Sampled stacks add two kinds. A `CodeText` has one text. A `CodePlace` has an address in a module as
 //! its time, and numbers as its fields: the module's text, and then for each function there, from the
 //! innermost out, its name's text, its file's text and the line. A module's text is its build id in
-//! hexadecimal, a space and its path.
+//! hexadecimal, a space and its path. The heap profile adds `CodeStack`, which lists places.
 #![cfg_attr(
     not(test),
     deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),

@@ -30,6 +30,11 @@ impl Fields for PlaceIds {
     }
 }
 
+fn module_text(Frame { module, .. }: &Frame) -> String {
+    let path = if module.path.is_empty() { "[anonymous]" } else { &module.path };
+    format!("{} {path}", module.build_id)
+}
+
 pub(super) struct CodeTable<'a> {
     table: &'a Table,
     texts: HashMap<String, u32>,
@@ -37,6 +42,9 @@ pub(super) struct CodeTable<'a> {
     places: HashMap<Vec<[u64; 3]>, u32>,
     /// By the module's id and the address.
     addresses: HashMap<(usize, u64), u32>,
+    /// By their places.
+    #[cfg(feature = "heap")]
+    stacks: HashMap<Vec<u32>, u32>,
     cut: Option<u32>,
     read_later: Option<u32>,
     pub is_full: bool,
@@ -46,10 +54,23 @@ impl<'a> CodeTable<'a> {
     pub fn new(table: &'a Table) -> Self {
         let (texts, places, addresses) = Default::default();
         let (cut, read_later) = (None, None);
-        let mut own = Self { table, texts, places, addresses, cut, read_later, is_full: false };
+        let mut own = Self {
+            table,
+            texts,
+            places,
+            addresses,
+            #[cfg(feature = "heap")]
+            stacks: HashMap::new(),
+            cut,
+            read_later,
+            is_full: false,
+        };
         [own.cut, own.read_later] = [CUT, READ_LATER].map(|name| {
             own.place(" [solco]", 0, &[Function { name: name.to_owned(), ..Function::default() }])
         });
+        // While there is room for it.
+        #[cfg(feature = "heap")]
+        own.cut_stack();
         own
     }
 
@@ -95,12 +116,7 @@ impl<'a> CodeTable<'a> {
         if let Some(id) = self.addresses.get(&(module.id, *address)) {
             return Some(*id);
         }
-        let path = if module.path.is_empty() { "[anonymous]" } else { &module.path };
-        let id = self.place(
-            &format!("{} {path}", module.build_id),
-            *address,
-            &symbols.functions_at(frame),
-        )?;
+        let id = self.place(&module_text(frame), *address, &symbols.functions_at(frame))?;
         if self.addresses.len() >= MAX_ADDRESSES {
             self.addresses.clear();
         }
@@ -120,5 +136,52 @@ impl<'a> CodeTable<'a> {
         }
         ids.extend(self.cut.filter(|_| is_cut));
         (PlaceIds(ids), is_cut)
+    }
+}
+
+/// The heap profile's stacks are entries too, since its records last.
+#[cfg(feature = "heap")]
+impl CodeTable<'_> {
+    /// How far from the inside of a stack the allocator's frames can be, in a debug build too.
+    const ALLOCATOR_FRAMES: usize = 12;
+    const SHORT_STACK_PLACES: usize = 12;
+
+    /// The places of `stack`, without the functions up to the outermost one that `is_left_out`.
+    pub fn ids_outside(
+        &mut self,
+        stack: &Stack,
+        is_left_out: fn(&Function) -> bool,
+        symbols: &mut Symbols<'_>,
+    ) -> Vec<u32> {
+        let mut inner = stack.frames.iter().take(Self::ALLOCATOR_FRAMES).enumerate().rev();
+        let border = inner.find_map(|(index, frame)| {
+            let mut functions = symbols.functions_at(frame);
+            let outside = functions.split_off(functions.iter().rposition(is_left_out)? + 1);
+            let place = || self.place(&module_text(frame), frame.address, &outside);
+            Some((index + 1, (!outside.is_empty()).then(place).flatten()))
+        });
+        let (skipped, first) = border.unwrap_or_default();
+        let rest = Stack { frames: stack.frames[skipped..].to_vec(), ..*stack };
+        first.into_iter().chain(self.ids_of(&rest, symbols).0.0).collect()
+    }
+
+    /// The innermost of `places`, and the mark of a cut.
+    pub fn shortened(&self, places: &[u32]) -> Vec<u32> {
+        let mark = self.cut.filter(|_| places.len() > Self::SHORT_STACK_PLACES);
+        places.iter().copied().take(Self::SHORT_STACK_PLACES).chain(mark).collect()
+    }
+
+    /// The id of the stack of `places`. It adds one only while there are fewer than `most`.
+    pub fn stack(&mut self, places: &[u32], most: usize) -> Option<u32> {
+        if !self.stacks.contains_key(places) && self.stacks.len() < most {
+            self.append(Kind::CodeStack, 0, [&PlaceIds(places.to_vec())].into_iter())?;
+            self.stacks.insert(places.to_vec(), self.stacks.len() as u32 + 1);
+        }
+        self.stacks.get(places).copied()
+    }
+
+    /// The stack that is nothing but the mark of a cut.
+    pub fn cut_stack(&mut self) -> Option<u32> {
+        self.stack(&[self.cut?], usize::MAX)
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Target;
 use super::capture::{self, Capture, Order};
 use super::finding::{Delivery, Finding, Status};
+use super::heap::HeapLedger;
 use super::world::World;
 use crate::SamplingMethod;
 use crate::drain::Wish;
@@ -28,6 +29,7 @@ pub(super) enum Command {
 pub(super) struct Collector {
     order: Order,
     capture: Option<Box<dyn Capture>>,
+    heap: Option<HeapLedger>,
     world: World,
     status: Arc<Status>,
     scribe: Sender<Delivery>,
@@ -36,36 +38,52 @@ pub(super) struct Collector {
 impl Collector {
     pub fn new(target: Target, rate: u32, status: Arc<Status>, scribe: Sender<Delivery>) -> Self {
         let order = Order { target, wish: Wish::default(), rate };
-        Self { order, capture: None, world: World::default(), status, scribe }
+        Self { order, capture: None, heap: None, world: World::default(), status, scribe }
+    }
+
+    fn pause(&self) -> Duration {
+        let heap = self.heap.as_ref().map(|_| HeapLedger::PAUSE);
+        self.capture.iter().map(|it| it.pause()).chain(heap).min().unwrap_or(Duration::MAX)
     }
 
     pub fn run(mut self, recorder: &Recorder, commands: &Receiver<Command>) {
         writer::mute();
         loop {
-            let command =
-                commands.recv_timeout(self.capture.as_ref().map_or(Duration::MAX, |it| it.pause()));
+            let command = commands.recv_timeout(self.pause());
             if self.capture.as_mut().is_some_and(|capture| !capture.collect(&mut self.world)) {
                 self.status.limits.note("the program took over the sampler's descriptors or its signal, so sampling began again");
                 self.restart(recorder);
             }
+            self.heap.iter_mut().for_each(|it| it.collect(&mut self.world, recorder, &self.status));
             match command {
-                Ok(Command::Set(wish, _done)) => {
-                    self.order.wish = wish;
-                    self.restart(recorder);
-                    let _ = self.scribe.send(Delivery { findings: Vec::new(), done: None });
-                }
+                Ok(Command::Set(wish, done)) => self.set(wish, done, recorder),
                 Ok(Command::CatchUp(done)) => self.deliver(Some(done)),
                 Ok(Command::Finish(_done)) => {
                     self.stop();
                     // Whoever asks to catch up meanwhile is answered as this thread ends.
                     let (written, wait) = std::sync::mpsc::channel();
                     self.deliver(Some(written));
+                    self.heap = None;
                     return wait.recv().unwrap_or_default();
                 }
                 Err(RecvTimeoutError::Timeout) => self.deliver(None),
                 Err(RecvTimeoutError::Disconnected) => return,
             }
         }
+    }
+
+    fn set(&mut self, wish: Wish, done: Sender<()>, recorder: &Recorder) {
+        if std::mem::replace(&mut self.order.wish, wish.of_threads()) != wish.of_threads() {
+            self.restart(recorder);
+        }
+        if wish.heap && self.heap.is_none() {
+            let ledger = self.heap.insert(HeapLedger::start(recorder));
+            ledger.collect(&mut self.world, recorder, &self.status);
+        }
+        // A profile's end must be written before the next one's start.
+        let heap = self.heap.take_if(|_| !wish.heap).and_then(HeapLedger::finish);
+        let done = heap.is_some().then_some(done);
+        let _ = self.scribe.send(Delivery { findings: Vec::new(), heap, done });
     }
 
     fn stop(&mut self) {
@@ -104,8 +122,9 @@ impl Collector {
         }
         self.status.lost.fetch_add(std::mem::take(&mut self.world.lost), Relaxed);
         self.status.backlog.fetch_add(findings.iter().map(Finding::weight).sum(), Relaxed);
-        if !findings.is_empty() || done.is_some() {
-            let _ = self.scribe.send(Delivery { findings, done });
+        let heap = self.heap.as_mut().and_then(|ledger| ledger.dump(done.is_some()));
+        if !findings.is_empty() || heap.is_some() || done.is_some() {
+            let _ = self.scribe.send(Delivery { findings, heap, done });
         }
     }
 }

@@ -5,16 +5,18 @@ use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 
+use super::heap::HeapDump;
 use super::unwind::Stack;
-use crate::SamplingMethod;
 use crate::os::sampling::procfs::ThreadId;
 use crate::output::problems::Problems;
+use crate::{HeapUse, SamplingMethod};
 
 /// What the sampler's threads and the session share.
 #[derive(Default)]
 pub(super) struct Status {
     /// With the samples in each second of CPU time, or 0.
     pub method: Mutex<Option<(SamplingMethod, u32)>>,
+    pub heap: Mutex<Option<HeapUse>>,
     pub samples: AtomicU64,
     pub lost: AtomicU64,
     pub cut: AtomicU64,
@@ -76,5 +78,6 @@ impl Finding {
 /// Dropping `done` tells whoever waits that the findings are written.
 pub(super) struct Delivery {
     pub findings: Vec<Finding>,
+    pub heap: Option<HeapDump>,
     pub done: Option<mpsc::Sender<()>>,
 }

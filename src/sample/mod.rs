@@ -1,4 +1,4 @@
-//! Sampled stacks and thread states.
+//! Sampled stacks, thread states and the heap profile.
 //!
 //! ```text
 //! perf | timer | ptrace --> collector thread --> findings --> symbol thread --> common ring
@@ -11,6 +11,8 @@ mod code_table;
 mod collector;
 mod finding;
 mod frame_pointer;
+#[cfg_attr(not(feature = "heap"), path = "heap/unavailable.rs")]
+mod heap;
 mod memory;
 mod modules;
 mod native;
@@ -34,7 +36,7 @@ use parking_lot::Mutex;
 use crate::drain::{OutputId, Wish};
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
-use crate::{Error, Sampling, os};
+use crate::{Error, HeapUse, Sampling, os};
 
 /// The longest that anyone waits for samples. Reading a large program's debug info takes seconds.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -128,6 +130,11 @@ impl Sampler {
         })
     }
 
+    /// The same for the heap.
+    pub fn heap_use(&self) -> Option<HeapUse> {
+        self.status.heap.lock().clone()
+    }
+
     /// Writes the last samples, and ends its threads.
     pub fn finish(&self, problems: &Problems) {
         let Some(Threads { commands, handles }) = self.state.lock().1.take() else { return };
@@ -140,6 +147,11 @@ impl Sampler {
                 .note("the sampler panicked, so samples are missing: see its message on stderr");
         }
         self.status.problems.list().into_iter().for_each(|problem| problems.note(problem));
+        if let Some(HeapUse { samples_lost: lost @ 1.., .. }) = self.heap_use() {
+            problems.note(format_args!(
+                "{lost} samples of the heap were lost for lack of room, so its profile shows too little"
+            ));
+        }
         if let lost @ 1.. = self.status.lost.load(Relaxed) {
             problems.note(format_args!(
                 "{lost} samples or changes of state were lost, because the sampler fell behind"

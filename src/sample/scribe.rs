@@ -6,6 +6,7 @@ use std::sync::mpsc::Receiver;
 
 use super::code_table::CodeTable;
 use super::finding::{Delivery, Fact, Finding, NamedThread, Status};
+use super::heap::HeapEntries;
 use super::symbols::{Files, Symbols};
 use super::unwind::Stack;
 use crate::clock;
@@ -33,7 +34,11 @@ struct Scribe<'a> {
     shown: HashMap<String, u64>,
 }
 
-fn callsite(recorder: &Recorder, category: &'static str, keys: &'static [&'static str]) -> u32 {
+pub(super) fn callsite(
+    recorder: &Recorder,
+    category: &'static str,
+    keys: &'static [&'static str],
+) -> u32 {
     let metadata =
         Metadata { category, name: "", keys, file: file!(), line: line!(), module: module_path!() };
     registry::without_forks(|| recorder.table.add(&metadata))
@@ -58,10 +63,14 @@ pub(super) fn run(recorder: &Recorder, status: &Status, deliveries: &Receiver<De
         sleeps: HashMap::new(),
         shown: HashMap::new(),
     };
-    for Delivery { findings, done } in deliveries {
+    let mut heap_entries = HeapEntries::default();
+    for Delivery { findings, heap, done } in deliveries {
         for finding in findings {
             status.backlog.fetch_sub(finding.weight(), Relaxed);
             scribe.write_finding(finding);
+        }
+        if let Some(dump) = heap {
+            heap_entries.write(dump, (&mut scribe.table, &mut scribe.symbols), (recorder, status));
         }
         scribe.show_status();
         drop(done);
@@ -155,6 +164,9 @@ impl Scribe<'_> {
 
     /// As counters, since every output starts with their last values.
     fn show_status(&mut self) {
+        if self.table.is_full {
+            self.status.problems.note("the session has no room for more functions, so stacks are cut: use a larger buffer");
+        }
         let Some((method, rate)) = *self.status.method.lock() else { return };
         let values = [
             (format!("solco: samples a second, by {method}"), rate.into()),
@@ -170,9 +182,6 @@ impl Scribe<'_> {
                     fields,
                 );
             }
-        }
-        if self.table.is_full {
-            self.status.problems.note("the session has no room for more functions, so stacks are cut: use a larger buffer");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::drain::{OutputId, Wish};
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
-use crate::{Error, Sampling};
+use crate::{Error, HeapUse, Sampling};
 
 #[derive(Clone, Copy, PartialEq)]
 #[allow(dead_code, reason = "only the sampler reads the ids")]
@@ -37,11 +37,15 @@ impl Sampler {
         Self
     }
 
-    pub fn set(&self, _: OutputId, wish: Wish) -> Result<(), Error> {
-        if wish.is_any() { check_available() } else { Ok(()) }
+    pub fn set(&self, _: OutputId, _: Wish) -> Result<(), Error> {
+        Ok(())
     }
 
     pub fn summary(&self) -> Option<Sampling> {
+        None
+    }
+
+    pub fn heap_use(&self) -> Option<HeapUse> {
         None
     }
 

@@ -201,6 +201,39 @@ impl World {
         stack
     }
 
+    /// The same for many copies that this process's threads have made of their own stacks, each with
+    /// its time and registers. It checks the mappings once for all of them.
+    #[cfg(feature = "heap")]
+    pub fn own_stacks<'a>(
+        &mut self,
+        copies: impl Iterator<Item = (u64, Registers, &'a [u8])> + Clone,
+    ) -> Vec<Stack> {
+        let pid = std::process::id();
+        let unwind_all = |world: &mut Self| -> Vec<Stack> {
+            let space = &process_in(&mut world.processes, pid).space;
+            let unwind = |(nanos, registers, copy): (u64, Registers, &[u8])| {
+                let start = registers[super::unwind::STACK_POINTER];
+                let word = |address: u64| super::memory::word_in(copy, address.checked_sub(start)?);
+                world.unwinder.unwind((space, nanos), registers.map(Some), &word)
+            };
+            copies.clone().map(unwind).collect()
+        };
+        if copies.clone().next().is_none() {
+            return Vec::new();
+        }
+        let (is_fresh, stacks) = (self.refresh_mappings(pid), unwind_all(self));
+        let mut used = std::collections::BTreeSet::new();
+        stacks.iter().flat_map(|stack| &stack.frames).for_each(|it| _ = used.insert(it.module.id));
+        let process = self.process(pid);
+        let is_whole = stacks.iter().all(|stack| !stack.is_cut);
+        if is_fresh || is_whole && process.space.is_current(pid, |it| used.contains(&it.id)) {
+            return stacks;
+        }
+        process.mappings_due = 0;
+        self.refresh_mappings(pid);
+        unwind_all(self)
+    }
+
     pub fn blocked_stack(&mut self, id: ThreadId) -> Option<Stack> {
         blocked::stack_of(id, &self.processes.get(&id.pid)?.space, &mut self.unwinder)
     }

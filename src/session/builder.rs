@@ -47,6 +47,7 @@ pub struct SessionBuilder {
     pub(super) stacks: bool,
     pub(super) stack_rate: Option<u32>,
     pub(super) thread_states: bool,
+    pub(super) heap: bool,
     pub(super) environment: FromEnvironment,
     /// For the main output.
     pub(super) beside: Beside,
@@ -238,6 +239,21 @@ impl SessionBuilder {
     /// `solco_cpu_ns`, which costs two system calls.
     pub fn thread_states(self, on: bool) -> Self {
         Self { thread_states: on, ..self }
+    }
+
+    /// Profiles the heap. Each scope and task gets the arguments `allocated_bytes` and `allocations`,
+    /// a counter shows the live bytes, and sampled stacks give flame graphs of what was allocated and of
+    /// what is not yet freed. Every output gets these, whatever its categories.
+    ///
+    /// It needs the `heap` feature, [`Heap`](crate::Heap) as the global allocator and x86-64 Linux, or
+    /// else the session fails to start. [`Report::heap`](crate::Report::heap) has the peak.
+    ///
+    /// ```no_run
+    /// let session = solco::Session::builder().file("app.perfetto-trace").heap(true).start()?;
+    /// # Ok::<(), solco::Error>(())
+    /// ```
+    pub fn heap(self, on: bool) -> Self {
+        Self { heap: on, ..self }
     }
 
     /// Gives each slice and instant its file, line and module, for about 3 bytes more.

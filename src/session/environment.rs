@@ -44,6 +44,7 @@ pub(super) fn builder() -> Result<SessionBuilder, Error> {
             it.to_lowercase().trim_end_matches("hz").trim().parse().ok()
         })?,
         thread_states: switch("SOLCO_THREAD_STATES")?,
+        heap: switch("SOLCO_HEAP")?,
         follow_forks: switch("SOLCO_FOLLOW_FORKS")?,
         environment: FromEnvironment {
             is_optional: true,

@@ -48,6 +48,7 @@ use inert::{Attached, Control, Owner, environment, start};
 pub use output::{Capture, Output};
 pub use triggers::Triggers;
 
+use crate::heap::watch::own_work;
 use crate::{Error, Report};
 
 /// How long a request waits on a thread of solco's that makes no progress.
@@ -113,6 +114,7 @@ impl Session {
     /// | `SOLCO_LISTEN` | `1` to let the `solco` command [attach](SessionBuilder::listen) |
     /// | `SOLCO_STACKS`, `SOLCO_THREAD_STATES` | `1` to sample [stacks](SessionBuilder::stacks), or [thread states](SessionBuilder::thread_states) |
     /// | `SOLCO_STACK_RATE` | [samples a second](SessionBuilder::stack_rate) |
+    /// | `SOLCO_HEAP` | `1` to [profile the heap](SessionBuilder::heap) |
     /// | `SOLCO_FOLLOW_FORKS` | `1` to trace [forked children](SessionBuilder::follow_forks) too |
     /// | `SOLCO_SYSTEM` | `1` to record for the `traced` daemon instead (feature `system`) |
     /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories) |
@@ -182,6 +184,7 @@ impl Session {
     /// the [report](Error::report). A failure that a [rotating](SessionBuilder::rotate) recording got
     /// over is in [`Report::problems`] instead, and another output's is in that output's report.
     pub fn finish(mut self) -> Result<Report, Error> {
+        let _own = own_work();
         let control = self.handle.control.take().and_then(|control| control.here());
         control.map_or(Ok(Report::default()), |control| control.finish())
     }
@@ -190,6 +193,7 @@ impl Session {
 impl Drop for Session {
     /// Finishes the session. Errors, losses, problems and misnested scopes go to stderr.
     fn drop(&mut self) {
+        let _own = own_work();
         if let Some(control) = self.handle.control.take().and_then(|control| control.here()) {
             control.finish_aloud();
         }
@@ -211,6 +215,7 @@ impl Handle {
     /// Replaces the main output's [category filter](SessionBuilder::categories). Slices that are open still
     /// get their ends. If the filter is invalid, this fails and the old one stays.
     pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
+        let _own = own_work();
         self.control().map_or(Ok(()), |control| control.set_categories(filter))
     }
 
@@ -219,6 +224,7 @@ impl Handle {
     /// It begins with the slices that are open, at their true starts and with their arguments, and
     /// with each counter's last value. Those are known only if some output had their categories on.
     pub fn add_output(&self, output: Output) -> Result<Capture, Error> {
+        let _own = own_work();
         let added = self.control().map(|control| control.add_output(output, Owner::Program));
         Ok(Capture { output: added.transpose()? })
     }
@@ -226,6 +232,7 @@ impl Handle {
     /// Waits until each output has every event that any thread recorded before this call.
     /// It does not wait for the disk. It fails as [`Session::finish`] does.
     pub fn flush(&self) -> Result<(), Error> {
+        let _own = own_work();
         self.control().map_or(Ok(()), |control| control.flush())
     }
 
@@ -233,6 +240,7 @@ impl Handle {
     /// recorded before this call and that is not yet overwritten. Recording goes on meanwhile.
     /// It also works after the session has finished.
     pub fn snapshot(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let _own = own_work();
         self.control().map_or(Ok(()), |control| control.snapshot(path.as_ref()))
     }
 
@@ -242,6 +250,7 @@ impl Handle {
     /// Returns whether a snapshot will follow. None does if the session has no triggers, or if
     /// their [rate limit](Triggers::rate_limit) refuses it.
     pub fn trigger(&self, reason: &str) -> bool {
+        let _own = own_work();
         self.control().is_some_and(|control| control.trigger(reason))
     }
 }

@@ -102,7 +102,10 @@ pub(super) fn storage(
         return Ok((Storage::private(ring_words).map_err(failed)?, None));
     };
     let mut sizes = Sizes::plan(*bytes, settings.ring_words, settings.max_threads)?;
-    if settings.wish.stacks {
+    if settings.wish.heap {
+        sizes = sizes.with_room_for_heap();
+    }
+    if settings.wish.stacks || settings.wish.heap {
         sizes = sizes.with_room_for_code();
     }
     let mut allocation = Allocation::AtStart;
@@ -165,5 +168,6 @@ pub(super) fn main_sink(
     let start = |it| Snapshots::start(Arc::clone(buffer), Arc::clone(recorder), it, problems);
     parts.snapshots = settings.triggers.clone().map(start).transpose()?;
     let max_block_nanos = parts.snapshots.as_ref().and_then(|it| it.max_block_nanos());
-    Ok(Box::new(BufferSink::new(Arc::clone(buffer), max_block_nanos.unwrap_or(u64::MAX), archive)))
+    let (has_heap, max_block_nanos) = (settings.wish.heap, max_block_nanos.unwrap_or(u64::MAX));
+    Ok(Box::new(BufferSink::new(Arc::clone(buffer), has_heap, max_block_nanos, archive)))
 }

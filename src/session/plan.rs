@@ -76,9 +76,10 @@ impl Plan {
             metadata: builder.metadata,
             listen: builder.listen,
             follow_forks: builder.follow_forks,
-            wish: match outside {
-                Some(_) => Wish::default(),
-                None => Wish { stacks: builder.stacks, thread_states: builder.thread_states },
+            wish: Wish {
+                stacks: builder.stacks && outside.is_none(),
+                thread_states: builder.thread_states && outside.is_none(),
+                heap: builder.heap,
             },
             stack_rate: builder.stack_rate.unwrap_or(1000),
             sampled: Target::ThisProcess,

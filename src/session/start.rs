@@ -10,12 +10,14 @@ use super::{Session, SessionBuilder, checks, environment, hooks, metadata};
 use crate::clock::{self, ClockMap};
 use crate::drain::{Drain, Interests, NewOutput, OutputId, ProcessCounters};
 use crate::encode::Process;
+use crate::heap::watch::own_work;
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
 use crate::record::{ids, registry};
 use crate::{Error, os};
 
 pub(super) fn start(builder: SessionBuilder) -> Result<Session, Error> {
+    let _own = own_work();
     Plan::of(builder)?.map_or(Ok(Session::new(None)), start_plan)
 }
 
@@ -28,6 +30,7 @@ pub(super) fn start_plan(plan: Plan) -> Result<Session, Error> {
 
 /// The session lasts until the child exits, or finishes the one that it inherited.
 fn run_in_child(plan: Plan) {
+    let _own = own_work();
     if (plan.main.is_some() || plan.settings.listen)
         && let Err(error) = run(plan)
     {
@@ -45,13 +48,18 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     let process = Process { pid, name, uuid, metadata, ..Process::default() }.starting_now();
 
     let (storage, buffer) = open::storage(main.as_ref(), !others.is_empty(), &settings, &process)?;
-    let recorder = Arc::new(Recorder::new(storage, settings.when_full));
+    let mut recorder = Recorder::new(storage, settings.when_full);
+    if let Some(buffer) = buffer.as_ref().filter(|_| settings.wish.heap) {
+        recorder.max_heap_stacks = recorder.max_heap_stacks.min(buffer.room_for_heap_stacks());
+    }
+    let recorder = Arc::new(recorder);
     recorder.times_scopes.store(settings.times_scopes, std::sync::atomic::Ordering::Relaxed);
     let interests = Arc::new(Interests::new(recorder.generation));
     let mut drain = Drain::new(Arc::clone(&recorder), clock, settings.drain_threads);
     if settings.process_counters {
         drain.sources.push(Box::new(ProcessCounters::start(&recorder)));
     }
+    buffer.iter().for_each(|buffer| drain.note_locks(buffer.room_for_locks()));
     if buffer.is_some() || settings.listen {
         drain.start_sweeping();
     }

@@ -7,9 +7,9 @@
 use std::sync::Arc;
 
 use super::site::{Cut, LayerCallsite};
-use super::sync::Lock;
 use crate::event::span::track_id;
 use crate::os;
+use crate::os::fork_safe::Lock;
 use crate::record::field::{Fields, number};
 use crate::record::layout::{Group, Tag, flag};
 use crate::record::{RecordPermit, clock, ids, writer};

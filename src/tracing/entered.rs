@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::site::{Cut, LayerCallsite};
-use super::sync::Lock;
+use crate::os::fork_safe::Lock;
 use crate::record::layout::OpenScope;
 use crate::record::{clock, writer};
 

@@ -13,6 +13,7 @@ use super::fields::{Initial, Typed, Update};
 use super::site::LayerCallsite;
 use super::span::SpanState;
 use super::{Bars, Layer};
+use crate::record::allocations::Uncounted;
 use crate::record::layout::{Kind, flag};
 use crate::record::{clock, registry, writer};
 
@@ -34,6 +35,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let _own = Uncounted::begin();
         let site = LayerCallsite::of(attributes.metadata());
         let is_on = site.named.enabled().is_some();
         // A title is kept even while the category is off: bevy makes its spans once, at start-up.
@@ -54,6 +56,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        let _own = Uncounted::begin();
         let Some(site) = site_if_on(id, &context) else { return };
         let mut update = Update::new(site);
         values.record(&mut Typed(&mut update));
@@ -62,6 +65,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_follows_from(&self, effect: &Id, cause: &Id, context: Context<'_, S>) {
+        let _own = Uncounted::begin();
         if [cause, effect].iter().any(|id| site_if_on(id, &context).is_none()) {
             return;
         }
@@ -73,6 +77,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        let _own = Uncounted::begin();
         match entered::with_stack(|stack| self.enter(stack, id, &context)) {
             Some(true) => self.begin_nested_bar(id, &context),
             Some(false) => {}
@@ -85,6 +90,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+        let _own = Uncounted::begin();
         let span = id.into_u64();
         let end = |Slice { scope, site, .. }| {
             if site.is_some() {
@@ -101,6 +107,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_close(&self, id: Id, _: Context<'_, S>) {
+        let _own = Uncounted::begin();
         let mut shard = self.spans.lock(id.into_u64());
         let Some(state) = shard.get(id.into_u64()) else { return };
         if !state.is_plain() {
@@ -113,6 +120,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         if !registry::is_active() {
             return;
         }
+        let _own = Uncounted::begin();
         let log_site =
             event.normalized_metadata().and_then(|metadata| LayerCallsite::of_log(&metadata));
         let site = log_site.unwrap_or_else(|| LayerCallsite::of(event.metadata()));

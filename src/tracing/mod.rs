@@ -35,9 +35,9 @@ mod bar;
 mod entered;
 mod fields;
 mod hooks;
+mod once_ref;
 mod site;
 mod span;
-mod sync;
 mod table;
 mod title;
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use tracing_core::{Level, Metadata};
 
-use super::sync::OnceRef;
+use super::once_ref::OnceRef;
 use super::title::TitleField;
 use crate::record::field::{Text, text};
 use crate::record::layout::Tag;

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 
 use super::entered::{self, SpanKey};
 use super::span::SpanState;
-use super::sync::{self, Guard, Lock};
+use crate::os::fork_safe::{self, Guard, Lock};
 use crate::record::ids;
 use crate::record::sweep::{self, HoldsBackBegins, Sweep};
 
@@ -49,7 +49,7 @@ pub(super) struct Shard {
 
 impl SpanTable {
     pub fn new() -> Arc<Self> {
-        sync::watch_for_forks();
+        fork_safe::watch_for_forks();
         let shards = std::iter::repeat_with(Aligned::default).take(1 << SHARD_BITS).collect();
         let (spare, shows_futures) = (Aligned::default(), true.into());
         let table = Arc::new(Self { layer: ids::next().into(), shards, spare, shows_futures });

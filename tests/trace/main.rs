@@ -12,6 +12,8 @@ mod flight;
 mod full_rings;
 mod given_times;
 mod live_state;
+#[cfg(feature = "locks")]
+mod locks;
 mod long_files;
 mod outputs;
 mod own_values;

@@ -1,16 +1,19 @@
 //! The live state: what a trace that started now would have to be told.
 //!
 //! That is each ring's thread, the open scopes with their late arguments, the open spans and tasks,
-//! and the latest frame marks and counter samples. They are kept as records, so a new output, a
+//! and the latest frame marks, counter samples and heap totals. They are kept as records, so a new output, a
 //! rotated file and a snapshot all start by giving them to an encoder again.
 
 mod counters;
+mod heap;
 mod open_record;
 mod scanner;
 mod spans;
 mod thread;
 
 use counters::LastSamples;
+use heap::HeapProfile;
+pub(crate) use heap::as_one_dump;
 use open_record::nanos_of;
 pub(crate) use open_record::{OpenRecord, number_in, scope_id, sort_for_replay, span_id};
 pub(crate) use scanner::{Scanner, surely_within};
@@ -55,6 +58,7 @@ pub(crate) struct LiveState {
     threads: Vec<LiveThread>,
     spans: OpenSpans,
     counters: LastSamples,
+    heap: HeapProfile,
     /// The ids of ends that came before their begins, in this pass and the two before it.
     early_ends: [Vec<u64>; 3],
     /// The same for activity, in this pass and the one before.
@@ -73,6 +77,7 @@ impl Default for LiveState {
             threads: Vec::new(),
             spans: OpenSpans::default(),
             counters: LastSamples::default(),
+            heap: HeapProfile::default(),
             early_ends: Default::default(),
             early_activity: Default::default(),
             unused: Vec::new(),
@@ -90,7 +95,8 @@ impl LiveState {
     /// What a checkpoint is to hold. Threads come first, each followed by its scopes from the
     /// outside in.
     pub fn stored(&self) -> impl Iterator<Item = &OpenRecord> + Clone {
-        self.on_threads().chain(self.spans.stored()).chain(self.counters.stored())
+        let last_values = self.counters.stored().chain(self.heap.all());
+        self.on_threads().chain(self.spans.stored()).chain(last_values)
     }
 
     pub fn on_threads(&self) -> impl Iterator<Item = &OpenRecord> + Clone {
@@ -172,6 +178,13 @@ impl LiveState {
                         .insert(sample)
                         .into_iter()
                         .for_each(|earlier| self.close(earlier));
+                }
+                Some(Kind::HeapStack) => {
+                    let totals = copy(self, 0);
+                    self.heap.insert(totals).into_iter().for_each(|earlier| self.close(earlier));
+                    if record.field(Tag::HeapTotals).is_none() {
+                        self.forget_last_values(|callsite| callsite == record.header.callsite());
+                    }
                 }
                 _ => {
                     let (task, is_wake) =
@@ -304,7 +317,9 @@ pub(crate) fn unfinished_scopes<'a>(
         // The tail of an arrow is no argument, and must be written only once.
         let has_no_arrow =
             |it: &Record<'_>| it.field(Tag::Flow).or(it.field(Tag::FlowEnd)).is_none();
-        let late = late.filter(|it| has_no_arrow(it) && is_shown(it));
+        // What it has allocated belongs to an end that the trace lacks.
+        let is_argument = |it: &Record<'_>| has_no_arrow(it) && it.field(Tag::Allocated).is_none();
+        let late = late.filter(|it| is_argument(it) && is_shown(it));
         let words: Vec<_> = late.flat_map(|it| it.fields.0).copied().collect();
         let has_any = FieldReader(&words).any(|it| it.tag == Tag::Key);
         let site = context.catalog.site(begin.record().header.callsite());

@@ -1,7 +1,7 @@
 //! One record that the live state keeps.
 
 use crate::encode::{Batch, Context, mix};
-use crate::record::field::{Fields, MAX_VALUE_BYTES, text};
+use crate::record::field::{Fields, MAX_VALUE_BYTES, Text};
 use crate::record::layout::{BARE_WORDS, Header, Kind, Label, Tag, Word, flag};
 use crate::record::reader::Record;
 
@@ -53,7 +53,10 @@ pub(super) fn nanos_of(record: &Record<'_>, context: Context<'_>) -> u64 {
 }
 
 /// Sorts records as an encoder must see them.
-pub(crate) fn sort_for_replay(records: &mut [OpenRecord]) {
+pub(crate) fn sort_for_replay(records: &mut Vec<OpenRecord>) {
+    let dump = super::heap::as_one_dump(records.iter(), 0);
+    records.retain(|record| !record.is(Kind::HeapStack));
+    records.extend(dump);
     records.sort_by_key(|record| (record.ring, record.position));
 }
 
@@ -80,11 +83,11 @@ impl OpenRecord {
     }
 
     /// A text for whoever reads a buffer.
-    pub fn note(topic: u32, note: &str) -> Self {
+    pub fn note(topic: u32, bytes: &[u8]) -> Self {
         let header = Header::new(Kind::Note, topic, 0).with_words(BARE_WORDS);
         let words = [header.0, 0].map(u64::to_ne_bytes).into();
         let mut record = Self { ring: 0, position: 0, block: 0, words };
-        record.push(text(Tag::Text, note));
+        record.push(Text { tag: Tag::Text, extra: 0, bytes });
         record
     }
 

@@ -56,7 +56,7 @@ impl Scanner {
         !self.on_thread.is_empty() || !self.others.is_empty()
     }
 
-    /// Where the spans, frame marks, samples, polls and wake-ups start.
+    /// Where the spans, frame marks, samples, heap totals, polls and wake-ups start.
     pub(super) fn others(&self) -> impl Iterator<Item = usize> {
         self.others.iter().filter(|at| **at != NONE).map(|at| *at as usize)
     }
@@ -145,7 +145,7 @@ impl Scanner {
                 self.replace(word(record.fields.0, 1), WAKE, at);
             }
             Some(Kind::Frame) => self.frame(record, words, at, quick),
-            Some(Kind::Counter) => self.others.push(at as u32),
+            Some(Kind::Counter | Kind::HeapStack) => self.others.push(at as u32),
             Some(Kind::ThreadStart | Kind::ThreadEnd | Kind::ScopeArgs) => {
                 self.on_thread.push(at as u32);
             }

@@ -111,6 +111,10 @@ impl FastPath<'_> {
                 let busy = self.clock.duration(word(words)?);
                 out.own_argument(keys, OwnKey::BusyNanos, annotation::UINT, busy);
             }
+            Tag::Allocated if self.has_own_keys => {
+                out.own_argument(keys, OwnKey::AllocatedBytes, annotation::UINT, word(words)?);
+                out.own_argument(keys, OwnKey::Allocations, annotation::UINT, word(words)?);
+            }
             Tag::SliceId | Tag::Owner | Tag::Activity => _ = body(label, words)?,
             Tag::Key => {
                 out.open(event::ANNOTATION);

@@ -48,6 +48,7 @@ struct FastPath<'a> {
     templates: &'a KeyMap<Template>,
     names: &'a Names,
     clock: &'a ClockMap,
+    catalog: &'a super::Catalog,
     sequence: &'a Sequence,
     spans: &'a mut SpanTracks,
     thread: &'a mut Thread,
@@ -133,6 +134,7 @@ impl RingEncoder<'_> {
             seed: self.process.uuid,
             written: 0,
             templates: self.templates,
+            catalog: self.context.catalog,
             names: self.names,
             clock: self.context.clock,
             sequence,
@@ -391,11 +393,16 @@ impl<'a> FastPath<'a> {
         (nanos, delta): (u64, u32),
     ) -> Option<usize> {
         let (mut out, mut words_left) = (Cursor { room, at }, MAX_FIELD_WORDS);
-        let (starts, template) = (self.open_event(&mut out, delta), Template::default());
+        let (starts, mut template) = (self.open_event(&mut out, delta), Template::default());
         out.uint(event::TYPE, Type::SliceEnd as u64);
         let has_one = self.thread.late.of(scope).nth(1).is_none();
         for fields in self.thread.late.of(scope).filter(|it| !(has_one && is_only_lists(it))) {
             words_left = words_left.checked_sub(fields.len())?;
+            if Label(u64::from_ne_bytes(*fields.first()?)).is(Tag::Allocated) {
+                // Another late argument could have one of its keys.
+                let site = self.catalog.site(self.thread.stack.last()?.begin.callsite());
+                template.own_keys = site.filter(|_| has_one)?.own_keys;
+            }
             self.fields(&mut out, fields, &template)?;
         }
         out.close_event(starts);

@@ -8,6 +8,8 @@ mod waker;
 use std::fmt;
 
 pub use future::Traced;
+#[cfg(all(feature = "locks", feature = "record"))]
+pub(crate) use state::CurrentTask;
 use state::State;
 #[cfg(feature = "tracing")]
 pub(crate) use state::current_id;

@@ -14,6 +14,7 @@ use super::waker::Wakers;
 use crate::event::builder::form;
 use crate::event::span::{later_than, ticks_after, track_id};
 use crate::event::{Flow, Track};
+use crate::record::allocations::{self, Allocated, Uncounted};
 use crate::record::field::{Fields, Fixed, Number, number};
 use crate::record::layout::{Group, Kind, OpenScope, Outcome, Tag, flag};
 use crate::record::scratch::{InlineFields, StoredFields};
@@ -60,6 +61,28 @@ pub(crate) fn current_id() -> u64 {
     id
 }
 
+/// The traced task that this thread is polling.
+#[cfg(all(feature = "locks", feature = "record"))]
+#[derive(Clone, Copy)]
+pub(crate) struct CurrentTask {
+    pub id: u64,
+    /// The id of the outermost traced task around it, or else its own.
+    pub root: u64,
+    pub callsite: &'static Callsite,
+}
+
+#[cfg(all(feature = "locks", feature = "record"))]
+impl CurrentTask {
+    #[inline]
+    pub fn get() -> Option<Self> {
+        let task = CURRENT.take();
+        let found =
+            task.as_ref().map(|it| Self { id: it.id, root: it.root, callsite: it.callsite });
+        CURRENT.set(task);
+        found
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Bar {
     /// Starts at the first poll.
@@ -73,6 +96,8 @@ pub(in crate::event) struct State {
     callsite: &'static Callsite,
     options: form::Task,
     pub id: u64,
+    #[cfg(all(feature = "locks", feature = "record"))]
+    root: u64,
     pub group: Group,
     pub track: Option<Track>,
     pub(super) name: StoredFields,
@@ -96,12 +121,14 @@ pub(in crate::event) struct State {
     waker: Option<Wakers>,
     polls: u64,
     busy_ticks: u64,
+    /// In its turns so far. During one, less the thread's count at that turn's start.
+    allocated: Allocated,
     outcome: Option<Outcome>,
 }
 
 impl State {
     pub(super) fn new(callsite: &'static Callsite, options: form::Task) -> Box<Self> {
-        let id = ids::next();
+        let (id, _own) = (ids::next(), Uncounted::begin());
         // Written in place, where `Box::new` would copy it there.
         Box::write(
             Box::new_uninit(),
@@ -109,6 +136,8 @@ impl State {
                 callsite,
                 options,
                 id,
+                #[cfg(all(feature = "locks", feature = "record"))]
+                root: id,
                 group: Group(0),
                 track: None,
                 name: StoredFields::new(),
@@ -125,6 +154,7 @@ impl State {
                 waker: None,
                 polls: 0,
                 busy_ticks: 0,
+                allocated: Allocated::default(),
                 outcome: None,
             },
         )
@@ -215,7 +245,8 @@ impl State {
             let track_id = (track_id(self.track_id, self.group), number(Tag::Task, self.id));
             let ticks = later_than(self.last_ticks, ticks.unwrap_or_else(clock::ticks));
             let flags = flag::TASK_BAR | if self.is_alone { flag::ALONE } else { 0 };
-            writer::end_span(permit, flags, ticks, (track_id, result));
+            let allocated = allocations::are_recorded().then(|| self.allocated.field());
+            writer::end_span(permit, flags, ticks, (track_id, (result, allocated)));
             if let Some(parent) = parent.filter(|parent| Some(parent.id) == self.nested_in) {
                 (parent.has_nested_child, parent.last_ticks) = (false, ticks);
             }
@@ -223,6 +254,15 @@ impl State {
         if let Some(lane) = self.lane.take() {
             lanes::free(self.callsite, lane);
         }
+    }
+
+    #[inline(always)]
+    fn begin_turn(&mut self) {
+        #[cfg(all(feature = "locks", feature = "record"))]
+        {
+            self.root = CurrentTask::get().map_or(self.id, |parent| parent.root);
+        }
+        self.allocated = self.allocated.minus(Allocated::so_far());
     }
 
     /// Whether it has ended, and has nothing left to record.
@@ -269,6 +309,7 @@ impl State {
 
     #[cold]
     fn traced_waker(&mut self, inner: &Waker) -> Waker {
+        let _own = Uncounted::begin();
         self.waker
             .get_or_insert_with(|| Wakers::new(self.callsite, self.id, &self.name))
             .around(inner)
@@ -298,6 +339,7 @@ pub(super) fn poll(
         swap_current(parent);
     }
     let poll = Some(state.begin_poll(bar_start));
+    state.begin_turn();
     let parent = ManuallyDrop::new(swap_current(home.take()));
     let mut entered = Entered { home, parent, poll, outcome: Some(Outcome::Panicked) };
     let is_ready = match &waker {
@@ -328,6 +370,7 @@ impl<'a> Entered<'a> {
             state.options.polls = false;
             state.begin_bar(parent.as_deref_mut(), 0..0);
         }
+        home.iter_mut().for_each(|state| state.begin_turn());
         swap_current(home.take());
         Self {
             home,
@@ -342,6 +385,7 @@ impl Drop for Entered<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         let Some(mut state) = swap_current(self.parent.take()) else { return };
+        state.allocated = state.allocated.plus(Allocated::so_far());
         let poll_end = self.poll.map(|(scope, start)| {
             let ticks = clock::ticks();
             writer::end_scope(scope, ticks);

@@ -1,6 +1,8 @@
 //! The system's ways to look at a thread, on x86-64 Linux.
 
 pub(crate) mod code_file;
+#[cfg(feature = "heap")]
+pub(crate) mod own_stack;
 pub(crate) mod perf;
 pub(crate) mod procfs;
 pub(crate) mod ptrace;

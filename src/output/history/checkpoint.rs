@@ -55,7 +55,8 @@ fn store_some<'a>(
         }
         if words.len() > room {
             words.truncate(before);
-            let is_slice = |it: &&&OpenRecord| !it.is(Kind::ScopeArgs) && !it.is(Kind::Counter);
+            let values = [Kind::ScopeArgs, Kind::Counter, Kind::HeapStack];
+            let is_slice = |it: &&&OpenRecord| !values.iter().any(|kind| it.is(*kind));
             not_kept += together.iter().filter(is_slice).count() as u64;
         }
     };

@@ -104,6 +104,13 @@ impl Sizes {
         Self { table: self.table + ((history / 4).min(7 << 20) & !511), ..self }
     }
 
+    /// Doubles the checkpoints, so that their second halves can hold the heap profile.
+    pub fn with_room_for_heap(self) -> Self {
+        let doubled = Self { checkpoint: 2 * self.checkpoint, ..self };
+        let has_history = doubled.history_start().is_some_and(|start| start <= self.total / 8 * 7);
+        if has_history { doubled } else { self }
+    }
+
     /// The same history, beside rings of at least `ring` words.
     pub fn with_larger_rings(self, ring: usize) -> Self {
         let more = ring.saturating_sub(self.ring).checked_mul(self.threads);

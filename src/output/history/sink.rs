@@ -10,10 +10,11 @@ use super::{ArchiveWriter, Buffer};
 use crate::Error;
 use crate::drain::live::OpenRecord;
 use crate::drain::notes::{self, Topic};
-use crate::drain::{Needs, Scene, Sink};
-use crate::encode::{Batch, Context, Encoder, Options, SEQUENCE_IDS, Tally};
+use crate::drain::{Needs, Scene, Sink, Wish};
+use crate::encode::{Batch, Catalog, Context, Encoder, Options, SEQUENCE_IDS, Tally};
 use crate::record::layout::Word;
 use crate::record::recorder::Losses;
+use crate::record::table::Table;
 
 const MAX_BLOCK_BYTES: usize = 256 << 10;
 /// While nothing is recorded, the checkpoint's clock reading is kept this fresh.
@@ -23,6 +24,8 @@ pub(crate) struct BufferSink {
     buffer: Arc<Buffer>,
     encoder: Encoder,
     archive: Option<ArchiveWriter>,
+    /// The part of a checkpoint that is not the heap profile's.
+    words_for_slices: usize,
     /// As the last checkpoint has them.
     notes: Vec<OpenRecord>,
     history: HistoryWriter,
@@ -42,8 +45,14 @@ pub(crate) struct BufferSink {
 }
 
 impl BufferSink {
-    pub fn new(buffer: Arc<Buffer>, max_block_nanos: u64, archive: Option<ArchiveWriter>) -> Self {
+    pub fn new(
+        buffer: Arc<Buffer>,
+        has_heap: bool,
+        max_block_nanos: u64,
+        archive: Option<ArchiveWriter>,
+    ) -> Self {
         Self {
+            words_for_slices: buffer.checkpoints[0].len() / (1 + usize::from(has_heap)),
             encoder: buffer.encoder(SEQUENCE_IDS),
             archive,
             notes: Vec::new(),
@@ -143,6 +152,24 @@ impl Buffer {
         Encoder::new(options, self.process.clone())
     }
 
+    /// How many stacks' totals fit into half of a checkpoint.
+    pub(crate) fn room_for_heap_stacks(&self) -> usize {
+        const STORED_WORDS: usize = 10;
+        self.checkpoints[0].len() / 2 / STORED_WORDS
+    }
+
+    /// How many bytes of a checkpoint may say who holds which lock.
+    pub(crate) fn room_for_locks(&self) -> usize {
+        8 * self.checkpoints[0].len() / 16
+    }
+
+    /// Whether its session has profiled the heap.
+    pub fn has_heap_profile(&self) -> bool {
+        let mut catalog = Catalog::default();
+        catalog.refresh(&Table(self.table.clone()));
+        catalog.sites().iter().any(|site| site.category.text == Wish::HEAP)
+    }
+
     /// Whether some threads record into rings that the buffer's readers cannot see.
     pub(crate) fn has_rings_outside(&self) -> bool {
         Losses::read(&self.losses, []).rings_outside != 0
@@ -151,7 +178,7 @@ impl Buffer {
 
 impl Sink for BufferSink {
     fn start(&mut self, scene: Scene<'_>) {
-        scene.live.lock().store_within(self.buffer.checkpoints[0].len());
+        scene.live.lock().store_within(self.words_for_slices);
         self.checkpoint(scene);
     }
 

@@ -33,6 +33,7 @@ pub(crate) use status::Status;
 use transport::DaemonTransport;
 
 use crate::Error;
+use crate::drain::live::as_one_dump;
 use crate::drain::{Interests, Scene, Sink};
 use crate::encode::proto::NotifyDataSourceStartedRequest;
 use crate::encode::proto::get_async_command_response::{Cmd, StartDataSource};
@@ -154,10 +155,12 @@ impl SystemSink {
             filter: Some(Arc::clone(&source_filter.events)),
         };
         let mut encoder = Encoder::new(options, self.process.starting_now());
-        // Only the threads: the viewer drops packets that are much older than the daemon's last.
+        // No open slices: the viewer drops packets that are much older than the daemon's last.
         let live = scene.live.lock();
         let threads = live.on_threads().filter(|it| it.is(Kind::ThreadStart));
         threads.for_each(|start| _ = encoder.encode(start.batch(), scene.context));
+        let heap = as_one_dump(live.stored(), scene.context.clock.latest().nanos);
+        heap.iter().for_each(|dump| _ = encoder.encode(dump.batch(), scene.context));
         drop(live);
         let mut consumer = Consumer::new(instance, buffer, encoder, lost);
         consumer.introduce(scene.context, transport);

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use crate::record::allocations::Uncounted;
 use crate::record::{Callsite, Metadata};
 
 pub(crate) fn callsite_for(metadata: Metadata) -> Option<&'static Callsite> {
@@ -26,6 +27,7 @@ pub(crate) fn find_or_make(
             Some(node) if node.0.metadata == metadata => return Some(&node.0),
             Some(node) => link = &node.1,
             None => {
+                let _own = Uncounted::begin();
                 let node = Box::new(Node(make(metadata), OnceLock::new()));
                 // The lock keeps a fork from interrupting `set`.
                 let registry = super::lock();

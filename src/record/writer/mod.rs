@@ -15,8 +15,9 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use cpu_time::TIMED;
+use measures::{Baseline, MEASURED};
 
+use super::allocations::OwnWork;
 use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number};
 use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
 use super::recorder::{Loan, NamedThread, Recorder};
@@ -24,7 +25,7 @@ use super::ring::{Producer, Ring};
 use super::{RecordPermit, ids, registry};
 use crate::{clock, os};
 
-mod cpu_time;
+mod measures;
 #[cfg(all(test, loom))]
 mod models;
 
@@ -33,7 +34,7 @@ const WAIT_WORDS: usize = BARE_WORDS + 2;
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
     Ready,
-    /// Inside the slow path, which allocates: an allocator that traces must not enter again.
+    /// Inside the slow path, which allocates. An allocator's events are then about solco, and vanish.
     Busy,
     /// The thread is solco's own, or is working for it.
     Muted,
@@ -43,13 +44,13 @@ enum Mode {
 struct Attachment {
     recorder: Arc<Recorder>,
     loan: Loan,
-    /// While scopes are timed: the position and the CPU time of each open one's begin.
-    cpu_times: Vec<(u64, u64)>,
+    /// One for each open scope, while scopes are measured.
+    baselines: Vec<Baseline>,
 }
 
 /// Has no destructor, so it is there for the thread's whole life and costs no check to reach.
 struct ThreadWriter {
-    /// With the bit `TIMED` while every record has to take the slow path.
+    /// With the bit `MEASURED` while every record has to take the slow path.
     generation: Cell<u32>,
     producer: Producer,
     mode: Cell<Mode>,
@@ -140,8 +141,8 @@ fn write_slowly(
     let header = header.with_words(BARE_WORDS + fields.words(limit));
     // SAFETY: `make_room` found room in a ring.
     let written = unsafe { writer.put(header, time(), &fields, limit) };
-    if need.reserve != 0 && writer.generation.get() & TIMED != 0 {
-        writer.note_cpu_time_at_begin(written.0);
+    if need.reserve != 0 && writer.generation.get() & MEASURED != 0 {
+        writer.note_baseline(written.0);
     }
     Some(written)
 }
@@ -200,7 +201,7 @@ pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
 fn end_scope_slowly(scope: OpenScope, ticks: u64) {
     let writer = this_writer();
     if writer.session() == scope.generation() {
-        writer.add_cpu_time(scope);
+        writer.add_measures(scope);
     }
     // Checked again, so that the write does not rest on what that call does.
     if writer.session() == scope.generation() {
@@ -280,9 +281,21 @@ pub(crate) fn mute() {
     this_writer().mode.set(Mode::Muted);
 }
 
+/// Sends this thread's next record down the slow path, which decides whether scopes are measured.
+#[cfg_attr(
+    not(all(feature = "heap", target_os = "linux", target_arch = "x86_64")),
+    allow(dead_code)
+)]
+pub(crate) fn reconsider_measures() {
+    let generation = &this_writer().generation;
+    if generation.get() != 0 {
+        generation.set(generation.get() | MEASURED);
+    }
+}
+
 /// Changes whenever this thread records.
 pub(crate) fn progress() -> (u32, u64) {
-    (this_writer().generation.get(), this_writer().producer.position())
+    (this_writer().session(), this_writer().producer.position())
 }
 
 /// Lets go of this thread's ring if it belongs to the session of `generation`, which has ended.
@@ -310,12 +323,13 @@ impl ThreadWriter {
 
     /// The generation of the session that it has a ring of, or 0.
     fn session(&self) -> u32 {
-        self.generation.get() & !TIMED
+        self.generation.get() & !MEASURED
     }
 
     /// Stops recording for good, and only then lets another thread have the ring.
     fn exit(&self) {
-        self.mode.set(Mode::Exited);
+        let _own = OwnWork::begin();
+        self.mode.set(Mode::Busy);
         self.sign_off();
         if self.generation.get() != 0 {
             let header = Header::new(Kind::ThreadEnd, 0, 0).with_words(BARE_WORDS);
@@ -325,6 +339,7 @@ impl ThreadWriter {
         if let Some(Attachment { recorder, loan, .. }) = self.detach() {
             recorder.return_ring(loan);
         }
+        self.mode.set(Mode::Exited);
     }
 
     /// Leaves the roster, and records this thread's name again if it has changed.
@@ -387,13 +402,14 @@ impl ThreadWriter {
     fn make_room(&self, need: Need, words_at: &dyn Fn(usize) -> usize) -> Option<usize> {
         match self.mode.get() {
             Mode::Ready => {}
-            Mode::Muted => return None,
-            Mode::Busy | Mode::Exited => {
+            Mode::Muted | Mode::Busy => return None,
+            Mode::Exited => {
                 let recorder = registry::recorder(need.generation)?;
                 count_lost(&recorder, None, need.if_lost);
                 return None;
             }
         }
+        let _own = OwnWork::begin();
         self.mode.set(Mode::Busy);
         if self.session() != need.generation
             && let Some(recorder) = registry::recorder(need.generation)
@@ -405,7 +421,7 @@ impl ThreadWriter {
         if self.session() == need.generation
             && let Some(mut attachment) = self.attachment.take()
         {
-            self.generation.set(need.generation | attachment.timed_bit());
+            self.generation.set(need.generation | attachment.measured_bit());
             limit = self.take_room(&attachment, need.reserve.into(), words_at);
             if limit.is_none() {
                 count_lost(&attachment.recorder, Some(&attachment.loan.ring), need.if_lost);
@@ -453,7 +469,7 @@ impl ThreadWriter {
         let loan = os::on_thread_exit(|| this_writer().exit()).then(|| recorder.lend_ring());
         let Some(loan) = loan.flatten() else { return false };
         self.producer.attach(loan.ring.clone());
-        let attachment = Attachment { recorder: Arc::clone(recorder), loan, cpu_times: Vec::new() };
+        let attachment = Attachment { recorder: Arc::clone(recorder), loan, baselines: Vec::new() };
 
         let (system_name, name) = (os::own_system_name().unwrap_or_default(), os::thread_name());
         let thread = NamedThread { id: ids::next(), tid: os::thread_id(), start: 0, system_name };

@@ -24,6 +24,7 @@ use crate::drain::{
     Categories, ClosedOutput, Drain, DrainLink, Interests, OutputId, Request, Wish, finished,
 };
 use crate::encode::Process;
+use crate::heap::watch::own_work;
 use crate::output::file::TraceFile;
 use crate::output::history::Buffer;
 use crate::output::problems::Problems;
@@ -208,6 +209,7 @@ impl Control {
     }
 
     pub fn finish(&self) -> Result<Report, Error> {
+        let _own = own_work();
         // Another thread may be finishing as this one exits the process.
         let mut running = self.running.lock();
         let (claim, thread) = running.take().ok_or_else(finished)?;
@@ -232,6 +234,7 @@ impl Control {
         drop(claim);
         let (mut report, delivered) = settled?;
         (report.snapshots, report.sampling) = (snapshots, self.sampler.summary());
+        report.heap = self.sampler.heap_use().filter(|_| self.wish.heap);
         report.problems.append(&mut self.main.problems.list());
         match delivered.and(snapshots_written) {
             Ok(()) => Ok(report),

@@ -12,6 +12,7 @@ use super::{Control, SHORT_PATIENCE, say_if_wrong};
 use crate::drain::{
     Categories, ClosedOutput, Flushed, NewOutput, OutputId, Request, Wish, finished,
 };
+use crate::heap::watch::own_work;
 use crate::output::problems::Problems;
 use crate::session::{Output, PATIENCE, checks, hooks, open};
 use crate::{Error, ErrorKind, Report};
@@ -75,6 +76,7 @@ impl Control {
 
     pub fn add_output(self: Arc<Self>, output: Output, owner: Owner) -> Result<Attached, Error> {
         let wish = if let Owner::Client(wish) = owner { wish.or(self.wish) } else { self.wish };
+        checks::wish(wish)?;
         let (categories, problems) = (checks::output(&output)?.with(wish), Problems::default());
         self.is_running().then_some(()).ok_or_else(finished)?;
         let mut sink = open::stream(output, &self.process, self.source_locations, &problems)?;
@@ -115,6 +117,7 @@ impl Control {
 
     /// Returns the main output's result, and whether any output kept it waiting in vain.
     pub(super) fn flush_within(&self, patience: Duration) -> (Result<(), Error>, bool) {
+        let _own = own_work();
         let flushed = match self.drain.ask(patience, Request::Flush) {
             Ok(flushed) => flushed,
             Err(error) => return (Err(error), true),
@@ -134,6 +137,7 @@ impl Control {
 
 impl Attached {
     pub fn finish(self) -> Result<Report, Error> {
+        let _own = own_work();
         let Self { control, id, closed, problems, wish } = self;
         if !control.is_ours() {
             std::mem::forget((control, closed));
@@ -147,7 +151,8 @@ impl Attached {
         control.drain.tell(Request::Remove(id));
         let (mut report, result) = control.drain.wait(PATIENCE, &closed.lock())?.settle(PATIENCE);
         report.problems.append(&mut problems.list());
-        report.sampling = control.sampler.summary().filter(|_| wish.is_any());
+        report.sampling = control.sampler.summary().filter(|_| wish.of_threads().is_any());
+        report.heap = control.sampler.heap_use().filter(|_| wish.heap);
         match result {
             Ok(()) => Ok(report),
             Err(error) => Err(error.with_report(report)),

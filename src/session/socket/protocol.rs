@@ -46,6 +46,8 @@ struct Settings {
     stacks: bool,
     #[prost(bool, tag = "3")]
     thread_states: bool,
+    #[prost(bool, tag = "4")]
+    heap: bool,
 }
 
 /// A process that listens.
@@ -86,6 +88,9 @@ pub struct Outcome {
     /// How the process's sampling has gone, in words, if it sampled.
     #[prost(string, tag = "5")]
     pub sampling: String,
+    /// The same for its heap.
+    #[prost(string, tag = "6")]
+    pub heap: String,
 }
 
 pub(super) fn head(kind: u8, body: &[u8]) -> io::Result<[u8; HEAD_BYTES]> {
@@ -106,13 +111,13 @@ pub(super) fn read_frame(from: &mut impl Read, body: &mut Vec<u8>) -> io::Result
 
 impl Request {
     pub fn to_frame(&self) -> io::Result<Vec<u8>> {
-        let (kind, categories, Wish { stacks, thread_states }) = match self {
+        let (kind, categories, Wish { stacks, thread_states, heap }) = match self {
             Self::Describe => (kind::DESCRIBE, "", Wish::default()),
             Self::Record { categories, wish } => (kind::RECORD, categories.as_str(), *wish),
             Self::Stuck => (kind::STUCK, "", Wish::default()),
         };
-        let body =
-            Settings { categories: categories.to_owned(), stacks, thread_states }.encode_to_vec();
+        let body = Settings { categories: categories.to_owned(), stacks, thread_states, heap }
+            .encode_to_vec();
         Ok([&head(kind, &body)?, body.as_slice()].concat())
     }
 
@@ -134,11 +139,11 @@ impl Request {
             ));
         }
         let Some(body) = rest.get(..length) else { return Ok(None) };
-        let Settings { categories, stacks, thread_states } =
+        let Settings { categories, stacks, thread_states, heap } =
             Settings::decode(body).map_err(|_| unknown())?;
         Ok(Some(match *kind {
             kind::DESCRIBE => Self::Describe,
-            kind::RECORD => Self::Record { categories, wish: Wish { stacks, thread_states } },
+            kind::RECORD => Self::Record { categories, wish: Wish { stacks, thread_states, heap } },
             _ => Self::Stuck,
         }))
     }

@@ -129,11 +129,18 @@ impl Visit {
         let has_session_ended = !control.is_running();
         let finished = output.finish().inspect_err(|_| self.0.connection.shut_down());
         let Report {
-            events_written, events_lost, mut problems, misnested_scopes, sampling, ..
+            events_written,
+            events_lost,
+            mut problems,
+            misnested_scopes,
+            sampling,
+            heap,
+            ..
         } = finished.map_err(|error| error.to_string())?;
         problems.extend(misnested_scopes.iter().map(ToString::to_string));
         let sampling = sampling.map(|it| it.to_string()).unwrap_or_default();
-        Ok(Outcome { events_written, events_lost, problems, has_session_ended, sampling }
+        let heap = heap.map(|it| it.to_string()).unwrap_or_default();
+        Ok(Outcome { events_written, events_lost, problems, has_session_ended, sampling, heap }
             .encode_to_vec())
     }
 }
@@ -157,6 +164,7 @@ fn stuck(control: &Control) -> Result<Vec<u8>, String> {
         let why = "the process records nothing while nobody is attached, so it cannot know what is \
                    open: give it a flight recorder too, with SOLCO_BUFFER or `.in_memory`";
         stuck.partial = vec![why.to_owned()];
+        stuck.partial.extend(stuck.locks.as_ref().and_then(|picture| picture.gap("")));
     }
     stuck.add_native_stacks(process.pid, sample::native_stacks);
     Ok(stuck.encode_to_vec())

@@ -43,8 +43,8 @@ fn an_allocator_may_trace() {
         ours.into_iter().map(|it| (&*it.name, &*trace.parent(it).unwrap().name)).collect();
     ours.sort();
     assert_eq!(ours, [[("alloc", "work"); 4], [("free", "work"); 4]].concat());
-    // solco's own allocations, while it sets up a thread, are counted and not recorded.
-    assert!(trace.reported_loss > 0);
+    // solco's own allocations, while it sets up a thread, are neither recorded nor counted as lost.
+    assert_eq!(trace.reported_loss, 0);
 }
 
 #[test]

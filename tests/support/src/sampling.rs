@@ -73,3 +73,23 @@ pub const SAMPLES: &str = "(with recursive paths(id, stack) as (
         join stack_profile_frame frame on frame.id = frame_id)
     select ts, thread.name as thread, process.name as process, upid, stack from perf_sample
     join paths on paths.id = callsite_id join thread using (utid) join process using (upid))";
+
+/// A table of what each `stack` of a heap profile had `allocated`, and what of that was still `live`.
+/// It has a row for each dump in which the stack changed.
+pub const HEAP: &str = "(with recursive paths(id, stack) as (
+        select site.id, name || '>' from stack_profile_callsite site
+        join stack_profile_frame frame on frame.id = frame_id where parent_id is null
+      union all
+        select site.id, stack || name || '>' from stack_profile_callsite site join paths on paths.id = parent_id
+        join stack_profile_frame frame on frame.id = frame_id)
+    select ts, upid, stack, max(size, 0) as allocated, size as live, count from heap_profile_allocation
+    join paths on paths.id = callsite_id)";
+
+/// The bytes that stacks through `function` have allocated, and those of them that are not freed.
+#[track_caller]
+pub fn heap_bytes(trace: &mut crate::Trace, function: &str) -> (i64, i64) {
+    trace.one(&format!(
+        "select coalesce(sum(allocated), 0) as allocated, coalesce(sum(live), 0) as live from {HEAP}
+         where stack glob '*{function}>*'"
+    ))
+}

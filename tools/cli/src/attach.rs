@@ -77,22 +77,25 @@ pub fn record(
 ) -> Result<()> {
     let (output, wish) = (Output::create(path)?, sampling.wish());
     // The process needs no permission to sample itself, but does so at its own rate.
-    if wish == Wish::default() || attach::describe(pid)?.can_sample && sampling.stack_rate.is_none()
+    if wish.of_threads() == Wish::default()
+        || attach::describe(pid)?.can_sample && sampling.stack_rate.is_none()
     {
-        return receive(Connection::record(pid, categories, wish)?, (pid, duration), output, path);
+        let connection = Connection::record(pid, categories, wish)?;
+        return receive(connection, (pid, duration, wish), output, path);
     }
     let folder = tempfile::tempdir()?;
     let (samples, events) =
         (sampling.start(Some(pid), folder.path())?, folder.path().join("events"));
-    let connection = Connection::record(pid, categories, Wish::default())?;
-    receive(connection, (pid, duration), Output::create(&events)?, path)?;
+    let connection =
+        Connection::record(pid, categories, Wish { heap: wish.heap, ..Wish::default() })?;
+    receive(connection, (pid, duration, wish), Output::create(&events)?, path)?;
     let samples = samples.map(sampling::Samples::finish).transpose()?;
     merge::merge(&[events].into_iter().chain(samples).collect::<Vec<_>>(), output)
 }
 
 fn receive(
     (mut connection, stop): (Connection, Stop),
-    (pid, duration): (u32, Option<Duration>),
+    (pid, duration, wish): (u32, Option<Duration>, Wish),
     mut output: Output<'_>,
     path: &Path,
 ) -> Result<()> {
@@ -118,8 +121,18 @@ fn receive(
     };
     output.finish()?;
     match outcome {
-        Ok(Outcome { events_written, events_lost, problems, has_session_ended, sampling }) => {
-            Some(sampling).filter(|text| !text.is_empty()).into_iter().for_each(say);
+        Ok(Outcome {
+            events_written,
+            events_lost,
+            problems,
+            has_session_ended,
+            sampling,
+            heap,
+        }) => {
+            if wish.heap && heap.is_empty() {
+                say(sampling::NO_HEAP_PROFILE);
+            }
+            [sampling, heap].into_iter().filter(|text| !text.is_empty()).for_each(say);
             problems.iter().for_each(|problem| say(format_args!("warning: {problem}")));
             let why = if has_session_ended { "; the process's session has ended" } else { "" };
             say(format_args!("wrote {path:?}: {events_written} events, {events_lost} lost{why}"));

@@ -1,4 +1,4 @@
-//! The options of `solco record` for stacks and thread states.
+//! The options of `solco record` for stacks, thread states and the heap.
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,13 @@ pub struct Options {
     /// Record when each thread runs, waits for a CPU and sleeps
     #[arg(long)]
     thread_states: bool,
+    /// Profile the heap of a program whose global allocator is `solco::Heap`
+    #[arg(long)]
+    pub heap: bool,
 }
+
+pub const NO_HEAP_PROFILE: &str = "warning: there is no heap profile: the program needs solco's `heap` \
+                                   feature, and `solco::Heap` as its global allocator";
 
 /// Samples that the command takes itself.
 pub struct Samples {
@@ -28,17 +34,17 @@ pub struct Samples {
 
 impl Options {
     pub fn wish(&self) -> Wish {
-        Wish { stacks: self.stacks, thread_states: self.thread_states }
+        Wish { stacks: self.stacks, thread_states: self.thread_states, heap: self.heap }
     }
 
     /// Samples process `pid`, or else the programs that this thread starts, into a trace in `folder`.
     pub fn start(&self, pid: Option<u32>, folder: &Path) -> Result<Option<Samples>> {
-        if self.wish() == Wish::default() {
+        let wish = self.wish().of_threads();
+        if wish == Wish::default() {
             return Ok(None);
         }
         let path = folder.join("samples");
-        let sampler =
-            OutsideSampler::start(&path, pid, self.wish(), self.stack_rate.unwrap_or(1000))?;
+        let sampler = OutsideSampler::start(&path, pid, wish, self.stack_rate.unwrap_or(1000))?;
         Ok(Some(Samples { sampler, path }))
     }
 }

@@ -16,6 +16,7 @@ const PROCESS_TREE: u32 = 2;
 const CLOCK_SNAPSHOT: u32 = 6;
 const TIMESTAMP: u32 = 8;
 const INTERNED_DATA: u32 = 12;
+const PROFILE_PACKET: u32 = 37;
 const CLOCK_ID: u32 = 58;
 const TRACK_DESCRIPTOR: u32 = 60;
 const PERF_SAMPLE: u32 = 66;
@@ -29,6 +30,8 @@ const PROCESS_NAME: u32 = 6;
 // Of InternedData, and of the message in it.
 const GRAPHICS_CONTEXT: u32 = 23;
 const CONTEXT_PID: u32 = 2;
+// Of ProfilePacket. The message in it has a `PID` too.
+const PROCESS_DUMP: u32 = 5;
 
 const BOOTTIME: u32 = 6;
 /// Above any id that Linux or macOS gives out, so that the last seven digits are the real id.
@@ -71,12 +74,6 @@ struct SampledThread {
     #[prost(int32, tag = "1")]
     tid: i32,
     #[prost(int32, tag = "3")]
-    pid: i32,
-}
-
-#[derive(Message)]
-struct GraphicsContext {
-    #[prost(int32, tag = "2")]
     pid: i32,
 }
 
@@ -151,7 +148,14 @@ impl Processes {
     pub fn copy_field(&mut self, packet: &[u8], field: &Field<'_>, out: &mut Vec<u8>) {
         match field.number {
             TRACK_DESCRIPTOR => return self.copy_descriptor(packet, field, out),
-            INTERNED_DATA if self.input.has_changed_pid => return self.copy_interned(field, out),
+            // GPU stages find their process through a pid here.
+            INTERNED_DATA if self.input.has_changed_pid => {
+                let changes = |context: &[u8]| self.pid_change(context, CONTEXT_PID);
+                return copy_changed(field, GRAPHICS_CONTEXT, changes, out);
+            }
+            PROFILE_PACKET if self.input.has_changed_pid => {
+                return copy_changed(field, PROCESS_DUMP, |dump| self.pid_change(dump, PID), out);
+            }
             PROCESS_TREE => return self.copy_tree(field, out),
             PERF_SAMPLE | TASK_STATE if !self.input.sampled_tids.is_empty() => {
                 return self.copy_sampled(field, out);
@@ -257,16 +261,16 @@ impl Processes {
         bytes::encode(outer.number, &body, out);
     }
 
-    /// GPU stages find their process through a pid here.
-    fn copy_interned(&self, field: &Field<'_>, out: &mut Vec<u8>) {
-        let changes = |context: &[u8]| {
-            let (context, mut changes) = (GraphicsContext::decode(context).ok(), Vec::new());
-            if let Some(pid) = context.and_then(|context| self.input.pids.get(&context.pid)) {
-                int32::encode(CONTEXT_PID, pid, &mut changes);
+    /// The new field for a `message` whose field `number` is a pid.
+    fn pid_change(&self, message: &[u8], number: u32) -> Vec<u8> {
+        let mut change = Vec::new();
+        for_each_field(message, |mut field| {
+            let old = decode_varint(&mut field.body).ok().filter(|_| field.number == number);
+            if let Some(pid) = old.and_then(|old| self.input.pids.get(&(old as i32))) {
+                int32::encode(number, pid, &mut change);
             }
-            changes
-        };
-        copy_changed(field, GRAPHICS_CONTEXT, changes, out);
+        });
+        change
     }
 }
 

@@ -81,6 +81,7 @@ impl Run {
         command.envs(defaults.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
         command.envs(categories.map(|filter| ("SOLCO_CATEGORIES", filter)));
         command.envs(archives.map(|folder| ("SOLCO_RECORD_ARCHIVES", folder)));
+        command.envs(sampling.heap.then_some(("SOLCO_HEAP", "1")));
         let scratch = archives.map_or_else(tempfile::tempdir, tempfile::tempdir_in)?;
         let samples = sampling.start(None, scratch.path())?;
         command.envs(samples.as_ref().map(|it| (OUTSIDE_VARIABLE, it.sampler.variable())));
@@ -99,6 +100,9 @@ impl Run {
             }
         };
 
+        if sampling.heap && !has_heap_profile(folder.path()) {
+            say(sampling::NO_HEAP_PROFILE);
+        }
         let samples = samples.map(sampling::Samples::finish).transpose();
         let has_samples = matches!(samples, Ok(Some(_)));
         match samples
@@ -122,6 +126,11 @@ impl Run {
         }
         Ok(status.max(1).into())
     }
+}
+
+fn has_heap_profile(folder: &Path) -> bool {
+    let mut entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.any(|entry| Buffer::open(&entry.path()).is_ok_and(|buffer| buffer.has_heap_profile()))
 }
 
 fn private_folders() -> tempfile::Builder<'static, 'static> {

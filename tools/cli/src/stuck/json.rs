@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 use solco::__private::{OpenSlice, Stuck};
 
 use super::groups::group;
+use super::locks::{deadlocks_json, locks_json};
 
 fn slice(open: &OpenSlice) -> Value {
     let arguments = open.arguments.iter().map(|it| (it.key.clone(), it.value.as_str().into()));
@@ -41,6 +42,7 @@ pub fn of(stuck: &Stuck) -> Value {
         let (file, line) = (&oldest.file, oldest.line);
         json!({"count": count, "path": group.path(), "file": file, "line": line, "oldest_ns": oldest.nanos})
     });
+    let picture = stuck.locks.clone().unwrap_or_default();
     json!({
         "process": stuck.process,
         "pid": stuck.pid,
@@ -53,5 +55,7 @@ pub fn of(stuck: &Stuck) -> Value {
         "threads": threads.collect::<Value>(),
         "slices": slices(&stuck.others),
         "groups": groups.collect::<Value>(),
+        "locks": locks_json(&picture, stuck.now),
+        "deadlocks": deadlocks_json(&picture, stuck.now),
     })
 }

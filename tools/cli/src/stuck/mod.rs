@@ -2,6 +2,7 @@
 
 mod groups;
 mod json;
+mod locks;
 
 use std::io::{self, Write};
 
@@ -137,7 +138,8 @@ fn print_text(out: &mut impl Write, stuck: &Stuck, all: bool) -> io::Result<()> 
     if !stuck.others.is_empty() {
         writeln!(out, "\ntasks, spans and frames, oldest first")?;
     }
-    print_slices(out, &stuck.others, 0, all)
+    print_slices(out, &stuck.others, 0, all)?;
+    stuck.locks.iter().try_for_each(|picture| locks::print(out, picture, stuck.now))
 }
 
 pub fn print(stuck: &Stuck, all: bool, json: bool) -> Result<()> {

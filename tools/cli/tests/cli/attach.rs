@@ -13,13 +13,18 @@ use crate::{Running, solco, subject_path, text};
 
 /// A process that listens in a folder of its own.
 pub struct Host {
-    process: Running,
+    pub process: Running,
     folder: TempDir,
 }
 
 impl Host {
     pub fn start(arguments: &[&str], buffer_size: Option<&str>) -> Self {
-        let (folder, mut command) = (tempdir().unwrap(), Command::new(subject_path()));
+        Self::start_example("subject", arguments, buffer_size)
+    }
+
+    pub fn start_example(name: &str, arguments: &[&str], buffer_size: Option<&str>) -> Self {
+        let (folder, mut command) =
+            (tempdir().unwrap(), Command::new(subject_path().with_file_name(name)));
         command
             .args(arguments)
             .env("SOLCO_LISTEN", "1")
@@ -58,20 +63,20 @@ impl Host {
     }
 
     /// Returns whether its categories are on.
-    fn tell(&mut self, line: &str) -> bool {
+    pub fn tell(&mut self, line: &str) -> bool {
         writeln!(self.process.0.stdin.as_mut().unwrap(), "{line}").unwrap();
         let mut answers = BufReader::new(self.process.0.stdout.as_mut().unwrap()).lines();
         answers.next().unwrap().unwrap() == "true"
     }
 
     /// Starts `record --pid`, and waits until it says that it is recording.
-    fn attach(&self, more: &[&str]) -> Running {
+    pub fn attach(&self, more: &[&str]) -> Running {
         let mut command = self.command(&["record", "-o", "trace", "--pid", &self.pid()]);
         let mut client = Running(command.args(more).stderr(Stdio::piped()).spawn().unwrap());
         let bytes = client.0.stderr.as_mut().unwrap();
-        let mut start = [0; 24];
+        let mut start = [0; 17];
         bytes.read_exact(&mut start).unwrap();
-        assert_eq!(text(&start), "solco: recording subject");
+        assert_eq!(text(&start), "solco: recording ");
         client
     }
 

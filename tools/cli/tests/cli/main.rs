@@ -7,8 +7,11 @@ mod clashes;
 mod crashes;
 mod crowds;
 mod damage;
+mod deadlocks;
 mod formats;
 mod hangs;
+#[cfg(target_arch = "x86_64")]
+mod heap;
 mod record;
 #[cfg(target_arch = "x86_64")]
 mod stacks;

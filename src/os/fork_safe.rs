@@ -1,23 +1,26 @@
-//! A lock and a cell that a forked child can use, whatever the parent's other threads were doing.
+//! A lock that a forked child can use, whatever the parent's other threads were doing.
 //! With std's or parking_lot's, the child would wait for a thread that it does not have.
-#![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
-
-use crate::os;
 
 const FREE: u32 = 0;
 
 /// What this process marks its locks with. It is never `FREE`, and differs from each ancestor's.
 static PROCESS: AtomicU32 = AtomicU32::new(1);
 
+/// Changes in a forked child.
+#[cfg(feature = "locks")]
+pub(crate) fn process_mark() -> u32 {
+    PROCESS.load(Relaxed)
+}
+
 /// Call it before any lock is taken.
-pub(super) fn watch_for_forks() {
+pub(crate) fn watch_for_forks() {
     // Not a `Once`, which a fork can interrupt too. Installing the hook twice does no harm.
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     extern "C" fn nothing() {}
@@ -25,14 +28,14 @@ pub(super) fn watch_for_forks() {
         PROCESS.fetch_add(2, Relaxed);
     }
     if !IS_WATCHING.load(Acquire) {
-        os::on_fork(nothing, nothing, in_child);
+        super::on_fork(nothing, nothing, in_child);
         IS_WATCHING.store(true, Release);
     }
 }
 
 /// A mutex for short work. A child that inherits it held starts again from `T::default()`.
 #[derive(Default)]
-pub(super) struct Lock<T> {
+pub(crate) struct Lock<T> {
     /// `FREE`, or the holder's `PROCESS`.
     holder: AtomicU32,
     value: UnsafeCell<T>,
@@ -55,6 +58,7 @@ impl<T: Default> Lock<T> {
     }
 
     /// Gives up if the lock is held and the caller `must_not_wait`.
+    #[cfg(feature = "tracing")]
     pub fn lock_unless(&self, must_not_wait: bool) -> Option<Guard<'_, T>> {
         if !must_not_wait {
             return Some(self.lock());
@@ -91,7 +95,7 @@ impl<T: Default> Lock<T> {
     }
 }
 
-pub(super) struct Guard<'a, T> {
+pub(crate) struct Guard<'a, T> {
     lock: &'a Lock<T>,
     /// Makes the guard `Sync` only if `T` is.
     _value: PhantomData<&'a mut T>,
@@ -119,27 +123,6 @@ impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         self.lock.holder.store(FREE, Release);
-    }
-}
-
-/// A reference that is set once, in a single step.
-pub(super) struct OnceRef<T>(AtomicPtr<T>);
-
-impl<T: Sync> OnceRef<T> {
-    pub const fn new() -> Self {
-        Self(AtomicPtr::new(std::ptr::null_mut()))
-    }
-
-    #[inline(always)]
-    pub fn get(&self) -> Option<&'static T> {
-        // SAFETY: the pointer is null, or a `&'static T` that `get_or_set` published.
-        unsafe { self.0.load(Acquire).as_ref() }
-    }
-
-    pub fn get_or_set(&self, value: &'static T) -> &'static T {
-        let new = std::ptr::from_ref(value).cast_mut();
-        let _ = self.0.compare_exchange(std::ptr::null_mut(), new, Release, Relaxed);
-        self.get().unwrap_or(value)
     }
 }
 

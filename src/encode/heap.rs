@@ -1,0 +1,138 @@
+//! The heap profile, as ProfilePackets. The constants are the numbers of Perfetto's fields.
+//!
+//! The viewer subtracts a stack's last totals from its new ones, and forgets them when the sequence
+//! starts afresh. So a packet has what the stack has gained since then, and the encoder remembers what
+//! the trace has had before.
+
+use std::collections::HashMap;
+
+use super::RingEncoder;
+use super::proto::clock_snapshot::Clock;
+use super::proto::{ClockSnapshot, TracePacket};
+use super::sequence::{BOOTTIME, Time};
+use crate::record::layout::{Tag, Word};
+use crate::record::reader::Record;
+
+const PROFILE_PACKET: u32 = 37;
+// Of ProfilePacket.
+const PROCESS_DUMPS: u32 = 5;
+const INDEX: u32 = 7;
+// Of ProcessHeapSamples.
+const PID: u32 = 1;
+const SAMPLES: u32 = 2;
+const TIMESTAMP: u32 = 9;
+const HEAP_NAME: u32 = 11;
+// Of HeapSample.
+const CALLSTACK_ID: u32 = 1;
+const TOTALS: [u32; 4] = [2, 3, 5, 6];
+
+/// The clock that the viewer reads a dump's time on.
+const MONOTONIC_COARSE: u32 = 4;
+/// Snapshots of the same clocks must not go back in time. With a clock of its own, each sequence's stand
+/// apart from the others'.
+const OWN_CLOCK: u32 = 65;
+
+type Totals = [u64; 4];
+
+/// What the trace has had of each stack, by the stack's id in the table.
+#[derive(Default)]
+pub(super) struct Written(HashMap<u32, Totals>);
+
+/// What a sequence has been told since it was opened.
+#[derive(Default)]
+pub(super) struct Told {
+    /// By the stack's id: its interning id, and its totals here.
+    stacks: HashMap<u32, (u32, Totals)>,
+    packets: u64,
+    /// How far the dumps' clock is behind the boot clock.
+    offset: Option<u64>,
+    /// The samples and the new places of the next packet.
+    samples: Vec<(u32, Totals)>,
+    new_places: Vec<u32>,
+}
+
+impl RingEncoder<'_> {
+    /// The records of one dump become one packet, as far as they are in one batch.
+    pub(super) fn heap_stack(&mut self, record: &Record<'_>, rest: &[Word]) {
+        match record.field(Tag::HeapTotals) {
+            Some(field) => {
+                _ = self.add_heap_sample(field.label.extra(), [0, 1, 2, 3].map(|at| field.word(at)))
+            }
+            None => self.heap.0.clear(),
+        }
+        if Record::first(rest)
+            .is_none_or(|next| next.header != record.header || next.time != record.time)
+        {
+            self.write_dump(record.time);
+        }
+    }
+
+    fn add_heap_sample(&mut self, stack: u32, totals: Totals) -> Option<()> {
+        let places = self.context.catalog.code.stack(stack)?;
+        if !self.sequence.samples.heap.stacks.contains_key(&stack) {
+            let (iid, new_places) = self.intern_stack(places)?;
+            self.sequence.samples.heap.new_places.extend(new_places);
+            self.sequence.samples.heap.stacks.insert(stack, (iid, Totals::default()));
+        }
+        let (told, before) =
+            (&mut self.sequence.samples.heap, self.heap.0.entry(stack).or_default());
+        let (iid, since_opening) = told.stacks.get_mut(&stack)?;
+        for ((sum, before), total) in since_opening.iter_mut().zip(before).zip(totals) {
+            *sum = sum.saturating_add(total.saturating_sub(*before));
+            *before = total.max(*before);
+        }
+        told.samples.push((*iid, *since_opening));
+        Some(())
+    }
+
+    fn write_dump(&mut self, nanos: u64) {
+        let samples = std::mem::take(&mut self.sequence.samples.heap.samples);
+        if samples.is_empty() {
+            return;
+        }
+        let offset = self.sequence.samples.heap.offset.unwrap_or_else(|| self.tie_dump_clock());
+        let (told, pid, time) =
+            (&mut self.sequence.samples.heap, self.process.pid, Time::Absolute(nanos));
+        let (index, new_places) = (told.packets, std::mem::take(&mut told.new_places));
+        (told.packets, told.offset) = (index + 1, Some(offset));
+        self.sequence.timed_packet(self.out, time, |out| {
+            out.message(PROFILE_PACKET, |out| {
+                out.uint(INDEX, index);
+                out.message(PROCESS_DUMPS, |out| {
+                    out.uint(PID, pid.into());
+                    out.uint(TIMESTAMP, nanos.saturating_sub(offset));
+                    out.bytes(HEAP_NAME, "Rust heap");
+                    for (iid, totals) in samples {
+                        out.message(SAMPLES, |out| {
+                            out.uint(CALLSTACK_ID, iid.into());
+                            TOTALS
+                                .into_iter()
+                                .zip(totals)
+                                .for_each(|(field, total)| out.uint(field, total));
+                        });
+                    }
+                });
+            });
+        });
+        new_places.into_iter().for_each(|place| self.give_lines(place, time));
+    }
+
+    /// Returns the offset. It is 0, unless the daemon's own snapshots have the real clock.
+    fn tie_dump_clock(&mut self) -> u64 {
+        #[cfg(unix)]
+        let offset = self.options.first_sequence_id.map_or_else(crate::os::suspended_nanos, |_| 0);
+        #[cfg(not(unix))]
+        let offset = 0;
+        let now = self.sequence.nanos;
+        let clocks =
+            [(BOOTTIME, now), (MONOTONIC_COARSE, now.saturating_sub(offset)), (OWN_CLOCK, now)];
+        let clock = |(id, nanos)| Clock {
+            clock_id: Some(id),
+            timestamp: Some(nanos),
+            is_incremental: None,
+        };
+        let clock_snapshot = Some(ClockSnapshot { clocks: clocks.map(clock).into() });
+        self.out.packet(&TracePacket { clock_snapshot, ..self.sequence.packet() });
+        offset
+    }
+}

@@ -1,0 +1,136 @@
+//! What this thread has allocated. `Heap` counts it, and slices read it at their starts and ends.
+//!
+//! The counts run whether or not a session does, so the difference of two readings is always exact.
+//! solco's own allocations are counted too, and taken back afterwards, which spares each one a test.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::field::Fixed;
+use super::layout::Tag;
+
+/// Whether `Heap` counts in this build. If not, all of this optimises away.
+const COUNTED: bool = cfg!(all(feature = "heap", target_os = "linux", target_arch = "x86_64"));
+
+/// 0 while no session profiles the heap. Each profile has a number of its own.
+pub(crate) static PROFILE: AtomicU32 = AtomicU32::new(0);
+
+#[inline(always)]
+pub(crate) fn are_recorded() -> bool {
+    COUNTED && PROFILE.load(Relaxed) != 0
+}
+
+/// Both numbers wrap around.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Allocated {
+    pub bytes: u64,
+    pub count: u64,
+}
+
+pub(crate) struct Account {
+    pub allocated: Cell<Allocated>,
+    /// Bytes allocated less bytes freed, since they were last added to the process's live bytes.
+    pub unpublished: Cell<i64>,
+    /// What these were when the outermost guard of each kind began.
+    pub before_uncounted: Cell<Option<Allocated>>,
+    pub before_own_work: Cell<Option<i64>>,
+}
+
+thread_local!(pub(crate) static ACCOUNT: Account = const {
+    Account {
+        allocated: Cell::new(Allocated { bytes: 0, count: 0 }),
+        unpublished: Cell::new(0),
+        before_uncounted: Cell::new(None),
+        before_own_work: Cell::new(None),
+    }
+});
+
+impl Allocated {
+    #[inline(always)]
+    pub fn so_far() -> Self {
+        let read = |own: &Account| own.before_uncounted.get().unwrap_or(own.allocated.get());
+        if COUNTED { ACCOUNT.with(read) } else { Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            bytes: self.bytes.wrapping_add(more.bytes),
+            count: self.count.wrapping_add(more.count),
+        }
+    }
+
+    #[inline(always)]
+    pub fn minus(self, less: Self) -> Self {
+        Self {
+            bytes: self.bytes.wrapping_sub(less.bytes),
+            count: self.count.wrapping_sub(less.count),
+        }
+    }
+
+    #[inline(always)]
+    pub fn field(self) -> Fixed<2> {
+        Fixed { tag: Tag::Allocated, extra: 0, body: [self.bytes, self.count] }
+    }
+}
+
+/// Keeps `now` in `kept`, unless an outer guard has done so. Returns whether it did.
+#[inline(always)]
+fn keep<T: Copy>(kept: &Cell<Option<T>>, now: &Cell<T>) -> bool {
+    kept.get().is_none() && kept.replace(Some(now.get())).is_none()
+}
+
+#[inline(always)]
+fn restore<T: Copy>(kept: &Cell<Option<T>>, now: &Cell<T>) {
+    kept.take().into_iter().for_each(|before| now.set(before));
+}
+
+/// While it lives, no slice counts what this thread allocates, and none of it gets a stack. It stays in
+/// the live bytes, since it may be freed anywhere.
+#[must_use]
+pub(crate) struct Uncounted {
+    is_outermost: bool,
+}
+
+impl Uncounted {
+    #[inline(always)]
+    pub fn begin() -> Self {
+        Self {
+            is_outermost: COUNTED && ACCOUNT.with(|it| keep(&it.before_uncounted, &it.allocated)),
+        }
+    }
+}
+
+impl Drop for Uncounted {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if COUNTED && self.is_outermost {
+            ACCOUNT.with(|it| restore(&it.before_uncounted, &it.allocated));
+        }
+    }
+}
+
+/// The same, but the live bytes do not change either. It suits memory that only such work, or one of
+/// solco's threads, will free.
+#[must_use]
+pub(crate) struct OwnWork {
+    is_outermost: bool,
+    _uncounted: Uncounted,
+}
+
+impl OwnWork {
+    #[inline(always)]
+    pub fn begin() -> Self {
+        let is_outermost = COUNTED && ACCOUNT.with(|it| keep(&it.before_own_work, &it.unpublished));
+        Self { is_outermost, _uncounted: Uncounted::begin() }
+    }
+}
+
+impl Drop for OwnWork {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if COUNTED && self.is_outermost {
+            ACCOUNT.with(|it| restore(&it.before_own_work, &it.unpublished));
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Names the heap profile's stacks, and writes each one's running totals as a record.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{HeapDump, Totals, add};
+use crate::record::field::Fixed;
+use crate::record::layout::{Header, Kind, Tag, flag};
+use crate::record::recorder::Recorder;
+use crate::sample::code_table::CodeTable;
+use crate::sample::finding::Status;
+use crate::sample::symbols::{Function, Symbols};
+
+#[derive(Default)]
+pub(in crate::sample) struct HeapEntries {
+    /// The table's id for each of the ledger's stacks. Several can show the same.
+    ids: Vec<u32>,
+    totals: HashMap<u32, Totals>,
+    unwritten: BTreeSet<u32>,
+}
+
+/// The functions between the program's request and the sample.
+fn is_allocator(function: &Function) -> bool {
+    let name = function.name.trim_start_matches('<');
+    name.starts_with("solco::heap::")
+        || ["__rust_alloc", "__rust_realloc"].iter().any(|it| name.contains(it))
+}
+
+impl HeapEntries {
+    pub fn write(
+        &mut self,
+        dump: HeapDump,
+        (table, symbols): (&mut CodeTable<'_>, &mut Symbols<'_>),
+        (recorder, status): (&Recorder, &Status),
+    ) {
+        let most = recorder.max_heap_stacks;
+        for stack in &dump.new_stacks {
+            let places = table.ids_outside(stack, is_allocator, symbols);
+            // The last quarter is kept for stacks that are cut short, which many can share.
+            let whole = table.stack(&places, most - most / 4);
+            let id = whole.or_else(|| table.stack(&table.shortened(&places), most));
+            if whole.is_none() {
+                status.problems.note(
+                    "the heap profile has too many stacks, so some are cut or shown as `[cut]` alone: a \
+                     larger flight recorder has room for more",
+                );
+            }
+            self.ids.push(id.or_else(|| table.cut_stack()).unwrap_or(0));
+        }
+        for (number, change) in dump.changes {
+            let id = self.ids[number as usize];
+            add(self.totals.entry(id).or_default(), change);
+            self.unwritten.insert(id);
+        }
+        let header = Header::new(Kind::HeapStack, dump.callsite, flag::BOOT_TIME);
+        let write = |fields: Option<Fixed<4>>| {
+            recorder.wait_for_room_in_common_ring();
+            recorder.write_common(header, dump.nanos, &fields)
+        };
+        let field = |id: u32| Fixed { tag: Tag::HeapTotals, extra: id, body: self.totals[&id] };
+        self.unwritten.retain(|id| !write(Some(field(*id))));
+        if dump.is_last {
+            write(None);
+            *self = Self::default();
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Stands in for the heap profile without the `heap` feature. A wish for one is refused before this.
+
+use std::time::Duration;
+
+use super::code_table::CodeTable;
+use super::finding::Status;
+use super::symbols::Symbols;
+use super::world::World;
+use crate::record::recorder::Recorder;
+
+pub(super) enum HeapDump {}
+
+pub(super) struct HeapLedger;
+
+impl HeapLedger {
+    pub const PAUSE: Duration = Duration::MAX;
+
+    pub fn start(_: &Recorder) -> Self {
+        Self
+    }
+
+    pub fn collect(&mut self, _: &mut World, _: &Recorder, _: &Status) {}
+
+    pub fn dump(&mut self, _: bool) -> Option<HeapDump> {
+        None
+    }
+
+    pub fn finish(self) -> Option<HeapDump> {
+        None
+    }
+}
+
+#[derive(Default)]
+pub(super) struct HeapEntries {}
+
+impl HeapEntries {
+    pub fn write(
+        &mut self,
+        dump: HeapDump,
+        _: (&mut CodeTable<'_>, &mut Symbols<'_>),
+        _: (&Recorder, &Status),
+    ) {
+        match dump {}
+    }
+}

@@ -1,0 +1,99 @@
+//! parking_lot's raw mutex, watched.
+#![allow(unsafe_code)]
+
+use std::time::{Duration, Instant};
+
+use lock_api::{GuardNoSend, RawMutex as _, RawMutexFair, RawMutexTimed};
+
+use super::terms::Access::Exclusive;
+use super::terms::{LockName, Patience};
+use super::watch::LockWatch;
+
+/// The lock inside a [`Mutex`](super::Mutex), for use with [`lock_api`]'s types.
+///
+/// ```
+/// let count = lock_api::Mutex::<solco::sync::RawMutex, u32>::new(0);
+/// *count.lock() += 1;
+/// ```
+pub struct RawMutex {
+    inner: parking_lot::RawMutex,
+    watch: LockWatch,
+}
+
+impl RawMutex {
+    pub(super) const fn new(name: LockName) -> Self {
+        Self { inner: parking_lot::RawMutex::INIT, watch: LockWatch::new(name) }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn acquire(&self, patience: Patience, block: impl FnOnce() -> bool) -> bool {
+        self.watch.acquire(Exclusive, patience, || self.inner.try_lock(), block)
+    }
+}
+
+// SAFETY: each method has `inner` do the same, and `LockWatch::acquire` succeeds only if one of its two
+// closures has.
+unsafe impl lock_api::RawMutex for RawMutex {
+    const INIT: Self = Self::new(LockName::Given("a mutex"));
+    type GuardMarker = GuardNoSend;
+
+    #[inline]
+    #[track_caller]
+    fn lock(&self) {
+        self.acquire(Patience::Endless, || (self.inner.lock(), true).1);
+    }
+
+    #[inline]
+    #[track_caller]
+    fn try_lock(&self) -> bool {
+        self.inner.try_lock() && (self.watch.took(Exclusive), true).1
+    }
+
+    #[inline]
+    unsafe fn unlock(&self) {
+        self.watch.releasing(Exclusive);
+        // SAFETY: the caller holds the lock.
+        unsafe { self.inner.unlock() }
+    }
+
+    #[inline]
+    fn is_locked(&self) -> bool {
+        self.inner.is_locked()
+    }
+}
+
+// SAFETY: as above.
+unsafe impl RawMutexFair for RawMutex {
+    #[inline]
+    unsafe fn unlock_fair(&self) {
+        self.watch.releasing(Exclusive);
+        // SAFETY: the caller holds the lock.
+        unsafe { self.inner.unlock_fair() }
+    }
+
+    #[inline]
+    #[track_caller]
+    unsafe fn bump(&self) {
+        // SAFETY: the caller holds the lock.
+        self.watch.bump(Exclusive, || unsafe { self.inner.bump() });
+    }
+}
+
+// SAFETY: as above.
+unsafe impl RawMutexTimed for RawMutex {
+    type Duration = Duration;
+    type Instant = Instant;
+
+    #[inline]
+    #[track_caller]
+    fn try_lock_for(&self, timeout: Duration) -> bool {
+        self.acquire(Patience::Limited, || self.inner.try_lock_for(timeout))
+    }
+
+    #[inline]
+    #[track_caller]
+    fn try_lock_until(&self, deadline: Instant) -> bool {
+        self.acquire(Patience::Limited, || self.inner.try_lock_until(deadline))
+    }
+}

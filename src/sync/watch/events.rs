@@ -1,0 +1,80 @@
+//! What a wait and a release look like in the trace.
+
+use std::fmt::{self, Display};
+
+use super::party::{Claim, Party};
+use super::queues::{self, Arrow, Watched};
+use crate::record::allocations::Uncounted;
+use crate::sync::terms::{Access, Place};
+use crate::{Scope, Span, trace_enabled, trace_instant, trace_scope, trace_span};
+
+const CATEGORY: &str = "lock";
+const MAX_HOLDERS_NAMED: usize = 4;
+
+/// Something about each of a lock's first holders.
+struct Each<'a, F>(&'a [Claim], F);
+
+impl<T: Display, F: Fn(&Claim) -> T> Display for Each<'_, F> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((first, rest)) = self.0.split_first() else {
+            return formatter.write_str("unknown");
+        };
+        self.1(first).fmt(formatter)?;
+        rest.iter()
+            .take(MAX_HOLDERS_NAMED - 1)
+            .try_for_each(|it| write!(formatter, ", {}", self.1(it)))?;
+        formatter.write_str(if self.0.len() > MAX_HOLDERS_NAMED { " and more" } else { "" })
+    }
+}
+
+macro_rules! begin_wait {
+    ($trace:ident, $guard:ident, $lock:ident, $claim:ident) => {{
+        if !trace_enabled!(CATEGORY) {
+            return $guard::none();
+        }
+        let (_own, name) = (Uncounted::begin(), $lock.name().title($claim.access));
+        let holders = $lock.holders(MAX_HOLDERS_NAMED + 1);
+        $trace!(
+            CATEGORY,
+            format_args!("wait for {name}"),
+            lock = %name,
+            access = $claim.access.word(),
+            at = %Place($claim.line),
+            holder = %Each(holders.as_slice(), |it: &Claim| it.party),
+            held_at = %Each(holders.as_slice(), |it: &Claim| Place(it.line)),
+        )
+    }};
+}
+
+pub(super) fn begin_threads_wait(lock: &dyn Watched, claim: Claim) -> Scope {
+    if claim.access == Access::Signal {
+        let name = lock.name().title(claim.access);
+        return trace_scope!(CATEGORY, format_args!("wait for {name}"), condvar = %name, at = %Place(claim.line));
+    }
+    begin_wait!(trace_scope, Scope, lock, claim)
+}
+
+pub(super) fn begin_tasks_wait(lock: &dyn Watched, claim: Claim) -> Span {
+    begin_wait!(trace_span, Span, lock, claim)
+}
+
+/// Ends the arrow. It cannot end on the wait itself, which began before the release.
+pub(super) fn got(lock: &dyn Watched, access: Access, arrow: Arrow) {
+    let name = lock.name().title(access);
+    trace_instant!(CATEGORY, format_args!("got {name}"), from = %arrow.from; flow_end = arrow.flow);
+}
+
+/// Call it only if there are waiters, and before they can go on. `most` is as for `leave_arrows`.
+#[cold]
+#[inline(never)]
+pub(super) fn release(lock: &dyn Watched, from: Party, access: Access, most: usize) {
+    if !trace_enabled!(CATEGORY) {
+        return;
+    }
+    let (_own, name) = (Uncounted::begin(), lock.name().title(access));
+    let flows = queues::leave_arrows(lock, from, access, most);
+    if !flows.is_empty() {
+        let verb = if access == Access::Signal { "notify" } else { "release" };
+        trace_instant!(CATEGORY, format_args!("{verb} {name}"); flow = flows);
+    }
+}

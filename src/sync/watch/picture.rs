@@ -1,0 +1,69 @@
+//! Describes the locks that are waited for, for `solco stuck`.
+
+use prost::Message;
+
+use super::cycles::{self, Step};
+use super::queues::{self, Contest};
+use crate::clock;
+use crate::record::lock_picture::{Deadlock, DeadlockStep, LockPicture, WaitedLock};
+use crate::sync::terms::{Access, Patience};
+
+/// Of each lock's holders, and of its waiters.
+const MAX_USERS: usize = 8;
+/// What a field's key and length take at most, and the counts.
+const FRAMING_BYTES: usize = 4;
+const COUNTS_BYTES: usize = 24;
+
+fn name(contest: &Contest) -> String {
+    contest.name.title(Access::Exclusive).to_string()
+}
+
+fn waited_lock(contest: &Contest) -> WaitedLock {
+    let Contest { holders, waiters, .. } = contest;
+    WaitedLock {
+        name: name(contest),
+        holders: holders.iter().take(MAX_USERS).map(|it| it.describe(None)).collect(),
+        waiters: waiters
+            .iter()
+            .take(MAX_USERS)
+            .map(|it| it.claim.describe(Some(it.since)))
+            .collect(),
+        holder_count: holders.len() as u64,
+        waiter_count: waiters.len() as u64,
+    }
+}
+
+fn deadlock(steps: &[Step<'_>]) -> Deadlock {
+    let describe = |Step { contest, waiter, blocker }: &Step<'_>| DeadlockStep {
+        lock: name(contest),
+        waiter: waiter.claim.describe(Some(waiter.since)),
+        blocker: blocker.claim.describe(blocker.since),
+    };
+    let is_certain = steps.iter().all(|step| step.waiter.patience == Patience::Endless);
+    Deadlock { steps: steps.iter().map(describe).collect(), is_certain }
+}
+
+/// The first of `messages` that fit into `room`, which shrinks by them.
+fn fitting<T: Message>(messages: impl Iterator<Item = T>, room: &mut usize) -> Vec<T> {
+    let fits = |it: &T| {
+        room.checked_sub(it.encoded_len() + FRAMING_BYTES).map(|left| *room = left).is_some()
+    };
+    messages.take_while(fits).collect()
+}
+
+/// As much as takes `max_bytes`, the deadlocks first. `None` if no lock is waited for.
+pub(crate) fn picture(max_bytes: usize) -> Option<LockPicture> {
+    let mut contests = Some(queues::contests()).filter(|all| !all.is_empty())?;
+    contests.sort_by_key(|contest| contest.waiters.first().map(|oldest| oldest.since));
+    let mut cycles = cycles::find(&contests, clock::boot_nanos());
+    cycles.sort_by_key(Vec::len);
+    let mut room = max_bytes.saturating_sub(COUNTS_BYTES);
+    let deadlocks = fitting(cycles.iter().map(|steps| deadlock(steps)), &mut room);
+    let locks = fitting(contests.iter().map(waited_lock), &mut room);
+    Some(LockPicture {
+        locks_left_out: (contests.len() - locks.len()) as u64,
+        deadlocks_left_out: (cycles.len() - deadlocks.len()) as u64,
+        locks,
+        deadlocks,
+    })
+}

@@ -1,0 +1,239 @@
+//! The waiters of each lock that has any, and the arrows that releases have left for them.
+//!
+//! Nothing is recorded under a shard's lock: that could wait for the drain, which takes these locks too.
+#![allow(unsafe_code)]
+
+use std::collections::{BTreeMap, VecDeque};
+use std::iter::repeat_n;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::party::{Claim, Party, PartyKey};
+use crate::os::fork_safe::{self, Guard, Lock};
+use crate::record::allocations::Uncounted;
+use crate::sync::terms::{Access, LockName, Patience};
+use crate::{Flow, clock};
+
+const SHARDS: usize = 16;
+/// Further waiters that one release wakes get no arrow.
+const MAX_ARROWS: usize = 32;
+/// A thread can release a lock many times before a waiter wakes up. It records that only so often.
+const RELEASES_APART_NANOS: u64 = 20_000;
+
+/// A lock, as its waiters see it.
+pub(super) trait Watched: Send + Sync + 'static {
+    fn name(&self) -> LockName;
+    /// How many are in its queue.
+    fn waiters(&self) -> &AtomicU32;
+    /// Up to `most` of its holders.
+    fn holders(&self, most: usize) -> Vec<Claim>;
+}
+
+fn address_of(lock: &dyn Watched) -> usize {
+    std::ptr::from_ref(lock).addr()
+}
+
+/// The lock of a queue.
+#[derive(Clone)]
+enum LockRef {
+    /// By each waiter, for the length of a call of `wait_in_queue`.
+    Borrowed(NonNull<dyn Watched>),
+    Owned(Arc<dyn Watched>),
+}
+
+// SAFETY: it stands for a shared reference to a `Watched`, which is `Sync`.
+unsafe impl Send for LockRef {}
+
+#[derive(Clone, Copy)]
+pub(super) struct Waiter {
+    pub claim: Claim,
+    pub patience: Patience,
+    pub since: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Arrow {
+    pub flow: Flow,
+    pub from: Party,
+    /// A waiter with a later ticket came after the release.
+    last_ticket: u64,
+    is_for_reader: bool,
+}
+
+struct Queue {
+    lock: LockRef,
+    /// By ticket, so the oldest is first.
+    waiters: BTreeMap<u64, Waiter>,
+    readers: usize,
+    arrows: VecDeque<Arrow>,
+    /// Who left the arrows, and at which boot time.
+    last_release: (Option<PartyKey>, u64),
+}
+
+#[derive(Default)]
+struct Shard {
+    /// By the lock's address. None is empty.
+    queues: BTreeMap<usize, Queue>,
+    tickets: u64,
+    process: u32,
+}
+
+/// On a cache line of its own.
+#[repr(align(64))]
+struct LockedShard(Lock<Shard>);
+
+static ALL: [LockedShard; SHARDS] =
+    [const { LockedShard(Lock::new(Shard { queues: BTreeMap::new(), tickets: 0, process: 0 })) };
+        SHARDS];
+
+impl LockedShard {
+    fn lock(&self) -> Guard<'_, Shard> {
+        fork_safe::watch_for_forks();
+        let (mut shard, process) = (self.0.lock(), fork_safe::process_mark());
+        // The parent's waiters are not in this process, and borrow nothing here.
+        if std::mem::replace(&mut shard.process, process) != process {
+            shard.queues.clear();
+        }
+        shard
+    }
+}
+
+#[allow(clippy::indexing_slicing, reason = "the remainder is in range")]
+fn shard_of(address: usize) -> Guard<'static, Shard> {
+    ALL[((address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % SHARDS].lock()
+}
+
+/// A place in a lock's queue, until it is dropped.
+pub(super) struct Ticket {
+    address: usize,
+    number: Option<u64>,
+}
+
+impl Queue {
+    fn lock(&self) -> &dyn Watched {
+        match &self.lock {
+            // SAFETY: a queue exists only while it has a waiter, and that one cannot leave it, and so end
+            // its borrow, while the shard is locked. A forked child drops its parent's queues unread.
+            LockRef::Borrowed(lock) => unsafe { lock.as_ref() },
+            LockRef::Owned(lock) => &**lock,
+        }
+    }
+}
+
+impl Ticket {
+    fn draw(address: usize, lock: LockRef, claim: Claim, patience: Patience) -> Self {
+        let (_own, since) = (Uncounted::begin(), clock::boot_nanos());
+        let shard = &mut *shard_of(address);
+        shard.tickets += 1;
+        let (waiters, readers, arrows, last_release) = Default::default();
+        let empty = Queue { lock, waiters, readers, arrows, last_release };
+        let queue = shard.queues.entry(address).or_insert(empty);
+        queue.waiters.insert(shard.tickets, Waiter { claim, patience, since });
+        queue.readers += usize::from(claim.access == Access::Shared);
+        queue.lock().waiters().store(queue.waiters.len() as u32, Relaxed);
+        Self { address, number: Some(shard.tickets) }
+    }
+
+    /// For a future, which can be leaked.
+    pub fn for_task(lock: Arc<dyn Watched>, claim: Claim) -> Self {
+        Self::draw(address_of(&*lock), LockRef::Owned(lock), claim, Patience::Limited)
+    }
+
+    /// Leaves the queue. A waiter that `has_succeeded` takes the arrow from the release with it.
+    pub fn leave(&mut self, has_succeeded: bool) -> Option<Arrow> {
+        let (number, _own) = (self.number.take()?, Uncounted::begin());
+        let mut shard = shard_of(self.address);
+        let queue = shard.queues.get_mut(&self.address)?;
+        let is_reader = queue.waiters.remove(&number)?.claim.access == Access::Shared;
+        queue.readers -= usize::from(is_reader);
+        let is_own =
+            |arrow: &Arrow| arrow.last_ticket >= number && arrow.is_for_reader == is_reader;
+        let own = queue.arrows.iter().position(is_own);
+        let arrow = own.filter(|_| has_succeeded).and_then(|at| queue.arrows.remove(at));
+        let oldest = queue.waiters.keys().next().copied().unwrap_or(u64::MAX);
+        while queue.arrows.front().is_some_and(|arrow| arrow.last_ticket < oldest) {
+            queue.arrows.pop_front();
+        }
+        queue.lock().waiters().store(queue.waiters.len() as u32, Relaxed);
+        if queue.waiters.is_empty() {
+            shard.queues.remove(&self.address);
+        }
+        arrow
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.leave(false);
+    }
+}
+
+/// Is in `lock`'s queue while `block` runs, which returns whether it has succeeded.
+pub(super) fn wait_in_queue(
+    lock: &dyn Watched,
+    (claim, patience): (Claim, Patience),
+    block: impl FnOnce() -> bool,
+) -> (bool, Option<Arrow>) {
+    let mut ticket =
+        Ticket::draw(address_of(lock), LockRef::Borrowed(lock.into()), claim, patience);
+    let has_succeeded = block();
+    (has_succeeded, ticket.leave(has_succeeded))
+}
+
+/// Leaves arrows for the waiters that `from` may wake by giving up `access`, and returns their flows. A
+/// permit or a signal wakes up to `most`.
+pub(super) fn leave_arrows(
+    lock: &dyn Watched,
+    from: Party,
+    access: Access,
+    most: usize,
+) -> Vec<Flow> {
+    let now = clock::boot_nanos();
+    let mut shard = shard_of(address_of(lock));
+    let Some(queue) = shard.queues.get_mut(&address_of(lock)) else { return Vec::new() };
+    let last_ticket = queue.waiters.keys().next_back().copied().unwrap_or(0);
+    let others = queue.waiters.len() - queue.readers;
+    let (for_readers, for_others) = if matches!(access, Access::Permit | Access::Signal) {
+        (0, most.min(others.saturating_sub(queue.arrows.len())))
+    } else {
+        let (last_party, last_nanos) = queue.last_release;
+        let is_repeat = last_party == from.key() && now < last_nanos + RELEASES_APART_NANOS;
+        if is_repeat && queue.arrows.back().is_some_and(|it| it.last_ticket == last_ticket) {
+            return Vec::new();
+        }
+        queue.last_release = (from.key(), now);
+        // A reader is in no other reader's way.
+        queue.arrows.retain(|arrow| arrow.is_for_reader && access == Access::Shared);
+        (if access == Access::Shared { 0 } else { queue.readers }, others.min(1))
+    };
+    let kinds = repeat_n(false, for_others).chain(repeat_n(true, for_readers)).take(MAX_ARROWS);
+    let first = queue.arrows.len();
+    queue.arrows.extend(kinds.map(|is_for_reader| Arrow {
+        flow: Flow::new(),
+        from,
+        last_ticket,
+        is_for_reader,
+    }));
+    queue.arrows.range(first..).map(|arrow| arrow.flow).collect()
+}
+
+/// A lock with waiters, at one moment.
+pub(super) struct Contest {
+    pub name: LockName,
+    pub holders: Vec<Claim>,
+    pub waiters: Vec<Waiter>,
+}
+
+/// All but the condvars. No waiter can leave meanwhile, so none can take or release another lock.
+pub(super) fn contests() -> Vec<Contest> {
+    let shards: Vec<_> = ALL.iter().map(LockedShard::lock).collect();
+    let is_lock =
+        |queue: &&Queue| queue.waiters.values().all(|it| it.claim.access != Access::Signal);
+    let contest = |queue: &Queue| Contest {
+        name: queue.lock().name(),
+        holders: queue.lock().holders(usize::MAX),
+        waiters: queue.waiters.values().copied().collect(),
+    };
+    shards.iter().flat_map(|shard| shard.queues.values()).filter(is_lock).map(contest).collect()
+}
