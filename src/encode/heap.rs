@@ -68,6 +68,9 @@ impl RingEncoder<'_> {
     }
 
     fn add_heap_sample(&mut self, stack: u32, totals: Totals) -> Option<()> {
+        if self.heap.0.get(&stack) == Some(&totals) {
+            return None;
+        }
         let places = self.context.catalog.code.stack(stack)?;
         if !self.sequence.samples.heap.stacks.contains_key(&stack) {
             let (iid, new_places) = self.intern_stack(places)?;

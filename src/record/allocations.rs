@@ -4,7 +4,8 @@
 //! solco's own allocations are counted too, and taken back afterwards, which spares each one a test.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, compiler_fence};
 
 use super::field::Fixed;
 use super::layout::Tag;
@@ -29,27 +30,47 @@ pub(crate) struct Allocated {
 
 pub(crate) struct Account {
     pub allocated: Cell<Allocated>,
-    /// Bytes allocated less bytes freed, since they were last added to the process's live bytes.
-    pub unpublished: Cell<i64>,
-    /// What these were when the outermost guard of each kind began.
+    /// Each free raises it. Once the bytes allocated pass it, the process's live bytes are due an update.
+    pub ceiling: Cell<u64>,
+    /// The counts when the outermost `Uncounted` began.
     pub before_uncounted: Cell<Option<Allocated>>,
+    /// The headroom when the outermost `OwnWork` began.
     pub before_own_work: Cell<Option<i64>>,
 }
 
 thread_local!(pub(crate) static ACCOUNT: Account = const {
     Account {
         allocated: Cell::new(Allocated { bytes: 0, count: 0 }),
-        unpublished: Cell::new(0),
+        ceiling: Cell::new(0),
         before_uncounted: Cell::new(None),
         before_own_work: Cell::new(None),
     }
 });
 
+impl Account {
+    #[inline(always)]
+    pub fn headroom(&self) -> i64 {
+        self.ceiling.get().wrapping_sub(self.allocated.get().bytes) as i64
+    }
+
+    #[inline(always)]
+    pub fn set_headroom(&self, bytes: i64) {
+        self.ceiling.set(self.allocated.get().bytes.wrapping_add_signed(bytes));
+    }
+}
+
+/// The compiler may assume that an allocation touches no other memory, and move it past a reading.
+#[inline(always)]
+pub(crate) fn with_account<T>(work: impl FnOnce(&Account) -> T) -> T {
+    compiler_fence(SeqCst);
+    (ACCOUNT.with(work), compiler_fence(SeqCst)).0
+}
+
 impl Allocated {
     #[inline(always)]
     pub fn so_far() -> Self {
         let read = |own: &Account| own.before_uncounted.get().unwrap_or(own.allocated.get());
-        if COUNTED { ACCOUNT.with(read) } else { Self::default() }
+        if COUNTED { with_account(read) } else { Self::default() }
     }
 
     #[inline(always)]
@@ -74,15 +95,10 @@ impl Allocated {
     }
 }
 
-/// Keeps `now` in `kept`, unless an outer guard has done so. Returns whether it did.
+/// Keeps `now`, unless an outer guard has kept something. Returns whether it did.
 #[inline(always)]
-fn keep<T: Copy>(kept: &Cell<Option<T>>, now: &Cell<T>) -> bool {
-    kept.get().is_none() && kept.replace(Some(now.get())).is_none()
-}
-
-#[inline(always)]
-fn restore<T: Copy>(kept: &Cell<Option<T>>, now: &Cell<T>) {
-    kept.take().into_iter().for_each(|before| now.set(before));
+fn keep<T: Copy>(kept: &Cell<Option<T>>, now: T) -> bool {
+    kept.get().is_none() && kept.replace(Some(now)).is_none()
 }
 
 /// While it lives, no slice counts what this thread allocates, and none of it gets a stack. It stays in
@@ -96,7 +112,8 @@ impl Uncounted {
     #[inline(always)]
     pub fn begin() -> Self {
         Self {
-            is_outermost: COUNTED && ACCOUNT.with(|it| keep(&it.before_uncounted, &it.allocated)),
+            is_outermost: COUNTED
+                && with_account(|it| keep(&it.before_uncounted, it.allocated.get())),
         }
     }
 }
@@ -105,7 +122,14 @@ impl Drop for Uncounted {
     #[inline(always)]
     fn drop(&mut self) {
         if COUNTED && self.is_outermost {
-            ACCOUNT.with(|it| restore(&it.before_uncounted, &it.allocated));
+            with_account(|own| {
+                let headroom = own.headroom();
+                own.before_uncounted
+                    .take()
+                    .into_iter()
+                    .for_each(|before| own.allocated.set(before));
+                own.set_headroom(headroom);
+            });
         }
     }
 }
@@ -121,7 +145,7 @@ pub(crate) struct OwnWork {
 impl OwnWork {
     #[inline(always)]
     pub fn begin() -> Self {
-        let is_outermost = COUNTED && ACCOUNT.with(|it| keep(&it.before_own_work, &it.unpublished));
+        let is_outermost = COUNTED && with_account(|it| keep(&it.before_own_work, it.headroom()));
         Self { is_outermost, _uncounted: Uncounted::begin() }
     }
 }
@@ -130,7 +154,9 @@ impl Drop for OwnWork {
     #[inline(always)]
     fn drop(&mut self) {
         if COUNTED && self.is_outermost {
-            ACCOUNT.with(|it| restore(&it.before_own_work, &it.unpublished));
+            with_account(|own| {
+                own.before_own_work.take().into_iter().for_each(|it| own.set_headroom(it))
+            });
         }
     }
 }

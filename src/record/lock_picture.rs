@@ -15,7 +15,7 @@ pub struct LockUser {
     /// Its id, if it is a traced task.
     #[prost(uint64, optional, tag = "3")]
     pub task: Option<u64>,
-    /// `exclusive`, `shared`, `upgrade` or `permit`.
+    /// `exclusive`, `shared`, `upgradable`, `upgrade` or `permit`.
     #[prost(string, tag = "4")]
     pub access: String,
     /// Where it asked for the lock.
@@ -69,7 +69,7 @@ pub struct Deadlock {
     /// The last one's blocker is the first one's waiter.
     #[prost(message, repeated, tag = "1")]
     pub steps: Vec<DeadlockStep>,
-    /// False if a wait can time out or be cancelled.
+    /// False if a wait can time out or be cancelled, as any task's can.
     #[prost(bool, tag = "2")]
     pub is_certain: bool,
 }

@@ -34,7 +34,7 @@ pub struct Condvar {
     gate: parking_lot::Mutex<()>,
     /// Rises while the waiter still has the caller's mutex, so whoever has that next sees it.
     waiters: AtomicUsize,
-    watch: LockWatch,
+    watch: LockWatch<false>,
 }
 
 /// Locks the caller's mutex again, also if the wait unwinds.

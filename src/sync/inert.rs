@@ -2,9 +2,9 @@
 
 use super::terms::{Access, Line, LockName, Patience};
 
-pub(super) struct LockWatch;
+pub(super) struct LockWatch<const HAS_READERS: bool>;
 
-impl LockWatch {
+impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
     pub const fn new(_: LockName) -> Self {
         Self
     }

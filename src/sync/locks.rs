@@ -7,7 +7,10 @@ use super::terms::LockName;
 use super::{RawMutex, RawRwLock};
 
 macro_rules! named_lock {
-    ($(#[$doc:meta])* $lock:ident over $raw:ident, $constructor:ident) => {
+    (
+        $(#[$doc:meta])* $lock:ident over $raw:ident, $constructor:ident;
+        $($(#[$about:meta])* $method:ident -> $result:ty;)*
+    ) => {
         $(#[$doc])*
         pub struct $lock<T: ?Sized>(lock_api::$lock<$raw, T>);
 
@@ -26,6 +29,23 @@ macro_rules! named_lock {
             /// The value that it guards.
             pub fn into_inner(self) -> T {
                 self.0.into_inner()
+            }
+        }
+
+        // `Deref` gives the other methods, but no paths such as `Mutex::lock`.
+        impl<T: ?Sized> $lock<T> {
+            $(
+                $(#[$about])*
+                #[inline]
+                #[track_caller]
+                pub fn $method(&self) -> $result {
+                    self.0.$method()
+                }
+            )*
+
+            /// The value, which needs no locking while the lock is borrowed in this way.
+            pub fn get_mut(&mut self) -> &mut T {
+                self.0.get_mut()
             }
         }
 
@@ -74,18 +94,23 @@ macro_rules! named_lock {
 }
 
 named_lock! {
-    /// parking_lot's mutex, whose waits show in the trace. Its methods are those of [`lock_api::Mutex`].
+    /// parking_lot's mutex, whose waits show in the trace. It has all the methods of
+    /// [`lock_api::Mutex`].
     ///
     /// ```
     /// let queue = solco::sync::Mutex::named("queue", vec![1, 2]);
     /// assert_eq!(queue.lock().pop(), Some(2));
     /// assert!(queue.try_lock().is_some());
     /// ```
-    Mutex over RawMutex, const_mutex
+    Mutex over RawMutex, const_mutex;
+    /// Waits for the lock, and takes it.
+    lock -> MutexGuard<'_, T>;
+    /// Takes the lock if it is free.
+    try_lock -> Option<MutexGuard<'_, T>>;
 }
 
 named_lock! {
-    /// parking_lot's reader-writer lock, whose waits show in the trace. Its methods are those of
+    /// parking_lot's reader-writer lock, whose waits show in the trace. It has all the methods of
     /// [`lock_api::RwLock`].
     ///
     /// ```
@@ -93,7 +118,15 @@ named_lock! {
     /// *settings.write() += 1;
     /// assert_eq!(*settings.read(), 2);
     /// ```
-    RwLock over RawRwLock, const_rwlock
+    RwLock over RawRwLock, const_rwlock;
+    /// Waits until no writer has the lock, and takes it for reading.
+    read -> RwLockReadGuard<'_, T>;
+    /// Takes it for reading, if that needs no wait.
+    try_read -> Option<RwLockReadGuard<'_, T>>;
+    /// Waits until nobody has the lock, and takes it for writing.
+    write -> RwLockWriteGuard<'_, T>;
+    /// Takes it for writing, if that needs no wait.
+    try_write -> Option<RwLockWriteGuard<'_, T>>;
 }
 
 /// The guard of a [`Mutex`].

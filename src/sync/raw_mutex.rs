@@ -17,7 +17,7 @@ use super::watch::LockWatch;
 /// ```
 pub struct RawMutex {
     inner: parking_lot::RawMutex,
-    watch: LockWatch,
+    watch: LockWatch<false>,
 }
 
 impl RawMutex {

@@ -9,7 +9,7 @@ use lock_api::{
     RawRwLockUpgradeFair, RawRwLockUpgradeTimed,
 };
 
-use super::terms::Access::{Exclusive, Shared, Upgrade};
+use super::terms::Access::{Exclusive, Shared, Upgradable, Upgrade};
 use super::terms::LockName;
 use super::terms::Patience::{Endless, Limited};
 use super::watch::LockWatch;
@@ -22,7 +22,7 @@ use super::watch::LockWatch;
 /// ```
 pub struct RawRwLock {
     inner: parking_lot::RawRwLock,
-    watch: LockWatch,
+    watch: LockWatch<true>,
 }
 
 impl RawRwLock {
@@ -153,25 +153,25 @@ unsafe impl RawRwLockRecursiveTimed for RawRwLock {
 
 // SAFETY: as above.
 unsafe impl RawRwLockUpgrade for RawRwLock {
-    takes!(Exclusive: (lock_upgradable, try_lock_upgradable));
+    takes!(Upgradable: (lock_upgradable, try_lock_upgradable));
     takes!(Upgrade: unsafe (upgrade, try_upgrade));
-    gives_up!(Exclusive: unlock_upgradable);
+    gives_up!(Upgradable: unlock_upgradable);
 }
 
 // SAFETY: as above.
 unsafe impl RawRwLockUpgradeFair for RawRwLock {
-    gives_up!(Exclusive: unlock_upgradable_fair);
-    bumps!(Exclusive: bump_upgradable);
+    gives_up!(Upgradable: unlock_upgradable_fair);
+    bumps!(Upgradable: bump_upgradable);
 }
 
 // SAFETY: as above.
 unsafe impl RawRwLockUpgradeDowngrade for RawRwLock {
-    gives_up!(Exclusive: downgrade_upgradable, Shared);
-    gives_up!(Exclusive: downgrade_to_upgradable, Exclusive);
+    gives_up!(Upgradable: downgrade_upgradable, Shared);
+    gives_up!(Exclusive: downgrade_to_upgradable, Upgradable);
 }
 
 // SAFETY: as above.
 unsafe impl RawRwLockUpgradeTimed for RawRwLock {
-    takes_in_time!(Exclusive: (try_lock_upgradable_for, try_lock_upgradable_until, try_lock_upgradable));
+    takes_in_time!(Upgradable: (try_lock_upgradable_for, try_lock_upgradable_until, try_lock_upgradable));
     takes_in_time!(Upgrade: unsafe (try_upgrade_for, try_upgrade_until, try_upgrade));
 }

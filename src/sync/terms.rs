@@ -45,9 +45,10 @@ impl fmt::Display for Title {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
-    /// An upgradable read counts too, since only one can have it.
     Exclusive,
     Shared,
+    /// A read that only one can have, beside any plain readers.
+    Upgradable,
     /// From an upgradable read to a write.
     Upgrade,
     Permit,
@@ -60,6 +61,7 @@ impl Access {
         match self {
             Self::Exclusive => "exclusive",
             Self::Shared => "shared",
+            Self::Upgradable => "upgradable",
             Self::Upgrade => "upgrade",
             Self::Permit => "permit",
             Self::Signal => "signal",

@@ -274,3 +274,15 @@ fn tasks_that_use_async_locks_can_be_spawned() {
     });
     assert_eq!(runtime.block_on(task).unwrap(), 3);
 }
+
+#[test]
+fn a_wait_for_an_empty_semaphore_shows_without_a_holder() {
+    let ready = AsyncLock::named("ready", tokio::sync::Semaphore::new(0));
+    let trace = record(|| {
+        let mut wait = pin!(ready.permit(|it| it.acquire()));
+        assert!(poll(wait.as_mut()).is_pending());
+        ready.get_ref().add_permits(1);
+        assert!(poll(wait).is_ready());
+    });
+    assert_eq!(trace.one("wait for ready").text("holder"), "unknown");
+}

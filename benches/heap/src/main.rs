@@ -19,10 +19,14 @@ use solco::{Heap, Session, trace_scope};
 use switch::{Bare, Through};
 use workloads::{WORKLOADS, Workload};
 
-fn pair(allocator: &impl GlobalAlloc, index: u64) {
+#[inline(always)]
+fn pair<A: GlobalAlloc>(allocator: &A, index: u64) {
     let layout = Layout::from_size_align(16 + index as usize % 8 * 16, 8).unwrap();
+    // Calls, as a program's are.
+    let alloc = black_box(A::alloc as unsafe fn(&A, Layout) -> *mut u8);
+    let dealloc = black_box(A::dealloc as unsafe fn(&A, *mut u8, Layout));
     // SAFETY: the size is not zero, and the block goes back with its layout.
-    unsafe { allocator.dealloc(black_box(allocator.alloc(layout)), layout) }
+    unsafe { dealloc(allocator, alloc(allocator, layout), layout) }
 }
 
 fn without_a_session() {
@@ -68,8 +72,8 @@ fn show(name: &str, [wall, cpu]: [f64; 2], goal: Option<f64>) {
 }
 
 fn compare(&Workload { name, run }: &Workload) {
-    let solco = || profiling(|session| time(|| (run(100), session.flush().unwrap()).0));
-    show(&format!("{name}: solco"), ratios(15, || run(100), solco), Some(1.1));
+    let solco = || profiling(|session| time(|| (run(60), session.flush().unwrap()).0));
+    show(&format!("{name}: solco"), ratios(9, || run(60), solco), Some(1.1));
     if cfg!(feature = "mimalloc") {
         return;
     }
@@ -102,7 +106,7 @@ fn scopes() {
 fn memory() {
     let program = std::env::current_exe().unwrap();
     let [short, long] =
-        [1000, 10_000].map(|rounds| measure::in_fresh_process(&program, "memory", rounds)[0]);
+        [400, 4000].map(|rounds| measure::in_fresh_process(&program, "memory", rounds)[0]);
     let note = format!("{short:.1} and {long:.1} MiB");
     row("peak memory in ten times as long a run", long / short, "x", None, &note);
 }

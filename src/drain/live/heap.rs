@@ -14,7 +14,9 @@ impl HeapProfile {
 
     /// Returns the records that it replaces: all of them, if it ends the profile.
     pub fn insert(&mut self, totals: OpenRecord) -> Vec<OpenRecord> {
+        let is_same = |old: &OpenRecord| old.record().fields.0 == totals.record().fields.0;
         match totals.record().field(Tag::HeapTotals).map(|field| field.label.extra()) {
+            Some(stack) if self.0.get(&stack.into()).is_some_and(is_same) => Vec::new(),
             Some(stack) => self.0.insert(stack.into(), totals).into_iter().collect(),
             None => std::mem::take(&mut self.0).into_values().collect(),
         }

@@ -13,6 +13,7 @@ mod thread;
 
 use counters::LastSamples;
 use heap::HeapProfile;
+#[cfg(all(feature = "system", unix))]
 pub(crate) use heap::as_one_dump;
 use open_record::nanos_of;
 pub(crate) use open_record::{OpenRecord, number_in, scope_id, sort_for_replay, span_id};

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use crate::os::{self, ThreadExitHook};
-use crate::record::allocations::ACCOUNT;
+use crate::record::allocations::{ACCOUNT, Account, with_account};
 
 const LIMIT: i64 = 16 << 10;
 
@@ -15,49 +15,42 @@ static LIVE: AtomicI64 = AtomicI64::new(0);
 static PEAK: AtomicI64 = AtomicI64::new(0);
 
 thread_local! {
-    /// 0 until the thread is sure to publish at its exit, and after that.
-    static OWN_LIMIT: Cell<i64> = const { Cell::new(0) };
+    /// Twice the headroom that the thread had after its last update. That is 0 until it is sure to make one
+    /// at its exit, and after that.
+    static WINDOW: Cell<i64> = const { Cell::new(0) };
     static HAS_HOOK: Cell<bool> = const { Cell::new(false) };
 }
 
 #[inline(always)]
-fn change(bytes: i64) -> i64 {
-    ACCOUNT
-        .with(|own| (own.unpublished.update(|it| it.wrapping_add(bytes)), own.unpublished.get()).1)
-}
-
-#[inline(always)]
-pub(super) fn add(size: usize) {
-    if change(size as i64) > OWN_LIMIT.get() {
-        publish();
-    }
-}
-
-#[inline(always)]
 pub(super) fn subtract(size: usize) {
-    if change((size as i64).wrapping_neg()).wrapping_add(OWN_LIMIT.get()) < 0 {
+    let raise =
+        |own: &Account| (own.ceiling.update(|it| it.wrapping_add(size as u64)), own.headroom()).1;
+    if ACCOUNT.with(raise) > WINDOW.get() {
         publish();
     }
 }
 
+/// Adds this thread's changes to the total.
 #[cold]
 #[inline(never)]
 pub(super) fn publish() {
     static AT_EXIT: ThreadExitHook = ThreadExitHook::new();
-    fn at_exit() {
-        OWN_LIMIT.set(0);
-        publish();
+    if ACCOUNT.with(|own| own.before_own_work.get().is_none()) {
+        publish_and_allow(WINDOW.get() / 2);
+        if !HAS_HOOK.replace(true) && AT_EXIT.set(|| publish_and_allow(0)) {
+            publish_and_allow(LIMIT);
+        }
     }
-    let (bytes, is_own_work) =
-        ACCOUNT.with(|own| (own.unpublished.take(), own.before_own_work.get().is_some()));
-    if !is_own_work && !os::is_own_thread() {
+}
+
+fn publish_and_allow(headroom: i64) {
+    let left = with_account(|own| (own.headroom(), own.set_headroom(headroom)).0);
+    let bytes = (WINDOW.replace(2 * headroom) / 2).wrapping_sub(left);
+    if bytes != 0 && !os::is_own_thread() {
         let live = LIVE.fetch_add(bytes, Relaxed).wrapping_add(bytes);
         if live > PEAK.load(Relaxed) {
             PEAK.fetch_max(live, Relaxed);
         }
-    }
-    if !HAS_HOOK.replace(true) && AT_EXIT.set(at_exit) {
-        OWN_LIMIT.set(LIMIT);
     }
 }
 

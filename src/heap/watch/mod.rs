@@ -15,7 +15,9 @@ pub(crate) use pace::USUAL_INTERVAL;
 use pace::{MAX_BACKLOG, Pace, least_interval};
 
 use crate::os::sampling::own_stack::Pile;
-use crate::record::allocations::{ACCOUNT, Allocated, OwnWork, PROFILE, Uncounted};
+use crate::record::allocations::{
+    ACCOUNT, Account, Allocated, OwnWork, PROFILE, Uncounted, with_account,
+};
 use crate::record::writer;
 use crate::{Error, os};
 
@@ -52,6 +54,11 @@ thread_local!(static SAMPLER: ThreadSampler = const {
 impl ThreadSampler {
     #[inline(always)]
     fn is_due(&self, bytes: u64) -> bool {
+        self.has_reached_sample(bytes) || self.round.get() != ROUND.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn has_reached_sample(&self, bytes: u64) -> bool {
         bytes.wrapping_sub(self.due.get()) as i64 >= 0
     }
 }
@@ -63,11 +70,12 @@ pub(super) fn allocated(address: usize, size: usize) {
         return;
     }
     let one = Allocated { bytes: size as u64, count: 1 };
-    let all =
-        ACCOUNT.with(|own| (own.allocated.update(|all| all.plus(one)), own.allocated.get()).1);
-    live_bytes::add(size);
-    if SAMPLER.with(|own| own.is_due(all.bytes) || own.round.get() != ROUND.load(Relaxed)) {
-        consider(address, size, all.bytes);
+    let add = |own: &Account| {
+        (own.allocated.update(|all| all.plus(one)), own.allocated.get().bytes, own.headroom())
+    };
+    let ((), bytes, headroom) = ACCOUNT.with(add);
+    if headroom < 0 || SAMPLER.with(|own| own.is_due(bytes)) {
+        catch_up(address, size, bytes);
     }
 }
 
@@ -98,8 +106,19 @@ pub(super) fn moved(Moving(address): Moving, old_size: usize, has_succeeded: boo
     }
 }
 
-/// Takes a sample if one is due. `bytes` is the thread's count, with this allocation.
+/// `bytes` is the thread's count, with this allocation.
 #[cold]
+#[inline(never)]
+fn catch_up(address: usize, size: usize, bytes: u64) {
+    if ACCOUNT.with(Account::headroom) < 0 {
+        live_bytes::publish();
+    }
+    if SAMPLER.with(|own| own.is_due(bytes)) {
+        consider(address, size, bytes);
+    }
+}
+
+/// Takes a sample if one is due.
 #[inline(never)]
 fn consider(address: usize, size: usize, bytes: u64) {
     if ACCOUNT.with(|own| own.before_uncounted.get().is_some()) {
@@ -122,7 +141,7 @@ fn consider(address: usize, size: usize, bytes: u64) {
         if is_new || is_new_round && pace.relax(nanos, least) {
             own.due.set(bytes.wrapping_sub(size as u64).wrapping_add(pace.draw()));
         }
-        if own.is_due(bytes) {
+        if own.has_reached_sample(bytes) {
             let interval = pace.interval();
             let copied =
                 take_sample(address, |block| Sample { profile, block, nanos, size, interval });
@@ -187,11 +206,10 @@ pub(crate) fn own_work() -> OwnWork {
 }
 
 pub(crate) fn check_available() -> Result<(), Error> {
-    let count = || ACCOUNT.with(|own| own.allocated.get().count);
+    let count = || with_account(|own| own.allocated.get().count);
     let (_own, before) = (OwnWork::begin(), count());
     drop(std::hint::black_box(Box::new(0_u8)));
-    // The compiler may assume that an allocation changes nothing else, and `count` may be read early.
-    (std::hint::black_box(count)() != before).then_some(()).ok_or_else(|| {
+    (count() != before).then_some(()).ok_or_else(|| {
         Error::setting(
             "a heap profile needs `solco::Heap` as the global allocator: add `#[global_allocator] static \
              HEAP: solco::Heap<System> = solco::Heap::new(System);`",

@@ -76,7 +76,9 @@ impl<T: Send> Pile<T> {
         }
         let (start, (bottom, top)) = (registers[7] as usize, bounds());
         // A coroutine or a signal handler can run on a stack whose end is not known.
-        let known = (bottom..top).contains(&start).then(|| (top - start).min(MAX_BYTES));
+        // Far from the top, the bounds of a main stack without a limit can include one.
+        let known =
+            (bottom..top).contains(&start).then(|| top - start).filter(|it| *it <= MAX_BYTES);
         let room = known.unwrap_or(STACK_BYTES);
         let layout = Layout::from_size_align(size_of::<Node<T>>() + room, align_of::<Node<T>>());
         let layout = layout.ok()?;

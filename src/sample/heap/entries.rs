@@ -10,12 +10,17 @@ use crate::sample::code_table::CodeTable;
 use crate::sample::finding::Status;
 use crate::sample::symbols::{Function, Symbols};
 
+/// An output that was blocked has missed totals, and a stack's may never change again.
+const REPEAT_NANOS: u64 = 5_000_000_000;
+
 #[derive(Default)]
 pub(in crate::sample) struct HeapEntries {
     /// The table's id for each of the ledger's stacks. Several can show the same.
     ids: Vec<u32>,
     totals: HashMap<u32, Totals>,
     unwritten: BTreeSet<u32>,
+    /// The boot time at which all totals are written again.
+    repeat_due: u64,
 }
 
 /// The functions between the program's request and the sample.
@@ -50,6 +55,10 @@ impl HeapEntries {
             let id = self.ids[number as usize];
             add(self.totals.entry(id).or_default(), change);
             self.unwritten.insert(id);
+        }
+        if dump.is_last || dump.nanos >= self.repeat_due {
+            self.repeat_due = dump.nanos + REPEAT_NANOS;
+            self.unwritten.extend(self.totals.keys());
         }
         let header = Header::new(Kind::HeapStack, dump.callsite, flag::BOOT_TIME);
         let write = |fields: Option<Fixed<4>>| {

@@ -52,7 +52,7 @@ impl<'a> Graph<'a> {
                 graph.waits.push((contest, waiter));
             }
         }
-        graph.blockers = contests.iter().map(|contest| graph.blockers_in(contest)).collect();
+        graph.blockers = contests.iter().enumerate().map(|it| graph.blockers_in(it)).collect();
         graph
     }
 
@@ -60,36 +60,45 @@ impl<'a> Graph<'a> {
         self.now.saturating_sub(waiter.since) >= SETTLED_NANOS
     }
 
-    fn waits_of(&self, claim: &Claim) -> &[usize] {
-        claim.party.key().and_then(|key| self.waits_of.get(&key)).map_or(&[], Vec::as_slice)
+    /// The waits that keep `claim`'s party from giving up its claim in `contest`. A task that has taken a
+    /// permit and waits for the next has usually handed the first one on.
+    fn waits_of(&self, claim: Claim, contest: usize) -> impl Iterator<Item = usize> {
+        let waits = claim.party.key().and_then(|key| self.waits_of.get(&key)).into_iter().flatten();
+        let is_elsewhere =
+            move |wait: usize| self.waits.get(wait).is_some_and(|it| it.0 != contest);
+        waits.copied().filter(move |wait| claim.access != Access::Permit || is_elsewhere(*wait))
     }
 
-    fn blockers_in(&self, contest: &Contest) -> Vec<Blocker> {
-        let is_waiting = |claim: &&Claim| !self.waits_of(claim).is_empty();
+    fn blockers_in(&self, (index, contest): (usize, &Contest)) -> Vec<Blocker> {
+        let is_waiting = |claim: &&Claim| self.waits_of(**claim, index).next().is_some();
         // Any one holder of a semaphore can let its waiters go on.
         if contest.holders.iter().any(|it| it.access == Access::Permit && !is_waiting(&it)) {
             return Vec::new();
         }
-        let holders = contest.holders.iter().filter(is_waiting).take(MAX_BLOCKERS);
-        let is_writer =
-            |it: &&Waiter| matches!(it.claim.access, Access::Exclusive | Access::Upgrade);
-        let writer = contest.waiters.iter().find(is_writer);
+        // A writer keeps new readers out once only readers are left in its way.
+        let has_only_readers = contest.holders.iter().all(|it| it.access == Access::Shared);
+        let goes_first = if has_only_readers { Access::Exclusive } else { Access::Upgrade };
+        let writer = contest.waiters.iter().find(|it| it.claim.access == goes_first);
         let writer = writer.map(|it| Blocker { claim: it.claim, since: Some(it.since) });
+        let holders = contest.holders.iter().filter(is_waiting).take(MAX_BLOCKERS);
         holders.map(|&claim| Blocker { claim, since: None }).chain(writer).collect()
     }
 
     /// The waits that must end before this one can, each with the blocker whose it is.
     fn edges(&self, wait: usize) -> Vec<(Blocker, usize)> {
+        use Access::{Exclusive, Shared, Upgradable, Upgrade};
         let Some(&(contest, waiter)) = self.waits.get(wait) else { return Vec::new() };
-        let is_in_the_way = |blocker: &&Blocker| match (waiter.claim.access, blocker.since) {
-            (Access::Shared, Some(_)) => self.is_settled(waiter),
-            (_, Some(_)) => false,
-            (Access::Shared, None) => blocker.claim.access != Access::Shared,
-            (Access::Upgrade, None) => blocker.claim.access == Access::Shared,
+        let is_in_the_way = |it: &&Blocker| match (waiter.claim.access, it.claim.access) {
+            (own, _) if it.since.is_some() => {
+                matches!(own, Shared | Upgradable) && self.is_settled(waiter)
+            }
+            (Shared, held) => held == Exclusive,
+            (Upgradable, held) => held != Shared,
+            (Upgrade, held) => held == Shared,
             _ => true,
         };
         let blockers = self.blockers.get(contest).into_iter().flatten().filter(is_in_the_way);
-        blockers.flat_map(|it| self.waits_of(&it.claim).iter().map(|next| (*it, *next))).collect()
+        blockers.flat_map(|it| self.waits_of(it.claim, contest).map(|next| (*it, next))).collect()
     }
 }
 

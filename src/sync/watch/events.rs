@@ -68,7 +68,8 @@ pub(super) fn got(lock: &dyn Watched, access: Access, arrow: Arrow) {
 #[cold]
 #[inline(never)]
 pub(super) fn release(lock: &dyn Watched, from: Party, access: Access, most: usize) {
-    if !trace_enabled!(CATEGORY) {
+    let wakes_others_each_time = matches!(access, Access::Permit | Access::Signal);
+    if !trace_enabled!(CATEGORY) || !wakes_others_each_time && queues::is_repeat(lock, from) {
         return;
     }
     let (_own, name) = (Uncounted::begin(), lock.name().title(access));

@@ -22,7 +22,7 @@ pub(in crate::sync) struct AsyncWatch {
 
 struct SharedWatch {
     name: LockName,
-    waiters: AtomicU32,
+    queue_stamp: AtomicU32,
     holders: Lock<Holders>,
 }
 
@@ -37,8 +37,8 @@ impl Watched for SharedWatch {
         self.name
     }
 
-    fn waiters(&self) -> &AtomicU32 {
-        &self.waiters
+    fn queue_stamp(&self) -> &AtomicU32 {
+        &self.queue_stamp
     }
 
     fn holders(&self, most: usize) -> Vec<Claim> {
@@ -70,7 +70,7 @@ impl Drop for Holding {
         let Some(claim) = holders.slots.get_mut(self.slot).and_then(Option::take) else { return };
         holders.free.push(self.slot);
         drop(holders);
-        if self.watch.waiters.load(Relaxed) != 0 {
+        if self.watch.queue_stamp.load(Relaxed) != 0 {
             events::release(&*self.watch, claim.party, claim.access, 1);
         }
     }
@@ -86,11 +86,13 @@ impl Wait {
     #[cold]
     fn begin(watch: &Arc<SharedWatch>, claim: Claim) -> Self {
         let _own = Uncounted::begin();
-        // tokio also yields at a free lock, once a task has used up its budget.
+        // tokio also yields at a free lock, once a task has used up its budget. A semaphore can be empty
+        // with no holder, so for one that cannot be told.
         let is_in_the_way =
             |it: &Claim| it.access != Access::Shared || claim.access != Access::Shared;
-        let is_real =
-            watch.waiters.load(Relaxed) != 0 || watch.holders(1).iter().any(is_in_the_way);
+        let is_real = claim.access == Access::Permit
+            || watch.queue_stamp.load(Relaxed) != 0
+            || watch.holders(1).iter().any(is_in_the_way);
         let slice = if is_real { events::begin_tasks_wait(&**watch, claim) } else { Span::none() };
         Self { ticket: Ticket::for_task(Arc::<SharedWatch>::clone(watch), claim), slice }
     }
@@ -121,7 +123,11 @@ impl AsyncWatch {
         self.shared.get_or_init(|| {
             let _own = Uncounted::begin();
             fork_safe::watch_for_forks();
-            Arc::new(SharedWatch { name: self.name, waiters: 0.into(), holders: Lock::default() })
+            Arc::new(SharedWatch {
+                name: self.name,
+                queue_stamp: 0.into(),
+                holders: Lock::default(),
+            })
         })
     }
 

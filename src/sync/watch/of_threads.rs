@@ -12,22 +12,25 @@ use crate::sync::terms::{Access, Line, LockName, Patience};
 
 /// Each round is twice as long as the last, and all take about a microsecond. A shorter wait is not seen.
 const SPIN_ROUNDS: u32 = 4;
+/// Above any thread's number.
+const UPGRADABLE: u32 = threads::UNKNOWN + 1;
 
-pub(in crate::sync) struct LockWatch {
+pub(in crate::sync) struct LockWatch<const HAS_READERS: bool> {
     name: LockName,
-    /// The number of the thread that has it exclusively, or 0. Readers are noted with their threads.
+    /// The number of the thread that has it to itself or `UPGRADABLE`, or else 0. Plain readers are
+    /// noted with their threads.
     holder: AtomicU32,
     held_at: LineCell,
-    waiters: AtomicU32,
+    queue_stamp: AtomicU32,
 }
 
-impl LockWatch {
+impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
     pub const fn new(name: LockName) -> Self {
         Self {
             name,
             holder: AtomicU32::new(0),
             held_at: LineCell::new(),
-            waiters: AtomicU32::new(0),
+            queue_stamp: AtomicU32::new(0),
         }
     }
 
@@ -90,14 +93,15 @@ impl LockWatch {
             threads::note_read(self.address(), Location::caller());
         } else {
             self.held_at.set(Location::caller());
-            self.holder.store(threads::own_number(), Release);
+            let kind = if access == Access::Upgradable { UPGRADABLE } else { 0 };
+            self.holder.store(threads::own_number() | kind, Release);
         }
     }
 
     /// Call it while the lock is still held.
     #[inline(always)]
     pub fn releasing(&self, access: Access) {
-        if self.waiters.load(Relaxed) != 0 {
+        if self.queue_stamp.load(Relaxed) != 0 {
             self.release_to_waiters(access, 1);
         }
         if access == Access::Shared {
@@ -117,7 +121,7 @@ impl LockWatch {
     #[inline]
     #[track_caller]
     pub fn bump(&self, access: Access, bump: impl FnOnce()) {
-        if self.waiters.load(Relaxed) != 0 {
+        if self.queue_stamp.load(Relaxed) != 0 {
             self.releasing(access);
             self.wait((access, Patience::Endless), Location::caller(), || (bump(), true).1);
             self.took(access);
@@ -135,27 +139,27 @@ impl LockWatch {
     }
 }
 
-impl Watched for LockWatch {
+impl<const HAS_READERS: bool> Watched for LockWatch<HAS_READERS> {
     fn name(&self) -> LockName {
         self.name
     }
 
-    fn waiters(&self) -> &AtomicU32 {
-        &self.waiters
+    fn queue_stamp(&self) -> &AtomicU32 {
+        &self.queue_stamp
     }
 
     fn holders(&self, most: usize) -> Vec<Claim> {
         let (number, line) = (self.holder.load(Acquire), self.held_at.get());
         // Otherwise the line may be the next holder's.
         let line = line.filter(|_| number != 0 && self.holder.load(Acquire) == number);
-        let claim =
-            |access| move |(number, line)| Claim { party: Party::Thread(number), access, line };
-        let readers = threads::readers_of(self.address()).into_iter().map(claim(Access::Shared));
-        line.map(|line| (number, line))
-            .map(claim(Access::Exclusive))
-            .into_iter()
-            .chain(readers)
-            .take(most)
-            .collect()
+        let claim = |access, (number, line)| Claim { party: Party::Thread(number), access, line };
+        let access = if number & UPGRADABLE == 0 { Access::Exclusive } else { Access::Upgradable };
+        let holder = line.map(|line| claim(access, (number & !UPGRADABLE, line)));
+        // Finding them means a look at every thread.
+        let may_have_readers =
+            HAS_READERS && holder.is_none_or(|it| it.access != Access::Exclusive);
+        let readers =
+            may_have_readers.then(|| threads::readers_of(self.address())).into_iter().flatten();
+        holder.into_iter().chain(readers.map(|it| claim(Access::Shared, it))).take(most).collect()
     }
 }

@@ -3,6 +3,7 @@
 //! Nothing is recorded under a shard's lock: that could wait for the drain, which takes these locks too.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::iter::repeat_n;
 use std::ptr::NonNull;
@@ -24,8 +25,8 @@ const RELEASES_APART_NANOS: u64 = 20_000;
 /// A lock, as its waiters see it.
 pub(super) trait Watched: Send + Sync + 'static {
     fn name(&self) -> LockName;
-    /// How many are in its queue.
-    fn waiters(&self) -> &AtomicU32;
+    /// 0 while its queue is empty. It changes whenever the queue does.
+    fn queue_stamp(&self) -> &AtomicU32;
     /// Up to `most` of its holders.
     fn holders(&self, most: usize) -> Vec<Claim>;
 }
@@ -67,15 +68,14 @@ struct Queue {
     waiters: BTreeMap<u64, Waiter>,
     readers: usize,
     arrows: VecDeque<Arrow>,
-    /// Who left the arrows, and at which boot time.
-    last_release: (Option<PartyKey>, u64),
 }
 
 #[derive(Default)]
 struct Shard {
     /// By the lock's address. None is empty.
     queues: BTreeMap<usize, Queue>,
-    tickets: u64,
+    /// Rises with each change. Tickets and stamps come from it.
+    changes: u64,
     process: u32,
 }
 
@@ -84,7 +84,7 @@ struct Shard {
 struct LockedShard(Lock<Shard>);
 
 static ALL: [LockedShard; SHARDS] =
-    [const { LockedShard(Lock::new(Shard { queues: BTreeMap::new(), tickets: 0, process: 0 })) };
+    [const { LockedShard(Lock::new(Shard { queues: BTreeMap::new(), changes: 0, process: 0 })) };
         SHARDS];
 
 impl LockedShard {
@@ -111,6 +111,12 @@ pub(super) struct Ticket {
 }
 
 impl Queue {
+    fn stamp(&self, changes: u64) -> u32 {
+        let stamp = if self.waiters.is_empty() { 0 } else { (changes as u32) << 1 | 1 };
+        self.lock().queue_stamp().store(stamp, Relaxed);
+        stamp
+    }
+
     fn lock(&self) -> &dyn Watched {
         match &self.lock {
             // SAFETY: a queue exists only while it has a waiter, and that one cannot leave it, and so end
@@ -125,14 +131,14 @@ impl Ticket {
     fn draw(address: usize, lock: LockRef, claim: Claim, patience: Patience) -> Self {
         let (_own, since) = (Uncounted::begin(), clock::boot_nanos());
         let shard = &mut *shard_of(address);
-        shard.tickets += 1;
-        let (waiters, readers, arrows, last_release) = Default::default();
-        let empty = Queue { lock, waiters, readers, arrows, last_release };
+        shard.changes += 1;
+        let (waiters, readers, arrows) = Default::default();
+        let empty = Queue { lock, waiters, readers, arrows };
         let queue = shard.queues.entry(address).or_insert(empty);
-        queue.waiters.insert(shard.tickets, Waiter { claim, patience, since });
+        queue.waiters.insert(shard.changes, Waiter { claim, patience, since });
         queue.readers += usize::from(claim.access == Access::Shared);
-        queue.lock().waiters().store(queue.waiters.len() as u32, Relaxed);
-        Self { address, number: Some(shard.tickets) }
+        queue.stamp(shard.changes);
+        Self { address, number: Some(shard.changes) }
     }
 
     /// For a future, which can be leaked.
@@ -143,7 +149,8 @@ impl Ticket {
     /// Leaves the queue. A waiter that `has_succeeded` takes the arrow from the release with it.
     pub fn leave(&mut self, has_succeeded: bool) -> Option<Arrow> {
         let (number, _own) = (self.number.take()?, Uncounted::begin());
-        let mut shard = shard_of(self.address);
+        let shard = &mut *shard_of(self.address);
+        shard.changes += 1;
         let queue = shard.queues.get_mut(&self.address)?;
         let is_reader = queue.waiters.remove(&number)?.claim.access == Access::Shared;
         queue.readers -= usize::from(is_reader);
@@ -155,7 +162,7 @@ impl Ticket {
         while queue.arrows.front().is_some_and(|arrow| arrow.last_ticket < oldest) {
             queue.arrows.pop_front();
         }
-        queue.lock().waiters().store(queue.waiters.len() as u32, Relaxed);
+        queue.stamp(shard.changes);
         if queue.waiters.is_empty() {
             shard.queues.remove(&self.address);
         }
@@ -181,6 +188,19 @@ pub(super) fn wait_in_queue(
     (has_succeeded, ticket.leave(has_succeeded))
 }
 
+/// A lock's address, its queue's stamp, and who released it.
+type Release = (usize, u32, Option<PartyKey>);
+
+// With its boot time.
+thread_local!(static LAST_RELEASE: Cell<(Release, u64)> = const { Cell::new(((0, 0, None), 0)) });
+
+/// Whether `from` has just left the same arrows as it would now.
+pub(super) fn is_repeat(lock: &dyn Watched, from: Party) -> bool {
+    let (last, nanos) = LAST_RELEASE.get();
+    last == (address_of(lock), lock.queue_stamp().load(Relaxed), from.key())
+        && clock::boot_nanos() < nanos + RELEASES_APART_NANOS
+}
+
 /// Leaves arrows for the waiters that `from` may wake by giving up `access`, and returns their flows. A
 /// permit or a signal wakes up to `most`.
 pub(super) fn leave_arrows(
@@ -189,24 +209,20 @@ pub(super) fn leave_arrows(
     access: Access,
     most: usize,
 ) -> Vec<Flow> {
-    let now = clock::boot_nanos();
-    let mut shard = shard_of(address_of(lock));
+    let shard = &mut *shard_of(address_of(lock));
     let Some(queue) = shard.queues.get_mut(&address_of(lock)) else { return Vec::new() };
     let last_ticket = queue.waiters.keys().next_back().copied().unwrap_or(0);
     let others = queue.waiters.len() - queue.readers;
     let (for_readers, for_others) = if matches!(access, Access::Permit | Access::Signal) {
         (0, most.min(others.saturating_sub(queue.arrows.len())))
     } else {
-        let (last_party, last_nanos) = queue.last_release;
-        let is_repeat = last_party == from.key() && now < last_nanos + RELEASES_APART_NANOS;
-        if is_repeat && queue.arrows.back().is_some_and(|it| it.last_ticket == last_ticket) {
-            return Vec::new();
-        }
-        queue.last_release = (from.key(), now);
         // A reader is in no other reader's way.
         queue.arrows.retain(|arrow| arrow.is_for_reader && access == Access::Shared);
         (if access == Access::Shared { 0 } else { queue.readers }, others.min(1))
     };
+    shard.changes += 1;
+    let stamp = queue.stamp(shard.changes);
+    LAST_RELEASE.set(((address_of(lock), stamp, from.key()), clock::boot_nanos()));
     let kinds = repeat_n(false, for_others).chain(repeat_n(true, for_readers)).take(MAX_ARROWS);
     let first = queue.arrows.len();
     queue.arrows.extend(kinds.map(|is_for_reader| Arrow {

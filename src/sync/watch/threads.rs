@@ -13,7 +13,7 @@ use crate::record::allocations::OwnWork;
 use crate::sync::terms::Line;
 
 /// A thread that is too far into its exit to have a number.
-pub(super) const UNKNOWN: u32 = u32::MAX;
+pub(super) const UNKNOWN: u32 = u32::MAX / 2;
 /// A thread's further read locks are not noted.
 const MAX_READS: usize = 16;
 
@@ -70,7 +70,7 @@ fn with_own(work: impl FnOnce(&Thread)) {
     let _ = MEMBERSHIP.try_with(|own| own.0.as_deref().map(work));
 }
 
-/// Never 0, and not given out again.
+/// Never 0. Numbers repeat only after two billion threads.
 #[inline(always)]
 pub(super) fn own_number() -> u32 {
     #[cold]

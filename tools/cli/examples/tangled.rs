@@ -61,6 +61,14 @@ fn threads() {
     spawn("bystander", || drop(RING[0].lock()));
     spawn("idler", || Condvar::new().wait(&mut Mutex::new(()).lock()));
 
+    // No deadlock: a reader is not in the way of an upgradable read.
+    static SHARED: RwLock<()> = RwLock::named("shared", ());
+    static OTHER: Mutex<()> = Mutex::named("other", ());
+    let _upgradable = SHARED.upgradable_read();
+    spawn("wants to read", || drop((OTHER.lock(), SHARED.upgradable_read())));
+    while !OTHER.is_locked() {}
+    spawn("reads", || drop((SHARED.read(), OTHER.lock())));
+
     static SLOW: Mutex<()> = Mutex::named("slow", ());
     let _held = SLOW.lock();
     (0..10).for_each(|_| spawn("queued", || drop(SLOW.lock())));
@@ -83,6 +91,12 @@ fn tasks() {
     };
     let mut signup = pin!(trace_task!("t", "signup").wrap(both(&users, &orders)));
     let mut checkout = pin!(trace_task!("t", "checkout"; wakes = true).wrap(both(&orders, &users)));
+    // No deadlock, since a loop that accepts connections hands each permit on.
+    let slots = AsyncLock::named("slots", Semaphore::new(1));
+    let mut accept = pin!(trace_task!("t", "accept").wrap(async {
+        let _handed_on = slots.permit(Semaphore::acquire).await;
+        drop(slots.permit(Semaphore::acquire).await);
+    }));
     // No deadlock, since the pool's other holder can still release its permit.
     let mut sleeper = pin!(trace_task!("t", "sleeper").wrap(async {
         let _permit = pool.permit(Semaphore::acquire).await;
@@ -96,6 +110,7 @@ fn tasks() {
     for _ in 0..2 {
         let _ = (signup.as_mut().poll(context), checkout.as_mut().poll(context));
         let _ = (sleeper.as_mut().poll(context), greedy.as_mut().poll(context));
+        let _ = accept.as_mut().poll(context);
     }
     serve(|| ());
 }

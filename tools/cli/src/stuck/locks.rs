@@ -17,7 +17,7 @@ fn waited(user: &LockUser, now: u64) -> Option<u64> {
 
 fn purpose(user: &LockUser) -> &'static str {
     match user.access.as_str() {
-        "shared" => " to read",
+        "shared" | "upgradable" => " to read",
         "upgrade" => " to upgrade",
         _ => "",
     }
@@ -37,7 +37,7 @@ fn print_lock(out: &mut impl Write, lock: &WaitedLock, now: u64) -> io::Result<(
         writeln!(out, "{:>11}  nobody that solco knows of", "held by")?;
     }
     for holder in &lock.holders {
-        let verb = if holder.access == "shared" { "read by" } else { "held by" };
+        let verb = if purpose(holder) == " to read" { "read by" } else { "held by" };
         writeln!(out, "{verb:>11}  {}  at {}", printable(&holder.who), place(holder))?;
     }
     print_rest(out, &lock.holders, lock.holder_count, "holding")?;
@@ -79,12 +79,9 @@ fn print_step(out: &mut impl Write, step: &DeadlockStep, now: u64) -> io::Result
 pub fn print(out: &mut impl Write, picture: &LockPicture, now: u64) -> io::Result<()> {
     picture.locks.iter().try_for_each(|lock| print_lock(out, lock, now))?;
     for deadlock in &picture.deadlocks {
-        let doubt = if deadlock.is_certain {
-            ""
-        } else {
-            ", unless a wait times out or a task can still go on"
-        };
-        writeln!(out, "\ndeadlock{doubt}")?;
+        let possible =
+            "possible deadlock: it ends only if a wait is given up, or a holder can still go on";
+        writeln!(out, "\n{}", if deadlock.is_certain { "deadlock" } else { possible })?;
         deadlock.steps.iter().try_for_each(|step| print_step(out, step, now))?;
     }
     Ok(())

@@ -64,7 +64,7 @@ const CYCLES: [&str; 4] = [
 #[test]
 fn a_process_that_only_listens_knows_its_deadlocks() {
     let host = Host::start_example("tangled", &["threads"], None);
-    let stuck = settled(&host, &["--pid", &host.pid()], (19, 4));
+    let stuck = settled(&host, &["--pid", &host.pid()], (21, 4));
     assert_eq!(deadlocks(&stuck), CYCLES);
     let slow = lock(&stuck, "slow");
     assert_eq!(
@@ -77,7 +77,7 @@ fn a_process_that_only_listens_knows_its_deadlocks() {
 #[test]
 fn a_killed_process_leaves_its_deadlocks_in_its_buffer() {
     let mut host = Host::start_example("tangled", &["threads"], Some("4M"));
-    settled(&host, &["buffer"], (19, 4));
+    settled(&host, &["buffer"], (21, 4));
     host.process.signal(libc::SIGKILL);
     host.process.status();
     let stuck = ask(&host, &["buffer"]);
@@ -114,7 +114,7 @@ fn a_killed_process_leaves_its_deadlocks_in_its_buffer() {
 #[test]
 fn a_small_buffer_says_which_locks_it_has_no_room_for() {
     let host = Host::start_example("tangled", &["threads"], Some("256K"));
-    settled(&host, &["--pid", &host.pid()], (19, 4));
+    settled(&host, &["--pid", &host.pid()], (21, 4));
     eventually("it is partial", || {
         let stuck = ask(&host, &["buffer"]);
         !deadlocks(&stuck).is_empty()
@@ -125,7 +125,7 @@ fn a_small_buffer_says_which_locks_it_has_no_room_for() {
 #[test]
 fn tasks_that_hold_locks_over_awaits_are_named() {
     let host = Host::start_example("tangled", &["tasks"], Some("4M"));
-    let stuck = settled(&host, &["buffer"], (3, 1));
+    let stuck = settled(&host, &["buffer"], (4, 1));
     assert_eq!(
         deadlocks(&stuck),
         ["task inner > orders > task checkout, task inner > users > task signup?"]
