@@ -29,6 +29,9 @@ pages! {
     flight_recorder = "docs/flight-recorder.md",
     #[cfg(feature = "wgpu-31")]
     gpu = "docs/gpu.md",
+    heap = "docs/heap.md",
+    #[cfg(feature = "locks")]
+    locks = "docs/locks.md",
     outputs = "docs/outputs.md",
     performance = "docs/performance.md",
     platforms = "docs/platforms.md",
