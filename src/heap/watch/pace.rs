@@ -83,7 +83,13 @@ mod tests {
     fn run(pace: &mut Pace, bytes_per_nano: u64) -> (u64, u64) {
         let (start, mut bytes, mut samples, mut weight) = (pace.last_nanos, 0, 0, 0);
         while bytes / bytes_per_nano < 1_000_000_000 {
-            bytes += pace.draw();
+            let (gap, round) = (pace.draw(), 10_000_000 * bytes_per_nano);
+            // The sampler's next round finds a thread that has slowed down.
+            if gap > round && pace.relax(start + (bytes + round) / bytes_per_nano, USUAL_INTERVAL) {
+                bytes += round;
+                continue;
+            }
+            bytes += gap;
             (samples, weight) = (samples + 1, weight + pace.interval());
             pace.pay(start + bytes / bytes_per_nano, 0, USUAL_INTERVAL);
         }

@@ -228,8 +228,11 @@ impl Capture for ByPerf {
         records.into_iter().for_each(|(ring, record)| self.follow(ring, record, world));
         self.rings.iter_mut().for_each(PerfRing::release);
         if world.lost != lost {
-            // Mappings and wake-ups may be among them.
-            let pids: HashSet<_> = world.threads.values().map(|it| it.named.id.pid).collect();
+            // Mappings, names and wake-ups may be among them.
+            let ids: Vec<_> = world.threads.values().map(|it| it.named.id).collect();
+            let pids: HashSet<_> = ids.iter().map(|id| id.pid).collect();
+            let names = ids.into_iter().filter_map(|id| Some((id, id.name()?)));
+            names.for_each(|(id, name)| world.rename(id, name));
             pids.into_iter().for_each(|pid| _ = world.refresh_mappings(pid));
             world.forget_states();
         }

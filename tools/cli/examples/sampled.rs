@@ -18,7 +18,7 @@ mod linux {
     use std::thread;
     use std::time::Duration;
 
-    use solco::{SessionBuilder, Triggers, trace_event, trace_frame};
+    use solco::{Session, SessionBuilder, Triggers, trace_event, trace_frame};
 
     fn cpu_micros() -> u64 {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -111,12 +111,22 @@ mod linux {
         }
     }
 
-    fn rough() {
-        named("shallow", || recurse(300));
-        named("deep", || recurse(20_000));
-        named("large", large_frame);
-        named("malloc", || repeat_for(200, || drop(black_box(Vec::<u8>::with_capacity(2000)))));
-        named("handler", interrupted);
+    fn rough(session: &Session) {
+        // A busy machine can stall the sampler for a short thread's whole life, so these wait to be seen.
+        let seen = |name, work: fn()| {
+            named(name, || {
+                for _ in 0..3 {
+                    session.flush().unwrap();
+                    thread::sleep(Duration::from_millis(30));
+                }
+                work();
+            })
+        };
+        seen("shallow", || recurse(300));
+        seen("deep", || recurse(20_000));
+        seen("large", large_frame);
+        seen("malloc", || repeat_for(200, || drop(black_box(Vec::<u8>::with_capacity(2000)))));
+        seen("handler", interrupted);
         (0..200).for_each(|_| named("brief", || burn(1)));
         // SAFETY: the child only computes.
         unsafe {
@@ -219,7 +229,7 @@ mod linux {
                     (0..rounds.parse().unwrap()).for_each(|_| (three_parts(), one_part()).1)
                 });
             }
-            ["rough"] => rough(),
+            ["rough"] => rough(&session),
             ["guarded"] => guarded(),
             ["sigwait"] => named("waiter", waits_for_signals),
             ["reload", path, next] => {

@@ -57,6 +57,43 @@ fn a_program_without_solco_and_its_children() {
 
 #[test]
 #[ignore = "needs the trace processor"]
+fn a_thread_that_is_renamed_while_records_are_lost_gets_its_name() {
+    let folder = tempdir().unwrap();
+    // It stops the recorder, and fills its CPU's ring to the last byte.
+    let source = r#"#define _GNU_SOURCE
+        #include <sched.h>
+        #include <signal.h>
+        #include <sys/prctl.h>
+        #include <time.h>
+        #include <unistd.h>
+        void burn(void) {
+            for (clock_t end = clock() + CLOCKS_PER_SEC / 2; clock() < end;)
+                for (volatile int i = 0; i < 3000000; i++);
+        }
+        int main(int count, char **arguments) {
+            cpu_set_t one = {0};
+            CPU_SET(sched_getcpu(), &one);
+            sched_setaffinity(0, sizeof one, &one);
+            if (count > 1) kill(getppid(), SIGSTOP);
+            burn();
+            for (int i = 0; i < 5000; i++) prctl(PR_SET_NAME, "early");
+            prctl(PR_SET_NAME, "late");
+            kill(getppid(), SIGCONT);
+            burn();
+            sleep(1);
+        }"#;
+    let program = compile(folder.path(), "renamed", source, &[]);
+    for perf in both_ways() {
+        let stop = (perf == Perf::Allowed).then_some("stop");
+        let arguments: Vec<_> = program.to_str().into_iter().chain(stop).collect();
+        let (mut trace, said) = record(perf, &folder.path().join("trace"), &arguments);
+        assert!(stop.is_none() || !said.contains(" 0 lost"), "{said}");
+        assert_mostly(&mut trace, "late", "*main>burn>*");
+    }
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
 fn a_programs_slices_and_its_samples_share_the_timeline() {
     let (folder, program) = (tempdir().unwrap(), sampled_path());
     let (path, program) = (folder.path().join("trace"), program.to_str().unwrap());
