@@ -445,6 +445,10 @@ impl ThreadWriter {
         if reserve != 0 && self.producer.reserved() > ring.capacity() / 4 {
             return None;
         }
+        // Measured scopes always come this way, and seldom need a look at the drain's side of the ring.
+        if self.producer.take(words) {
+            return Some(limit);
+        }
         recorder.wake_drain_for(ring);
         if !self.producer.refill(words) && recorder.may_wait() {
             let start = clock::ticks();
