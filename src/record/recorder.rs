@@ -317,6 +317,11 @@ impl Recorder {
         self.note_progress();
     }
 
+    /// How many passes the drain has ended.
+    pub fn passes(&self) -> u64 {
+        self.passes.load(Acquire)
+    }
+
     pub fn let_sampler_catch_up(&self) {
         self.sampler_catch_up.get().into_iter().for_each(|wait| wait());
     }

@@ -315,3 +315,15 @@ fn one_that_joins_late_has_every_counter_and_no_value_that_may_be_stale() {
         (2000, 0, 0)
     );
 }
+
+#[test]
+fn a_category_that_was_off_for_a_moment_leaves_no_stale_value() {
+    let turn = Turn::take();
+    let session = Session::builder().file(turn.path("main")).start().unwrap();
+    for (value, filter) in [(1, "-t"), (2, "t")] {
+        trace_counter!("t", "depth", value);
+        session.set_categories(filter).unwrap();
+    }
+    session.add_output(Output::file(turn.path("late"))).unwrap().finish().unwrap();
+    assert_eq!(Decoded::load(turn.path("late")).counter("depth").len(), 0);
+}

@@ -53,7 +53,7 @@ impl MainOutput {
     /// Without `categories`, the session has no main output.
     pub fn new(categories: Option<Categories>, buffer: Option<Arc<Buffer>>) -> Self {
         Self {
-            filter: Mutex::new(MainFilter { categories, has_company: false }),
+            filter: Mutex::new(MainFilter { categories, has_company: false, seen_by: 0 }),
             problems: Problems::default(),
             buffer,
             snapshots: None,

@@ -47,6 +47,12 @@ mod linux {
         repeat_for(millis, || _ = black_box(black_box(3_u64).pow(7)));
     }
 
+    /// An optimised function that ends in a call would leave the stack before it.
+    #[inline(always)]
+    fn stay_on_stack() {
+        black_box(0);
+    }
+
     #[inline(always)]
     fn inlined(millis: u64) {
         burn(millis); // The line that the test looks for.
@@ -55,11 +61,13 @@ mod linux {
     #[inline(never)]
     fn three_parts() {
         inlined(27);
+        stay_on_stack();
     }
 
     #[inline(never)]
     fn one_part() {
         burn(9);
+        stay_on_stack();
     }
 
     fn named<T: Send>(name: &str, work: impl FnOnce() -> T + Send) -> T {
@@ -86,6 +94,7 @@ mod linux {
 
     extern "C" fn in_handler(_: c_int) {
         burn(150);
+        stay_on_stack();
     }
 
     #[inline(never)]
@@ -95,6 +104,7 @@ mod linux {
             libc::signal(libc::SIGUSR1, in_handler as *const () as usize);
             libc::raise(libc::SIGUSR1);
         }
+        stay_on_stack();
     }
 
     fn call_library(path: &str) {
@@ -198,6 +208,7 @@ mod linux {
     #[inline(never)]
     fn waits_for_reply() {
         thread::sleep(Duration::from_millis(600));
+        stay_on_stack();
     }
 
     static LOCKS: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
