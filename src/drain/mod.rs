@@ -220,6 +220,8 @@ impl Drain {
     fn mark_ends(&mut self) -> BTreeSet<&'static str> {
         let Shared { recorder, tables, live } = &*self.shared;
         let mut tables = tables.write().unwrap_or_else(PoisonError::into_inner);
+        // Before the marks, so that a change counts as seen only once all records before it are drained.
+        let changes = Some(registry::changes());
         tables.start_ticks = clock::ticks();
         recorder.new_readers(&mut self.crew.workers[0].rings);
         self.crew.workers.iter_mut().flat_map(|it| &mut it.rings).for_each(RingReader::mark_end);
@@ -227,7 +229,7 @@ impl Drain {
         tables.catalog.refresh(&recorder.table);
         tables.clock.add(clock::read_both());
         tables.quick = surely_within(live.lock().slow_nanos, &tables.clock);
-        let (changes, mut are_off) = (Some(registry::changes()), BTreeSet::new());
+        let mut are_off = BTreeSet::new();
         if std::mem::replace(&mut tables.notes_from, changes) != changes {
             let found = (notes::about_categories(), notes::categories_left_out(true));
             // Every category is off for the last pass, which leaves out nothing.

@@ -85,17 +85,19 @@ fn frees_all() {
 
 #[inline(never)]
 fn freed_elsewhere() -> Vec<Vec<u8>> {
-    (0..2048).map(|_| block(64 << 10)).collect()
+    // Not a tail call, which would leave no frame.
+    black_box((0..2048).map(|_| block(64 << 10)).collect())
 }
 
 #[inline(never)]
 fn starts_small() -> Vec<u8> {
-    block(16 * MIB)
+    black_box(block(16 * MIB))
 }
 
 #[inline(never)]
 fn makes_larger(bytes: &mut Vec<u8>) {
     bytes.reserve_exact(48 * MIB);
+    black_box(bytes);
 }
 
 #[inline(never)]
