@@ -10,7 +10,7 @@
 mod forks;
 mod made;
 
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -71,7 +71,7 @@ impl Registry {
             }
             _ => {
                 callsite.times_off.fetch_add(1, Relaxed);
-                CHANGES.fetch_add(1, Relaxed);
+                CHANGES.fetch_add(1, Release);
                 OFF
             }
         };
@@ -83,7 +83,7 @@ impl Registry {
         let before = std::mem::replace(&mut self.active, active);
         ACTIVE.store(matches!(self.active, Some((_, Some(_)))), Relaxed);
         self.callsites().for_each(|callsite| self.update(callsite, false));
-        CHANGES.fetch_add(1, Relaxed);
+        CHANGES.fetch_add(1, Release);
         (before, self.active.is_none().then(|| std::mem::take(&mut self.forks)))
     }
 
@@ -160,7 +160,7 @@ pub(crate) fn without_forks<T>(work: impl FnOnce() -> T) -> T {
 }
 
 pub(crate) fn changes() -> u32 {
-    CHANGES.load(Relaxed)
+    CHANGES.load(Acquire)
 }
 
 /// The category of each callsite that has been off since the program first reached it, and whether
