@@ -10,8 +10,11 @@ const TRIES: usize = 3;
 
 /// Every thread but solco's own. One that is running has no stack. `None` if this process may not look.
 pub(crate) fn native_stacks(pid: u32) -> Option<Vec<StuckThread>> {
-    let ids: Vec<_> =
-        procfs::threads_of(pid).into_iter().map(|tid| ThreadId { pid, tid }).collect();
+    stacks_of(pid, procfs::threads_of(pid))
+}
+
+fn stacks_of(pid: u32, tids: Vec<u32>) -> Option<Vec<StuckThread>> {
+    let ids: Vec<_> = tids.into_iter().map(|tid| ThreadId { pid, tid }).collect();
     ids.iter().find_map(|id| id.blocked())?;
     let (mut world, files) = (World::default(), Files::default());
     world.refresh_mappings(pid);
@@ -26,6 +29,8 @@ pub(crate) fn native_stacks(pid: u32) -> Option<Vec<StuckThread>> {
             ));
         }
     }
+    // One that has exited meanwhile has no stack either, and would pass for running.
+    found.retain(|(id, _, stack)| stack.is_some() || id.name().is_some());
     let mut symbols = Symbols::new(&files);
     let describe = |(id, name, stack): (ThreadId, String, Option<super::unwind::Stack>)| {
         let mut native = Vec::new();
@@ -48,4 +53,26 @@ pub(crate) fn native_stacks(pid: u32) -> Option<Vec<StuckThread>> {
         }
     };
     Some(found.into_iter().map(describe).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use solco_test_support::eventually;
+
+    use super::*;
+
+    #[test]
+    fn a_thread_that_has_exited_since_the_listing_is_left_out() {
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        // No thread can have the second id.
+        let (pid, gone) = (child.id(), i32::MAX as u32);
+        eventually("it waits for input", || {
+            let Some(threads) = stacks_of(pid, vec![pid, gone]) else { return false };
+            assert_eq!(threads.iter().map(|it| it.tid).collect::<Vec<_>>(), [u64::from(pid)]);
+            true
+        });
+        child.wait().unwrap();
+    }
 }
