@@ -15,7 +15,6 @@ use crate::{Error, ErrorKind, os};
 
 /// Each is answered after a pass that covers whatever preceded it.
 pub(crate) enum Request {
-    Pass(Sender<()>),
     Flush(Sender<Vec<Flushed>>),
     /// Gives the main output a filter of its own, since it is no longer alone.
     Select(Categories, Sender<Result<(), Error>>),
@@ -97,7 +96,6 @@ fn run(mut drain: Drain, requests: &Receiver<Request>) {
         drain.ask_sources(false);
         drain.pass(matches!(request, Ok(Request::Remove(_))));
         match request {
-            Ok(Request::Pass(reply)) => drop(reply.send(())),
             Ok(Request::Flush(reply)) => drop(reply.send(drain.flush())),
             Ok(Request::Select(categories, reply)) => {
                 let result = drain.select_for_main(categories);

@@ -317,22 +317,28 @@ impl Recorder {
         self.note_progress();
     }
 
-    /// How many passes the drain has ended.
-    pub fn passes(&self) -> u64 {
-        self.passes.load(Acquire)
-    }
-
     pub fn let_sampler_catch_up(&self) {
         self.sampler_catch_up.get().into_iter().for_each(|wait| wait());
     }
 
     /// Waits until the drain has passed all that was recorded before this call, unless it is stuck.
     pub fn let_drain_catch_up(&self) {
-        let running = self.passes.load(Acquire) + 1;
-        self.wait_on_drain(PATIENCE, || {
-            let is_done = self.passes.load(Acquire) > running || self.closed.load(Relaxed);
-            is_done.then_some(()).or_else(|| (sleep(FIRST_NAP), None).1)
-        });
+        self.wait_for_pass(self.next_whole_pass(), PATIENCE);
+    }
+
+    /// The number of a pass that begins after this call. The one before it may be running.
+    pub fn next_whole_pass(&self) -> u64 {
+        self.passes.load(Acquire) + 2
+    }
+
+    /// Waits until pass `number` has ended, or the drain has made no progress for `patience`.
+    pub fn wait_for_pass(&self, number: u64, patience: Duration) {
+        let is_done = || self.passes.load(Acquire) >= number || self.closed.load(Relaxed);
+        if !is_done() {
+            self.wait_on_drain(patience, || {
+                is_done().then_some(()).or_else(|| (sleep(FIRST_NAP), None).1)
+            });
+        }
     }
 
     /// Calls `done`, which may block briefly, until it succeeds or the drain has made no

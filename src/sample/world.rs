@@ -111,6 +111,12 @@ impl World {
         self.thread(id).named = self.named(id, name);
     }
 
+    /// Asks the system for the names of those `threads` that are still there.
+    pub fn refresh_names(&mut self, threads: &[ThreadId]) {
+        let names = threads.iter().filter_map(|id| Some((*id, id.name()?)));
+        names.for_each(|(id, name)| self.rename(id, name));
+    }
+
     /// A new thread or process has its parent's name, and a new process its parent's code.
     pub fn start(&mut self, id: ThreadId, parent: ThreadId) {
         if id.pid != parent.pid {

@@ -214,6 +214,7 @@ impl Handle {
 
     /// Replaces the main output's [category filter](SessionBuilder::categories). Slices that are open still
     /// get their ends. If the filter is invalid, this fails and the old one stays.
+    /// It may wait briefly for the drain.
     pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
         let _own = own_work();
         self.control().map_or(Ok(()), |control| control.set_categories(filter))

@@ -231,8 +231,7 @@ impl Capture for ByPerf {
             // Mappings, names and wake-ups may be among them.
             let ids: Vec<_> = world.threads.values().map(|it| it.named.id).collect();
             let pids: HashSet<_> = ids.iter().map(|id| id.pid).collect();
-            let names = ids.into_iter().filter_map(|id| Some((id, id.name()?)));
-            names.for_each(|(id, name)| world.rename(id, name));
+            world.refresh_names(&ids);
             pids.into_iter().for_each(|pid| _ = world.refresh_mappings(pid));
             world.forget_states();
         }

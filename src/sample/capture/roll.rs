@@ -61,12 +61,7 @@ impl Roll {
         let alive: HashSet<_> = threads.iter().copied().collect();
         world.keep_only(|id| alive.contains(&id));
         self.threads = threads;
-        self.names.run(50_000_000, || {
-            self.threads
-                .iter()
-                .filter_map(|id| Some((*id, id.name()?)))
-                .for_each(|(id, name)| world.rename(id, name));
-        });
+        self.names.run(50_000_000, || world.refresh_names(&self.threads));
         true
     }
 

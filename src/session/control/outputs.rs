@@ -25,7 +25,7 @@ pub(in crate::session) struct MainFilter {
     pub categories: Option<Categories>,
     /// Whether there has been another output, so that the drain has to know this filter.
     pub has_company: bool,
-    /// The count of passes at which the drain has surely seen the last change.
+    /// The pass that surely sees the last change.
     pub seen_by: u64,
 }
 
@@ -62,12 +62,12 @@ impl Control {
         }
         if main.has_company {
             self.drain.ask(PATIENCE, |reply| Request::Select(categories.clone(), reply))??;
-        } else if self.recorder.passes() < main.seen_by {
+        } else {
             // Or a category could go off and on unseen, and its counters' last values pass for current.
-            let _ = self.drain.ask(SHORT_PATIENCE, Request::Pass);
+            self.recorder.wait_for_pass(main.seen_by, SHORT_PATIENCE);
         }
         self.want_for_main(&categories);
-        main.seen_by = self.recorder.passes() + 2;
+        main.seen_by = self.recorder.next_whole_pass();
         main.categories = Some(categories);
         Ok(())
     }
