@@ -48,13 +48,17 @@ mod error;
 mod event;
 mod gpu;
 mod heap;
+#[cfg(feature = "log")]
+mod logger;
 #[cfg(any(test, doctest))]
 mod manual;
 #[cfg(feature = "record")]
 mod os;
 #[cfg(feature = "record")]
 mod output;
-#[cfg(feature = "record")]
+#[cfg(feature = "read")]
+pub mod read;
+#[cfg(all(feature = "record", not(feature = "read")))]
 mod read;
 mod record;
 mod report;
@@ -69,13 +73,16 @@ mod session;
 pub mod sync;
 #[cfg(all(test, feature = "record", target_os = "linux"))]
 mod tests;
+#[cfg(feature = "tokio")]
+mod tokio_runtime;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
 pub use error::{Error, ErrorKind};
 pub use event::PlainValue;
 pub use event::{
-    CounterValue, Flow, Flows, Name, Scope, Span, Task, Timestamp, Traced, Track, Unit, Value,
+    CounterValue, Flow, Flows, Name, Parent, Scope, Span, Task, Timestamp, Traced, Track, Unit,
+    Value,
 };
 #[cfg(feature = "wgpu-30")]
 pub use gpu::wgpu30;
@@ -83,11 +90,15 @@ pub use gpu::wgpu30;
 pub use gpu::wgpu31;
 pub use gpu::{GpuApi, GpuFault, GpuQueue, GpuStage, GpuTimeline};
 pub use heap::Heap;
+#[cfg(feature = "log")]
+pub use logger::Logger;
 pub use record::WhenFull;
 pub use report::{HeapUse, MisnestedScope, Report, Sampling, SamplingMethod};
 pub use session::{Capture, Handle, Output, Session, SessionBuilder, Triggers};
 #[cfg(feature = "attributes")]
 pub use solco_macros::trace;
+#[cfg(feature = "tokio")]
+pub use tokio_runtime::{build_tokio, watch_tokio};
 
 /// The names that instrumented code and applications use most.
 ///
@@ -121,7 +132,9 @@ pub mod __private {
         drain::Wish,
         encode::REPLAY_SEQUENCE_IDS,
         output::history::Buffer,
-        read::{Argument, NativeFrame, OpenSlice, Snapshot, Stuck, StuckThread, TaskActivity},
+        read::buffer::{
+            Argument, NativeFrame, OpenSlice, Snapshot, Stuck, StuckThread, TaskActivity,
+        },
         record::lock_picture::{Deadlock, DeadlockStep, LockPicture, LockUser, WaitedLock},
         session::outside::{OUTSIDE_VARIABLE, OutsideSampler},
     };

@@ -21,7 +21,7 @@ macro_rules! pages {
 pages! {
     readme = "README.md",
     architecture = "docs/architecture.md",
-    #[cfg(feature = "attributes")]
+    #[cfg(all(feature = "attributes", feature = "tokio"))]
     asynchronous = "docs/async.md",
     buffer_format = "docs/buffer-format.md",
     cli = "docs/cli.md",
@@ -35,12 +35,14 @@ pages! {
     outputs = "docs/outputs.md",
     performance = "docs/performance.md",
     platforms = "docs/platforms.md",
+    #[cfg(feature = "read")]
+    reading = "docs/reading.md",
     recording = "docs/recording.md",
     reliability = "docs/reliability.md",
     stacks = "docs/stacks.md",
     #[cfg(all(feature = "system", unix))]
     system_tracing = "docs/system-tracing.md",
-    #[cfg(feature = "tracing")]
+    #[cfg(all(feature = "log", feature = "tracing"))]
     tracing = "docs/tracing.md",
     #[cfg(feature = "attributes")]
     walkthrough = "docs/walkthrough.md",

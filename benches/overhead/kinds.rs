@@ -109,6 +109,31 @@ pub const LONG_SPAN: Calls = |calls| {
     })
 };
 
+/// All of them are done for one slice.
+pub const WITH_PARENT: Calls = |calls| {
+    let (_caller, parent) = (trace_scope!("bench", "caller"), solco::Parent::current());
+    1 + repeat(calls, 2, |_| drop(trace_scope!("bench", "child"; parent = black_box(parent))))
+};
+
+/// One task, which keeps its waker as a channel would, and is woken before each poll.
+pub const POLL: Calls = |calls| {
+    struct Executor;
+    impl std::task::Wake for Executor {
+        fn wake(self: std::sync::Arc<Self>) {
+            black_box(self);
+        }
+    }
+    let (own, kept) = (Waker::from(std::sync::Arc::new(Executor)), std::cell::Cell::new(None));
+    let mut task = pin!(trace_task!("bench", "task").wrap(std::future::poll_fn(|context| {
+        kept.set(Some(context.waker().clone()));
+        std::task::Poll::<()>::Pending
+    })));
+    2 + repeat(calls, 1, |_| {
+        _ = task.as_mut().poll(&mut Context::from_waker(&own));
+        kept.take().into_iter().for_each(Waker::wake);
+    })
+};
+
 /// The kinds that `MIX` makes in turn.
 pub const PARTS_OF_MIX: [&str; 10] =
     ["scope", "u64", "two", "types", "instant", "counter", "named", "flow", "span", "task"];

@@ -18,6 +18,7 @@ enum Destination {
     File,
     #[cfg(feature = "compress")]
     Compressed,
+    FileWithWakeDelays,
     FlightRecorder,
     FileAndSocket,
     /// The second has this filter.
@@ -40,6 +41,10 @@ const fn row(key: &'static str, title: &'static str, calls: Calls, goals: [f64; 
 
 const fn in_flight(key: &'static str, title: &'static str, calls: Calls) -> Row {
     Row { destination: Destination::FlightRecorder, ..row(key, title, calls, NONE) }
+}
+
+const fn with_delays(key: &'static str, title: &'static str, calls: Calls) -> Row {
+    Row { destination: Destination::FileWithWakeDelays, ..row(key, title, calls, NONE) }
 }
 
 const fn beside(key: &'static str, title: &'static str, destination: Destination) -> Row {
@@ -84,6 +89,10 @@ pub const ROWS: &[Row] = &[
     row("span", "`trace_span!`", kinds::SPAN, [1.5, 4.5, 60.0]),
     row("long-span", "`trace_span!`, with 10,000 open at once", kinds::LONG_SPAN, NONE),
     row("task", "a task with one argument, polled once", kinds::TASK, [5.0, 12.0, 150.0]),
+    with_delays("task-delays", "the same, with wake delays", kinds::TASK),
+    row("poll", "one more wake-up and poll of a task", kinds::POLL, NONE),
+    with_delays("poll-delays", "the same, with wake delays", kinds::POLL),
+    row("parent", "a scope with a `Parent`", kinds::WITH_PARENT, NONE),
     row("mix", "a mix: ten of these in turn", kinds::MIX, NONE),
     #[cfg(feature = "tracing")]
     row("layer-span", "the layer: a `tracing` span", kinds::layer::SPAN, NONE),
@@ -121,6 +130,7 @@ pub fn measure_here(key: &str, calls: u64) {
         Destination::File => to_file,
         #[cfg(feature = "compress")]
         Destination::Compressed => to_file.compress(true),
+        Destination::FileWithWakeDelays => to_file.wake_delays(true),
         Destination::FlightRecorder => to_buffer,
         Destination::FileAndSocket => to_file.listen(true),
         Destination::TwoFiles(filter) => to_file.output(second.categories(filter)),

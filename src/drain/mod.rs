@@ -162,6 +162,8 @@ impl Drain {
         let sources = self.sources.iter_mut();
         self.shared.with_pass(|pass| {
             sources.for_each(|it| it.write_records(pass, is_ending));
+            #[cfg(feature = "tokio")]
+            crate::record::gauges::sample_all(pass.recorder);
             self.sweeper.iter_mut().for_each(|sweeper| sweeper.sweep(pass, false));
         });
     }

@@ -47,8 +47,15 @@ pub(super) fn write(
                 own(out, OwnKey::AllocatedBytes, annotation::UINT, field.word(0));
                 own(out, OwnKey::Allocations, annotation::UINT, field.word(1));
             }
+            Tag::WakeDelay => {
+                let keys = [OwnKey::WakeDelay, OwnKey::LongestWakeDelay];
+                for (index, key) in keys.into_iter().enumerate().take(field.body.len()) {
+                    own(out, key, annotation::UINT, clock.duration(field.word(index)));
+                }
+            }
+            Tag::Items => own(out, OwnKey::Items, annotation::UINT, field.number()),
             Tag::Name | Tag::Track | Tag::Unit | Tag::TrackId | Tag::GpuId | Tag::Lists => {}
-            Tag::SliceId | Tag::Owner | Tag::Activity => {}
+            Tag::SliceId | Tag::Owner | Tag::Activity | Tag::Caller => {}
             _ => out.message(event::ANNOTATION, |out| {
                 if let Some(key) = own_key.take() {
                     write_text(out, annotation::NAME, &key);

@@ -82,7 +82,8 @@ fn keyed_value() -> impl Strategy<Value = Vec<u8>> {
 }
 
 fn any_fields() -> impl Strategy<Value = Vec<u8>> {
-    let tag = prop::sample::select(&[Tag::Flow, Tag::FlowEnd, Tag::Task, Tag::Parent][..]);
+    let tags = [Tag::Flow, Tag::FlowEnd, Tag::Task, Tag::Parent, Tag::WakeDelay, Tag::Items];
+    let tag = prop::sample::select(tags.to_vec());
     let field = prop_oneof![
         12 => any_value(),
         4 => (tag, any_number()).prop_map(|(tag, value)| bytes_of(number(tag, value))),
@@ -126,7 +127,9 @@ enum Step {
 
 fn any_step() -> impl Strategy<Value = Step> {
     let event = |kind, leading: BoxedStrategy<Vec<u8>>, rest: BoxedStrategy<Vec<u8>>| {
-        let flags = [0, 0, 0, 0, 0, 0, flag::POLL, flag::WAKE, flag::BOOT_TIME, flag::AFTER_GAP];
+        let log = if kind == Kind::Instant { flag::LOG_LEVEL & 5 << 11 } else { 0 };
+        let flags =
+            [0, 0, 0, 0, log, log, flag::POLL, flag::WAKE, flag::BOOT_TIME, flag::AFTER_GAP];
         let parts = (leading, any_text(Tag::Name), rest);
         (0..=SITES.len() as u32, prop::sample::select(flags.to_vec()), parts).prop_map(
             move |(site, flags, (leading, name, rest))| {
@@ -140,7 +143,10 @@ fn any_step() -> impl Strategy<Value = Step> {
     let sample = (maybe(any_text(Tag::Unit), 1), tag, any_number())
         .prop_map(|(unit, tag, value)| [unit, bytes_of(number(tag, value))].concat());
     let task_end = (0..4_u32, any_number(), any_number()).prop_map(|(extra, polls, busy)| {
-        bytes_of((number(Tag::Task, 9), Fixed { tag: Tag::TaskEnd, extra, body: [polls, busy] }))
+        let delays =
+            (extra > 1).then_some(Fixed { tag: Tag::WakeDelay, extra, body: [busy, polls] });
+        let end = Fixed { tag: Tag::TaskEnd, extra, body: [polls, busy] };
+        bytes_of((number(Tag::Task, 9), (end, delays)))
     });
     let allocated = (any_number(), any_number())
         .prop_map(|body| bytes_of(Fixed { tag: Tag::Allocated, extra: 0, body: body.into() }))

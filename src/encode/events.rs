@@ -10,7 +10,7 @@ use super::proto::{TracePacket, TraceStats};
 use super::sequence::Time;
 use super::span_tracks::Borrowed;
 use super::wire::Packets;
-use super::wire::field::{event, packet};
+use super::wire::field::{event, log, packet};
 use super::{RingEncoder, annotations};
 use crate::record::layout::{Group, Kind, Label, Tag, Word, flag};
 use crate::record::reader::Record;
@@ -64,12 +64,16 @@ impl RingEncoder<'_> {
             }
             return;
         }
-        let time = self.time_of(record);
+        let time = match kind {
+            Kind::Delegation => self.time_of_delegation(record),
+            _ => self.time_of(record),
+        };
         self.open_sequence(time);
         self.intern_own_keys(record.fields);
         match kind {
             Kind::ScopeBegin => self.scope_begin(site, record, time, position),
             Kind::Instant => self.instant(site, record, time),
+            Kind::Delegation => self.delegation(site, record, time),
             Kind::Counter => self.counter(site, record, time),
             Kind::Frame => self.frame(site, record, time),
             Kind::SpanBegin => self.span_begin(site, record, time, rest),
@@ -128,7 +132,41 @@ impl RingEncoder<'_> {
         // A time that the user gave is exact, and says nothing of where the thread has got to.
         let is_in_order = track.is_none() && matches!(time, Time::Running(_));
         let time = if is_in_order { self.on_thread(time) } else { time };
+        if is_in_order && record.header.log_level() != 0 && self.thread.is_some() {
+            return self.log_message(time, &identity, site, record);
+        }
         self.named_event(time, Type::Instant, track, &identity, site, record);
+    }
+
+    /// An instant that is also a row of the log panel. Its text must be interned, and is used once.
+    fn log_message(
+        &mut self,
+        time: Time,
+        identity: &Identity<'_>,
+        site: &SiteInfo,
+        record: &Record<'_>,
+    ) {
+        let (iid, clock) = (self.sequence.last_log.get() + 1, self.context.clock);
+        self.sequence.last_log.set(iid);
+        self.sequence.timed_packet(self.out, time, |out| {
+            out.message(packet::TRACK_EVENT, |out| {
+                out.uint(event::TYPE, Type::Instant as u64);
+                identity.write(out);
+                annotations::write(out, record.fields, &site.keys, site.own_keys, clock);
+                out.message(event::LOG_MESSAGE, |out| {
+                    out.uint(log::LOCATION_IID, site.id.into());
+                    out.uint(log::BODY_IID, iid);
+                    out.uint(log::PRIORITY, record.header.log_level().into());
+                });
+            });
+            out.message(packet::INTERNED_DATA, |out| {
+                out.message(log::BODIES, |out| {
+                    out.uint(log::IID, iid);
+                    out.bytes(log::BODY, site.name_of(record).as_bytes());
+                });
+            });
+        });
+        self.tally.written += 1;
     }
 
     fn counter(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {

@@ -14,15 +14,17 @@ use crate::record::reader::{FieldReader, Record};
 
 /// Later run-time names are written out each time, so that memory stays flat.
 const MAX_RUN_TIME_NAMES: usize = 4096;
-const ROLES: [(u16, &str); 5] = [
+const ROLES: [(u16, &str); 6] = [
     (flag::POLL, "poll "),
     (flag::SPAWN, "spawn "),
     (flag::WAKE, "wake "),
     (flag::GPU_ISSUE, "issue "),
     (flag::GPU_START, "start "),
+    (flag::DELEGATE, "delegate "),
 ];
 /// The flags that put a word before the callsite's name.
-const ROLE_FLAGS: u16 = flag::POLL | flag::SPAWN | flag::WAKE | flag::GPU_ISSUE | flag::GPU_START;
+const ROLE_FLAGS: u16 =
+    flag::POLL | flag::SPAWN | flag::WAKE | flag::GPU_ISSUE | flag::GPU_START | flag::DELEGATE;
 
 #[inline(always)]
 pub(super) fn role(header: Header) -> u16 {
@@ -165,11 +167,9 @@ impl RingEncoder<'_> {
 
     /// Interns the keys of solco's own arguments, if `fields` are the first to have one.
     pub(super) fn intern_own_keys(&mut self, fields: FieldReader<'_>) {
-        let mut tags = fields.map(|field| field.tag);
-        if !self.sequence.has_own_keys
-            && tags
-                .any(|tag| matches!(tag, Tag::Task | Tag::Parent | Tag::TaskEnd | Tag::Allocated))
-        {
+        const OWN: [Tag; 6] =
+            [Tag::Task, Tag::Parent, Tag::TaskEnd, Tag::Allocated, Tag::WakeDelay, Tag::Items];
+        if !self.sequence.has_own_keys && { fields }.any(|field| OWN.contains(&field.tag)) {
             self.sequence.has_own_keys = true;
             self.intern(own_keys::interned());
         }

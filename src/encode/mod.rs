@@ -6,6 +6,7 @@
 
 mod annotations;
 mod catalog;
+mod delegation;
 #[cfg(all(test, not(loom)))]
 mod equivalence;
 mod events;
@@ -32,6 +33,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use annotations::as_text as arguments_as_text;
 pub(crate) use catalog::Catalog;
+use delegation::ParentTimes;
 use interning::Names;
 use key_map::KeyMap;
 pub(crate) use key_map::{hash, mix};
@@ -179,6 +181,7 @@ pub(crate) struct Encoder {
     track_templates: usize,
     names: Names,
     spans: SpanTracks,
+    parent_times: ParentTimes,
     #[cfg(feature = "stacks")]
     heap: heap::Written,
 }
@@ -196,6 +199,7 @@ struct RingEncoder<'a> {
     track_templates: &'a mut usize,
     names: &'a mut Names,
     spans: &'a mut SpanTracks,
+    parent_times: &'a mut ParentTimes,
     #[cfg(feature = "stacks")]
     heap: &'a mut heap::Written,
     context: Context<'a>,
@@ -215,6 +219,7 @@ impl Encoder {
             track_templates: 0,
             names: Names::new(process.uuid),
             spans: SpanTracks::default(),
+            parent_times: ParentTimes::default(),
             #[cfg(feature = "stacks")]
             heap: heap::Written::default(),
             process,
@@ -258,6 +263,7 @@ impl Encoder {
             track_templates: &mut self.track_templates,
             names: &mut self.names,
             spans: &mut self.spans,
+            parent_times: &mut self.parent_times,
             #[cfg(feature = "stacks")]
             heap: &mut self.heap,
             context,

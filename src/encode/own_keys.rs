@@ -4,7 +4,7 @@
 use super::proto::{DebugAnnotationName, InternedData, InternedString};
 use crate::record::layout::Outcome;
 
-/// solco's arguments. Those up to `Allocations` are frequent, and are interned.
+/// solco's arguments. Those up to `Items` are frequent, and are interned.
 #[derive(Clone, Copy)]
 pub(super) enum OwnKey {
     TaskId,
@@ -14,6 +14,9 @@ pub(super) enum OwnKey {
     BusyNanos,
     AllocatedBytes,
     Allocations,
+    WakeDelay,
+    LongestWakeDelay,
+    Items,
     Cut,
     Continued,
     Gap,
@@ -21,7 +24,7 @@ pub(super) enum OwnKey {
 }
 
 /// Each key's usual name, and its name beside a user's argument of that name.
-const NAMES: [[&str; 2]; 11] = [
+const NAMES: [[&str; 2]; 14] = [
     ["task_id", "solco.task_id"],
     ["parent_task_id", "solco.parent_task_id"],
     ["outcome", "solco.outcome"],
@@ -29,18 +32,21 @@ const NAMES: [[&str; 2]; 11] = [
     ["busy_ns", "solco.busy_ns"],
     ["allocated_bytes", "solco.allocated_bytes"],
     ["allocations", "solco.allocations"],
+    ["wake_delay_ns", "solco.wake_delay_ns"],
+    ["max_wake_delay_ns", "solco.max_wake_delay_ns"],
+    ["items", "solco.items"],
     ["cut", "solco.cut"],
     ["continued", "solco.continued"],
     ["gap", "solco.gap"],
     ["alignment_error_ns", "solco.alignment_error_ns"],
 ];
-const INTERNED: usize = OwnKey::Allocations as usize + 1;
+const INTERNED: usize = OwnKey::Items as usize + 1;
 /// The interning ids of users' keys come after these.
 pub(super) const RESERVED_IIDS: u64 = 2 * INTERNED as u64;
 
 /// Which of solco's keys a user has taken.
 #[derive(Clone, Copy, Default)]
-pub(super) struct OwnKeys(u16);
+pub(super) struct OwnKeys(u32);
 
 impl OwnKeys {
     /// The same, with `key` taken too.
@@ -50,8 +56,8 @@ impl OwnKeys {
     }
 
     #[inline(always)]
-    fn is_taken(self, key: OwnKey) -> u16 {
-        self.0 >> key as u16 & 1
+    fn is_taken(self, key: OwnKey) -> u8 {
+        (self.0 >> key as u32 & 1) as u8
     }
 
     pub fn name(self, key: OwnKey) -> &'static str {

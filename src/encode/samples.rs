@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use super::key_map::{KeyMap, hash, mix, mix_all};
 use super::sequence::{Bits, Time};
+use super::wire::field::packet::INTERNED_DATA;
 use super::{Packets, RingEncoder};
 use crate::record::layout::{Kind, Tag, Word};
 use crate::record::reader::Record;
 
 // Of TracePacket.
 const PROCESS_TREE: u32 = 2;
-const INTERNED_DATA: u32 = 12;
 const MODULE_SYMBOLS: u32 = 61;
 const PERF_SAMPLE: u32 = 66;
 const TASK_STATE: u32 = 117;

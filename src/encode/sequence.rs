@@ -1,5 +1,7 @@
 //! A packet sequence: its running clock, and what it has already interned and described.
 
+use std::cell::Cell;
+
 use super::key_map::{KeyMap, mix};
 use super::proto::clock_snapshot::Clock;
 use super::proto::track_event::Type;
@@ -108,6 +110,8 @@ pub(super) struct Sequence {
     pub names: Bits,
     pub templates: Bits,
     pub has_own_keys: bool,
+    /// The iid of its latest log message.
+    pub last_log: Cell<u64>,
     pub tracks: Described,
     pub gpu: gpu::Interned,
     #[cfg(feature = "stacks")]
@@ -141,6 +145,7 @@ impl Sequence {
             names: Bits::default(),
             templates: Bits::default(),
             has_own_keys: false,
+            last_log: Cell::new(0),
             tracks: Described::default(),
             gpu: gpu::Interned::default(),
             #[cfg(feature = "stacks")]
@@ -158,7 +163,7 @@ impl Sequence {
     pub fn close(&mut self) {
         (self.is_open, self.has_own_keys) = (false, false);
         (self.sites, self.names, self.templates) = Default::default();
-        (self.tracks, self.gpu) = Default::default();
+        (self.tracks, self.gpu, self.last_log) = Default::default();
         #[cfg(feature = "stacks")]
         self.samples.clear();
     }

@@ -14,6 +14,7 @@ pub(crate) mod field {
         pub const TIMESTAMP: u32 = 8;
         pub const SEQUENCE_ID: u32 = 10;
         pub const TRACK_EVENT: u32 = 11;
+        pub const INTERNED_DATA: u32 = 12;
         pub const SEQUENCE_FLAGS: u32 = 13;
         #[cfg(feature = "compress")]
         pub const COMPRESSED_PACKETS: u32 = 50;
@@ -27,6 +28,7 @@ pub(crate) mod field {
         pub const TYPE: u32 = 9;
         pub const NAME_IID: u32 = 10;
         pub const TRACK_UUID: u32 = 11;
+        pub const LOG_MESSAGE: u32 = 21;
         pub const CATEGORY: u32 = 22;
         pub const NAME: u32 = 23;
         pub const COUNTER_VALUE: u32 = 30;
@@ -46,6 +48,16 @@ pub(crate) mod field {
         pub const NAME: u32 = 10;
         pub const ITEM: u32 = 12;
         pub const STRING_IID: u32 = 17;
+    }
+
+    pub mod log {
+        pub const LOCATION_IID: u32 = 1;
+        pub const BODY_IID: u32 = 2;
+        pub const PRIORITY: u32 = 3;
+        /// Of InternedData, and of each of its entries.
+        pub const BODIES: u32 = 20;
+        pub const IID: u32 = 1;
+        pub const BODY: u32 = 2;
     }
 
     pub mod descriptor {

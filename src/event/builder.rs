@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::timestamp::Moment;
 use super::track::write_slice;
-use super::{CounterValue, Flows, Name, Scope, Span, Task, Timestamp, Track, Unit};
+use super::{CounterValue, Flows, Name, Parent, Scope, Span, Task, Timestamp, Track, Unit};
 use crate::record::field::{Fields, Number, Text, number};
 use crate::record::layout::{Kind, Tag, flag};
 use crate::record::scratch::StoredFields;
@@ -123,6 +123,16 @@ pub mod form {
     impl<W> HasFlows for Slice<W> {}
     impl HasFlows for Frame {}
     impl HasFlows for Deferred {}
+
+    #[diagnostic::on_unimplemented(
+        message = "this event cannot have a `parent`",
+        note = "scopes, spans, tasks and instants can, unless they have the option `at`"
+    )]
+    pub trait HasParent {}
+    impl HasParent for Scope {}
+    impl HasParent for Span {}
+    impl HasParent for Task {}
+    impl HasParent for Instant {}
 }
 
 /// The ways to capture an argument.
@@ -265,6 +275,19 @@ impl<M, N, T, F> Event<M, N, T, F> {
         M: form::HasFlows,
     {
         self.with(flows.fields())
+    }
+}
+
+#[allow(missing_docs)]
+impl<M, N: Fields, T, F> Event<M, N, T, F> {
+    /// The arrow's start is a record of its own, which must come first.
+    #[inline(always)]
+    pub fn parent(self, parent: &Parent) -> Event<M, N, T, (F, Option<Number>)>
+    where
+        M: form::HasParent,
+    {
+        let arrow = parent.start_arrow(self.permit, 0, &self.name);
+        self.with(arrow)
     }
 }
 

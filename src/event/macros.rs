@@ -10,6 +10,8 @@
 ///   `key = %value` for `Display`. An expression alone is its own key, as in `index`, `user.id`
 ///   or `block.len()`. Any other key can be written as a string literal.
 /// - The options `flow = ..` and `flow_end = ..` draw arrows: see [`Flow`](crate::Flow).
+/// - The option `parent = ..` says which slice on another thread the work is for: see
+///   [`Parent`](crate::Parent).
 ///
 /// Nothing after the category is evaluated unless the category is on.
 ///
@@ -100,7 +102,7 @@ macro_rules! trace_slice {
 /// The input is as for [`trace_span!`], with two more options:
 ///
 /// - `polls = false` leaves the polls out, and records only the bar.
-/// - `wakes = true` adds an arrow from each wake-up to the poll that it caused.
+/// - `wakes = true` adds an arrow from each wake-up to the poll that it caused, and the delay between them.
 ///
 /// ```
 /// let request = solco::trace_task!("net", "request", id = 7; wakes = true).wrap(async { 200 });

@@ -11,6 +11,7 @@ mod flow;
 mod frame;
 mod grammar;
 mod macros;
+mod parent;
 mod scope;
 pub(crate) mod span;
 pub(crate) mod task;
@@ -20,6 +21,7 @@ pub(crate) mod value;
 
 pub use counter::{CounterValue, Unit};
 pub use flow::{Flow, Flows};
+pub use parent::Parent;
 pub use scope::Scope;
 pub use span::Span;
 pub use task::{Task, Traced};

@@ -77,6 +77,11 @@ pub(crate) mod writer {
         (OpenScope::NONE, 0)
     }
 
+    #[inline]
+    pub fn identity() -> (u32, (u64, u32)) {
+        (0, (0, 0))
+    }
+
     pub fn end_scope(_: OpenScope, _: u64) {}
 
     pub fn scope_arguments(_: OpenScope, _: impl Fields) {}

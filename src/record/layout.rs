@@ -75,6 +75,8 @@ stored_enum! {
         /// What one stack has allocated and freed so far, in a `HeapTotals` field. Without the
         /// field, the profile has ended.
         HeapStack = 22,
+        /// Where an arrow from a parent starts: at the record's time, on the thread in its `Caller` field.
+        Delegation = 23,
     }
 }
 
@@ -134,6 +136,12 @@ stored_enum! {
         Allocated = 34,
         /// Bytes allocated and freed, then blocks allocated and freed. `extra` is a `CodeStack`'s id.
         HeapTotals = 35,
+        /// solco's id of another thread. `extra` is its tid.
+        Caller = 36,
+        /// The ticks from a wake-up to its poll. On a bar their sum, and then the longest.
+        WakeDelay = 37,
+        /// How many items a stream has given.
+        Items = 38,
     }
 }
 
@@ -167,8 +175,32 @@ pub(crate) mod flag {
     pub const ALONE: u16 = 512;
     /// On a kept begin: the scope was cut at this time, and goes on in a track of its own.
     pub const CONTINUED: u16 = 1024;
+    /// On an instant: these bits are 0, or else it is a log message with this `LogLevel`.
+    pub const LOG_LEVEL: u16 = 7 << 11;
+    /// The event is where its callsite's work was handed over.
+    pub const DELEGATE: u16 = 1 << 14;
     /// On a task's begin: its wake-ups are recorded.
     pub const SHOWS_WAKES: u16 = 1 << 15;
+}
+
+/// A log message's level, by Perfetto's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg(any(feature = "log", feature = "tracing"))]
+pub(crate) enum LogLevel {
+    Trace = 2,
+    Debug = 3,
+    Info = 4,
+    Warn = 5,
+    Error = 6,
+}
+
+#[cfg(any(feature = "log", feature = "tracing"))]
+impl LogLevel {
+    /// The flags of its instant.
+    #[inline(always)]
+    pub const fn flags(self) -> u16 {
+        (self as u16) << flag::LOG_LEVEL.trailing_zeros() | flag::LOCATED
+    }
 }
 
 /// The first word of a record.
@@ -236,6 +268,12 @@ impl Header {
     #[inline(always)]
     pub const fn has(self, flag: u16) -> bool {
         self.flags() & flag != 0
+    }
+
+    /// Perfetto's number for the level of a log message, or 0.
+    #[inline(always)]
+    pub const fn log_level(self) -> u16 {
+        (self.flags() & flag::LOG_LEVEL) >> flag::LOG_LEVEL.trailing_zeros()
     }
 
     /// The bare end of the scope that began at `position`. It serves as that scope's identity.

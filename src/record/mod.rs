@@ -18,10 +18,14 @@ pub(crate) mod scratch;
 
 #[cfg(feature = "record")]
 mod cache;
+#[cfg(feature = "tokio")]
+pub(crate) mod gauges;
 #[cfg(feature = "record")]
 pub(crate) mod ids;
 #[cfg(feature = "record")]
 pub(crate) mod lock_picture;
+#[cfg(any(feature = "log", feature = "tracing"))]
+mod once_ref;
 #[cfg(feature = "record")]
 pub(crate) mod reader;
 #[cfg(feature = "record")]
@@ -32,12 +36,16 @@ pub(crate) mod registry;
 pub(crate) mod ring;
 #[cfg(feature = "record")]
 pub(crate) mod ring_reader;
+#[cfg(any(feature = "log", feature = "tracing"))]
+pub(crate) mod site_table;
 #[cfg(feature = "record")]
 pub(crate) mod sweep;
 #[cfg(feature = "record")]
 mod sync;
 #[cfg(feature = "record")]
 pub(crate) mod table;
+#[cfg(feature = "record")]
+mod weak_list;
 #[cfg(feature = "record")]
 pub(crate) mod writer;
 

@@ -147,6 +147,13 @@ impl StoredFields {
         }
     }
 
+    /// Its first `Name` field.
+    #[cfg(feature = "tracing")]
+    pub fn name(&self) -> Option<Text<'_>> {
+        let (_, bytes) = self.each().find(|(label, _)| label.tag() == Some(Tag::Name))?;
+        Some(Text { tag: Tag::Name, extra: 0, bytes })
+    }
+
     /// Takes out the argument with `key`, which runs up to the next key.
     pub fn remove(&mut self, key: &str) {
         let (mut start, mut end) = (None, 0);

@@ -4,9 +4,9 @@
 //! after its first poll never tells it, and would be missing just when it matters.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, Weak};
+use std::sync::Weak;
 
-use super::registry;
+use super::weak_list::WeakList;
 
 /// What the drain knows.
 #[cfg_attr(not(feature = "tracing"), allow(dead_code))]
@@ -24,42 +24,12 @@ pub(crate) trait HoldsBackBegins: Send + Sync {
     fn write_overdue_begins(&self, sweep: &Sweep<'_>);
 }
 
-/// Locked only under the registry's lock, so that no fork finds it held.
-static HOLDERS: Mutex<Option<Holder>> = Mutex::new(None);
-
-/// A list that can grow without allocating under the lock.
-#[derive(Clone)]
-struct Holder(std::sync::Arc<[Weak<dyn HoldsBackBegins>]>);
-
-fn holders() -> Option<Holder> {
-    registry::without_forks(|| HOLDERS.lock().ok()?.clone())
-}
-
-#[cfg(feature = "tracing")]
-pub(crate) fn enlist(holder: &Weak<dyn HoldsBackBegins>) {
-    let address = |list: &Option<Holder>| list.as_ref().map(|list| list.0.as_ptr());
-    loop {
-        let old = holders();
-        let living = old.iter().flat_map(|old| old.0.iter()).filter(|it| it.strong_count() != 0);
-        let mut new = Some(Holder(living.chain([holder]).cloned().collect()));
-        let is_done = registry::without_forks(|| {
-            let Ok(mut current) = HOLDERS.lock() else { return true };
-            let is_unchanged = address(&current) == address(&old);
-            if is_unchanged {
-                std::mem::swap(&mut *current, &mut new);
-            }
-            is_unchanged
-        });
-        if is_done {
-            return;
-        }
-    }
-}
+pub(crate) static HOLDERS: WeakList<dyn HoldsBackBegins> = WeakList::new();
 
 /// `sweep` is called only if there is anyone to ask.
 pub(crate) fn run<'a>(sweep: impl FnOnce() -> Sweep<'a>) {
-    if let Some(holders) = holders() {
+    if let Some(holders) = HOLDERS.get() {
         let sweep = sweep();
-        holders.0.iter().filter_map(Weak::upgrade).for_each(|it| it.write_overdue_begins(&sweep));
+        holders.iter().filter_map(Weak::upgrade).for_each(|it| it.write_overdue_begins(&sweep));
     }
 }

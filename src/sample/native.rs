@@ -3,7 +3,7 @@
 use super::symbols::{Files, Symbols};
 use super::world::World;
 use crate::os::sampling::procfs::{self, ThreadId};
-use crate::read::{NativeFrame, StuckThread};
+use crate::read::buffer::{NativeFrame, StuckThread};
 
 /// A thread that runs now and then is likely to be asleep at one of these.
 const TRIES: usize = 3;

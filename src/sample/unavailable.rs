@@ -26,7 +26,7 @@ pub(crate) fn check_available() -> Result<(), Error> {
 }
 
 #[cfg(unix)]
-pub(crate) fn native_stacks(_: u32) -> Option<Vec<crate::read::StuckThread>> {
+pub(crate) fn native_stacks(_: u32) -> Option<Vec<crate::read::buffer::StuckThread>> {
     None
 }
 

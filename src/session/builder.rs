@@ -48,6 +48,7 @@ pub struct SessionBuilder {
     pub(super) stack_rate: Option<u32>,
     pub(super) thread_states: bool,
     pub(super) heap: bool,
+    pub(super) wake_delays: Option<bool>,
     pub(super) environment: FromEnvironment,
     /// For the main output.
     pub(super) beside: Beside,
@@ -254,6 +255,15 @@ impl SessionBuilder {
     /// ```
     pub fn heap(self, on: bool) -> Self {
         Self { heap: on, ..self }
+    }
+
+    /// Makes each traced task measure how long it waits to be polled after a wake-up. Its polls and its
+    /// bar get the argument `wake_delay_ns`.
+    ///
+    /// By default it is on once solco watches a tokio runtime, and otherwise off. A task then gives its
+    /// future a waker of solco's, which the timers of a few executors, such as embassy's, refuse.
+    pub fn wake_delays(self, on: bool) -> Self {
+        Self { wake_delays: Some(on), ..self }
     }
 
     /// Gives each slice and instant its file, line and module, for about 3 bytes more.

@@ -45,6 +45,7 @@ pub(super) fn builder() -> Result<SessionBuilder, Error> {
         })?,
         thread_states: switch("SOLCO_THREAD_STATES")?,
         heap: switch("SOLCO_HEAP")?,
+        wake_delays: optional_switch("SOLCO_WAKE_DELAYS")?,
         follow_forks: switch("SOLCO_FOLLOW_FORKS")?,
         environment: FromEnvironment {
             is_optional: true,
@@ -151,7 +152,11 @@ fn choice<T: Copy>(name: &str, choices: &[(&str, T)]) -> Result<Option<T>, Error
 }
 
 fn switch(name: &str) -> Result<bool, Error> {
+    Ok(optional_switch(name)?.unwrap_or(false))
+}
+
+fn optional_switch(name: &str) -> Result<Option<bool>, Error> {
     let on = ["1", "true", "yes", "on"].map(|word| (word, true));
     let off = ["0", "false", "no", "off"].map(|word| (word, false));
-    Ok(choice(name, &[on, off].concat())?.unwrap_or(false))
+    choice(name, &[on, off].concat())
 }

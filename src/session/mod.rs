@@ -114,6 +114,7 @@ impl Session {
     /// | `SOLCO_LISTEN` | `1` to let the `solco` command [attach](SessionBuilder::listen) |
     /// | `SOLCO_STACKS`, `SOLCO_THREAD_STATES` | `1` to sample [stacks](SessionBuilder::stacks), or [thread states](SessionBuilder::thread_states) |
     /// | `SOLCO_STACK_RATE` | [samples a second](SessionBuilder::stack_rate) |
+    /// | `SOLCO_WAKE_DELAYS` | `1` or `0`: see [`wake_delays`](SessionBuilder::wake_delays) |
     /// | `SOLCO_HEAP` | `1` to [profile the heap](SessionBuilder::heap) |
     /// | `SOLCO_FOLLOW_FORKS` | `1` to trace [forked children](SessionBuilder::follow_forks) too |
     /// | `SOLCO_SYSTEM` | `1` to record for the `traced` daemon instead (feature `system`) |

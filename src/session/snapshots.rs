@@ -14,7 +14,7 @@ use crate::output::file::{anchored, creation_error};
 use crate::output::history::Buffer;
 use crate::output::problems::Problems;
 use crate::output::series::Series;
-use crate::read::Excerpt;
+use crate::read::buffer::Excerpt;
 use crate::record::recorder::Recorder;
 use crate::record::writer;
 use crate::{Error, ErrorKind, clock, os};

@@ -10,6 +10,7 @@ use super::{Session, SessionBuilder, checks, environment, hooks, metadata};
 use crate::clock::{self, ClockMap};
 use crate::drain::{Drain, Interests, NewOutput, OutputId, ProcessCounters};
 use crate::encode::Process;
+use crate::event::task::wake_delays;
 use crate::heap::watch::own_work;
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
@@ -99,6 +100,7 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     }
 
     let control = Control::spawn(claim, drain, (parts, others_problems), &around)?;
+    wake_delays::set(settings.wake_delays);
     registry::activate(Arc::clone(&recorder));
     wanted.iter().for_each(|(id, categories)| interests.set_categories(*id, categories));
     control.begin(settings.listen).inspect_err(|_| drop(control.finish()))?;

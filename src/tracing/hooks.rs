@@ -13,8 +13,9 @@ use super::fields::{Initial, Typed, Update};
 use super::site::LayerCallsite;
 use super::span::SpanState;
 use super::{Bars, Layer};
+use crate::Parent;
 use crate::record::allocations::Uncounted;
-use crate::record::layout::{Kind, flag};
+use crate::record::layout::Kind;
 use crate::record::{clock, registry, writer};
 
 /// A subscriber that knows each `tracing` span's metadata and parent.
@@ -36,7 +37,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let _own = Uncounted::begin();
-        let site = LayerCallsite::of(attributes.metadata());
+        let Some(site) = LayerCallsite::of(attributes.metadata()) else { return };
         let is_on = site.named.enabled().is_some();
         // A title is kept even while the category is off: bevy makes its spans once, at start-up.
         if !is_on && site.title.is_none() {
@@ -49,6 +50,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             let mut initial = Initial::new(site, !is_on);
             attributes.record(&mut Typed(&mut initial));
             self.spans.lock(span).insert(span, || SpanState::new(site, initial));
+        }
+        if let Some(parent) = attributes.parent().filter(|_| is_on) {
+            self.note_parent(span, parent.into_u64());
         }
         if is_on && self.bars == Bars::All {
             self.begin_nested_bar(id, &context);
@@ -121,9 +125,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             return;
         }
         let _own = Uncounted::begin();
+        #[cfg(feature = "log")]
+        if crate::logger::has_recorded_this_one() && event.is_log() {
+            return;
+        }
         let log_site =
             event.normalized_metadata().and_then(|metadata| LayerCallsite::of_log(&metadata));
-        let site = log_site.unwrap_or_else(|| LayerCallsite::of(event.metadata()));
+        let Some(site) = log_site.or_else(|| LayerCallsite::of(event.metadata())) else { return };
         if site.callsite(site.title.is_some()).enabled().is_none() {
             return;
         }
@@ -132,7 +140,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         if let Some(permit) = site.callsite(initial.has_title).enabled() {
             entered::with_stack(|stack| self.settle_doubt(stack, &context));
             let fields = (site.level(), &initial.values);
-            writer::event(permit, Kind::Instant, flag::LOCATED, clock::ticks, fields);
+            writer::event(permit, Kind::Instant, site.log_level.flags(), clock::ticks, fields);
         }
     }
 }
@@ -156,6 +164,19 @@ impl Layer {
             }
         };
         Some(work(state))
+    }
+
+    /// Remembers where the explicit parent of `span` is, in case `span` is first entered elsewhere.
+    #[inline(never)]
+    fn note_parent(&self, span: u64, parent: u64) {
+        let place = if entered::with_stack(|stack| stack.innermost()) == Some(parent) {
+            Some(Parent::current())
+        } else {
+            self.spans.lock(parent).get(parent).map(|state| state.last_entry)
+        };
+        if let (Some(place), Some(state)) = (place, self.spans.lock(span).get(span)) {
+            state.set_parent(parent, place);
+        }
     }
 
     fn open_slice(&self, id: &Id) -> Option<Slice> {
@@ -195,6 +216,7 @@ impl Layer {
                             || self.bars != Bars::OnlyIfNeeded
                                 && state.site.may_be_future
                                 && state.was_entered_without_bar());
+                    state.forget_parent_if(|parent| stack.find(self.spans.key(parent)).is_some());
                     slice = state.enter(stack.innermost());
                 },
             );
@@ -254,6 +276,6 @@ impl Layer {
 
 #[inline(never)]
 fn site_if_on(id: &Id, context: &Context<'_, impl Registry>) -> Option<&'static LayerCallsite> {
-    let site = LayerCallsite::of(registry::is_active().then(|| context.metadata(id))??);
+    let site = LayerCallsite::of(registry::is_active().then(|| context.metadata(id))??)?;
     site.named.enabled().map(|_| site)
 }

@@ -14,10 +14,10 @@
 //! |---|---|
 //! | a span, each time it is entered | a slice on the thread's track |
 //! | an instrumented future | also a bar, on a track named after the span: see [`Bars`] |
-//! | an event, or a `log` record | an instant, named after its message |
+//! | an event, or a `log` record | an instant that is named after its message, and a row of the log panel |
 //! | the target | the category, which the session's filter matches |
 //! | fields, the level, file and line | arguments, with their types |
-//! | `follows_from` | an arrow |
+//! | `follows_from`, or an explicit `parent:` | an arrow |
 //!
 //! The layer belongs to no session. It records into whichever one is running, on the same tracks
 //! as solco's own macros, and never hides anything from other layers.
@@ -35,7 +35,6 @@ mod bar;
 mod entered;
 mod fields;
 mod hooks;
-mod once_ref;
 mod site;
 mod span;
 mod table;

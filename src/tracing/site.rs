@@ -1,19 +1,15 @@
-//! solco's callsites for `tracing`'s. Each is made on first use and kept for good.
+//! solco's callsites for `tracing`'s.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use tracing_core::{Level, Metadata};
 
-use super::once_ref::OnceRef;
 use super::title::TitleField;
 use crate::record::field::{Text, text};
-use crate::record::layout::Tag;
+use crate::record::layout::{LogLevel, Tag};
+use crate::record::site_table::{LogOrigin, LogSites, SiteTable};
 use crate::record::{self, Callsite};
-
-/// A `log` record's target can be made at run time, so their callsites need a bound.
-const MAX_LOG_SITES: usize = 8192;
 
 /// Why a slice or a bar ends otherwise than its `tracing` span does.
 #[derive(Clone, Copy)]
@@ -34,12 +30,11 @@ pub(super) struct LayerCallsite {
     pub fields: usize,
     /// Whether a second entry suggests a future. bevy enters the same ones in every frame.
     pub may_be_future: bool,
-    level: Level,
+    pub log_level: LogLevel,
     level_text: &'static str,
     cut_key: &'static str,
     /// Whether one has been exited on another thread than it was entered on.
     changes_threads: AtomicBool,
-    origin: record::Metadata,
 }
 
 impl LayerCallsite {
@@ -57,49 +52,41 @@ impl LayerCallsite {
             title: TitleField::of(metadata),
             fields,
             may_be_future: !metadata.target().starts_with("bevy_ecs"),
-            level: *metadata.level(),
+            log_level: log_level(*metadata.level()),
             level_text: metadata.level().as_str(),
             cut_key,
             changes_threads: AtomicBool::new(false),
-            origin,
         }
     }
 
     #[inline]
-    pub fn of(metadata: &'static Metadata<'static>) -> &'static Self {
-        static SITES: Sites = Sites::new();
-        let address = std::ptr::from_ref(metadata).addr() as u64;
-        SITES.find(address, |_| true).unwrap_or_else(|end| Self::add_for(metadata, address, end))
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn add_for(
-        metadata: &'static Metadata<'static>,
-        key: u64,
-        end: &'static Link,
-    ) -> &'static Self {
-        let site = Self::new(metadata, metadata.fields().len(), origin(metadata, |text| text));
-        add(end, key, site, |_| true)
-    }
-
-    /// The site of a `log` record, whose metadata lasts only as long as the record. `None` once
-    /// there are too many.
-    pub fn of_log(metadata: &Metadata<'_>) -> Option<&'static Self> {
-        static SITES: Sites = Sites::new();
-        static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let (file, line) = (metadata.file().unwrap_or_default(), metadata.line().unwrap_or(0));
-        let identity = (metadata.target(), file, line, *metadata.level());
-        let is_same = |site: &Self| {
-            (site.origin.category, site.origin.file, site.origin.line, site.level) == identity
+    pub fn of(metadata: &'static Metadata<'static>) -> Option<&'static Self> {
+        static SITES: SiteTable<LayerCallsite> = SiteTable::new();
+        let make = || {
+            let origin = record::Metadata {
+                category: metadata.target(),
+                name: "",
+                keys: &[],
+                file: metadata.file().unwrap_or_default(),
+                line: metadata.line().unwrap_or(0),
+                module: metadata.module_path().unwrap_or_default(),
+            };
+            Some(Self::new(metadata, metadata.fields().len(), origin))
         };
-        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(identity);
-        SITES.find(hash, is_same).map(Some).unwrap_or_else(|end| {
-            let one_more = |count| (count < MAX_LOG_SITES).then_some(count + 1);
-            COUNT.fetch_update(Relaxed, Relaxed, one_more).ok()?;
-            let site = Self::new(metadata, 1, origin(metadata, |text| String::from(text).leak()));
-            Some(add(end, hash, site, is_same))
-        })
+        SITES.find_or_add(std::ptr::from_ref(metadata).addr() as u64, |_| true, make)
+    }
+
+    /// The site of a `log` record. `None` once there are too many.
+    pub fn of_log(metadata: &Metadata<'_>) -> Option<&'static Self> {
+        static SITES: LogSites<LayerCallsite> = LogSites::new();
+        let origin = LogOrigin {
+            target: metadata.target(),
+            file: metadata.file().unwrap_or_default(),
+            line: metadata.line().unwrap_or(0),
+            module: metadata.module_path().unwrap_or_default(),
+            level: log_level(*metadata.level()),
+        };
+        SITES.find_or_add(origin, |origin| Self::new(metadata, 1, origin))
     }
 
     #[inline]
@@ -135,69 +122,12 @@ impl LayerCallsite {
     }
 }
 
-fn origin<'a>(metadata: &Metadata<'a>, keep: fn(&'a str) -> &'static str) -> record::Metadata {
-    record::Metadata {
-        category: keep(metadata.target()),
-        name: "",
-        keys: &[],
-        file: keep(metadata.file().unwrap_or_default()),
-        line: metadata.line().unwrap_or(0),
-        module: keep(metadata.module_path().unwrap_or_default()),
-    }
-}
-
-const BUCKET_BITS: u32 = 10;
-
-/// A table that only grows, so that looking up takes no lock and writes nothing.
-struct Sites([Link; 1 << BUCKET_BITS]);
-type Link = OnceRef<Node>;
-
-struct Node {
-    key: u64,
-    site: LayerCallsite,
-    next: Link,
-}
-
-impl Sites {
-    const fn new() -> Self {
-        Self([const { OnceRef::new() }; 1 << BUCKET_BITS])
-    }
-
-    /// The site with this key that `is_same`, or else the end of the list that it belongs in.
-    #[inline]
-    fn find(
-        &'static self,
-        key: u64,
-        is_same: impl Fn(&LayerCallsite) -> bool,
-    ) -> Result<&'static LayerCallsite, &'static Link> {
-        let bucket = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BUCKET_BITS);
-        let [first, ..] = &self.0;
-        let mut link = self.0.get(bucket as usize).unwrap_or(first);
-        while let Some(node) = link.get() {
-            if node.key == key && is_same(&node.site) {
-                return Ok(&node.site);
-            }
-            link = &node.next;
-        }
-        Err(link)
-    }
-}
-
-/// Appends `site` to the list that ended at `link`, unless another thread has added its like.
-#[cold]
-fn add(
-    mut link: &'static Link,
-    key: u64,
-    site: LayerCallsite,
-    is_same: impl Fn(&LayerCallsite) -> bool,
-) -> &'static LayerCallsite {
-    // Leaked even by the loser of a race, as its keys are.
-    let new = &*Box::leak(Box::new(Node { key, site, next: OnceRef::new() }));
-    loop {
-        let node = link.get_or_set(new);
-        if node.key == key && is_same(&node.site) {
-            return &node.site;
-        }
-        link = &node.next;
+fn log_level(level: Level) -> LogLevel {
+    match level {
+        Level::TRACE => LogLevel::Trace,
+        Level::DEBUG => LogLevel::Debug,
+        Level::INFO => LogLevel::Info,
+        Level::WARN => LogLevel::Warn,
+        Level::ERROR => LogLevel::Error,
     }
 }

@@ -8,9 +8,10 @@ use super::bar::Bar;
 use super::entered::Slice;
 use super::fields::{Initial, Late, Update};
 use super::site::{Cut, LayerCallsite};
+use crate::Parent;
 use crate::event::span::ticks_after;
 use crate::event::task;
-use crate::record::field::{Fields, Number, number};
+use crate::record::field::{Fields, Number, Text, number};
 use crate::record::layout::{Group, Kind, OpenScope, Tag, flag};
 use crate::record::scratch::StoredFields;
 use crate::record::sweep::Sweep;
@@ -28,6 +29,8 @@ pub(super) struct SpanState {
     /// The `tracing` span and the traced task that it was last entered in, or 0.
     pub entered_in: u64,
     task: u64,
+    /// The start of its latest slice, for children that name it as their parent.
+    pub last_entry: Parent,
     /// Where its bar ends. The close comes too late: it waits for the span's children to close.
     last_use: u64,
     is_reentered: bool,
@@ -46,6 +49,8 @@ struct Extras {
     /// Arrows that end, and arrows that start, at the next slice.
     heads: Waiting,
     tails: Waiting,
+    /// Its explicit parent and where that was, until its first slice has drawn the arrow.
+    parent: Option<(u64, Parent)>,
     bar: Option<Bar>,
     /// Arrows that start at the bar, and are written with its end.
     bar_tails: StoredFields,
@@ -65,6 +70,7 @@ impl SpanState {
             first_entry: None,
             entered_in: 0,
             task: 0,
+            last_entry: Parent::default(),
             last_use: 0,
             is_reentered: false,
             has_begun_bar: false,
@@ -86,6 +92,7 @@ impl SpanState {
                 has_unshown_values: false,
                 heads: Waiting::default(),
                 tails: Waiting::default(),
+                parent: None,
                 bar: None,
                 bar_tails: StoredFields::new(),
                 cut_bar_start: None,
@@ -151,6 +158,23 @@ impl SpanState {
         self.extras.as_ref()?.bar.as_ref()
     }
 
+    pub fn set_parent(&mut self, span: u64, place: Parent) {
+        self.extras().parent = Some((span, place));
+    }
+
+    /// A slice that nests in its parent's needs no arrow.
+    #[inline(always)]
+    pub fn forget_parent_if(&mut self, is_entered_here: impl FnOnce(u64) -> bool) {
+        if let Some(extras) = &mut self.extras {
+            extras.parent.take_if(|(parent, _)| is_entered_here(*parent));
+        }
+    }
+
+    /// Its `Name` field, if it has one.
+    fn title(&self) -> Option<Text<'_>> {
+        self.extras.as_ref().and_then(|extras| extras.title.name()).or(self.initial.name())
+    }
+
     /// Begins a slice on this thread.
     #[inline(always)]
     pub fn enter(&mut self, entered_in: u64) -> Slice {
@@ -161,6 +185,9 @@ impl SpanState {
             Some(extras) if extras.add_to_slices() => self.begin_with_extras(permit),
             _ => writer::begin_scope(permit, flag::LOCATED, self.first_fields()),
         };
+        if scope.is_recorded() {
+            self.last_entry = Parent::at(|| start + clock::TICKS_APART);
+        }
         match self.first_entry {
             // The start is 0 if the slice was lost.
             None => self.first_entry = NonZeroU64::new(start),
@@ -172,7 +199,10 @@ impl SpanState {
     #[inline(never)]
     fn begin_with_extras(&mut self, permit: RecordPermit) -> (OpenScope, u64) {
         let heads = self.extras().heads.draw_tails();
-        let (scope, start) = writer::begin_scope(permit, flag::LOCATED, (self.all_fields(), heads));
+        let parent = self.extras().parent.take();
+        let arrow = parent.and_then(|(_, it)| it.start_arrow(permit, flag::LOCATED, self.title()));
+        let fields = (self.all_fields(), (heads, arrow));
+        let (scope, start) = writer::begin_scope(permit, flag::LOCATED, fields);
         if scope.is_recorded() {
             let extras = self.extras();
             (extras.heads, extras.has_unshown_values) = (Waiting::default(), false);
@@ -327,7 +357,10 @@ impl Extras {
     #[inline]
     fn add_to_slices(&self) -> bool {
         // A title is one of the late values.
-        self.late.each().next().is_some() || !self.heads.is_empty() || !self.tails.is_empty()
+        self.late.each().next().is_some()
+            || self.parent.is_some()
+            || !self.heads.is_empty()
+            || !self.tails.is_empty()
     }
 
     #[cold]

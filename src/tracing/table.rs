@@ -53,7 +53,7 @@ impl SpanTable {
         let shards = std::iter::repeat_with(Aligned::default).take(1 << SHARD_BITS).collect();
         let (spare, shows_futures) = (Aligned::default(), true.into());
         let table = Arc::new(Self { layer: ids::next().into(), shards, spare, shows_futures });
-        sweep::enlist(&(Arc::downgrade(&table) as Weak<dyn HoldsBackBegins>));
+        sweep::HOLDERS.add(&(Arc::downgrade(&table) as Weak<dyn HoldsBackBegins>));
         let _ = SUCCESSOR.try_with(|successor| successor.set(Arc::downgrade(&table)));
         table
     }

@@ -17,6 +17,7 @@ mod locks;
 mod long_files;
 mod outputs;
 mod own_values;
+mod parents;
 mod renames;
 mod sessions;
 mod snapshots;
@@ -27,6 +28,7 @@ mod tracks;
 mod triggers;
 mod viewer;
 mod waits;
+mod wake_delays;
 mod workers;
 
 use std::io::{self, Write};

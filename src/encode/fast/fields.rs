@@ -115,6 +115,16 @@ impl FastPath<'_> {
                 out.own_argument(keys, OwnKey::AllocatedBytes, annotation::UINT, word(words)?);
                 out.own_argument(keys, OwnKey::Allocations, annotation::UINT, word(words)?);
             }
+            Tag::WakeDelay if self.has_own_keys => {
+                let names = [OwnKey::WakeDelay, OwnKey::LongestWakeDelay];
+                for (key, ticks) in names.into_iter().zip(body(label, words)?) {
+                    let nanos = self.clock.duration(u64::from_ne_bytes(*ticks));
+                    out.own_argument(keys, key, annotation::UINT, nanos);
+                }
+            }
+            Tag::Items if self.has_own_keys => {
+                out.own_argument(keys, OwnKey::Items, annotation::UINT, word(words)?);
+            }
             Tag::SliceId | Tag::Owner | Tag::Activity => _ = body(label, words)?,
             Tag::Key => {
                 out.open(event::ANNOTATION);

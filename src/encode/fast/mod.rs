@@ -9,6 +9,7 @@
 
 mod cursor;
 mod fields;
+mod log;
 
 use cursor::{BYTES, Cursor, REACH, ROOM_BYTES, Room};
 
@@ -208,7 +209,7 @@ impl<'a> FastPath<'a> {
                 self.scope(&mut out, next, position).map(|ends| (BARE_WORDS + ends, out.at))
             } else if header.is_bare(Kind::ScopeEnd) {
                 self.scope_end(&mut out, header, ticks).map(|()| (BARE_WORDS, out.at))
-            } else if header.is_bare(Kind::Instant) {
+            } else if header.is_bare(Kind::Instant) && !header.has(flag::LOG_LEVEL) {
                 let shape = Shape::plain(header, &[]);
                 self.on_thread(&mut out, &shape, ticks).map(|_| (BARE_WORDS, out.at))
             } else if header.is(Kind::ScopeBegin) {
@@ -216,6 +217,9 @@ impl<'a> FastPath<'a> {
                 step.map(|(words, end)| (words as usize, end as usize))
             } else {
                 let end = match header.kind() {
+                    Some(Kind::Instant) if header.has(flag::LOG_LEVEL) => {
+                        self.log_message(room, filled, rest)
+                    }
                     Some(Kind::Instant) => self.instant(room, filled, rest),
                     Some(Kind::Counter) => self.counter(room, filled, rest),
                     Some(Kind::SpanBegin) => self.span_begin(room, filled, rest),

@@ -232,6 +232,8 @@ pub struct TrackEvent {
     pub name_iid: ::core::option::Option<u64>,
     #[prost(uint64, optional, tag = "11")]
     pub track_uuid: ::core::option::Option<u64>,
+    #[prost(message, optional, tag = "21")]
+    pub log_message: ::core::option::Option<LogMessage>,
     #[prost(string, repeated, tag = "22")]
     pub categories: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
     #[prost(string, optional, tag = "23")]
@@ -285,6 +287,64 @@ pub mod track_event {
             }
         }
     }
+}
+/// A row of the viewer's log panel. Only an event on a thread's track can have one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct LogMessage {
+    #[prost(uint64, optional, tag = "1")]
+    pub source_location_iid: ::core::option::Option<u64>,
+    #[prost(uint64, optional, tag = "2")]
+    pub body_iid: ::core::option::Option<u64>,
+    #[prost(enumeration = "log_message::Priority", optional, tag = "3")]
+    pub prio: ::core::option::Option<i32>,
+}
+/// Nested message and enum types in `LogMessage`.
+pub mod log_message {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+    #[repr(i32)]
+    pub enum Priority {
+        PrioUnspecified = 0,
+        PrioVerbose = 2,
+        PrioDebug = 3,
+        PrioInfo = 4,
+        PrioWarn = 5,
+        PrioError = 6,
+    }
+    impl Priority {
+        /// String value of the enum field names used in the ProtoBuf definition.
+        ///
+        /// The values are not transformed in any way and thus are considered stable
+        /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+        pub fn as_str_name(&self) -> &'static str {
+            match self {
+                Self::PrioUnspecified => "PRIO_UNSPECIFIED",
+                Self::PrioVerbose => "PRIO_VERBOSE",
+                Self::PrioDebug => "PRIO_DEBUG",
+                Self::PrioInfo => "PRIO_INFO",
+                Self::PrioWarn => "PRIO_WARN",
+                Self::PrioError => "PRIO_ERROR",
+            }
+        }
+        /// Creates an enum from field names used in the ProtoBuf definition.
+        pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+            match value {
+                "PRIO_UNSPECIFIED" => Some(Self::PrioUnspecified),
+                "PRIO_VERBOSE" => Some(Self::PrioVerbose),
+                "PRIO_DEBUG" => Some(Self::PrioDebug),
+                "PRIO_INFO" => Some(Self::PrioInfo),
+                "PRIO_WARN" => Some(Self::PrioWarn),
+                "PRIO_ERROR" => Some(Self::PrioError),
+                _ => None,
+            }
+        }
+    }
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct LogMessageBody {
+    #[prost(uint64, optional, tag = "1")]
+    pub iid: ::core::option::Option<u64>,
+    #[prost(string, optional, tag = "2")]
+    pub body: ::core::option::Option<::prost::alloc::string::String>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct TrackEventDefaults {
@@ -574,6 +634,8 @@ pub struct InternedData {
     pub debug_annotation_names: ::prost::alloc::vec::Vec<DebugAnnotationName>,
     #[prost(message, repeated, tag = "4")]
     pub source_locations: ::prost::alloc::vec::Vec<SourceLocation>,
+    #[prost(message, repeated, tag = "20")]
+    pub log_message_body: ::prost::alloc::vec::Vec<LogMessageBody>,
     #[prost(message, repeated, tag = "23")]
     pub graphics_contexts: ::prost::alloc::vec::Vec<InternedGraphicsContext>,
     #[prost(message, repeated, tag = "24")]

@@ -1,8 +1,9 @@
-//! The wrapper future: pinning, and the order of drops.
+//! The wrapper of a future or stream: pinning, and the order of drops.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomPinned;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -10,7 +11,7 @@ use super::Task;
 use super::state::{self, Entered};
 use crate::record::COMPILED_IN;
 
-/// A future that is traced as a task. See [`trace_task!`](crate::trace_task).
+/// A future or a stream that is traced as a task. See [`trace_task!`](crate::trace_task).
 ///
 /// ```
 /// use std::future::{Ready, ready};
@@ -38,28 +39,68 @@ impl<F> Traced<F> {
     }
 }
 
+impl<F> Traced<F> {
+    /// What it wraps, its task, and where both lie in memory.
+    #[inline(always)]
+    fn parts(self: Pin<&mut Self>) -> (Pin<&mut F>, &mut Task, Range<usize>) {
+        let address = std::ptr::from_ref(&*self).addr();
+        // SAFETY: `future` is never moved: it is only reached through this pin, and dropped in
+        // place. `task` is not pinned.
+        unsafe {
+            let this = self.get_unchecked_mut();
+            (
+                Pin::new_unchecked(&mut *this.future),
+                &mut this.task,
+                address..address + size_of::<Self>(),
+            )
+        }
+    }
+}
+
 impl<F: Future> Future for Traced<F> {
     type Output = F::Output;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        let address = std::ptr::from_ref(&*self).addr();
-        // SAFETY: `future` is never moved: it is only reached through this pin, and dropped in
-        // place. `task` is not pinned.
-        let (future, task) = unsafe {
-            let this = self.get_unchecked_mut();
-            (Pin::new_unchecked(&mut *this.future), &mut this.task)
-        };
+        let (mut future, task, storage) = self.parts();
         if !task.is_watched() {
             return future.poll(context);
         }
-        let storage = address..address + size_of::<Self>();
-        let (mut future, mut result) = (future, Poll::Pending);
+        let mut result = Poll::Pending;
         state::poll(&mut task.state, storage, context, &mut |context| {
             result = future.as_mut().poll(context);
             result.is_ready()
         });
         result
+    }
+}
+
+#[cfg(feature = "stream")]
+impl<S: futures_core::Stream> futures_core::Stream for Traced<S> {
+    type Item = S::Item;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        let (mut stream, task, storage) = self.parts();
+        // Some streams may be polled after their end.
+        if !task.is_watched() || task.state.as_ref().is_some_and(|state| state.is_over()) {
+            return stream.poll_next(context);
+        }
+        let mut result = Poll::Pending;
+        task.state.iter_mut().for_each(|state| state.count_items(0));
+        state::poll(&mut task.state, storage, context, &mut |context| {
+            result = stream.as_mut().poll_next(context);
+            matches!(result, Poll::Ready(None))
+        });
+        if let (Poll::Ready(Some(_)), Some(state)) = (&result, &mut task.state) {
+            state.count_items(1);
+        }
+        result
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.future.size_hint()
     }
 }
 

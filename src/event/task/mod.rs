@@ -3,6 +3,7 @@
 mod future;
 mod lanes;
 mod state;
+pub(crate) mod wake_delays;
 mod waker;
 
 use std::fmt;
@@ -11,7 +12,6 @@ pub use future::Traced;
 #[cfg(all(feature = "locks", feature = "record"))]
 pub(crate) use state::CurrentTask;
 use state::State;
-#[cfg(feature = "tracing")]
 pub(crate) use state::current_id;
 pub(super) use state::{is_inside_one, with_current};
 
@@ -66,6 +66,19 @@ impl Task {
     #[inline]
     pub fn wrap<F: IntoFuture>(self, future: F) -> Traced<F::IntoFuture> {
         Traced::new(self, future.into_future())
+    }
+
+    /// Traces `stream` as this task. Its bar lasts until the stream ends or is dropped, and has the
+    /// number of `items` that it gave.
+    ///
+    /// ```
+    /// let rows = solco::trace_task!("db", "scan").wrap_stream(futures::stream::iter(0..3));
+    /// assert_eq!(futures::executor::block_on_stream(Box::pin(rows)).sum::<i32>(), 3);
+    /// ```
+    #[cfg(feature = "stream")]
+    #[inline]
+    pub fn wrap_stream<S: futures_core::Stream>(self, stream: S) -> Traced<S> {
+        Traced::new(self, stream)
     }
 
     /// Whether there is anything to record. A task from before its category was on gets a state

@@ -9,8 +9,8 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::task::{Context, Waker};
 
-use super::lanes;
 use super::waker::Wakers;
+use super::{lanes, wake_delays};
 use crate::event::builder::form;
 use crate::event::span::{later_than, ticks_after, track_id};
 use crate::event::{Flow, Track};
@@ -52,7 +52,6 @@ pub(in crate::event) fn with_current<R>(
 }
 
 /// The id of the traced task that this thread is polling, or 0.
-#[cfg(feature = "tracing")]
 #[inline(always)]
 pub(crate) fn current_id() -> u64 {
     let task = CURRENT.take();
@@ -119,6 +118,8 @@ pub(in crate::event) struct State {
     /// The arrow from where the task was made, until it has arrived.
     arrow: Option<Flow>,
     waker: Option<Wakers>,
+    /// `None` unless it is a stream.
+    items: Option<u64>,
     polls: u64,
     busy_ticks: u64,
     /// In its turns so far. During one, less the thread's count at that turn's start.
@@ -152,6 +153,7 @@ impl State {
                 last_ticks: 0,
                 arrow: None,
                 waker: None,
+                items: None,
                 polls: 0,
                 busy_ticks: 0,
                 allocated: Allocated::default(),
@@ -221,7 +223,7 @@ impl State {
     fn write_begin(&self, permit: RecordPermit, fields: impl Fields) -> Option<u64> {
         let fields = (track_id(self.track_id, self.group), (fields, &self.arguments));
         let time = || ticks_after(self.last_ticks);
-        let wakes = if self.options.wakes && self.options.polls { flag::SHOWS_WAKES } else { 0 };
+        let wakes = if self.shows_wakes() { flag::SHOWS_WAKES } else { 0 };
         writer::event(permit, Kind::SpanBegin, flag::TASK_BAR | wakes, time, fields)
     }
 
@@ -246,7 +248,13 @@ impl State {
             let ticks = later_than(self.last_ticks, ticks.unwrap_or_else(clock::ticks));
             let flags = flag::TASK_BAR | if self.is_alone { flag::ALONE } else { 0 };
             let allocated = allocations::are_recorded().then(|| self.allocated.field());
-            writer::end_span(permit, flags, ticks, (track_id, (result, allocated)));
+            if self.waker.is_none() && self.items.is_none() {
+                writer::end_span(permit, flags, ticks, (track_id, (result, allocated)));
+            } else {
+                let items = self.items.map(|items| number(Tag::Items, items));
+                let more = (self.waker.as_ref().map(Wakers::delays), items);
+                writer::end_span(permit, flags, ticks, ((track_id, (result, allocated)), more));
+            }
             if let Some(parent) = parent.filter(|parent| Some(parent.id) == self.nested_in) {
                 (parent.has_nested_child, parent.last_ticks) = (false, ticks);
             }
@@ -265,6 +273,12 @@ impl State {
         self.allocated = self.allocated.minus(Allocated::so_far());
     }
 
+    #[cfg(feature = "stream")]
+    #[inline(always)]
+    pub(super) fn count_items(&mut self, more: u64) {
+        *self.items.get_or_insert(0) += more;
+    }
+
     /// Whether it has ended, and has nothing left to record.
     #[inline(always)]
     pub(super) fn is_over(&self) -> bool {
@@ -276,27 +290,35 @@ impl State {
     #[inline(always)]
     fn begin_poll(&mut self, bar_start: Option<u64>) -> (OpenScope, u64) {
         self.polls += 1;
+        let (start, delay) = match &mut self.waker {
+            Some(waker) => {
+                let start = bar_start.unwrap_or_else(clock::ticks);
+                (Some(start), waker.begin_poll(start))
+            }
+            None => (bar_start, None),
+        };
         if let Some(permit) = self.callsite.enabled().filter(|_| self.options.polls) {
-            let is_plain = self.arrow.is_none() && self.waker.is_none() && self.name.is_empty();
-            let (scope, ticks) = if is_plain && bar_start.is_none() {
+            let is_plain = self.arrow.is_none() && self.name.is_empty();
+            let (scope, ticks) = if is_plain && start.is_none() {
                 writer::begin_scope(permit, flag::POLL, number(Tag::Task, self.id))
             } else {
-                self.begin_poll_in_full(permit, bar_start)
+                self.begin_poll_in_full(permit, start, delay)
             };
             if scope.is_recorded() {
                 return (scope, ticks);
             }
         }
-        (OpenScope::NONE, bar_start.unwrap_or_else(clock::ticks))
+        (OpenScope::NONE, start.unwrap_or_else(clock::ticks))
     }
 
     #[inline(never)]
     fn begin_poll_in_full(
         &mut self,
         permit: RecordPermit,
-        bar_start: Option<u64>,
+        start: Option<u64>,
+        delay: Option<Number>,
     ) -> (OpenScope, u64) {
-        let time = || bar_start.unwrap_or_else(clock::ticks);
+        let time = || start.unwrap_or_else(clock::ticks);
         if let (Some(arrow), None, true) = (self.arrow, &self.waker, self.name.is_empty()) {
             self.arrow = None;
             let fields = (number(Tag::Task, self.id), arrive(arrow));
@@ -304,15 +326,18 @@ impl State {
         }
         let woken = self.waker.as_ref().and_then(|waker| waker.take_arrow());
         let arrows = (self.arrow.take().map(arrive), woken.map(arrive));
-        writer::begin_scope_at(permit, flag::POLL, time, (self.identity(), arrows))
+        writer::begin_scope_at(permit, flag::POLL, time, (self.identity(), (delay, arrows)))
     }
 
-    #[cold]
+    #[inline(always)]
+    fn shows_wakes(&self) -> bool {
+        self.options.wakes && self.options.polls
+    }
+
+    #[inline(never)]
     fn traced_waker(&mut self, inner: &Waker) -> Waker {
-        let _own = Uncounted::begin();
-        self.waker
-            .get_or_insert_with(|| Wakers::new(self.callsite, self.id, &self.name))
-            .around(inner)
+        let (_own, name) = (Uncounted::begin(), self.shows_wakes().then_some(&self.name));
+        self.waker.get_or_insert_with(|| Wakers::new(self.callsite, self.id, name)).around(inner)
     }
 }
 
@@ -330,8 +355,9 @@ pub(super) fn poll(
 ) {
     let Some(state) = home else { return };
     // First, because cloning a waker runs the executor's code.
-    let waker =
-        (state.options.wakes && state.options.polls).then(|| state.traced_waker(context.waker()));
+    let has_waker =
+        state.shows_wakes() || wake_delays::are_wanted() && state.callsite.enabled().is_some();
+    let waker = has_waker.then(|| state.traced_waker(context.waker()));
     let mut bar_start = None;
     if state.bar == Bar::Due {
         let mut parent = swap_current(None);
@@ -390,6 +416,7 @@ impl Drop for Entered<'_> {
             let ticks = clock::ticks();
             writer::end_scope(scope, ticks);
             state.busy_ticks += ticks.saturating_sub(start);
+            state.waker.iter_mut().for_each(|waker| waker.end_poll(ticks));
             ticks
         });
         if let Some(outcome) = self.outcome {

@@ -54,6 +54,8 @@ struct ThreadWriter {
     generation: Cell<u32>,
     producer: Producer,
     mode: Cell<Mode>,
+    /// solco's id for the thread in this session, and its tid.
+    identity: Cell<(u64, u32)>,
     attachment: Cell<Option<ManuallyDrop<Attachment>>>,
 }
 
@@ -293,6 +295,12 @@ pub(crate) fn reconsider_measures() {
     }
 }
 
+/// The generation of the session that this thread last recorded in, or 0, and its id and tid there.
+#[inline(always)]
+pub(crate) fn identity() -> (u32, (u64, u32)) {
+    (this_writer().session(), this_writer().identity.get())
+}
+
 /// Changes whenever this thread records.
 pub(crate) fn progress() -> (u32, u64) {
     (this_writer().session(), this_writer().producer.position())
@@ -317,6 +325,7 @@ impl ThreadWriter {
             generation: Cell::new(0),
             producer: Producer::new(),
             mode: Cell::new(Mode::Ready),
+            identity: Cell::new((0, 0)),
             attachment: Cell::new(None),
         }
     }
@@ -483,6 +492,7 @@ impl ThreadWriter {
             recorder.return_ring(attachment.loan);
             return false;
         };
+        self.identity.set((thread.id, thread.tid as u32));
         recorder.roster.add(attachment.loan.index, NamedThread { start, ..thread });
         self.attachment.set(Some(ManuallyDrop::new(attachment)));
         self.generation.set(recorder.generation);

@@ -28,7 +28,7 @@ use crate::heap::watch::own_work;
 use crate::output::file::TraceFile;
 use crate::output::history::Buffer;
 use crate::output::problems::Problems;
-use crate::read::Excerpt;
+use crate::read::buffer::Excerpt;
 use crate::record::recorder::Recorder;
 use crate::record::{registry, writer};
 use crate::sample::Sampler;

@@ -11,7 +11,7 @@ use super::address::{Folder, connect};
 pub use super::protocol::{Description, Outcome};
 use super::protocol::{MAX_REQUEST_BYTES, Request, kind, read_frame};
 use crate::drain::{Categories, Wish};
-use crate::read::Stuck;
+use crate::read::buffer::Stuck;
 use crate::{Error, ErrorKind, os};
 
 /// Longer than the process waits for its own drain.

@@ -11,7 +11,7 @@ use super::protocol::{Description, Outcome, Request, head, kind};
 use crate::drain::{self, Inspection, Wish, notes};
 use crate::encode::Catalog;
 use crate::os::LocalConnection;
-use crate::read::Evidence;
+use crate::read::buffer::Evidence;
 use crate::record::writer;
 use crate::session::control::{Control, Owner};
 use crate::session::{Output, PATIENCE};

@@ -28,7 +28,7 @@ pub struct Descriptors {
 }
 
 impl Descriptors {
-    pub fn add(&mut self, new: TrackDescriptor) {
+    pub fn add(&mut self, mut new: TrackDescriptor) {
         assert_ne!(new.uuid, 0, "a track has no uuid");
         let has_key = new.merge_key.is_some() || new.merge_key_number.is_some();
         assert_eq!(has_key, new.merge_behavior == MERGES_BY_KEY, "merge key and behavior: {new:?}");
@@ -38,7 +38,11 @@ impl Descriptors {
             return;
         };
         // A second description may rename some sorts of track. It can change nothing else.
-        if let (Some(old), Some(new)) = (&mut old.thread, &new.thread) {
+        if let (Some(old), Some(new)) = (&mut old.thread, &mut new.thread) {
+            // One without a name leaves the name as it is.
+            if new.name.is_none() {
+                new.name.clone_from(&old.name);
+            }
             old.name.clone_from(&new.name);
         } else if let (Some(old), Some(new)) = (&mut old.process, &new.process) {
             old.name.clone_from(&new.name);

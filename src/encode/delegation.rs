@@ -1,0 +1,46 @@
+//! The start of an arrow from a `Parent`: a slice of no length, on another thread's track.
+//!
+//! A flow cannot branch, so each child needs a start of its own, and all of them lie at one moment.
+//! Instants at one moment would nest in each other, until the viewer breaks at 512 levels.
+
+use super::RingEncoder;
+use super::catalog::SiteInfo;
+use super::proto::track_event::Type;
+use super::proto::{ThreadDescriptor, TrackDescriptor};
+use super::sequence::Time;
+use crate::record::layout::Tag;
+use crate::record::reader::Record;
+
+const REMEMBERED: usize = 509;
+
+/// The ticks and the boot times of parents. A long job outlasts the clock map's memory, and its late
+/// children must still point at the same moment.
+#[derive(Default)]
+pub(super) struct ParentTimes(Vec<(u64, u64)>);
+
+impl RingEncoder<'_> {
+    pub(super) fn time_of_delegation(&mut self, record: &Record<'_>) -> Time {
+        let times = &mut self.parent_times.0;
+        times.resize(REMEMBERED, (0, 0));
+        let known = &mut times[record.time as usize % REMEMBERED];
+        if known.0 != record.time {
+            let nanos = self.context.clock.piece(record.time).nanos(record.time);
+            *known = (record.time, nanos.unwrap_or_default());
+        }
+        Time::Absolute(known.1)
+    }
+
+    pub(super) fn delegation(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {
+        let Some(caller) = record.field(Tag::Caller) else { return };
+        let (identity, uuid) = (self.identify(site, record), self.sequence.uuid(caller.number()));
+        // That thread may have no event in this file. Without a name, it keeps the one that it has.
+        if self.sequence.tracks.insert(uuid) {
+            let (pid, tid) = (Some(self.process.pid as i32), Some(caller.label.extra().into()));
+            let thread = Some(ThreadDescriptor { pid, tid, thread_name: None });
+            let descriptor = TrackDescriptor { uuid: Some(uuid), thread, ..Default::default() };
+            self.sequence.describe(self.out, descriptor);
+        }
+        self.named_event(time, Type::SliceBegin, Some(uuid), &identity, site, record);
+        self.event(time, Type::SliceEnd, Some(uuid), |_| ());
+    }
+}
