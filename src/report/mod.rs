@@ -1,7 +1,11 @@
 //! What a finished session or output says about itself.
 
+mod gpu;
+
 use std::fmt;
 use std::path::PathBuf;
+
+pub use gpu::{MissingCause, MissingStages};
 
 /// What a session wrote and what it lost. A slice, an instant, a counter sample and a frame
 /// mark each count as one event.
@@ -48,6 +52,9 @@ pub struct Report {
     pub sampling: Option<Sampling>,
     /// What the [heap](crate::SessionBuilder::heap) held, if it was profiled.
     pub heap: Option<HeapUse>,
+    /// The GPU stages that are not in the trace, by cause. Those that were lost or found timing off
+    /// are among the [problems](Self::problems) too.
+    pub missing_stages: Vec<MissingStages>,
 }
 
 /// What the program had allocated while its heap was profiled.
@@ -214,6 +221,8 @@ impl fmt::Display for Report {
         }
         self.sampling.iter().try_for_each(|sampling| write!(formatter, "\n{sampling}"))?;
         self.heap.iter().try_for_each(|heap| write!(formatter, "\n{heap}"))?;
+        let mut harmless = self.missing_stages.iter().filter(|it| !it.cause.is_problem());
+        harmless.try_for_each(|missing| write!(formatter, "\n{missing}"))?;
         self.problems.iter().try_for_each(|problem| write!(formatter, "\n{problem}"))?;
         self.misnested_scopes.iter().try_for_each(|scope| write!(formatter, "\n{scope}"))?;
         self.outputs.iter().try_for_each(|other| write!(formatter, "\nanother output: {other}"))
