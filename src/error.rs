@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use crate::Report;
 
-/// Why a session could not start, flush or finish. Recording an event never fails.
+/// Why a session could not start, flush or finish, or a trace could not be read. Recording an event never fails.
 ///
 /// The message names what went wrong and, where it can, what to do about it.
 ///
@@ -49,6 +49,8 @@ pub enum ErrorKind {
     Io,
     /// The destination has stopped taking data.
     Stalled,
+    /// What was given to a reader is no trace.
+    NotATrace,
 }
 
 #[cfg_attr(not(feature = "record"), allow(dead_code))]

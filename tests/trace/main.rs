@@ -18,6 +18,8 @@ mod long_files;
 mod outputs;
 mod own_values;
 mod parents;
+#[cfg(feature = "read")]
+mod reading;
 mod renames;
 mod sessions;
 mod snapshots;

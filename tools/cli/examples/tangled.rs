@@ -120,9 +120,24 @@ fn leaks() {
     std::mem::forget(std::hint::black_box(Vec::<u8>::with_capacity(32 << 20)));
 }
 
+/// Allocates a megabyte itself, two in a job that it runs itself, and four in one on another thread.
+fn delegate() {
+    let allocate = |megabytes: usize| drop(std::hint::black_box(vec![0_u8; megabytes * 1_000_000]));
+    solco::trace_event!("t", "commit");
+    allocate(1);
+    let parent = solco::Parent::current();
+    let job = move |megabytes| {
+        solco::trace_event!("t", "job"; parent = parent);
+        allocate(megabytes);
+    };
+    job(2);
+    thread::spawn(move || job(4)).join().unwrap();
+}
+
 fn main() {
     let _session = Session::from_env().unwrap();
     match std::env::args().nth(1).unwrap().as_str() {
+        "delegate" => delegate(),
         "threads" => threads(),
         "tasks" => tasks(),
         _ => (leaks(), serve(leaks)).0,

@@ -2,23 +2,36 @@
 
 #[cfg(unix)]
 mod attach;
+mod diff;
+mod explain;
+mod filter;
+mod input;
 mod merge;
+mod names;
 mod open;
 mod output;
 mod packets;
 mod record;
 mod sampling;
 mod snapshot;
+mod statistics;
 mod stuck;
 mod summary;
+mod table;
 mod terminal;
+#[cfg(unix)]
+mod top;
 
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+#[cfg(not(unix))]
+use attach::top;
 use clap::Parser;
+#[cfg(unix)]
+use top::run as top;
 
 /// Sockets are Unix's.
 #[cfg(not(unix))]
@@ -36,6 +49,10 @@ mod attach {
         bail!(REFUSAL)
     }
 
+    pub fn top(_: u32, _: &str, _: std::time::Duration, _: Option<u64>) -> Result<()> {
+        bail!(REFUSAL)
+    }
+
     pub fn record(
         _: u32,
         _: Option<std::time::Duration>,
@@ -47,7 +64,7 @@ mod attach {
     }
 }
 
-/// Recovers, inspects, merges and opens the traces of programs that use solco.
+/// Records, explains, compares and opens the traces of programs that use solco.
 #[derive(Parser)]
 #[command(name = "solco", version)]
 enum Command {
@@ -95,14 +112,27 @@ enum Command {
         #[command(flatten)]
         sampling: sampling::Options,
     },
-    /// Print count, total, self time and percentiles for each slice name, and the losses
-    Summary {
-        /// The trace to read
-        trace: PathBuf,
-        /// Print JSON, with times in nanoseconds
-        #[arg(long)]
-        json: bool,
+    /// Show a live table of what a running process does
+    Top {
+        /// A process that was started with SOLCO_LISTEN=1 or `.listen(true)`
+        #[arg(short, long)]
+        pid: u32,
+        /// A category filter, such as "net.*,-net.poll"
+        #[arg(short, long, allow_hyphen_values = true)]
+        categories: Option<String>,
+        /// How long each table covers
+        #[arg(short, long, default_value = "1s", value_parser = duration)]
+        interval: Duration,
+        /// Stop after so many tables
+        #[arg(short = 'n', long, value_parser = clap::value_parser!(u64).range(1..))]
+        count: Option<u64>,
     },
+    /// Print figures for each slice, task, instant and counter, and what the trace lacks
+    Summary(summary::Options),
+    /// Tell where the time of a slice, a task or a frame went
+    Explain(explain::Options),
+    /// Compare runs from before and after a change. With --fail-above, a regression gives status 3
+    Diff(diff::Options),
     /// Join traces from one machine and boot into one timeline
     Merge {
         /// The traces; give the files of a rotating recording in order
@@ -116,6 +146,9 @@ enum Command {
     Open {
         /// The trace to show
         trace: PathBuf,
+        /// Select and zoom in on the slice at START+DURATION, in nanoseconds, as `explain` prints them
+        #[arg(long)]
+        at: Option<open::Place>,
         /// Only print the address
         #[arg(short, long)]
         no_browser: bool,
@@ -129,13 +162,9 @@ enum Command {
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    // A capital M would mean months.
-    match humantime::parse_duration(&text.to_lowercase()) {
-        Ok(Duration::ZERO) => Err("a recording needs a time above zero".to_owned()),
-        parsed => {
-            parsed.map_err(|_| "write a time with its unit, like 10s, 500ms or 2m".to_owned())
-        }
-    }
+    Some(terminal::parse_time(text)?)
+        .filter(|it| !it.is_zero())
+        .ok_or("it needs a time above zero".to_owned())
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -155,10 +184,15 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Record { output, categories, run, sampling, .. } => {
             return run.record(&output, categories, &sampling);
         }
-        Command::Summary { trace, json } => summary::run(&trace, json)?,
+        Command::Top { pid, categories, interval, count } => {
+            top(pid, &categories.unwrap_or_default(), interval, count)?;
+        }
+        Command::Summary(options) => summary::run(&options)?,
+        Command::Explain(options) => explain::run(&options)?,
+        Command::Diff(options) => return diff::run(&options),
         Command::Merge { traces, output } => merge::run(&traces, &output)?,
-        Command::Open { trace, no_browser, origin, port } => {
-            open::run(&trace, !no_browser, &origin, port)?
+        Command::Open { trace, at, no_browser, origin, port } => {
+            open::run(&trace, at, !no_browser, &origin, port)?
         }
     }
     Ok(ExitCode::SUCCESS)

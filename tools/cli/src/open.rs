@@ -1,10 +1,12 @@
 //! `solco open`. The UI runs in the browser, and fetches the trace from a server on loopback.
 
+use std::fmt;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::net::Ipv4Addr;
 use std::path::Path;
+use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -51,7 +53,62 @@ fn url_name(trace: &Path) -> String {
     name.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter), "_")
 }
 
-pub fn run(trace: &Path, use_browser: bool, origin: &str, port: u16) -> Result<()> {
+/// Where a slice lies in a trace, in nanoseconds.
+#[derive(Clone, Copy)]
+pub struct Place {
+    start: u64,
+    /// `None` if it never ends.
+    duration: Option<u64>,
+}
+
+impl Place {
+    pub fn of(slice: &solco::read::Slice) -> Self {
+        Self { start: slice.start(), duration: slice.duration().map(|it| it.as_nanos() as u64) }
+    }
+
+    /// The parameters with which the UI selects the slice and shows its time.
+    fn parameters(self) -> String {
+        let Self { start, duration } = self;
+        duration.map_or(format!("&ts={start}&dur=-1"), |duration| {
+            format!(
+                "&ts={start}&dur={duration}&visStart={start}&visEnd={}",
+                start.saturating_add(duration)
+            )
+        })
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "{}+{}",
+            self.start,
+            self.duration.map(|it| it.to_string()).unwrap_or_default()
+        )
+    }
+}
+
+impl FromStr for Place {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let (start, duration) = text.split_once('+')?;
+            let duration = Some(duration.trim()).filter(|it| !it.is_empty()).map(str::parse);
+            Some(Self { start: start.trim().parse().ok()?, duration: duration.transpose().ok()? })
+        };
+        parse().ok_or("write the slice's `ts` and `dur` in nanoseconds, like 81200000000+4200000")
+    }
+}
+
+pub fn run(
+    trace: &Path,
+    place: Option<Place>,
+    use_browser: bool,
+    origin: &str,
+    port: u16,
+) -> Result<()> {
     let viewer = Viewer::parse(origin).with_context(|| {
         format!("{origin:?} is not an origin: write it like https://ui.perfetto.dev")
     })?;
@@ -68,8 +125,8 @@ pub fn run(trace: &Path, use_browser: bool, origin: &str, port: u16) -> Result<(
     })?;
     // Other users of this machine can reach the port, but cannot guess this.
     let path = format!("/{:016x}/{}", RandomState::new().hash_one(trace), url_name(trace));
-    let address =
-        format!("{page}#!/?url=http://{}{path}&referrer=open_trace_in_ui", server.server_addr());
+    let (host, place) = (server.server_addr(), place.map(Place::parameters).unwrap_or_default());
+    let address = format!("{page}#!/?url=http://{host}{path}&referrer=open_trace_in_ui{place}");
     writeln!(std::io::stdout(), "{address}")?;
     if viewer.origin == "https://ui.perfetto.dev" && port != 9001 {
         say("warning: ui.perfetto.dev may fetch only from port 9001, so forward that to this one");

@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use processes::Processes;
 use prost::Message;
-use prost::encoding::{decode_varint, message, uint32};
+use prost::encoding::{message, uint32};
 use solco::__private::REPLAY_SEQUENCE_IDS;
+use solco::read::__private::lost_in_statistics;
 
 use crate::output::{Output, refuse_to_overwrite};
-use crate::packets::{self, BufferStats, Damage, TraceStats, for_each_field};
+use crate::packets::{self, Damage, for_each_field};
 use crate::terminal::progress;
 
 const SEQUENCE_ID: u32 = 10;
@@ -29,6 +30,19 @@ struct Part {
     /// The file's number in its session, or any negative number for a snapshot.
     #[prost(int64, tag = "2")]
     number: i64,
+}
+
+/// The part of TraceStats that counts losses.
+#[derive(Message)]
+struct TraceStats {
+    #[prost(message, repeated, tag = "1")]
+    buffers: Vec<BufferStats>,
+}
+
+#[derive(Message)]
+struct BufferStats {
+    #[prost(uint64, tag = "19")]
+    lost: u64,
 }
 
 fn write_packet(output: &mut Output<'_>, packet: &[u8], frame: &mut Vec<u8>) -> Result<()> {
@@ -67,10 +81,10 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
         packets::for_each(input, &progress, |packet| {
             let (mut id, mut part, mut stats) = (None, None, None);
             copy.clear();
-            for_each_field(packet, |mut field| match field.number {
-                SEQUENCE_ID => id = decode_varint(&mut field.body).ok(),
+            for_each_field(packet, |field| match field.number {
+                SEQUENCE_ID => id = Some(field.value),
                 TRACE_UUID => part = Part::decode(field.body).ok(),
-                TRACE_STATS => stats = TraceStats::decode(field.body).ok(),
+                TRACE_STATS => stats = lost_in_statistics(field.body).ok(),
                 _ => processes.copy_field(packet, &field, &mut copy),
             });
             if let Some(part) = part {
@@ -88,7 +102,7 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
                     continues = true;
                 }
             }
-            losses.extend(stats.map(|stats| (session, stats.lost())));
+            losses.extend(stats.map(|lost| (session, lost)));
             // The file before has these begins where they belong.
             if copy.is_empty() || continues && id.is_some_and(|id| id >= REPLAY_SEQUENCE_IDS.into())
             {

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 
 use prost::Message;
-use prost::encoding::{bytes, decode_varint, int32, int64, string, uint32, uint64};
+use prost::encoding::{bytes, int32, int64, string, uint32, uint64};
 
 use crate::packets::{Field, for_each_field};
 
@@ -247,7 +247,7 @@ impl Processes {
     fn copy_sampled(&self, outer: &Field<'_>, out: &mut Vec<u8>) {
         let mut body = Vec::new();
         for_each_field(outer.body, |field| {
-            let id = decode_varint(&mut { field.body }).unwrap_or(0);
+            let id = field.value;
             let new = match (outer.number, field.number) {
                 (_, 3) => self.input.sampled_tids.get(&id).copied(),
                 (PERF_SAMPLE, 2) => self.input.pids.get(&(id as i32)).map(|pid| *pid as u64),
@@ -264,8 +264,8 @@ impl Processes {
     /// The new field for a `message` whose field `number` is a pid.
     fn pid_change(&self, message: &[u8], number: u32) -> Vec<u8> {
         let mut change = Vec::new();
-        for_each_field(message, |mut field| {
-            let old = decode_varint(&mut field.body).ok().filter(|_| field.number == number);
+        for_each_field(message, |field| {
+            let old = Some(field.value).filter(|_| field.number == number);
             if let Some(pid) = old.and_then(|old| self.input.pids.get(&(old as i32))) {
                 int32::encode(number, pid, &mut change);
             }

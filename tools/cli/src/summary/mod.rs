@@ -1,74 +1,85 @@
 //! `solco summary`.
 
-mod decode;
-mod slices;
-mod statistics;
+mod figures;
+mod json;
+mod text;
+mod tree;
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::json;
+use figures::Figures;
+use solco::read::__private::{ReaderDetails, Step};
+use tree::CallTree;
 
-use crate::packets;
-use crate::terminal::{printable, progress, time};
-use decode::Decoder;
-use statistics::Statistics;
+use crate::filter;
+use crate::input::Input;
+use crate::terminal::say;
 
-const PERCENTILES: [u64; 3] = [50, 90, 99];
+#[derive(clap::Args)]
+pub struct Options {
+    /// The trace or buffer to read
+    trace: PathBuf,
+    #[command(flatten)]
+    filter: filter::Options,
+    /// Give each value of this argument a row of its own
+    #[arg(short, long, value_name = "KEY")]
+    group_by: Option<String>,
+    /// Show which slices lie in which, instead of one row for each name
+    #[arg(long)]
+    tree: bool,
+    /// Also list the N slowest slices
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100_000))]
+    slowest: Option<u32>,
+    /// Print JSON, with times in nanoseconds
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(trace: &Path, as_json: bool) -> Result<()> {
-    let progress = progress("reading", trace.metadata().ok().map(|found| found.len()));
-    let mut decoder = Decoder::default();
-    let is_whole = packets::for_each(trace, &progress, |packet| decoder.packet(packet))?;
-    drop(progress);
-    let (lost, mut rows) = decoder.finish();
-    rows.sort_by(|(a_name, a), (b_name, b)| b.total.cmp(&a.total).then(a_name.cmp(b_name)));
+struct Summary {
+    figures: Figures,
+    tree: Option<CallTree>,
+    /// The time of the trace's first event.
+    start: u64,
+    events_lost: u64,
+    is_whole: bool,
+    warnings: Vec<String>,
+}
 
+pub fn run(options: &Options) -> Result<()> {
+    let mut reading = Input::open(&options.trace)?.read()?;
+    let start = reading.reader.start_time();
+    let filter = options.filter.for_trace(start)?;
+    let mut figures = Figures::new(options.group_by.clone(), options.slowest.unwrap_or(0) as usize);
+    let mut tree = options.tree.then(|| CallTree::new(options.group_by.clone()));
+    tree.iter().for_each(|_| reading.reader.tell_begins());
+    while let Some(step) = reading.reader.step() {
+        tree.iter_mut().for_each(|tree| tree.add(&step, &filter));
+        if let Step::Item(item) = step {
+            figures.add(item, &filter);
+        }
+    }
+    let reader = reading.finish("");
+    let mut warnings = reader.warnings();
+    let more: Vec<_> =
+        figures.warnings(&warnings).chain(tree.iter().filter_map(CallTree::warning)).collect();
+    more.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    warnings.extend(more);
+
+    let summary = Summary {
+        figures,
+        tree,
+        start,
+        events_lost: reader.events_lost(),
+        is_whole: reader.is_whole(),
+        warnings,
+    };
     let mut out = io::BufWriter::new(io::stdout().lock());
-    if as_json {
-        let slices: Vec<_> = rows.iter().map(|(name, row)| json_row(name, row)).collect();
-        writeln!(
-            out,
-            "{:#}",
-            json!({ "events_lost": lost, "read_to_end": is_whole, "slices": slices })
-        )?;
+    if options.json {
+        writeln!(out, "{:#}", json::of(&summary))?;
     } else {
-        write_table(&mut out, &rows)?;
-        writeln!(out, "\n{lost} events lost")?;
+        text::write(&mut out, &summary)?;
     }
     Ok(out.flush()?)
-}
-
-fn json_row(name: &str, row: &Statistics) -> serde_json::Value {
-    let [p50, p90, p99] = PERCENTILES.map(|percent| row.percentile(percent));
-    json!({
-        "name": name, "count": row.count, "unfinished": row.unfinished,
-        "total_ns": row.total, "self_ns": row.own,
-        "p50_ns": p50, "p90_ns": p90, "p99_ns": p99, "max_ns": row.percentile(100),
-    })
-}
-
-fn write_table(out: &mut impl Write, rows: &[(String, Statistics)]) -> io::Result<()> {
-    let mut line = |cells: &[String], name: &str| {
-        cells.iter().try_for_each(|cell| write!(out, "{cell:>10} "))?;
-        writeln!(out, " {name}")
-    };
-    line(&["count", "total", "self", "p50", "p90", "p99", "max"].map(String::from), "name")?;
-    for (name, row) in rows {
-        let percentiles =
-            PERCENTILES.into_iter().chain([100]).map(|percent| row.percentile(percent));
-        let times = [Some(row.total), Some(row.own)].into_iter().chain(percentiles);
-        let cells: Vec<_> = [row.count.to_string()]
-            .into_iter()
-            .chain(times.map(|it| it.map_or("-".into(), time)))
-            .collect();
-        let unfinished = if row.unfinished == 0 {
-            String::new()
-        } else {
-            format!("  (and {} unfinished)", row.unfinished)
-        };
-        line(&cells, &(printable(name) + &unfinished))?;
-    }
-    Ok(())
 }

@@ -49,7 +49,7 @@ impl Host {
         self.path(&format!("sockets/{}.sock", self.pid()))
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = solco();
         command
             .args(arguments)

@@ -90,12 +90,15 @@ fn traces_that_cannot_be_read_say_why() {
         (b"\nA text that starts with an empty line", "is not a Perfetto protobuf trace"),
         (b"\x0a\xff\xff\xff\xff\x0f", "claims to be over 64 MiB"),
         (b"\x1f\x8b\x08", "run gunzip"),
-        (b"solcobuf", "make a trace of it with `solco snapshot`"),
     ] {
         std::fs::write(&path, bytes).unwrap();
         assert_fails(&[&"summary", &path], cause);
         assert_fails(&[&"merge", &path, &"-o", &output], cause);
     }
+    assert_fails(
+        &[&"merge", &fixture(), &"-o", &output],
+        "make a trace of it with `solco snapshot`",
+    );
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
 
@@ -185,8 +188,11 @@ fn fuzz_the_trace_reader() {
         let original = std::fs::read(&path).unwrap();
         for seed in 0..rounds(80, 10_000) {
             std::fs::write(&path, mutate(&original, seed)).unwrap();
-            warned += survives(&[&"summary", &path], &path)
-                + survives(&[&"merge", &path, &"-o", &output], &path);
+            survives(&[&"explain", &path, &["frame", "task", "scope 1"][seed as usize % 3]], &path);
+            warned += survives(
+                &[&"summary", &path, &["--tree", "--slowest=3"][seed as usize % 2]],
+                &path,
+            ) + survives(&[&"merge", &path, &"-o", &output], &path);
         }
     }
     assert!(warned > 20);

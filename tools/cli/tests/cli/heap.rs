@@ -97,3 +97,22 @@ fn the_bank_shows_its_three_faults_after_it_is_killed() {
     let waits = "slice where name = 'wait for rates' and extract_arg(arg_set_id, 'debug.holder') glob 'thread main *'";
     assert!(found.unwrap().count(waits) > 0);
 }
+
+#[test]
+fn explain_adds_what_delegated_work_allocated_on_other_threads() {
+    let folder = tempdir().unwrap();
+    let (trace, mut command) =
+        (folder.path().join("trace"), Command::new(subject_path().with_file_name("tangled")));
+    assert!(
+        command
+            .arg("delegate")
+            .env("SOLCO_TRACE", &trace)
+            .env("SOLCO_HEAP", "1")
+            .status()
+            .unwrap()
+            .success()
+    );
+    let bytes = crate::json(&[&"explain", &trace, &"commit"])["allocated_bytes"].as_u64().unwrap();
+    // Starting a thread allocates a little.
+    assert_eq!(bytes / 100_000, 70);
+}

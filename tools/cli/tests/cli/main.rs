@@ -8,6 +8,8 @@ mod crashes;
 mod crowds;
 mod damage;
 mod deadlocks;
+mod diff;
+mod explain;
 mod formats;
 mod hangs;
 #[cfg(target_arch = "x86_64")]
@@ -15,7 +17,9 @@ mod heap;
 mod record;
 #[cfg(target_arch = "x86_64")]
 mod stacks;
+mod summary;
 mod surroundings;
+mod top;
 mod traces;
 mod trees;
 
@@ -23,6 +27,8 @@ use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+
+use solco_test_support::Turn;
 
 fn solco() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_solco"));
@@ -85,6 +91,46 @@ fn stdout(arguments: &[&dyn AsRef<OsStr>]) -> String {
     let output = run(arguments);
     assert!(output.status.success(), "{}", text(&output.stderr));
     text(&output.stdout)
+}
+
+/// The same with `--json`.
+#[track_caller]
+fn json(arguments: &[&dyn AsRef<OsStr>]) -> serde_json::Value {
+    serde_json::from_str(&stdout(&[arguments, &[&"--json"]].concat())).unwrap()
+}
+
+/// These fields of each of a JSON list's objects, with `|` between them.
+#[track_caller]
+fn rows(list: &serde_json::Value, keys: &[&str]) -> Vec<String> {
+    let cell = |value: &serde_json::Value| value.as_str().map_or(value.to_string(), str::to_owned);
+    let row = |row: &serde_json::Value| {
+        keys.iter().map(|key| cell(&row[key])).collect::<Vec<_>>().join("|")
+    };
+    list.as_array().unwrap().iter().map(row).collect()
+}
+
+/// Asserts that each line fits 100 columns, and could not steer a terminal.
+#[track_caller]
+fn assert_tidy(text: &str) {
+    for line in text.lines() {
+        assert!(
+            unicode_width::UnicodeWidthStr::width(line) <= 100 && !line.contains(char::is_control),
+            "{line:?}"
+        );
+    }
+}
+
+/// Records `work` in this process, to a file in the test's folder.
+fn recorded(
+    turn: &Turn,
+    name: &str,
+    builder: solco::SessionBuilder,
+    work: impl FnOnce(),
+) -> PathBuf {
+    let session = builder.file(turn.path(name)).start().unwrap();
+    work();
+    session.finish().unwrap();
+    turn.path(name)
 }
 
 #[track_caller]

@@ -1,4 +1,4 @@
-//! `solco summary`, `merge` and `open`.
+//! `solco merge` and `open`, and `summary` against the decoder.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -198,12 +198,13 @@ fn open_serves_one_file_once_to_the_ui_alone() {
     let turn = Turn::take();
     let path = turn.path("my trace #1&x=é.pftrace");
     record(Session::builder().file(&path), || trace_instant!("t", "served"));
-    let (mut server, address) =
-        Running::start(solco().args(["open", "--no-browser", "--port", "0"]).arg(&path));
+    let (mut server, address) = Running::start(
+        solco().args(["open", "--no-browser", "--port", "0", "--at", "70 + 5"]).arg(&path),
+    );
     let url = address
         .strip_prefix("https://ui.perfetto.dev/#!/?url=http://")
         .unwrap()
-        .strip_suffix("&referrer=open_trace_in_ui")
+        .strip_suffix("&referrer=open_trace_in_ui&ts=70&dur=5&visStart=70&visEnd=75")
         .unwrap();
     let (host, route) = url.split_at(url.find('/').unwrap());
     assert!(

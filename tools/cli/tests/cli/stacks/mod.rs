@@ -2,6 +2,7 @@
 //!
 //! Each test runs twice: as the machine allows, and with `perf_event_open` denied as Docker denies it.
 
+mod answers;
 mod from_outside;
 mod in_process;
 

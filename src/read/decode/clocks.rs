@@ -1,0 +1,86 @@
+//! Converts packets' timestamps to boot time.
+
+use foldhash::HashMap;
+
+use crate::read::packets::Damage;
+use crate::read::wire::{Field, fields, number, pick};
+
+const BOOTTIME: u32 = 6;
+/// The ids that each sequence may define for itself.
+const OWN_IDS: std::ops::Range<u32> = 64..128;
+const MAX_BUILTIN: usize = 256;
+
+/// How far the boot clock is ahead of each clock that all sequences share, modulo 2^64.
+#[derive(Default)]
+pub(super) struct BuiltinClocks(HashMap<u32, u64>);
+
+impl BuiltinClocks {
+    /// A trace without a snapshot has only one clock, which then serves as it is.
+    #[inline]
+    fn boot_time(&self, id: u32, time: u64) -> u64 {
+        if id == BOOTTIME { time } else { time.wrapping_add(self.0.get(&id).copied().unwrap_or(0)) }
+    }
+}
+
+struct OwnClock {
+    id: u32,
+    /// For an incremental clock, the sum so far. For another, 0.
+    base: u64,
+    is_incremental: bool,
+    unit_nanos: u64,
+    offset: u64,
+}
+
+#[derive(Default)]
+pub(super) struct SequenceClocks(Vec<OwnClock>);
+
+impl SequenceClocks {
+    /// The boot time of a packet. Any packet's timestamp moves an incremental clock on.
+    #[inline(always)]
+    pub fn advance(&mut self, id: u32, timestamp: u64, builtin: &BuiltinClocks) -> Option<u64> {
+        if !OWN_IDS.contains(&id) {
+            return Some(if id == 0 { timestamp } else { builtin.boot_time(id, timestamp) });
+        }
+        let clock = self.0.iter_mut().find(|clock| clock.id == id)?;
+        let reading = clock.base.wrapping_add(timestamp);
+        if clock.is_incremental {
+            clock.base = reading;
+        }
+        Some(reading.wrapping_mul(clock.unit_nanos).wrapping_add(clock.offset))
+    }
+
+    /// Whether `time` is where an incremental clock has got to, give or take a step between cores.
+    pub fn is_present(&self, time: u64) -> bool {
+        let now = |it: &OwnClock| it.base.wrapping_mul(it.unit_nanos).wrapping_add(it.offset);
+        self.0.iter().any(|clock| clock.is_incremental && now(clock).wrapping_sub(time) < 100)
+    }
+
+    pub fn add_snapshot(
+        &mut self,
+        snapshot: &[u8],
+        builtin: &mut BuiltinClocks,
+    ) -> Result<(), Damage> {
+        let mut readings = Vec::new();
+        for field in fields(snapshot) {
+            if let clock @ Field { number: 1, .. } = field? {
+                let [id, time, is_incremental, unit] = pick(clock.body, [1, 2, 3, 4])?.map(number);
+                readings.push((id as u32, time, is_incremental != 0, unit.max(1)));
+            }
+        }
+        let shared = readings.iter().filter(|(id, ..)| !OWN_IDS.contains(id));
+        let anchor = shared.min_by_key(|(id, ..)| (*id != BOOTTIME, !builtin.0.contains_key(id)));
+        let boot =
+            anchor.map(|&(id, time, _, unit)| builtin.boot_time(id, time.wrapping_mul(unit)));
+        for (id, time, is_incremental, unit_nanos) in readings {
+            let offset = boot.map_or(0, |boot| boot.wrapping_sub(time.wrapping_mul(unit_nanos)));
+            if OWN_IDS.contains(&id) {
+                self.0.retain(|clock| clock.id != id);
+                let base = if is_incremental { time } else { 0 };
+                self.0.push(OwnClock { id, base, is_incremental, unit_nanos, offset });
+            } else if builtin.0.len() < MAX_BUILTIN || builtin.0.contains_key(&id) {
+                builtin.0.insert(id, offset);
+            }
+        }
+        Ok(())
+    }
+}

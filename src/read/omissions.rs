@@ -1,0 +1,85 @@
+//! Counts what a reader leaves out or cannot be sure of, so that it can say so.
+
+use std::collections::BTreeMap;
+
+/// Other kinds of packet share one count beyond this many.
+const MAX_KINDS: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Omission {
+    /// By the number of its field in TracePacket, or 0.
+    Packet(u32),
+    LegacyEvent,
+    UnknownEvent,
+    WithoutState,
+    WithoutTime,
+    UnknownName,
+    UnknownCounter,
+    ExtraCounter,
+    UnknownValue,
+    UnknownStack,
+    UnknownQueue,
+    EndWithoutBegin,
+    OutOfOrder,
+    ForgottenFlow,
+    TooDeep,
+}
+
+#[derive(Default)]
+pub(super) struct Omissions(BTreeMap<Omission, u64>);
+
+impl Omissions {
+    #[cold]
+    pub fn count(&mut self, mut what: Omission) {
+        if matches!(what, Omission::Packet(_))
+            && self.0.len() >= MAX_KINDS
+            && !self.0.contains_key(&what)
+        {
+            what = Omission::Packet(0);
+        }
+        *self.0.entry(what).or_default() += 1;
+    }
+
+    pub fn sentences(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(what, count)| {
+            let left_out = |what: &str| format!("left out: {what} ({count})");
+            match *what {
+                Omission::Packet(number) => left_out(&format!("packets of {}", contents(number))),
+                Omission::LegacyEvent => left_out("events in Chrome's older form"),
+                Omission::UnknownEvent => left_out("events of an unknown type"),
+                Omission::WithoutState => left_out("packets that depend on earlier ones which the trace lacks"),
+                Omission::WithoutTime => left_out("events without a time, or on a clock that is not described"),
+                Omission::UnknownName => left_out("names that the trace does not define"),
+                Omission::UnknownCounter => left_out("samples of counters that the trace does not describe"),
+                Omission::ExtraCounter => left_out("counter values that are attached to other events"),
+                Omission::UnknownValue => left_out("arguments of an unknown type"),
+                Omission::UnknownStack => left_out("samples whose stacks the trace does not define"),
+                Omission::UnknownQueue => left_out("GPU stages whose names or queues the trace does not define"),
+                Omission::EndWithoutBegin => left_out("ends whose begins the trace lacks"),
+                Omission::ForgottenFlow => left_out("arrows whose starts may lie over 100,000 open flows back"),
+                Omission::TooDeep => left_out("the parents of slices that lie 1,000 deep"),
+                Omission::OutOfOrder => format!(
+                    "events lie too far out of order to be sorted ({count}), so their slices may be misnested"
+                ),
+            }
+        })
+    }
+}
+
+fn contents(number: u32) -> String {
+    let known = match number {
+        0 => "other kinds",
+        1 => "kernel events",
+        5 => "Chrome's older events",
+        7 => "system statistics",
+        9 => "process statistics",
+        37 => "heap profiles",
+        39 => "Android's log",
+        52 => "GPU counters",
+        54 => "streaming profiles",
+        56 => "Java heap graphs",
+        133 => "data compressed with zstd",
+        _ => return format!("the kind that TracePacket has as field {number}"),
+    };
+    known.to_owned()
+}

@@ -1,0 +1,95 @@
+//! Where the time of one call, or of many, went.
+
+use foldhash::HashMap;
+
+use crate::names::{RowName, Rows};
+
+/// Each is another way to look at the same time, so only the parts within one add up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Section {
+    /// Polled, waiting to be polled, or idle.
+    Phase,
+    /// What the scheduler did with its threads.
+    State,
+    Child,
+    /// For a frame: how long each thread was busy.
+    Thread,
+    /// Work that named it, or a slice in it, as its parent.
+    Delegated,
+    /// Waits that lie outside its own time.
+    Queue,
+    Gpu,
+    /// A part's group is who held the lock.
+    Lock,
+    Sleep,
+    /// Its count is of samples.
+    Function,
+}
+
+/// A section, and a name among the [`PartNames`].
+pub type PartId = (Section, usize);
+
+#[derive(Clone, Copy, Default)]
+pub struct Part {
+    pub nanos: u64,
+    pub count: u64,
+}
+
+#[derive(Default)]
+pub struct PartNames(Rows<()>);
+
+impl PartNames {
+    pub fn id(&mut self, section: Section, name: &str) -> PartId {
+        self.id_in(section, name, "", None)
+    }
+
+    pub fn id_in(
+        &mut self,
+        section: Section,
+        name: &str,
+        category: &str,
+        group: Option<&str>,
+    ) -> PartId {
+        (section, self.0.index(name, category, group))
+    }
+
+    pub fn name(&self, (_, index): PartId) -> &RowName {
+        self.0.name(index)
+    }
+}
+
+#[derive(Default)]
+pub struct Account {
+    pub calls: u64,
+    pub nanos: u64,
+    pub parts: HashMap<PartId, Part>,
+    /// Bytes and allocations, if the trace tells them.
+    pub allocated: Option<(u64, u64)>,
+    /// The time in which any of its stages ran.
+    pub gpu_nanos: u64,
+}
+
+impl Account {
+    pub fn add(&mut self, id: PartId, nanos: u64, count: u64) {
+        let part = self.parts.entry(id).or_default();
+        (part.nanos, part.count) =
+            (part.nanos.saturating_add(nanos), part.count.saturating_add(count));
+    }
+
+    pub fn add_allocated(&mut self, (bytes, count): (u64, u64)) {
+        let sum = self.allocated.get_or_insert_default();
+        *sum = (sum.0.saturating_add(bytes), sum.1.saturating_add(count));
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        (self.calls, self.nanos) =
+            (self.calls + other.calls, self.nanos.saturating_add(other.nanos));
+        self.gpu_nanos = self.gpu_nanos.saturating_add(other.gpu_nanos);
+        other.parts.iter().for_each(|(id, part)| self.add(*id, part.nanos, part.count));
+        other.allocated.into_iter().for_each(|it| self.add_allocated(it));
+    }
+
+    pub fn section(&self, section: Section) -> impl Iterator<Item = (PartId, Part)> {
+        self.parts.iter().filter(move |(id, _)| id.0 == section).map(|(id, part)| (*id, *part))
+    }
+}

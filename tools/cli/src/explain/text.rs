@@ -1,0 +1,165 @@
+//! The explanation for people.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::account::Section;
+use super::calls::Explained;
+use super::frames::{bound_of, cpu_nanos};
+use super::report::{Report, SECTIONS};
+use crate::names::{arguments_of, name_of, titles};
+use crate::table::{Table, WIDTH, shortened, wrapped};
+use crate::terminal::{bytes, counted, number, printable, share, time};
+
+const MAX_LINES: usize = 8;
+
+pub fn write(out: &mut impl Write, report: &Report<'_>, path: &Path) -> io::Result<()> {
+    write!(out, "{}", introduction(report))?;
+    for (section, _, heading) in SECTIONS {
+        if let Some(table) = section_table(report, section) {
+            write!(out, "\n{heading}\n{table}")?;
+        }
+    }
+    if let Some((size, count)) = report.account.allocated {
+        let count = number(count as f64 / report.account.calls.max(1) as f64);
+        writeln!(out, "\nIt allocated {} in {count} allocations.", bytes(report.per_call(size)))?;
+    }
+    if let Some(median) = report.findings.calls.median() {
+        write!(out, "\nThe slowest against the median\n{}", contrast_table(report, median))?;
+        for (which, call) in [("slowest", report.slowest), ("median", median)] {
+            if let arguments @ [_, ..] = arguments_of(&call.slice).as_bytes() {
+                writeln!(
+                    out,
+                    "{}",
+                    shortened(
+                        &format!(
+                            "  The {which} has {}",
+                            printable(&String::from_utf8_lossy(arguments))
+                        ),
+                        WIDTH
+                    )
+                )?;
+            }
+        }
+    }
+    if let missing @ [_, ..] = &report.missing()[..] {
+        writeln!(out, "\nThe trace does not tell")?;
+        missing.iter().try_for_each(|what| write!(out, "  -{}", &wrapped("    ", what)[3..]))?;
+    }
+    let which = if report.findings.calls.durations.count > 1 { "the slowest" } else { "it" };
+    writeln!(out, "\nTo see {which}:\n  {}", printable(&report.open_command(path)))
+}
+
+fn introduction(report: &Report<'_>) -> String {
+    let (calls, slice) = (&report.findings.calls, &report.slowest.slice);
+    let mut text = format!(
+        "{} ({}): {}",
+        name_of(slice),
+        slice.category(),
+        counted(calls.durations.count, "call")
+    );
+    if let [Some(p50), Some(p99), Some(max)] =
+        [50, 99, 100].map(|it| calls.durations.percentile(it).map(time))
+        && calls.durations.count > 1
+    {
+        text += &format!("; median {p50}, p99 {p99}, slowest {max}");
+    }
+    text.push('.');
+    if let Some(oldest) = &calls.oldest_unfinished {
+        let open_for = time(oldest.account.nanos);
+        text += &format!(" {} more had not ended, the oldest after {open_for}.", calls.unfinished);
+    }
+    if report.findings.nested != 0 {
+        text += &format!(
+            " {} more began inside these, and count as their parts.",
+            report.findings.nested
+        );
+    }
+    let duration = time(report.per_call(report.account.nanos));
+    let subject = match (report.is_of_one, calls.durations.count) {
+        (true, 0) => format!("This is the oldest, for its {duration} until the end of the trace."),
+        (true, 1) => format!("It took {duration}."),
+        (true, _) => format!("This is the slowest, which took {duration}."),
+        (false, _) => format!("This is the average call, which took {duration}."),
+    };
+    wrapped("", &text)
+        + &wrapped("", &subject)
+        + &verdict(report).iter().map(|it| wrapped("", it)).collect::<String>()
+}
+
+/// What bounded a frame.
+fn verdict(report: &Report<'_>) -> Vec<String> {
+    let (frame, calls) = (report.slowest, &report.findings.calls);
+    let of_slowest = bound_of(frame).map(|bound| {
+        let [cpu, gpu] =
+            [cpu_nanos(frame), frame.account.gpu_nanos].map(|it| share(it, frame.account.nanos));
+        let which = if report.is_of_one { "It" } else { "The slowest" };
+        format!(
+            "{which} was {}. Its GPU work took {gpu} of its time, and its busiest thread {cpu}.",
+            bound.words()
+        )
+    });
+    let of_all = calls.bounds.iter().filter(|_| !report.is_of_one);
+    let of_all = of_all.map(|(bound, count)| {
+        format!("{count} of {} frames: {}.", calls.durations.count, bound.words())
+    });
+    of_all.chain(of_slowest).collect()
+}
+
+fn section_table(report: &Report<'_>, section: Section) -> Option<Table> {
+    let (lines, mut table) = (report.lines(section), Table::default());
+    let (title, whole) =
+        (titles(lines.iter().map(|it| it.name)), report.per_call(report.account.nanos));
+    let (shown, rest) =
+        lines.split_at(if lines.len() > MAX_LINES + 1 { MAX_LINES } else { lines.len() });
+    let samples: f64 = lines.iter().map(|it| it.count).sum();
+    let mut add = |nanos: u64, count: f64, text: &str| {
+        let part = match section {
+            Section::Function => format!("{:.0}%", 100.0 * count / samples),
+            _ => share(nanos, whole),
+        };
+        let count = if count == 0.0 { String::new() } else { format!("{} x", number(count)) };
+        table.add(
+            [format!("{:>8}", time(nanos)), format!("{part:>4}"), format!("{count:>7}")],
+            text,
+        );
+    };
+    shown.iter().for_each(|line| add(line.nanos, line.count, &title(line.name)));
+    if !rest.is_empty() {
+        let nanos = rest.iter().fold(0, |sum: u64, it| sum.saturating_add(it.nanos));
+        add(nanos, rest.iter().map(|it| it.count).sum(), &format!("({} more)", rest.len()));
+    }
+    (!lines.is_empty()).then_some(table)
+}
+
+fn contrast_table(report: &Report<'_>, median: &Explained) -> Table {
+    let mut table = Table::new(&["slowest", "median", "more", "part"]);
+    let mut add = |slowest: u64, median: u64, show: fn(u64) -> String, text: &str| {
+        let more = format!(
+            "{}{}",
+            if slowest < median { '-' } else { '+' },
+            show(slowest.abs_diff(median))
+        );
+        table.add([show(slowest), show(median), more], text);
+    };
+    add(report.slowest.account.nanos, median.account.nanos, time, "the whole call");
+    for it in report.contrasts().into_iter().take(MAX_LINES) {
+        let prefix = match it.section {
+            Section::Child if !it.name.name.starts_with('(') => "child ",
+            Section::Thread => "thread ",
+            Section::Delegated => "delegated ",
+            Section::Gpu => "GPU stage ",
+            Section::Lock => "lock ",
+            Section::Function => "function ",
+            _ => "",
+        };
+        let holder = it.name.group.as_ref().map(|holder| format!(", {holder}")).unwrap_or_default();
+        add(it.slowest, it.median, time, &format!("{prefix}{}{holder}", it.name.name));
+    }
+    if let Some(((slowest, _), (median, _))) =
+        report.slowest.account.allocated.zip(median.account.allocated).filter(|it| it.0 != it.1)
+    {
+        add(slowest, median, bytes, "allocated");
+    }
+    table
+}

@@ -1,0 +1,136 @@
+//! The options that choose a part of a trace.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use solco::read::{Slice, StackSample, Thread};
+use wildmatch::WildMatch;
+
+use crate::terminal::parse_time;
+
+#[derive(clap::Args)]
+#[group(id = "filter")]
+pub struct Options {
+    /// Only these names, with * and ? as wildcards. It may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    name: Vec<String>,
+    /// Only these categories, such as "net.*,-net.poll"
+    #[arg(
+        short,
+        long,
+        visible_alias = "categories",
+        value_name = "PATTERNS",
+        value_delimiter = ',',
+        allow_hyphen_values = true
+    )]
+    category: Vec<String>,
+    /// Only what is on the threads with this name or tid. It may be repeated
+    #[arg(short, long, value_name = "PATTERN")]
+    thread: Vec<String>,
+    /// Only what starts this long after the trace does, or later
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    from: Option<Duration>,
+    /// Only what starts less than this long after the trace does
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    to: Option<Duration>,
+}
+
+/// Letter case does not count.
+#[derive(Default)]
+pub struct Patterns {
+    wanted: Vec<WildMatch>,
+    unwanted: Vec<WildMatch>,
+}
+
+impl Patterns {
+    fn any_of(patterns: &[String]) -> Self {
+        Self {
+            wanted: patterns.iter().map(|it| WildMatch::new_case_insensitive(it)).collect(),
+            unwanted: Vec::new(),
+        }
+    }
+
+    /// One that starts with `-` excludes.
+    pub fn of_categories(patterns: &[String]) -> Self {
+        let mut all = Self::default();
+        for pattern in patterns.iter().map(|it| it.trim()).filter(|it| !it.is_empty()) {
+            match pattern.strip_prefix('-') {
+                Some(rest) => all.unwanted.push(WildMatch::new_case_insensitive(rest.trim())),
+                None => all.wanted.push(WildMatch::new_case_insensitive(pattern)),
+            }
+        }
+        all
+    }
+
+    #[inline]
+    pub fn matches(&self, text: &str) -> bool {
+        let is_among = |patterns: &[WildMatch]| patterns.iter().any(|it| it.matches(text));
+        (self.wanted.is_empty() || is_among(&self.wanted)) && !is_among(&self.unwanted)
+    }
+}
+
+pub struct Filter {
+    names: Patterns,
+    categories: Patterns,
+    threads: Patterns,
+    /// On the boot clock.
+    times: std::ops::RangeInclusive<u64>,
+}
+
+impl Options {
+    /// `start` is the time of the trace's first event.
+    pub fn for_trace(&self, start: u64) -> Result<Filter> {
+        ensure!(
+            self.to.is_none_or(|to| to > self.from.unwrap_or_default()),
+            "--to must be later than --from"
+        );
+        let time =
+            |after: Duration| start.saturating_add(after.as_nanos().try_into().unwrap_or(u64::MAX));
+        Ok(Filter {
+            names: Patterns::any_of(&self.name),
+            categories: Patterns::of_categories(&self.category),
+            threads: Patterns::any_of(&self.thread),
+            times: self.from.map_or(0, time)..=self.to.map_or(u64::MAX, |to| time(to) - 1),
+        })
+    }
+}
+
+impl Filter {
+    pub fn names_threads(&self) -> bool {
+        !self.threads.wanted.is_empty()
+    }
+
+    #[inline]
+    pub fn has_place(&self, time: u64, thread: Option<&Thread>) -> bool {
+        let is_named = |it: &Thread| {
+            self.threads.matches(&it.name) || self.threads.matches(&it.tid.to_string())
+        };
+        self.times.contains(&time) && (!self.names_threads() || thread.is_some_and(is_named))
+    }
+
+    #[inline]
+    pub fn has_name(&self, name: &str, category: &str) -> bool {
+        self.names.matches(name) && self.categories.matches(category)
+    }
+
+    /// With names or categories, that is a sample in one of those slices.
+    pub fn has_sample(&self, sample: &StackSample) -> bool {
+        let mut slices = std::iter::successors(sample.slice(), |slice| slice.parent());
+        let takes_all = self.names.wanted.is_empty() && self.categories.wanted.is_empty();
+        self.has_place(sample.time, Some(sample.thread()))
+            && (takes_all || slices.any(|it| self.has_name(it.name(), it.category())))
+    }
+
+    /// All but the name.
+    #[inline]
+    pub fn has_surroundings_of(&self, slice: &Slice) -> bool {
+        self.has_place(slice.start(), slice.thread()) && self.categories.matches(slice.category())
+    }
+
+    #[inline]
+    pub fn has(&self, slice: &Slice) -> bool {
+        self.has_surroundings_of(slice)
+            && (self.names.matches(slice.name())
+                || self.names.matches(&crate::names::name_of(slice)))
+    }
+}

@@ -1,0 +1,92 @@
+//! A trace or a buffer that a command reads as items.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use solco::read::__private::ReaderDetails;
+use solco::read::Reader;
+
+use crate::terminal::{progress, say};
+
+/// It can be read any number of times.
+pub struct Input<'a> {
+    pub path: &'a Path,
+    /// What came through a pipe.
+    copy: Option<File>,
+}
+
+/// One reading, with its progress on the terminal.
+pub struct Reading {
+    pub reader: Reader,
+    progress: ProgressBar,
+}
+
+impl<'a> Input<'a> {
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let copy = || -> io::Result<Option<File>> {
+            let mut file = File::open(path)?;
+            if file.metadata()?.is_file() {
+                return Ok(None);
+            }
+            let mut copy = tempfile::tempfile()?;
+            io::copy(&mut file, &mut copy).map(|_| Some(copy))
+        };
+        Ok(Self { path, copy: copy().with_context(|| format!("cannot read {path:?}"))? })
+    }
+
+    pub fn read(&self) -> Result<Reading> {
+        let size = self.copy.as_ref().map_or_else(|| self.path.metadata(), File::metadata)?.len();
+        let progress = progress("reading", Some(size));
+        let wrap = |file| TwoPasses { file, progress: progress.clone(), bytes: 0 };
+        let reader = match &self.copy {
+            Some(copy) => Reader::named(wrap(copy.try_clone()?), self.path)?,
+            None => Reader::open_with(self.path, wrap)?,
+        };
+        Ok(Reading { reader, progress })
+    }
+}
+
+impl Reading {
+    /// Takes the progress off the terminal, and prints the warnings, after `prefix`.
+    pub fn finish(self, prefix: &str) -> Reader {
+        self.progress.finish_and_clear();
+        self.reader
+            .warnings()
+            .iter()
+            .for_each(|warning| say(format_args!("warning: {prefix}{warning}")));
+        self.reader
+    }
+}
+
+/// Shows a quarter of the progress for the quick first time through the file, and the rest for the second.
+struct TwoPasses {
+    file: File,
+    progress: ProgressBar,
+    bytes: u64,
+}
+
+impl io::Read for TwoPasses {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (count, size) = (self.file.read(buffer)?, self.progress.length().unwrap_or(0));
+        self.bytes += count as u64;
+        self.progress
+            .set_position(self.bytes.min(size) / 4 + self.bytes.saturating_sub(size) / 4 * 3);
+        Ok(count)
+    }
+}
+
+impl io::Seek for TwoPasses {
+    fn seek(&mut self, position: io::SeekFrom) -> io::Result<u64> {
+        self.file.seek(position)
+    }
+}
+
+pub fn is_buffer(path: &Path) -> bool {
+    let mut start = [0; 8];
+    path.is_file()
+        && File::open(path).and_then(|mut it| io::Read::read_exact(&mut it, &mut start)).is_ok()
+        && start == *b"solcobuf"
+}

@@ -1,0 +1,160 @@
+//! The rows of a table: one for each name and category, up to a limit.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use solco::read::__private::{Role, SliceDetails};
+use solco::read::{Slice, SliceKind};
+
+const MAX_ROWS: usize = 10_000;
+const MAX_NAME_BYTES: usize = 2048;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RowName {
+    pub name: String,
+    pub category: String,
+    /// What else tells rows apart, such as the value of an argument.
+    pub group: Option<String>,
+}
+
+/// The name of a slice in a table.
+#[inline]
+pub fn name_of(slice: &Slice) -> Cow<'_, str> {
+    match slice.kind() {
+        SliceKind::GpuStage => format!("GPU: {}", slice.name()).into(),
+        _ if is_poll_of_tracing_span(slice) => format!("poll {}", slice.name()).into(),
+        _ => slice.name().into(),
+    }
+}
+
+/// It has the name of its bar, unlike the poll of one of solco's tasks.
+#[inline]
+pub fn is_poll_of_tracing_span(slice: &Slice) -> bool {
+    slice.kind() == SliceKind::Poll && slice.own_number("task_id").is_none()
+}
+
+/// Whether it stands for one call of what it is named after.
+#[inline]
+pub fn is_call(slice: &Slice) -> bool {
+    match slice.kind() {
+        SliceKind::Instant => false,
+        SliceKind::Poll => !is_poll_of_tracing_span(slice),
+        SliceKind::Task => slice.role() != Role::Fragment,
+        _ => true,
+    }
+}
+
+/// Whether it is about the recording, or about a thread that has nothing to do.
+#[inline]
+pub fn is_no_work(slice: &Slice) -> bool {
+    slice.category().split('.').next() == Some("solco")
+        || (slice.category(), slice.name()) == ("tokio", "park")
+}
+
+#[inline]
+pub fn nanos(slice: &Slice) -> Option<u64> {
+    slice.duration().map(|duration| duration.as_nanos() as u64)
+}
+
+/// The arguments that the program gave a slice, as `key=value`.
+pub fn arguments_of(slice: &Slice) -> String {
+    let pairs: Vec<_> =
+        slice.users_arguments().iter().map(|(key, value)| format!("{key}={value}")).collect();
+    pairs.join(" ")
+}
+
+/// One slice, for programs.
+pub fn json_of(slice: &Slice) -> serde_json::Value {
+    let arguments =
+        slice.users_arguments().into_iter().map(|(key, value)| (key, value.to_string()));
+    serde_json::json!({
+        "name": name_of(slice), "category": slice.category(), "track": slice.track(),
+        "start_ns": slice.start(), "duration_ns": nanos(slice), "arguments": arguments.collect::<serde_json::Value>(),
+    })
+}
+
+pub struct Rows<T> {
+    /// By a hash of the name, so that looking one up copies nothing. A clash moves on to the next hash.
+    indices: HashMap<u64, usize>,
+    rows: Vec<(RowName, T)>,
+}
+
+impl<T> Default for Rows<T> {
+    fn default() -> Self {
+        Self { indices: HashMap::default(), rows: Vec::new() }
+    }
+}
+
+impl<T: Default> Rows<T> {
+    #[inline]
+    pub fn index(&mut self, name: &str, category: &str, group: Option<&str>) -> usize {
+        let mut hash = self.indices.hasher().hash_one((name, category, group));
+        while let Some(&index) = self.indices.get(&hash) {
+            let known = &self.rows[index].0;
+            if (&*known.name, &*known.category, known.group.as_deref()) == (name, category, group) {
+                return index;
+            }
+            hash = hash.wrapping_add(1);
+        }
+        self.add(hash, name, category, group)
+    }
+
+    #[cold]
+    fn add(&mut self, hash: u64, name: &str, category: &str, group: Option<&str>) -> usize {
+        const TOO_LONG: &str = "(names over 2 KiB)";
+        const TOO_MANY: &str = "(names beyond the first 10,000)";
+        if [name, category, group.unwrap_or_default()]
+            .iter()
+            .any(|text| text.len() > MAX_NAME_BYTES)
+        {
+            return self.index(TOO_LONG, "", None);
+        } else if self.rows.len() >= MAX_ROWS && (name, category, group) != (TOO_MANY, "", None) {
+            return self.index(TOO_MANY, "", None);
+        }
+        let name =
+            RowName { name: name.into(), category: category.into(), group: group.map(Into::into) };
+        self.indices.insert(hash, self.rows.len());
+        self.rows.push((name, T::default()));
+        self.rows.len() - 1
+    }
+
+    #[inline]
+    pub fn row(&mut self, name: &str, category: &str, group: Option<&str>) -> &mut T {
+        let index = self.index(name, category, group);
+        &mut self.rows[index].1
+    }
+
+    #[inline]
+    pub fn of(&mut self, slice: &Slice) -> &mut T {
+        self.row(&name_of(slice), slice.category(), None)
+    }
+}
+
+impl<T> Rows<T> {
+    pub fn name(&self, index: usize) -> &RowName {
+        &self.rows[index].0
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(RowName, T)> + Clone {
+        self.rows.iter()
+    }
+
+    pub fn into_vec(self) -> Vec<(RowName, T)> {
+        self.rows
+    }
+}
+
+/// Gives each row's title: its name, with the category if another row has the same name in another.
+pub fn titles<'a>(names: impl Iterator<Item = &'a RowName>) -> impl Fn(&RowName) -> String {
+    let mut categories = HashMap::<&str, Option<&str>>::default();
+    for RowName { name, category, .. } in names {
+        categories.entry(name).or_insert(Some(category)).take_if(|first| first != category);
+    }
+    move |row| {
+        let is_shared = categories.get(&*row.name) == Some(&None);
+        let category = if is_shared { format!(" ({})", row.category) } else { String::new() };
+        let group = row.group.as_ref().map(|it| format!("  {it}")).unwrap_or_default();
+        format!("{}{category}{group}", row.name)
+    }
+}

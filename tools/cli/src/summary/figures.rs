@@ -1,0 +1,188 @@
+//! Adds up a trace's items by their names.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use solco::read::__private::SliceDetails;
+use solco::read::{CounterSample, Item, Slice, SliceKind};
+
+use crate::filter::Filter;
+use crate::names::{RowName, Rows, is_call, is_no_work, is_poll_of_tracing_span, name_of, nanos};
+use crate::statistics::Statistics;
+
+#[derive(Default)]
+pub struct SliceRow {
+    pub durations: Statistics,
+    pub unfinished: u64,
+    /// The total without the slices nested inside.
+    pub own: u64,
+    /// Whether any of them is a task. A `tracing` span that is entered only once is none, and counts as one poll.
+    pub has_tasks: bool,
+    pub busy: u64,
+    pub polls: u64,
+    pub wake_delay: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct CounterRow {
+    pub samples: u64,
+    pub unit: String,
+    pub pid: u32,
+    pub track: String,
+    pub min: f64,
+    pub max: f64,
+    pub last: f64,
+    first_time: u64,
+    last_time: u64,
+    /// Each value times the nanoseconds for which it held.
+    area: f64,
+}
+
+impl CounterRow {
+    fn add(&mut self, sample: &CounterSample) {
+        let CounterSample { time, value, .. } = *sample;
+        if self.samples == 0 {
+            (self.unit, self.pid, self.track) =
+                (sample.unit().to_owned(), sample.pid(), sample.track().to_owned());
+            (self.min, self.max, self.first_time, self.last_time) = (value, value, time, time);
+        }
+        self.area += self.last * time.saturating_sub(self.last_time) as f64;
+        (self.min, self.max) = (self.min.min(value), self.max.max(value));
+        (self.last, self.last_time, self.samples) =
+            (value, self.last_time.max(time), self.samples + 1);
+    }
+
+    /// Over the time from its first sample to its last.
+    pub fn mean(&self) -> f64 {
+        match self.last_time - self.first_time {
+            0 => self.last,
+            nanos => self.area / nanos as f64,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Figures {
+    group_by: Option<String>,
+    has_group: bool,
+    slices: Rows<SliceRow>,
+    instants: Rows<u64>,
+    counters: Rows<CounterRow>,
+    /// Reused for what tells counters of one name apart.
+    counter_group: String,
+    most_slowest: usize,
+    /// By duration, and by their order.
+    slowest: BTreeMap<(u64, Reverse<u64>), Slice>,
+    why_gpu_is_untimed: Option<String>,
+}
+
+/// The value of `key` as `key=value`, if the slice has it.
+pub fn group_of(slice: &Slice, key: Option<&String>) -> Option<String> {
+    Some(format!("{}={}", key?, slice.argument(key?)?))
+}
+
+impl Figures {
+    pub fn new(group_by: Option<String>, most_slowest: usize) -> Self {
+        Self { group_by, most_slowest, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, item: Item, filter: &Filter) {
+        // A bar is on no thread, so its polls stand for it there.
+        let is_counted =
+            |it: &Slice| is_call(it) || filter.names_threads() && is_poll_of_tracing_span(it);
+        match item {
+            Item::Slice(slice) if slice.kind() == SliceKind::Instant => {
+                self.add_instant(&slice, filter)
+            }
+            Item::Slice(slice) if is_counted(&slice) && filter.has(&slice) => self.add_slice(slice),
+            Item::Counter(sample)
+                if filter.has_place(sample.time, None)
+                    && filter.has_name(sample.name(), sample.category()) =>
+            {
+                self.counter_group.clear();
+                self.counter_group.extend([sample.track(), "\0", sample.unit()]);
+                self.counter_group.extend(sample.pid().to_le_bytes().map(char::from));
+                self.counters
+                    .row(sample.name(), sample.category(), Some(&self.counter_group))
+                    .add(&sample);
+            }
+            _ => {}
+        }
+    }
+
+    fn add_instant(&mut self, instant: &Slice, filter: &Filter) {
+        if instant.name() == "solco: GPU timing is off" {
+            self.why_gpu_is_untimed =
+                Some(instant.argument("reason").map(ToString::to_string).unwrap_or_default());
+        }
+        if filter.has(instant) {
+            let group = group_of(instant, self.group_by.as_ref());
+            self.has_group |= group.is_some();
+            *self.instants.row(instant.name(), instant.category(), group.as_deref()) += 1;
+        }
+    }
+
+    #[inline]
+    fn add_slice(&mut self, slice: Slice) {
+        let group = group_of(&slice, self.group_by.as_ref());
+        self.has_group |= group.is_some();
+        let row = self.slices.row(&name_of(&slice), slice.category(), group.as_deref());
+        row.has_tasks |= slice.kind() == SliceKind::Task;
+        let Some(duration) = nanos(&slice) else { return row.unfinished += 1 };
+        row.durations.add(duration);
+        row.own = row.own.saturating_add(slice.self_time().unwrap_or_default().as_nanos() as u64);
+        row.polls = row.polls.saturating_add(slice.polls().unwrap_or(1));
+        row.busy =
+            row.busy.saturating_add(slice.busy_time().map_or(duration, |it| it.as_nanos() as u64));
+        if slice.kind() == SliceKind::Task
+            && let Some(delay) = slice.own_number("wake_delay_ns")
+        {
+            row.wake_delay = Some(row.wake_delay.unwrap_or(0).saturating_add(delay));
+        }
+        let is_slow = |((fastest, _), _): (&(u64, _), _)| duration > *fastest;
+        let has_room = self.slowest.len() < self.most_slowest;
+        if (has_room || self.slowest.first_key_value().is_some_and(is_slow)) && !is_no_work(&slice)
+        {
+            self.slowest.insert((duration, Reverse(slice.id())), slice);
+            if self.slowest.len() > self.most_slowest {
+                self.slowest.pop_first();
+            }
+        }
+    }
+
+    /// Those that are not among the reader's.
+    pub fn warnings(&self, readers: &[String]) -> impl Iterator<Item = String> {
+        let is_told = readers.iter().any(|it| it.contains("GPU timing is off"));
+        let gpu = self.why_gpu_is_untimed.as_ref().filter(|_| !is_told);
+        let group = self.group_by.as_ref().filter(|_| !self.has_group);
+        let gpu = gpu.map(|why| format!("GPU timing was off, so its stages are missing: {why}"));
+        gpu.into_iter()
+            .chain(group.map(|key| format!("no slice or instant here has the argument {key:?}")))
+    }
+
+    /// The largest total first.
+    pub fn slices(&self) -> Vec<&(RowName, SliceRow)> {
+        let mut rows: Vec<_> = self.slices.iter().collect();
+        rows.sort_by_key(|(name, row)| (Reverse(row.durations.total), name));
+        rows
+    }
+
+    /// The most frequent first.
+    pub fn instants(&self) -> Vec<&(RowName, u64)> {
+        let mut rows: Vec<_> = self.instants.iter().collect();
+        rows.sort_by_key(|(name, count)| (Reverse(count), name));
+        rows
+    }
+
+    pub fn counters(&self) -> Vec<&(RowName, CounterRow)> {
+        let mut rows: Vec<_> = self.counters.iter().collect();
+        rows.sort_by_key(|(name, row)| (row.pid, &row.track, name));
+        rows
+    }
+
+    /// `None` unless they were asked for.
+    pub fn slowest(&self) -> Option<impl Iterator<Item = &Slice>> {
+        (self.most_slowest != 0).then(|| self.slowest.values().rev())
+    }
+}
