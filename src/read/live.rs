@@ -1,6 +1,6 @@
 //! Reads the packets of a recording while it runs.
 
-use super::decode::{Decoder, Event, EventSink};
+use super::decode::{Decoder, Event, EventSink, Timing};
 use super::packets::{Damage, split_packet};
 use super::timeline::{Step, Timeline};
 use super::{Item, Slice, order};
@@ -12,7 +12,7 @@ const MOST_HELD: usize = 1 << 20;
 struct Held(Vec<Event>);
 
 impl EventSink for Held {
-    fn wants(&mut self, _: u32, _: u64) -> bool {
+    fn wants(&mut self, _: u32, _: u64, _: Timing) -> bool {
         true
     }
 

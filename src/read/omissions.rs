@@ -30,14 +30,21 @@ pub(super) struct Omissions(BTreeMap<Omission, u64>);
 
 impl Omissions {
     #[cold]
-    pub fn count(&mut self, mut what: Omission) {
+    pub fn count(&mut self, what: Omission) {
+        self.add(what, 1);
+    }
+
+    pub fn add(&mut self, mut what: Omission, count: u64) {
+        if count == 0 {
+            return;
+        }
         if matches!(what, Omission::Packet(_))
             && self.0.len() >= MAX_KINDS
             && !self.0.contains_key(&what)
         {
             what = Omission::Packet(0);
         }
-        *self.0.entry(what).or_default() += 1;
+        *self.0.entry(what).or_default() += count;
     }
 
     pub fn sentences(&self) -> impl Iterator<Item = String> {

@@ -9,32 +9,17 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::decode::{Decoder, Event, EventSink, What};
+use super::decode::{Decoder, Event, EventSink, Timing, What};
 use super::recent::Recent;
 
-/// Sizes that tests can make small.
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    pub block_bytes: usize,
-    /// Below this many events the sorter gives out none, so that a small trace is in order across processes.
-    pub fewest_held: usize,
-    /// Beyond these, events are given out late, and the timeline counts those that it matters for.
-    pub most_held: usize,
-    pub straggler_bytes: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            block_bytes: 256 << 10,
-            fewest_held: 1 << 14,
-            most_held: 1 << 21,
-            straggler_bytes: 256 << 20,
-        }
-    }
-}
-
-/// A straggler is earlier than the middle of the block so many before its own.
+pub(super) const BLOCK_BYTES: usize = 256 << 10;
+/// Below this many events the sorter gives out none, so that a small trace is in order across processes.
+const FEWEST_HELD: usize = 1 << 12;
+/// Beyond these, events are given out too early or too late, and a warning counts them.
+const MOST_HELD: usize = 1 << 22;
+const STRAGGLER_BYTES: usize = 256 << 20;
+/// A straggler is earlier than the middle of the block so many before its own. What was recorded at its
+/// time is never one: it is late only by what the rings hold, and the sorter can wait for that.
 const PATIENCE_BLOCKS: usize = 16;
 /// One in so many times is kept to find a block's middle.
 const SAMPLE_STEP: u32 = 64;
@@ -52,8 +37,8 @@ struct ProcessNotes {
     samples: Vec<u64>,
 }
 
+#[derive(Default)]
 pub(super) struct Survey {
-    limits: Limits,
     /// The process of the latest event is kept out of the map.
     current: (u32, ProcessNotes),
     processes: HashMap<u32, ProcessNotes>,
@@ -70,21 +55,23 @@ pub(super) struct Survey {
 
 impl EventSink for Survey {
     #[inline(always)]
-    fn wants(&mut self, pid: u32, time: u64) -> bool {
+    fn wants(&mut self, pid: u32, time: u64, timing: Timing) -> bool {
         self.events_seen += 1;
         if pid != self.current.0 {
             self.switch_to(pid);
         }
         let notes = &mut self.current.1;
-        if time < notes.threshold {
-            return self.straggler_bytes < self.limits.straggler_bytes;
+        if time < notes.threshold && timing != Timing::Present {
+            return self.straggler_bytes < STRAGGLER_BYTES;
         }
-        if notes.count.is_multiple_of(SAMPLE_STEP) {
-            self.in_this_block.extend(notes.earliest.is_none().then_some(pid));
-            notes.samples.push(time);
+        if notes.earliest.is_none() {
+            self.in_this_block.push(pid);
         }
-        notes.count += 1;
         notes.earliest = Some(notes.earliest.map_or(time, |earliest| earliest.min(time)));
+        if timing != Timing::Other {
+            notes.samples.extend(notes.count.is_multiple_of(SAMPLE_STEP).then_some(time));
+            notes.count += 1;
+        }
         false
     }
 
@@ -102,21 +89,6 @@ impl EventSink for Survey {
 }
 
 impl Survey {
-    pub fn new(limits: Limits) -> Self {
-        let (current, processes, in_this_block, blocks, stragglers, parents) = Default::default();
-        Self {
-            limits,
-            current,
-            processes,
-            in_this_block,
-            blocks,
-            events_seen: 0,
-            stragglers,
-            straggler_bytes: 0,
-            parents,
-        }
-    }
-
     fn switch_to(&mut self, pid: u32) {
         let next = self.processes.remove(&pid).unwrap_or_default();
         let (earlier, notes) = std::mem::replace(&mut self.current, (pid, next));
@@ -132,7 +104,7 @@ impl Survey {
             let notes = &mut self.current.1;
             block.extend(notes.earliest.take().map(|earliest| (pid, earliest)));
             let mut samples = std::mem::take(&mut notes.samples);
-            let middle = (samples.len() - 1) / 2;
+            let Some(middle) = samples.len().checked_sub(1).map(|last| last / 2) else { continue };
             notes.middles.push_back(*samples.select_nth_unstable(middle).1);
             notes.count = 0;
             if notes.middles.len() >= PATIENCE_BLOCKS {
@@ -164,7 +136,6 @@ impl Survey {
         let start_time = earliest.chain(bounds.values().copied()).min().unwrap_or(0);
         let blocks = self.blocks.into_iter();
         Sorter {
-            limits: self.limits,
             start_time,
             blocks,
             bounds,
@@ -172,6 +143,9 @@ impl Survey {
             skipped,
             events_seen: 0,
             held: Vec::new(),
+            next_sorting: FEWEST_HELD,
+            given_early: HashMap::default(),
+            out_of_order: 0,
         }
     }
 }
@@ -183,7 +157,6 @@ pub(super) fn sort(events: &mut [Event]) {
 }
 
 pub(super) struct Sorter {
-    limits: Limits,
     pub start_time: u64,
     /// For each block to come, how it changes `bounds`.
     blocks: std::vec::IntoIter<Vec<(u32, u64)>>,
@@ -195,11 +168,17 @@ pub(super) struct Sorter {
     skipped: Vec<u64>,
     events_seen: u64,
     held: Vec<Event>,
+    /// How many it holds when it next sorts them. That grows with what stays, to keep the work linear.
+    next_sorting: usize,
+    /// By pid: the latest time that was given out for want of room.
+    given_early: HashMap<u32, u64>,
+    /// How many events have come after a later one of those.
+    pub out_of_order: u64,
 }
 
 impl EventSink for Sorter {
     #[inline(always)]
-    fn wants(&mut self, _: u32, _: u64) -> bool {
+    fn wants(&mut self, _: u32, _: u64, _: Timing) -> bool {
         self.events_seen += 1;
         self.skipped.pop_if(|number| *number == self.events_seen).is_none()
     }
@@ -216,7 +195,7 @@ impl Sorter {
         self.bounds.extend(self.blocks.next().into_iter().flatten());
         if is_last {
             self.bounds.clear();
-        } else if self.held.len() < self.limits.fewest_held {
+        } else if self.held.len() < self.next_sorting {
             return;
         }
         let (bounds, mut latest) = (&self.bounds, (0, self.bounds.get(&0).copied()));
@@ -231,10 +210,18 @@ impl Sorter {
             !events.is_empty()
         });
         sort(&mut self.held);
-        let mut surplus = self.held.len().saturating_sub(self.limits.most_held);
+        let mut surplus =
+            if self.held.len() > MOST_HELD { self.held.len() - MOST_HELD / 2 } else { 0 };
         ready.extend(self.held.extract_if(.., |event| {
-            surplus = surplus.saturating_sub(1);
-            surplus != 0 || is_due(event)
+            let (is_due, is_surplus) = (is_due(event), surplus != 0);
+            surplus -= usize::from(is_surplus);
+            if is_surplus && !is_due || is_due && !self.given_early.is_empty() {
+                let latest = self.given_early.entry(event.pid).or_default();
+                self.out_of_order += u64::from(event.time < *latest);
+                *latest = event.time.max(*latest);
+            }
+            is_due || is_surplus
         }));
+        self.next_sorting = FEWEST_HELD + self.held.len() * 5 / 4;
     }
 }

@@ -7,7 +7,8 @@ use std::io::{self, Cursor, Read, Seek, Take};
 use std::path::Path;
 
 use super::decode::{Decoder, Event};
-use super::order::{Limits, Sorter, Survey};
+use super::omissions::Omission;
+use super::order::{BLOCK_BYTES, Sorter, Survey};
 use super::packets::{PacketReader, Stop, check_start};
 use super::timeline::{Step, Timeline};
 use super::{CounterSample, Item, Slice};
@@ -35,7 +36,6 @@ type Input = Box<dyn Read + Send>;
 pub struct Reader {
     /// `None` once there is nothing more to be had from it.
     packets: Option<PacketReader<Take<Input>>>,
-    block_bytes: usize,
     decoder: Decoder,
     sorter: Sorter,
     ready: VecDeque<Event>,
@@ -58,24 +58,19 @@ impl Reader {
 
     /// Reads a trace from the start of `input`, such as a [`Cursor`] over its bytes.
     pub fn new(input: impl Read + Seek + Send + 'static) -> Result<Self, Error> {
-        Self::start(input, "the trace".to_owned(), Limits::default())
+        Self::start(input, "the trace".to_owned())
     }
 
-    pub(super) fn start(
-        mut input: impl Read + Seek + Send + 'static,
-        title: String,
-        limits: Limits,
-    ) -> Result<Self, Error> {
+    fn start(mut input: impl Read + Seek + Send + 'static, title: String) -> Result<Self, Error> {
         let failed = |cause| Error::io(format_args!("cannot read {title}"), &cause);
         let refused =
             |why: &dyn fmt::Display| Error::new(ErrorKind::NotATrace, format!("{title} {why}"));
         check_start(&first_bytes(&mut input).map_err(failed)?).map_err(|why| refused(&why))?;
 
         let (mut packets, mut decoder, mut survey) =
-            (PacketReader::new(input), Decoder::default(), Survey::new(limits));
+            (PacketReader::new(input), Decoder::default(), Survey::default());
         let stop = loop {
-            let result =
-                packets.visit(limits.block_bytes, |packet| decoder.packet(packet, &mut survey));
+            let result = packets.visit(BLOCK_BYTES, |packet| decoder.packet(packet, &mut survey));
             survey.end_block();
             match result {
                 Ok(true) => {}
@@ -93,7 +88,6 @@ impl Reader {
         input.rewind().map_err(failed)?;
         let mut reader = Self {
             packets: Some(PacketReader::new((Box::new(input) as Input).take(length))),
-            block_bytes: limits.block_bytes,
             sorter: survey.into_sorter(&decoder),
             decoder: decoder.start_again(),
             ready: VecDeque::new(),
@@ -159,7 +153,7 @@ impl Reader {
     fn read_block(&mut self) -> bool {
         let Some(packets) = &mut self.packets else { return false };
         let result =
-            packets.visit(self.block_bytes, |packet| self.decoder.packet(packet, &mut self.sorter));
+            packets.visit(BLOCK_BYTES, |packet| self.decoder.packet(packet, &mut self.sorter));
         let offset = packets.offset();
         match &result {
             Ok(_) => {}
@@ -168,6 +162,9 @@ impl Reader {
         }
         self.packets.take_if(|_| !matches!(result, Ok(true)));
         self.sorter.end_block(self.packets.is_none(), &mut self.ready);
+        self.timeline
+            .omissions
+            .add(Omission::OutOfOrder, std::mem::take(&mut self.sorter.out_of_order));
         true
     }
 }
@@ -219,7 +216,7 @@ impl ReaderDetails for Reader {
     }
 
     fn named(input: impl Read + Seek + Send + 'static, name: &Path) -> Result<Self, Error> {
-        Self::start(input, format!("{name:?}"), Limits::default())
+        Self::start(input, format!("{name:?}"))
     }
 
     fn tell_begins(&mut self) {

@@ -9,6 +9,17 @@ const BOOTTIME: u32 = 6;
 /// The ids that each sequence may define for itself.
 const OWN_IDS: std::ops::Range<u32> = 64..128;
 const MAX_BUILTIN: usize = 256;
+/// How far back a thread's time can step when it moves to another core.
+const STEP_NANOS: u64 = 100;
+
+/// Whether an event was recorded at the time that it has.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::read) enum Timing {
+    Present,
+    Other,
+    /// Its sequence has no incremental clock.
+    Unknown,
+}
 
 /// How far the boot clock is ahead of each clock that all sequences share, modulo 2^64.
 #[derive(Default)]
@@ -49,10 +60,14 @@ impl SequenceClocks {
         Some(reading.wrapping_mul(clock.unit_nanos).wrapping_add(clock.offset))
     }
 
-    /// Whether `time` is where an incremental clock has got to, give or take a step between cores.
-    pub fn is_present(&self, time: u64) -> bool {
-        let now = |it: &OwnClock| it.base.wrapping_mul(it.unit_nanos).wrapping_add(it.offset);
-        self.0.iter().any(|clock| clock.is_incremental && now(clock).wrapping_sub(time) < 100)
+    /// How `time` stands to the sequence's incremental clock.
+    #[inline(always)]
+    pub fn timing(&self, time: u64) -> Timing {
+        let Some(clock) = self.0.iter().find(|clock| clock.is_incremental) else {
+            return Timing::Unknown;
+        };
+        let now = clock.base.wrapping_mul(clock.unit_nanos).wrapping_add(clock.offset);
+        if now.wrapping_sub(time) < STEP_NANOS { Timing::Present } else { Timing::Other }
     }
 
     pub fn add_snapshot(

@@ -14,6 +14,7 @@ mod tracks;
 use std::sync::Arc;
 
 pub(super) use arguments::tracing_span_id;
+pub(super) use clocks::Timing;
 use clocks::{BuiltinClocks, SequenceClocks};
 pub(super) use event::{Details, Event, Label, What};
 use foldhash::HashMap;
@@ -63,7 +64,7 @@ struct Packet<'a> {
 pub(super) trait EventSink {
     /// Whether to decode the next event, which is of this process and at this time. Each reading of a trace
     /// asks about the same events.
-    fn wants(&mut self, pid: u32, time: u64) -> bool;
+    fn wants(&mut self, pid: u32, time: u64, timing: Timing) -> bool;
 
     fn take(&mut self, event: Event);
 }
@@ -138,7 +139,7 @@ impl Decoder {
         match (packet.event, time) {
             (None, _) => {}
             (Some((11, body)), Some(time)) if !sequence.has_samples => {
-                if sink.wants(sequence.pid, time) {
+                if sink.wants(sequence.pid, time, sequence.clocks.timing(time)) {
                     self.track_event(body, time)?.into_iter().for_each(|event| sink.take(event));
                 }
             }
@@ -172,7 +173,9 @@ impl Decoder {
             66 => self.stack_sample(body, time)?,
             _ => self.state_change(body, time)?,
         };
-        if let Some(event) = event.filter(|event| sink.wants(event.pid, time)) {
+        if let Some(event) =
+            event.filter(|event| sink.wants(event.pid, time, self.current.1.clocks.timing(time)))
+        {
             sink.take(event);
         }
         Ok(())

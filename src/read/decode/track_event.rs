@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::arguments::{ArgumentReader, tracing_span_id};
-use super::{Decoder, Details, Event, Label, Track, What};
+use super::{Decoder, Details, Event, Label, Timing, Track, What};
 use crate::read::omissions::Omission;
 use crate::read::packets::Damage;
 use crate::read::wire::{Field, fields, text};
@@ -92,7 +92,11 @@ impl Decoder {
     /// The uuid of the thread that recorded an event, unless the event's time was not the present.
     fn writer_at(&self, time: u64) -> u64 {
         let sequence = &self.current.1;
-        if self.is_solcos && sequence.clocks.is_present(time) { sequence.default_uuid } else { 0 }
+        if self.is_solcos && sequence.clocks.timing(time) == Timing::Present {
+            sequence.default_uuid
+        } else {
+            0
+        }
     }
 
     fn is_thread(&mut self, uuid: u64) -> bool {

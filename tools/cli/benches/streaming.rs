@@ -44,7 +44,12 @@ mod linux {
     /// Prints the peak memory and the time, and returns the seconds unless it failed.
     fn measure(name: &str, command: &mut Command) -> Option<f64> {
         let start = std::time::Instant::now();
-        let pid = command.stdout(Stdio::null()).spawn().map(|child| child.id()).unwrap();
+        let pid = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(|child| child.id())
+            .unwrap();
         let (mut status, mut usage) = (-1, std::mem::MaybeUninit::<libc::rusage>::zeroed());
         // SAFETY: both pointers are valid for the write, and all zeros is a valid `rusage`.
         let usage = unsafe {

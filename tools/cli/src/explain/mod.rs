@@ -18,6 +18,7 @@ use sweep::{Findings, Sweep};
 use crate::filter::Patterns;
 use crate::input::{Input, Reading};
 use crate::names::RowName;
+use crate::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -72,7 +73,13 @@ pub fn run(options: &Options) -> Result<()> {
         name = only.to_owned();
         (findings, reading) = sweep(&input, &name, options)?;
     }
-    let warnings = reading.finish("").warnings();
+    let mut warnings = reading.finish("").warnings();
+    if let count @ 1.. = findings.not_followed {
+        warnings.push(format!(
+            "over a million delegations waited at once, so the work of {count} is left out"
+        ));
+        warnings.last().into_iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    }
 
     let categories: Vec<_> = findings.categories.iter().collect();
     let report = match (Report::of(&findings, options.slowest), &categories[..]) {

@@ -36,6 +36,8 @@ pub struct Findings {
     pub categories: BTreeSet<String>,
     /// Calls inside other calls, which count as their children.
     pub nested: u64,
+    /// Delegations and GPU issues for which there was no room.
+    pub not_followed: u64,
     /// The trace's names, if it has no call.
     pub other_names: Vec<RowName>,
 }
@@ -69,6 +71,7 @@ pub struct Sweep {
     recorded: Recorded,
     categories: BTreeSet<String>,
     nested: u64,
+    not_followed: u64,
     other_names: Rows<()>,
     /// By the slice's id, for those that have any.
     ties: HashMap<u64, Ties>,
@@ -89,10 +92,18 @@ impl Sweep {
 
     pub fn finish(self) -> Findings {
         drop((self.ties, self.frames, self.pending, self.recent_parents));
-        let Self { names, recorded, categories, nested, .. } = self;
+        let Self { names, recorded, categories, nested, not_followed, .. } = self;
         let others = self.other_names.into_vec().into_iter().map(|(name, ())| name);
         let other_names = others.filter(|_| categories.is_empty()).collect();
-        Findings { calls: self.all.take(), names, recorded, categories, nested, other_names }
+        Findings {
+            calls: self.all.take(),
+            names,
+            recorded,
+            categories,
+            nested,
+            not_followed,
+            other_names,
+        }
     }
 
     pub fn add(&mut self, step: Step) {
@@ -347,6 +358,8 @@ impl Sweep {
         };
         if self.pending.len() < MAX_PENDING {
             self.pending.extend(owner.map(|owner| (instant.id(), owner)));
+        } else {
+            self.not_followed += u64::from(owner.is_some());
         }
         instant.origin().into_iter().for_each(|origin| drop(self.pending.remove(&origin.id())));
     }
