@@ -34,13 +34,11 @@ fn main() -> ExitCode {
 fn run() -> Result<(), Box<dyn Error>> {
     let (device, queue) = open_device()?;
     let gpu = GpuTracer::new(&device, &queue);
-    let renderer = Renderer::new(&device, &queue, &gpu);
+    let renderer = Renderer::new(&device, &gpu);
 
     let session = Session::builder().file(TRACE).start()?;
     println!("{}: {}", device.adapter_info().name, gpu.status());
-    gpu.calibrate();
-    let pixels = animate(&renderer, &gpu)?;
-    gpu.flush();
+    let pixels = animate(&renderer)?;
     let report = session.finish()?;
 
     std::fs::write(PICTURE, [format!("P6 {SIZE} {SIZE} 255\n").into_bytes(), pixels].concat())?;
@@ -59,13 +57,14 @@ fn open_device() -> Result<(wgpu::Device, wgpu::Queue), Box<dyn Error>> {
              on the CPU: on Debian and Ubuntu, `apt install mesa-vulkan-drivers`."
         )
     })?;
-    let required_features = adapter.features() & GpuTracer::FEATURES;
+    let wanted = GpuTracer::FEATURES | wgpu::Features::PIPELINE_STATISTICS_QUERY;
+    let required_features = adapter.features() & wanted;
     let descriptor = wgpu::DeviceDescriptor { required_features, ..Default::default() };
     Ok(block_on(adapter.request_device(&descriptor))?)
 }
 
 /// One thread records frames. Async tasks await their pixels, and hand their buffers back.
-fn animate(renderer: &Renderer, gpu: &GpuTracer) -> Result<Vec<u8>, Box<dyn Error>> {
+fn animate(renderer: &Renderer) -> Result<Vec<u8>, Box<dyn Error>> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .thread_name("darkroom")
@@ -81,7 +80,6 @@ fn animate(renderer: &Renderer, gpu: &GpuTracer) -> Result<Vec<u8>, Box<dyn Erro
             trace_frame!("app", "frame", number);
             let buffer = renderer.wait_for(|| free_buffers.try_recv().ok());
             let arrival = renderer.render(number, &buffer);
-            gpu.collect();
 
             let hand_back = hand_back.clone();
             let read = async move {

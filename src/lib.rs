@@ -93,7 +93,9 @@ pub use heap::Heap;
 #[cfg(feature = "log")]
 pub use logger::Logger;
 pub use record::WhenFull;
-pub use report::{HeapUse, MisnestedScope, Report, Sampling, SamplingMethod};
+pub use report::{
+    HeapUse, MisnestedScope, MissingCause, MissingStages, Report, Sampling, SamplingMethod,
+};
 pub use session::{Capture, Handle, Output, Session, SessionBuilder, Triggers};
 #[cfg(feature = "attributes")]
 pub use solco_macros::trace;

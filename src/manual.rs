@@ -23,6 +23,9 @@ pages! {
     architecture = "docs/architecture.md",
     #[cfg(all(feature = "attributes", feature = "tokio"))]
     asynchronous = "docs/async.md",
+    // solco-bevy compiles this one.
+    #[cfg(false)]
+    bevy = "docs/bevy.md",
     buffer_format = "docs/buffer-format.md",
     cli = "docs/cli.md",
     coming_from = "docs/coming-from.md",

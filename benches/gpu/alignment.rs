@@ -1,6 +1,5 @@
 //! Stages of a 60 Hz loop, against where lavapipe's known clock says they were.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
@@ -8,43 +7,38 @@ use crate::rig::{Rig, Witness};
 use crate::rows::{Recording, stages};
 use crate::{median, verdict};
 
-const FRAMES: usize = 240;
-const TARGET_MICROS: f64 = 100.0;
+const FRAMES: usize = 600;
+const TARGET_ERROR_MICROS: f64 = 100.0;
+const TARGET_BOUND_MICROS: f64 = 500.0;
 
+/// The call that the loop makes in each frame.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Calibration {
-    Never,
-    Once,
-    EverySecond,
+enum Call {
+    SubmitFrame,
+    CollectBefore,
+    /// It finds the queue busy, so it sends no probes.
+    CollectAfter,
 }
 
 pub fn report() -> bool {
     println!("\nalignment over {FRAMES} frames at 60 Hz, in µs");
-    println!("calibration  median error  largest  median bound  largest  outside their bound");
-    let met = [Calibration::Once, Calibration::EverySecond, Calibration::Never].map(row);
+    println!("call           median error  largest  median bound  largest  outside their bound");
+    let met = [Call::SubmitFrame, Call::CollectBefore, Call::CollectAfter].map(row);
     !met.contains(&false)
 }
 
-fn row(calibration: Calibration) -> bool {
+fn row(call: Call) -> bool {
     let (recording, rig) = (Recording::start(), Rig::with_known_clock());
-    let (mut witness, is_over) = (Witness::new(&rig), AtomicBool::new(false));
-    if calibration != Calibration::Never {
-        rig.gpu.calibrate();
-    }
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            while calibration == Calibration::EverySecond && !is_over.load(Relaxed) {
-                thread::sleep(Duration::from_secs(1));
-                rig.gpu.calibrate();
-            }
-        });
-        for _ in 0..FRAMES {
-            witness.stage(&rig, 8);
-            rig.gpu.collect();
-            thread::sleep(Duration::from_micros(16_500));
+    let mut witness = Witness::new(&rig);
+    for _ in 0..FRAMES {
+        let commands = [witness.stage(&rig, 8)];
+        match call {
+            Call::SubmitFrame => drop(rig.gpu.submit_frame(commands)),
+            Call::CollectBefore => drop((rig.gpu.collect(), rig.queue.submit(commands))),
+            Call::CollectAfter => drop((rig.queue.submit(commands), rig.gpu.collect())),
         }
-        is_over.store(true, Relaxed);
-    });
+        thread::sleep(Duration::from_micros(16_500));
+    }
     rig.gpu.flush();
     let starts = witness.starts(&rig);
     let stages = stages(&recording.finish().1);
@@ -60,10 +54,12 @@ fn row(calibration: Calibration) -> bool {
     let largest = |values: &[f64]| values.iter().copied().fold(0.0, f64::max);
     let (worst_error, worst_bound) = (largest(&errors), largest(&bounds));
     let (error, bound) = (median(errors), median(bounds));
-    let is_met = outside == 0 && (calibration == Calibration::Never || error <= TARGET_MICROS);
+    let is_met = outside == 0
+        && (call == Call::CollectAfter
+            || error <= TARGET_ERROR_MICROS && worst_bound <= TARGET_BOUND_MICROS);
     println!(
-        "{:<12} {error:>12.0} {worst_error:>8.0} {bound:>13.0} {worst_bound:>8.0} {outside:>20}  {}",
-        format!("{calibration:?}"),
+        "{:<14} {error:>12.0} {worst_error:>8.0} {bound:>13.0} {worst_bound:>8.0} {outside:>20}  {}",
+        format!("{call:?}"),
         verdict(is_met)
     );
     is_met

@@ -9,12 +9,16 @@ use solco_gpu_drivers::wgpu_profiler::{GpuProfiler, GpuProfilerSettings};
 use crate::rig::Rig;
 use crate::{median, verdict, wgpu};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Timing {
     None,
+    /// Timestamps that are never read. No way to time a pass can cost less.
+    Floor,
     Solco,
     Profiler,
 }
+
+const TIMINGS: [Timing; 4] = [Timing::None, Timing::Floor, Timing::Solco, Timing::Profiler];
 
 struct Loop {
     passes: usize,
@@ -22,19 +26,26 @@ struct Loop {
     /// Enough for two readbacks or more, so that each batch bears its share of them.
     frames_per_batch: usize,
     batches: usize,
+    /// The most that solco may add, as a share of what wgpu-profiler adds.
+    target: f64,
+}
+
+/// What the other ways of timing need.
+struct Rivals {
+    profiler: GpuProfiler,
+    queries: wgpu::QuerySet,
 }
 
 pub fn report() -> bool {
-    let paced = |passes| Loop {
-        passes,
-        pause: Duration::from_millis(16),
-        frames_per_batch: 28,
-        batches: 7,
-    };
-    let flat_out = Loop { passes: 16, pause: Duration::ZERO, frames_per_batch: 256, batches: 15 };
+    let pause = Duration::from_millis(16);
+    let paced = |passes, target| Loop { passes, pause, frames_per_batch: 56, batches: 15, target };
+    let flat_out =
+        Loop { passes: 16, pause: Duration::ZERO, frames_per_batch: 512, batches: 15, target: 1.0 };
     println!("\nCPU time per pass on the frame's thread, in ns; half are render passes");
-    println!("passes  pace      untimed  solco adds  wgpu-profiler adds  ratio  solco's drain");
-    let met = [paced(4), paced(32), flat_out].map(|it| it.row());
+    println!(
+        "passes  pace      untimed  timestamps add  solco adds  wgpu-profiler adds  ratio  solco's drain"
+    );
+    let met = [paced(4, 0.8), paced(32, 0.5), flat_out].map(|it| it.row());
     !met.contains(&false)
 }
 
@@ -62,31 +73,41 @@ impl Loop {
         // The drain has named itself once it answers.
         session.flush().unwrap();
         let settings = GpuProfilerSettings { enable_debug_groups: false, ..Default::default() };
-        let mut profiler = GpuProfiler::new(&rig.device, settings).unwrap();
+        let (ty, count) = (wgpu::QueryType::Timestamp, 2 * self.passes as u32);
+        let mut rivals = Rivals {
+            profiler: GpuProfiler::new(&rig.device, settings).unwrap(),
+            queries: rig.device.create_query_set(&wgpu::QuerySetDescriptor {
+                label: None,
+                ty,
+                count,
+            }),
+        };
 
-        let (mut costs, mut drains) = ([(); 3].map(|()| Vec::new()), Vec::new());
+        // Each round gives one difference from the untimed batch beside it, so slow spells cancel.
+        let (mut columns, mut drains) = (TIMINGS.map(|_| Vec::new()), Vec::new());
         for _ in 0..self.batches {
-            let batches = [Timing::None, Timing::Solco, Timing::Profiler].map(|timing| {
+            let batches = TIMINGS.map(|timing| {
                 let drain = drain_nanos();
-                (self.batch(&rig, &mut profiler, timing), drain_nanos() - drain)
+                (self.batch(&rig, &mut rivals, timing), drain_nanos() - drain)
             });
-            costs.iter_mut().zip(batches).for_each(|(costs, (cost, _))| costs.push(cost));
-            drains.push((batches[1].1 - batches[0].1) / self.passes_per_batch());
+            let [(untimed, idle_drain), _, (_, drain), _] = batches;
+            for ((column, (cost, _)), timing) in columns.iter_mut().zip(batches).zip(TIMINGS) {
+                column.push(if timing == Timing::None { cost } else { cost - untimed });
+            }
+            drains.push((drain - idle_drain) / self.passes_per_batch());
         }
-        rig.gpu.flush();
         let report = session.finish().unwrap();
         let timed = (self.batches * self.frames_per_batch * self.passes) as u64;
         assert_eq!((report.events_written, report.events_lost), (2 * timed, 0));
 
-        let [untimed, solco, profiler] = costs.map(median);
-        let (solco, profiler, drain) = (solco - untimed, profiler - untimed, median(drains));
+        let ([untimed, floor, solco, profiler], drain) = (columns.map(median), median(drains));
         let pace = if self.pause.is_zero() { "flat out" } else { "60 Hz" };
         let (passes, ratio) = (self.passes, solco / profiler);
         println!(
-            "{passes:>6}  {pace:<8} {untimed:>8.0} {solco:>11.0} {profiler:>19.0} {ratio:>6.2} {drain:>14.0}  {}",
-            verdict(solco <= profiler)
+            "{passes:>6}  {pace:<8} {untimed:>8.0} {floor:>15.0} {solco:>11.0} {profiler:>19.0} {ratio:>6.2} {drain:>14.0}  {}",
+            verdict(ratio <= self.target)
         );
-        solco <= profiler
+        ratio <= self.target
     }
 
     fn passes_per_batch(&self) -> f64 {
@@ -94,23 +115,19 @@ impl Loop {
     }
 
     /// Nanoseconds per pass.
-    fn batch(&self, rig: &Rig, profiler: &mut GpuProfiler, timing: Timing) -> f64 {
+    fn batch(&self, rig: &Rig, rivals: &mut Rivals, timing: Timing) -> f64 {
         let start = cpu_nanos(libc::CLOCK_THREAD_CPUTIME_ID);
         for _ in 0..self.frames_per_batch {
-            self.frame(rig, profiler, timing);
+            self.frame(rig, rivals, timing);
             if self.pause.is_zero() { rig.wait() } else { std::thread::sleep(self.pause) }
         }
         rig.wait();
         (cpu_nanos(libc::CLOCK_THREAD_CPUTIME_ID) - start) / self.passes_per_batch()
     }
 
-    fn frame(&self, rig: &Rig, profiler: &mut GpuProfiler, timing: Timing) {
-        // While the queue is idle, so that it reads back as often as it would on a real GPU.
-        if let Timing::Solco = timing {
-            rig.gpu.collect();
-        }
+    fn frame(&self, rig: &Rig, Rivals { profiler, queries }: &mut Rivals, timing: Timing) {
         let mut encoder = rig.encoder();
-        for index in 0..self.passes {
+        for index in 0..self.passes as u32 {
             let pass =
                 |encoder: &mut _,
                  compute: Option<wgpu::ComputePassTimestampWrites>,
@@ -120,6 +137,20 @@ impl Loop {
                 };
             match timing {
                 Timing::None => pass(&mut encoder, None, None),
+                Timing::Floor => {
+                    let (query_set, start, end) = (&*queries, Some(2 * index), Some(2 * index + 1));
+                    let compute = wgpu::ComputePassTimestampWrites {
+                        query_set,
+                        beginning_of_pass_write_index: start,
+                        end_of_pass_write_index: end,
+                    };
+                    let render = wgpu::RenderPassTimestampWrites {
+                        query_set,
+                        beginning_of_pass_write_index: start,
+                        end_of_pass_write_index: end,
+                    };
+                    pass(&mut encoder, Some(compute), Some(render));
+                }
                 Timing::Solco => {
                     let timer = trace_gpu!(rig.gpu, &encoder, "bench", "pass");
                     pass(&mut encoder, timer.compute(), timer.render());
@@ -132,13 +163,15 @@ impl Loop {
                 }
             }
         }
-        if let Timing::Profiler = timing {
-            profiler.resolve_queries(&mut encoder);
-        }
-        rig.submit(encoder);
-        if let Timing::Profiler = timing {
-            profiler.end_frame().unwrap();
-            black_box(profiler.process_finished_frame(rig.queue.get_timestamp_period()));
+        match timing {
+            Timing::None | Timing::Floor => rig.submit(encoder),
+            Timing::Solco => drop(rig.gpu.submit_frame([encoder.finish()])),
+            Timing::Profiler => {
+                profiler.resolve_queries(&mut encoder);
+                rig.submit(encoder);
+                profiler.end_frame().unwrap();
+                black_box(profiler.process_finished_frame(rig.queue.get_timestamp_period()));
+            }
         }
     }
 }

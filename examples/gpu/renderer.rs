@@ -15,7 +15,6 @@ const FORMAT: wgpu::TextureFormat = wgpu::TextureFormat::Rgba8Unorm;
 
 pub struct Renderer {
     device: wgpu::Device,
-    queue: wgpu::Queue,
     gpu: GpuTracer,
     simulate: (wgpu::ComputePipeline, wgpu::BindGroup),
     particles: Drawing,
@@ -30,7 +29,7 @@ struct Drawing {
 }
 
 impl Renderer {
-    pub fn new(device: &wgpu::Device, queue: &wgpu::Queue, gpu: &GpuTracer) -> Self {
+    pub fn new(device: &wgpu::Device, gpu: &GpuTracer) -> Self {
         let module = device.create_shader_module(wgpu::include_wgsl!("shaders.wgsl"));
         let state = buffer(device, u64::from(PARTICLES) * 16, wgpu::BufferUsages::STORAGE);
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
@@ -46,8 +45,8 @@ impl Renderer {
             Drawing::new(device, &module, ["spark", "shine"], 1, state.as_entire_binding());
         let scene = wgpu::BindingResource::TextureView(&particles.target);
         let glow = Drawing::new(device, &module, ["cover", "glow"], 2, scene);
-        let (device, queue, gpu) = (device.clone(), queue.clone(), gpu.clone());
-        let renderer = Self { device, queue, gpu, simulate: (pipeline, input), particles, glow };
+        let (device, gpu) = (device.clone(), gpu.clone());
+        let renderer = Self { device, gpu, simulate: (pipeline, input), particles, glow };
 
         // Some drivers compile shaders at their first use. Keep that out of the trace.
         let mut arrival = renderer.render(0, &renderer.pixel_buffer());
@@ -69,11 +68,10 @@ impl Renderer {
         trace_event!("render", "record");
         let mut encoder = self.device.create_command_encoder(&Default::default());
 
-        let timer =
-            trace_gpu!(self.gpu, &encoder, "render", "simulate", frame, particles = PARTICLES);
+        // A pass is named after its label, or by `trace_gpu!`, which also takes arguments.
         let descriptor =
-            wgpu::ComputePassDescriptor { label: None, timestamp_writes: timer.compute() };
-        let mut pass = encoder.begin_compute_pass(&descriptor);
+            wgpu::ComputePassDescriptor { label: Some("simulate"), ..Default::default() };
+        let mut pass = self.gpu.begin_compute_pass(&mut encoder, &descriptor);
         pass.set_pipeline(&self.simulate.0);
         pass.set_bind_group(0, &self.simulate.1, &[]);
         for _ in 0..STEPS {
@@ -82,9 +80,9 @@ impl Renderer {
         drop(pass);
 
         let timer = trace_gpu!(self.gpu, &encoder, "render", "particles", frame);
-        self.particles.draw(&mut encoder, &timer, PARTICLES);
+        self.particles.draw(&mut encoder, timer, PARTICLES);
         let timer = trace_gpu!(self.gpu, &encoder, "render", "glow", frame, size = SIZE);
-        self.glow.draw(&mut encoder, &timer, 1);
+        self.glow.draw(&mut encoder, timer, 1);
 
         let picture = self.glow.target.texture();
         let layout =
@@ -95,7 +93,7 @@ impl Renderer {
         encoder.map_buffer_on_submit(pixels, wgpu::MapMode::Read, .., |it| drop(sender.send(it)));
 
         trace_event!("render", "submit");
-        self.queue.submit([encoder.finish()]);
+        self.gpu.submit_frame([encoder.finish()]);
         arrival
     }
 
@@ -159,17 +157,19 @@ impl Drawing {
         Self { pipeline, input, target: texture.create_view(&Default::default()) }
     }
 
-    fn draw(&self, encoder: &mut wgpu::CommandEncoder, timer: &GpuTimer, triangles: u32) {
-        let mut pass = encoder.begin_render_pass(&wgpu::RenderPassDescriptor {
-            color_attachments: &[Some(wgpu::RenderPassColorAttachment {
-                view: &self.target,
-                depth_slice: None,
-                resolve_target: None,
-                ops: wgpu::Operations::default(),
-            })],
-            timestamp_writes: timer.render(),
-            ..Default::default()
-        });
+    fn draw(&self, encoder: &mut wgpu::CommandEncoder, timer: GpuTimer, triangles: u32) {
+        let mut pass = timer.begin_render_pass(
+            encoder,
+            &wgpu::RenderPassDescriptor {
+                color_attachments: &[Some(wgpu::RenderPassColorAttachment {
+                    view: &self.target,
+                    depth_slice: None,
+                    resolve_target: None,
+                    ops: wgpu::Operations::default(),
+                })],
+                ..Default::default()
+            },
+        );
         pass.set_pipeline(&self.pipeline);
         pass.set_bind_group(0, &self.input, &[]);
         pass.draw(0..3 * triangles, 0..1);

@@ -14,6 +14,7 @@ mod in_step;
 mod interests;
 pub(crate) mod live;
 pub(crate) mod locks;
+mod missing_stages;
 mod names;
 pub(crate) mod notes;
 mod outputs;
@@ -35,6 +36,7 @@ pub(crate) use growth::MAX_WORKERS;
 pub(crate) use interests::Interests;
 use live::{LiveState, OpenRecord, SlowSlice, surely_within};
 use locks::LockNotes;
+use missing_stages::MissingStageCounters;
 use names::NameWatch;
 use outputs::Outputs;
 pub(crate) use outputs::{ClosedOutput, NewOutput, OutputId};
@@ -50,8 +52,8 @@ use crate::Error;
 use crate::clock::{self, ClockMap};
 use crate::encode::{Catalog, Context};
 use crate::record::recorder::Recorder;
-use crate::record::registry;
 use crate::record::ring_reader::RingReader;
+use crate::record::{gpu, registry};
 
 /// The longest that an event stays in its ring while the drain keeps up. Threads wake it sooner
 /// when a ring holds 512 KiB or is a quarter full.
@@ -121,7 +123,7 @@ impl Drain {
         let tables = Tables { clock, catalog, start_ticks: 0, quick: 0, notes, notes_from: None };
         let shared = Arc::new(Shared { recorder, tables: tables.into(), live: Mutex::default() });
         Self {
-            sources: Vec::new(),
+            sources: vec![Box::new(MissingStageCounters::default())],
             sweeper: None,
             lock_notes: None,
             watcher: None,
@@ -268,7 +270,7 @@ impl Drain {
 
     /// Takes `self`, so that its threads have ended by the time of the reply.
     fn finish(mut self) -> Vec<ClosedOutput> {
-        self.shared.recorder.give_up_expected_events();
+        gpu::give_up_expected_stages(&self.shared.recorder);
         self.ask_sources(true);
         self.names.look_at_all();
         // Threads that had passed their check, or were waiting for room, may have written since.

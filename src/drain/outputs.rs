@@ -9,8 +9,9 @@ use super::sink::{Delivery, Sink};
 use super::worker::{Pass, Route};
 use super::{Categories, Selection};
 use crate::encode::Tally;
+use crate::record::gpu::MissingCounts;
 use crate::record::recorder::Losses;
-use crate::{Error, MisnestedScope, Report};
+use crate::{Error, MisnestedScope, MissingCause, MissingStages, Report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct OutputId(pub u64);
@@ -54,6 +55,7 @@ struct Member {
     owner: Option<Sender<ClosedOutput>>,
     /// What the rings had lost before it joined.
     earlier: Losses,
+    missing_earlier: MissingCounts,
     lacks_counters: bool,
 }
 
@@ -84,7 +86,8 @@ impl Outputs {
         }
         crew.workers[0].routes.push(route);
         let (_, lacks_counters) = pass.live.lock().lacks_counters();
-        self.0.push(Member { id, owner, earlier: crew.losses(pass), lacks_counters });
+        let (earlier, missing_earlier) = (crew.losses(pass), pass.recorder.gpu.missing());
+        self.0.push(Member { id, owner, earlier, missing_earlier, lacks_counters });
     }
 
     /// Changes what output `id` gets from now on.
@@ -124,7 +127,7 @@ impl Outputs {
         pass: Pass<'_>,
     ) -> Option<ClosedOutput> {
         let losses = crew.losses(pass);
-        let Member { owner, earlier, lacks_counters, .. } =
+        let Member { owner, earlier, missing_earlier, lacks_counters, .. } =
             self.0.extract_if(.., |it| it.id == id).next()?;
         let workers = crew.workers.iter_mut();
         let mut routes: Vec<_> = workers
@@ -148,6 +151,8 @@ impl Outputs {
             lacks_counters
                 .then_some("there are too many counters, so some start without their last value"),
         );
+        let missing_stages = missing_since(missing_earlier, pass.recorder.gpu.missing());
+        let gpu_causes = missing_stages.iter().filter(|it| it.cause.is_problem());
         let report = Report {
             events_written: tally.written,
             events_lost: tally.lost + in_rings + while_blocked,
@@ -156,7 +161,11 @@ impl Outputs {
             waits: tally.waits,
             starts_not_kept: tally.starts_not_kept,
             misnested_scopes: misnested.collect(),
-            problems: causes.map(str::to_owned).collect(),
+            problems: causes
+                .map(str::to_owned)
+                .chain(gpu_causes.map(ToString::to_string))
+                .collect(),
+            missing_stages,
             ..Report::default()
         };
         drop(routes);
@@ -164,4 +173,10 @@ impl Outputs {
         owner.into_iter().for_each(|owner| drop(owner.send(closed.clone())));
         Some(closed)
     }
+}
+
+fn missing_since(earlier: MissingCounts, now: MissingCounts) -> Vec<MissingStages> {
+    let since =
+        |cause| MissingStages { cause, count: now[cause as usize] - earlier[cause as usize] };
+    MissingCause::ALL.into_iter().map(since).filter(|it| it.count != 0).collect()
 }

@@ -129,7 +129,8 @@ impl Selection {
                 }
                 Some(kind) => {
                     let is_wanted = self.wants(header);
-                    self.lost += u64::from(is_wanted && self.is_paused && kind != Kind::SpanEnd);
+                    let is_event = !matches!(kind, Kind::SpanEnd | Kind::GpuCounter);
+                    self.lost += u64::from(is_wanted && self.is_paused && is_event);
                     is_wanted && !self.is_paused
                 }
             };

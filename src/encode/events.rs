@@ -52,7 +52,7 @@ impl RingEncoder<'_> {
         rest: &[Word],
     ) {
         let Some(site) = self.context.catalog.site(record.header.callsite()) else {
-            self.tally.lost += u64::from(kind != Kind::SpanEnd);
+            self.tally.lost += u64::from(!matches!(kind, Kind::SpanEnd | Kind::GpuCounter));
             return;
         };
         if !self.wants(site) {
@@ -82,6 +82,7 @@ impl RingEncoder<'_> {
             Kind::StackSample | Kind::ThreadState => self.sampled(record, time),
             #[cfg(feature = "stacks")]
             Kind::HeapStack => self.heap_stack(record, rest),
+            Kind::GpuCounter => self.gpu_sample(site, record, time),
             Kind::GpuIssue => self.gpu_issue(site, record, time),
             Kind::GpuStage => self.gpu_stage(site, record, time, false),
             _ => {}
@@ -171,6 +172,11 @@ impl RingEncoder<'_> {
 
     fn counter(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {
         let track = self.counter_track_of(site, record);
+        self.counter_sample(track, record, time);
+        self.tally.written += 1;
+    }
+
+    pub(super) fn counter_sample(&mut self, track: u64, record: &Record<'_>, time: Time) {
         self.event(time, Type::Counter, Some(track), |out| {
             for field in record.fields {
                 match (field.tag, field.number()) {
@@ -183,7 +189,6 @@ impl RingEncoder<'_> {
                 }
             }
         });
-        self.tally.written += 1;
     }
 
     /// The viewer ignores the first mark's end, so marks need no state and may come from any

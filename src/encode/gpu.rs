@@ -1,23 +1,19 @@
 //! GPU records: an issue is an instant on its thread, and a stage is a `GpuRenderStageEvent`.
 //!
-//! The arrow between them is written twice. `GpuCorrelation` points at the stage itself, from
-//! Perfetto v55 on. A flow, which every viewer draws, ends on an instant on the queue's track.
+//! The arrow between them is a flow, which cannot end on a stage. So it ends on an instant at the
+//! stage's start, on the queue's track. Perfetto's `GpuCorrelation` could point at the stage itself,
+//! but viewers before v55 would then draw no arrow, and with both the later ones draw two.
 
 use std::collections::{HashMap, HashSet};
 
 use super::catalog::SiteInfo;
 use super::key_map::hash;
 use super::own_keys::OwnKey;
-use super::proto::field_descriptor_proto::{Label, Type as FieldType};
 use super::proto::track_event::Type;
-use super::proto::{
-    DescriptorProto, ExtensionDescriptor, FieldDescriptorProto, FileDescriptorProto,
-    FileDescriptorSet, InternedData, InternedGpuRenderStageSpecification, InternedGraphicsContext,
-    TracePacket,
-};
+use super::proto::{InternedData, InternedGpuRenderStageSpecification, InternedGraphicsContext};
 use super::sequence::Time;
 use super::wire::Packets;
-use super::wire::field::event;
+use super::wire::field::{PACKET, event};
 use super::{RingEncoder, annotations};
 use crate::record::layout::{GpuTiming, Label as FieldLabel, Tag};
 use crate::record::reader::{FieldReader, Record};
@@ -29,12 +25,15 @@ mod number {
     pub const DURATION: u32 = 2;
     pub const CONTEXT: u32 = 5;
     pub const EXTRA_DATA: u32 = 6;
+    pub const GPU_ID: u32 = 11;
     pub const QUEUE_IID: u32 = 13;
     pub const STAGE_IID: u32 = 14;
     pub const EXTRA_NAME: u32 = 1;
     pub const EXTRA_VALUE: u32 = 2;
-    pub const CORRELATION: u32 = 3000;
-    pub const SUBMITTED_ID: u32 = 1;
+    /// From v55 on. Earlier viewers pass over it.
+    pub const GPU_INFO: u32 = 128;
+    pub const INFO_GPU: u32 = 1;
+    pub const INFO_NAME: u32 = 1;
 }
 
 /// A sequence that has interned this many stages or queues forgets them, and interns them again.
@@ -43,7 +42,6 @@ const MAX_REMEMBERED: usize = 4096;
 /// What a sequence has been told about GPUs.
 #[derive(Default)]
 pub(super) struct Interned {
-    knows_correlation: bool,
     /// By the uuid of the queue's track.
     queues: HashSet<u64>,
     /// The iids of stages, by a hash of what is interned for them.
@@ -60,17 +58,12 @@ fn global_iid(uuid: u64) -> u64 {
 impl RingEncoder<'_> {
     pub(super) fn gpu_issue(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {
         let Some(id) = record.field(Tag::GpuId).map(|id| id.number()) else { return };
-        if !std::mem::replace(&mut self.sequence.gpu.knows_correlation, true) {
-            let extension_descriptor = Some(correlation_descriptor());
-            self.out.packet(&TracePacket { extension_descriptor, ..self.sequence.packet() });
-        }
         let (identity, time) = (self.identify(site, record), self.on_thread(time));
         let clock = self.context.clock;
         self.event(time, Type::Instant, None, |out| {
             identity.write(out);
             annotations::write(out, record.fields, &site.keys, site.own_keys, clock);
             out.fixed64(event::FLOW_ID, id);
-            out.message(number::CORRELATION, |out| out.uint(number::SUBMITTED_ID, id));
         });
         self.tally.written += 1;
     }
@@ -86,15 +79,16 @@ impl RingEncoder<'_> {
             (record.field(Tag::GpuId), record.field(Tag::GpuTiming), self.named_track(record));
         let (Some(id), Some(timing), Some(track)) = parts else { return self.tally.lost += 1 };
         let timing = GpuTiming::from_words(std::array::from_fn(|index| timing.word(index)));
-        let [api, work, has_arrow, _] = id.label.extra().to_le_bytes();
+        let [api, work, has_arrow, gpu_id] = id.label.extra().to_le_bytes();
 
-        let (queue, context) = self.intern_queue(record, track.uuid, api);
+        let (queue, context) = self.intern_queue(record, track.uuid, api, gpu_id);
         let stage = self.intern_stage(site, record, work);
         self.sequence.timed_packet(self.out, time, |out| {
             out.message(number::RENDER_STAGE_EVENT, |out| {
                 out.uint(number::EVENT_ID, id.number());
                 out.uint(number::DURATION, timing.duration);
                 out.uint(number::CONTEXT, context);
+                out.uint(number::GPU_ID, gpu_id.into());
                 out.uint(number::QUEUE_IID, queue);
                 out.uint(number::STAGE_IID, stage);
                 write_arguments(out, site, record.fields);
@@ -122,6 +116,13 @@ impl RingEncoder<'_> {
         self.gpu_counter(track.uuid, "GPU alignment error", time, timing.new_bound);
     }
 
+    /// Like the queue's other counters, it has no category and is no event of its own.
+    pub(super) fn gpu_sample(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {
+        let queue = self.named_track(record).map(|track| track.uuid);
+        let track = self.counter_track(queue, None, &site.name_of(record), record.field(Tag::Unit));
+        self.counter_sample(track, record, time);
+    }
+
     fn gpu_counter(&mut self, queue: u64, name: &str, time: Time, nanos: Option<u64>) {
         let Some(nanos) = nanos else { return };
         let nanoseconds = [FieldLabel::new(Tag::Unit, false, 0, 1).0.to_ne_bytes()];
@@ -130,7 +131,7 @@ impl RingEncoder<'_> {
     }
 
     /// The iids of the queue and of its GPU's context. The record's track path names both.
-    fn intern_queue(&mut self, record: &Record<'_>, uuid: u64, api: u8) -> (u64, u64) {
+    fn intern_queue(&mut self, record: &Record<'_>, uuid: u64, api: u8, gpu_id: u8) -> (u64, u64) {
         let mut path = record.fields.filter(|field| field.tag == Tag::Track);
         let (gpu, queue) = (path.next(), path.next());
         let context = global_iid(hash(self.process.uuid, gpu.map_or(&[], |gpu| gpu.bytes())));
@@ -141,6 +142,7 @@ impl RingEncoder<'_> {
         if queues.insert(uuid) {
             let [gpu, queue] =
                 [gpu, queue].map(|it| it.map(|name| name.text()).unwrap_or_default());
+            self.name_gpu(gpu_id, &gpu);
             self.intern(InternedData {
                 graphics_contexts: vec![InternedGraphicsContext {
                     iid: Some(context),
@@ -156,6 +158,21 @@ impl RingEncoder<'_> {
             });
         }
         (global_iid(uuid), context)
+    }
+
+    /// The viewer takes a GPU's place in the list as its id, and keeps the name of one that has none.
+    fn name_gpu(&mut self, id: u8, name: &str) {
+        // A daemon's trace may have the system's own list, which this must not rename.
+        if self.options.first_sequence_id.is_none() {
+            return;
+        }
+        self.out.message(PACKET, |out| {
+            self.sequence.sign(out);
+            out.message(number::GPU_INFO, |out| {
+                (0..id).for_each(|_| out.message(number::INFO_GPU, |_| {}));
+                out.message(number::INFO_GPU, |out| out.bytes(number::INFO_NAME, name));
+            });
+        });
     }
 
     fn intern_stage(&mut self, site: &SiteInfo, record: &Record<'_>, work: u8) -> u64 {
@@ -195,47 +212,16 @@ fn write_extra(out: &mut Packets, name: &str, value: &str) {
 
 /// A render stage's arguments can only be text.
 fn write_arguments(out: &mut Packets, site: &SiteInfo, mut fields: FieldReader<'_>) {
-    let mut keys = site.keys.iter();
+    let (mut keys, mut own_key) = (site.keys.iter(), None);
     while let Some(field) = fields.next() {
-        if let Some(value) = annotations::show(field, &mut fields, 0) {
-            write_extra(out, keys.next().map_or("value", |key| &key.text), &value);
+        if field.tag == Tag::Key {
+            let is_taken = site.keys.iter().any(|key| key.text.as_bytes() == field.bytes());
+            own_key = Some(format!("{}{}", if is_taken { "solco." } else { "" }, field.text()));
+        } else if let Some(value) = annotations::show(field, &mut fields, 0) {
+            match own_key.take() {
+                Some(key) => write_extra(out, &key, &value),
+                None => write_extra(out, keys.next().map_or("value", |key| &key.text), &value),
+            }
         }
     }
-}
-
-/// Declares `GpuCorrelation` exactly as Perfetto does. A viewer from before it would otherwise
-/// report an error, and one that has it refuses any other declaration.
-#[cold]
-fn correlation_descriptor() -> ExtensionDescriptor {
-    let field = |name: &str, number: u32, label: Label, kind: FieldType| FieldDescriptorProto {
-        name: Some(name.into()),
-        number: Some(number as i32),
-        label: Some(label.into()),
-        r#type: Some(kind.into()),
-        ..Default::default()
-    };
-    let ids = |name, number| field(name, number, Label::Repeated, FieldType::Uint64);
-    let correlation = DescriptorProto {
-        name: Some("GpuCorrelation".into()),
-        field: vec![
-            ids("render_stage_submission_event_ids", number::SUBMITTED_ID),
-            ids("render_stage_wait_event_ids", 2),
-        ],
-        extension: Vec::new(),
-    };
-    let holder = DescriptorProto {
-        name: Some("GpuTrackEvent".into()),
-        field: Vec::new(),
-        extension: vec![FieldDescriptorProto {
-            extendee: Some(".perfetto.protos.TrackEvent".into()),
-            type_name: Some(".perfetto.protos.GpuCorrelation".into()),
-            ..field("gpu_correlation", number::CORRELATION, Label::Optional, FieldType::Message)
-        }],
-    };
-    let file = FileDescriptorProto {
-        name: Some("protos/perfetto/trace/gpu/gpu_track_event.proto".into()),
-        package: Some("perfetto.protos".into()),
-        message_type: vec![correlation, holder],
-    };
-    ExtensionDescriptor { extension_set: Some(FileDescriptorSet { file: vec![file] }) }
 }

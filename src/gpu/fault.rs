@@ -24,7 +24,8 @@ pub enum GpuFault {
     BadPeriod,
     /// The CPU times are in the wrong order, or over 146 years from boot.
     BadBounds,
-    /// A timestamp is zero, which is what a query holds until the GPU writes it.
+    /// A timestamp is zero, which is what a query holds until the GPU writes it, or the start is
+    /// `u64::MAX`, which is Metal's mark for a failure.
     Unwritten,
     /// The end comes before the start.
     Reversed,
@@ -44,7 +45,9 @@ impl fmt::Display for GpuFault {
         formatter.write_str(match self {
             Self::BadPeriod => "the GPU's period is not positive: give it in nanoseconds per tick",
             Self::BadBounds => "the CPU times are impossible: give the earlier `Timestamp` first",
-            Self::Unwritten => "a GPU timestamp is zero: read it after its work has completed",
+            Self::Unwritten => {
+                "a GPU timestamp is zero or all ones: read it after its work has completed"
+            }
             Self::Reversed => "the GPU stage ends before it starts: check the order of its queries",
             Self::TooLong => {
                 "the GPU stage outlasts the time from its issue to its completion: check the period"

@@ -6,25 +6,33 @@
 )]
 
 mod clock;
+mod counters;
+#[cfg(all(test, not(loom), unix, feature = "record", feature = "wgpu-31"))]
+mod fake;
 mod fault;
 mod macros;
-#[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
 mod names;
+mod queue;
 mod queue_order;
 mod stage;
 #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
 mod status;
 mod timeline;
+mod utilisation;
 
 pub use fault::GpuFault;
+pub use queue::GpuQueue;
 pub use stage::GpuStage;
-pub use timeline::{GpuApi, GpuQueue, GpuTimeline};
+pub use timeline::{GpuApi, GpuTimeline};
 
 /// Times the passes of wgpu 30. Start at [`GpuTracer`](wgpu30::GpuTracer).
 #[cfg(feature = "wgpu-30")]
 #[path = "wgpu"]
 pub mod wgpu30 {
     use ::wgpu30 as wgpu;
+    type Submission = wgpu::SubmissionIndex;
+    /// `Surface::configure` fails if another thread submits while it waits for the queue.
+    const SUBMIT_CAN_FAIL_CONFIGURE: bool = true;
     #[path = "mod.rs"]
     mod source;
     pub use source::*;
@@ -36,6 +44,8 @@ pub mod wgpu30 {
 #[allow(clippy::duplicate_mod, reason = "each version of wgpu gets its own copy of one source")]
 pub mod wgpu31 {
     use ::wgpu31 as wgpu;
+    type Submission = Option<wgpu::SubmissionIndex>;
+    const SUBMIT_CAN_FAIL_CONFIGURE: bool = false;
     #[path = "mod.rs"]
     mod source;
     pub use source::*;

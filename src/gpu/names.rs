@@ -1,10 +1,22 @@
-//! Keeps devices of one model apart, whichever version of wgpu they come from.
+//! Keeps the GPUs of a process apart.
 
-use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-/// `name` the first time, and then `name #2` and so on.
+/// The viewer's id for the GPU of this name. Ids count from 0, and all beyond the last share that one.
+pub(super) fn id(name: &str) -> u8 {
+    static NAMES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let id = names.iter().position(|known| known == name).unwrap_or(names.len());
+    if id == names.len() && id < u8::MAX.into() {
+        names.push(name.to_owned());
+    }
+    id as u8
+}
+
+/// `name` the first time, and then `name #2` and so on, whichever version of wgpu asks.
+#[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
 pub(super) fn unique(name: String) -> String {
+    use std::collections::BTreeMap;
     static USES: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
     let mut uses = USES.lock().unwrap_or_else(PoisonError::into_inner);
     match *uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {

@@ -2,6 +2,8 @@
 //! busy time.
 
 use super::clock::{Located, Sample};
+use super::utilisation::{Samples, Utilisation};
+use crate::record::RecordPermit;
 use crate::record::layout::GpuTiming;
 
 #[derive(Clone, Copy, Debug)]
@@ -15,21 +17,34 @@ struct Last {
 
 #[derive(Debug, Default)]
 pub(super) struct QueueOrder {
-    /// The session that the rest is about.
-    generation: u32,
+    /// That of the latest stage. The rest is about its session.
+    permit: Option<RecordPermit>,
     /// The stage that reaches furthest.
     last: Option<Last>,
     busy_until: u64,
     busy: u64,
     stated_bound: Option<u64>,
+    utilisation: Utilisation,
+}
+
+pub(super) struct Placed {
+    /// In boot nanoseconds.
+    pub start: u64,
+    pub timing: GpuTiming,
+    /// What it adds to the busy time.
+    pub added: u64,
+    pub utilisation: Samples,
+    pub is_first_of_session: bool,
 }
 
 impl QueueOrder {
-    /// The stage's start in boot nanoseconds, and the rest of its times.
-    pub fn place(&mut self, generation: u32, sample: &Sample, stage: Located) -> (u64, GpuTiming) {
-        if self.generation != generation {
-            *self = Self { generation, ..Self::default() };
+    pub fn place(&mut self, permit: RecordPermit, sample: &Sample, stage: Located) -> Placed {
+        let is_first_of_session =
+            self.permit.is_none_or(|it| it.generation() != permit.generation());
+        if is_first_of_session {
+            *self = Self::default();
         }
+        self.permit = Some(permit);
         let last = self.last.filter(|last| last.epoch == stage.epoch);
         let end = stage.start + stage.duration;
         // A step in the offset must not make neighbours overlap, nor a child leave its parent.
@@ -58,6 +73,14 @@ impl QueueOrder {
             (!self.stated_bound.is_some_and(holds)).then(|| bound.saturating_add(bound / 8));
         self.stated_bound = new_bound.or(self.stated_bound);
         let busy = (added != 0).then_some(self.busy);
-        (start, GpuTiming { duration: end - start, bound, busy, new_bound })
+        let timing = GpuTiming { duration: end - start, bound, busy, new_bound };
+        let utilisation =
+            if added == 0 { [None; 2] } else { self.utilisation.add(end - added, end) };
+        Placed { start, timing, added, utilisation, is_first_of_session }
+    }
+
+    /// The last samples of its utilisation.
+    pub fn finish(&mut self) -> Option<(RecordPermit, Samples)> {
+        Some((self.permit?, self.utilisation.finish()))
     }
 }

@@ -4,12 +4,14 @@ use std::fmt;
 use std::ops::Range;
 
 use super::clock::Sample;
-use super::timeline::{Identity, sample};
+use super::queue::{Identity, Written};
+use super::timeline::sample;
 use super::{GpuFault, GpuQueue};
 use crate::event::builder::Deferred;
-use crate::record::field::number;
+use crate::record::field::{Fields, number};
 use crate::record::layout::{GpuWork, Kind, Tag, flag};
-use crate::record::{clock, writer};
+use crate::record::{clock, gpu as session, writer};
+use crate::report::MissingCause;
 use crate::{Flow, Timestamp};
 
 /// A stage that the session expects. It is counted as lost if it is dropped, or if the session
@@ -29,7 +31,7 @@ impl Issued {
         let fields = (number(Tag::GpuId, flow.id()), &event.fields);
         let marked =
             writer::event(event.permit, Kind::GpuIssue, flag::GPU_ISSUE, clock::ticks, fields);
-        let is_expected = writer::expect_event(event.permit);
+        let is_expected = session::expect_stage(event.permit);
         Self {
             event: is_expected.then_some(event),
             arrow: marked.map(|_| flow),
@@ -38,33 +40,36 @@ impl Issued {
     }
 
     fn settle(&mut self) -> Option<Deferred> {
-        self.event.take().filter(|event| writer::settle_event(event.permit))
+        self.event.take().filter(|event| session::settle_stage(event.permit))
     }
 
-    /// Takes it back without counting a loss.
-    #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
-    pub fn withdraw(mut self) {
-        self.settle();
+    /// Counts it as missing, unless it is settled.
+    pub fn give_up(&mut self, cause: MissingCause) {
+        if let Some(event) = self.settle() {
+            session::count_missing(event.permit, cause);
+        }
     }
 
-    /// Records it on `queue`, which has learned from `sample`.
+    /// Records it on `queue`, which has learned from `sample`, unless its session has ended. `more`
+    /// are arguments with keys of their own.
     pub fn write(
         mut self,
         queue: &GpuQueue,
         sample: &Sample,
         work: GpuWork,
-    ) -> Result<(), GpuFault> {
-        let Some(Deferred { permit, fields }) = self.settle() else { return Ok(()) };
+        more: impl Fields,
+    ) -> Result<Option<Written>, GpuFault> {
+        let Some(Deferred { permit, fields }) = self.settle() else { return Ok(None) };
         let (id, has_arrow) = (self.arrow.unwrap_or_default(), self.arrow.is_some());
-        queue.write(sample, Identity { permit, id, has_arrow, work, fields })
+        queue
+            .write(sample, Identity { permit, id, has_arrow, work, fields: (fields, more) })
+            .map(Some)
     }
 }
 
 impl Drop for Issued {
     fn drop(&mut self) {
-        if let Some(event) = self.settle() {
-            writer::count_lost_event(event.permit);
-        }
+        self.give_up(MissingCause::NeverFinished);
     }
 }
 
@@ -115,8 +120,8 @@ impl GpuStage {
     pub fn finish_by(self, ticks: Range<u64>, completed: Timestamp) -> Result<(), GpuFault> {
         let Some((queue, issued)) = self.0 else { return Ok(()) };
         let sample = sample(ticks, issued.at..completed);
-        queue.learn(&sample);
-        issued.write(&queue, &sample, GpuWork::Other)
+        queue.learn([&sample]);
+        issued.write(&queue, &sample, GpuWork::Other, ()).map(drop)
     }
 
     /// Whether a session wants this stage. If not, there is no need to write its timestamps.

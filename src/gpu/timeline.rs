@@ -2,17 +2,14 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::panic::Location;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::GpuFault;
 use super::clock::{Clock, Sample, Source};
 use super::queue_order::QueueOrder;
-use crate::record::field::{Fields, Fixed};
-use crate::record::layout::{GpuWork, Kind, Tag, flag};
-use crate::record::{COMPILED_IN, Callsite, Metadata, RecordPermit, registry, writer};
-use crate::{Flow, Name, Timestamp, Track};
+use super::{GpuFault, GpuQueue, counters, names};
+use crate::record::{BeforeFinish, COMPILED_IN, gpu as session};
+use crate::{Timestamp, Track};
 
 /// The API that drives a GPU, which the viewer shows with its stages. Perfetto has no name for
 /// Metal or Direct3D, so those are `Other`.
@@ -68,8 +65,47 @@ pub struct GpuTimeline {
 
 pub(super) struct State {
     pub clock: Clock,
-    api: GpuApi,
-    lanes: Vec<(Box<str>, QueueOrder)>,
+    pub api: GpuApi,
+    pub queues: Vec<QueueState>,
+    name: Box<str>,
+    id: Option<u8>,
+}
+
+pub(super) struct QueueState {
+    name: Box<str>,
+    track: Track,
+    pub order: QueueOrder,
+}
+
+impl State {
+    /// A GPU gets its id with its first stage, so that the viewer lists no idle ones.
+    pub fn id(&mut self) -> u8 {
+        *self.id.get_or_insert_with(|| names::id(&self.name))
+    }
+
+    /// Takes what no later stage will bring into the trace, for the caller to write once it has unlocked.
+    fn take_last_samples(&mut self) -> impl FnOnce() + use<> {
+        let last = |queue: &mut QueueState| Some((queue.order.finish()?, queue.track.clone()));
+        let all: Vec<_> = self.queues.iter_mut().filter_map(last).collect();
+        move || {
+            for ((permit, samples), track) in all {
+                counters::plot_utilisation(permit, &track, samples);
+            }
+        }
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.take_last_samples()();
+    }
+}
+
+impl BeforeFinish for Mutex<State> {
+    fn before_finish(self: Arc<Self>, _: bool) {
+        let write = self.lock().unwrap_or_else(PoisonError::into_inner).take_last_samples();
+        write();
+    }
 }
 
 impl GpuTimeline {
@@ -77,7 +113,9 @@ impl GpuTimeline {
     /// each GPU a different one. A timeline may be made before a session, and used in several.
     #[must_use]
     pub fn new(name: impl AsRef<str>, period: f64) -> Self {
-        let state = State { clock: Clock::new(period), api: GpuApi::Other, lanes: Vec::new() };
+        let (name, clock) = (name.as_ref(), Clock::new(period));
+        let state =
+            State { clock, api: GpuApi::Other, queues: Vec::new(), name: name.into(), id: None };
         Self { track: Track::new(name), state: Arc::new(Mutex::new(state)) }
     }
 
@@ -99,13 +137,14 @@ impl GpuTimeline {
     /// The queue, stream or engine of that name.
     #[must_use]
     pub fn queue(&self, name: impl AsRef<str>) -> GpuQueue {
-        let (name, lanes) = (name.as_ref(), &mut self.lock().lanes);
-        let order = lanes.iter().position(|(known, _)| **known == *name).unwrap_or_else(|| {
-            lanes.push((name.into(), QueueOrder::default()));
-            lanes.len() - 1
-        });
+        let (name, queues) = (name.as_ref(), &mut self.lock().queues);
         let track = Track::new(name).parent(&self.track);
-        GpuQueue(Arc::new(Queue { timeline: self.clone(), track, order }))
+        let order = queues.iter().position(|known| *known.name == *name).unwrap_or_else(|| {
+            let (track, order) = (track.clone(), QueueOrder::default());
+            queues.push(QueueState { name: name.into(), track, order });
+            queues.len() - 1
+        });
+        GpuQueue::new(self.clone(), track, order)
     }
 
     /// Gives a clock pair: the GPU's counter read `ticks` at some moment in `between`, ends
@@ -129,6 +168,10 @@ impl GpuTimeline {
         self.lock().clock.error_bound().map(|nanos| Duration::from_nanos(nanos.ceil() as u64))
     }
 
+    pub(super) fn finish_with(&self, generation: u32) {
+        session::call_before_finish(generation, Arc::<Mutex<State>>::downgrade(&self.state));
+    }
+
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -139,125 +182,9 @@ pub(super) fn sample(ticks: Range<u64>, between: Range<Timestamp>) -> Sample {
     Sample { start: ticks.start, end: ticks.end, earliest, latest }
 }
 
-/// A queue of a [`GpuTimeline`]. The trace shows it as one row of stages, with a counter of its
-/// busy time.
-///
-/// [`trace_gpu_stage!`](crate::trace_gpu_stage) starts a stage on it. The busy time only moves
-/// forwards, so finish stages in the order of their starts, or it leaves the late ones out.
-///
-/// ```
-/// use solco::{GpuTimeline, Session, Timestamp};
-/// # let run_copy = || Timestamp::now().as_boot_nanos()..Timestamp::now().as_boot_nanos();
-///
-/// let session = Session::builder().writer(std::io::sink()).start()?;
-/// let transfers = GpuTimeline::new("GPU 0", 1.0).queue("transfers");
-///
-/// let submitted = Timestamp::now();
-/// let ticks = run_copy(); // Waits for the copy, and returns its two timestamps.
-/// transfers.stage_at("upload", "textures", ticks, submitted..Timestamp::now())?;
-///
-/// assert_eq!(session.finish()?.events_written, 1);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone)]
-pub struct GpuQueue(Arc<Queue>);
-
-struct Queue {
-    timeline: GpuTimeline,
-    track: Track,
-    order: usize,
-}
-
-/// What a stage's record holds besides its times.
-pub(super) struct Identity<F> {
-    pub permit: RecordPermit,
-    pub id: Flow,
-    /// Whether an issue began an arrow with `id`.
-    pub has_arrow: bool,
-    pub work: GpuWork,
-    /// The name and the arguments.
-    pub fields: F,
-}
-
-impl GpuQueue {
-    /// Records a stage that is already over: it ran for `ticks`, somewhere in `between`. It has no
-    /// arrow and no arguments.
-    ///
-    /// # Errors
-    ///
-    /// If the timestamps cannot be right. The stage is then counted as lost.
-    #[track_caller]
-    pub fn stage_at(
-        &self,
-        category: &'static str,
-        name: impl Name,
-        ticks: Range<u64>,
-        between: Range<Timestamp>,
-    ) -> Result<(), GpuFault> {
-        let caller = Location::caller();
-        let (file, line) = (caller.file(), caller.line());
-        let metadata = Metadata { category, name: "", keys: &[], file, line, module: "" };
-        let callsite = registry::find_or_make(metadata, Callsite::new_for_gpu);
-        let Some(permit) = callsite.and_then(Callsite::enabled) else {
-            return Ok(());
-        };
-        let (sample, id, fields) = (sample(ticks, between), Flow::new(), name.capture());
-        self.learn(&sample);
-        self.write(&sample, Identity { permit, id, has_arrow: false, work: GpuWork::Other, fields })
-    }
-
-    /// Takes work as evidence. `write` gives the verdict, which later evidence may still change.
-    pub(super) fn learn(&self, sample: &Sample) {
-        let _ = self.0.timeline.lock().clock.learn(sample, Source::Work);
-    }
-
-    /// A key that sorts stages by their starts, even across a wrap, and outer ones first.
-    #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
-    pub(super) fn order(&self, sample: &Sample) -> Option<(i64, i64)> {
-        let located = self.0.timeline.lock().clock.locate(sample).ok()?;
-        Some((located.start as i64, -located.duration as i64))
-    }
-
-    /// Records a stage that has been learned from, or counts it as lost.
-    pub(super) fn write(
-        &self,
-        sample: &Sample,
-        stage: Identity<impl Fields>,
-    ) -> Result<(), GpuFault> {
-        let Identity { permit, id, has_arrow, work, fields } = stage;
-        let mut state = self.0.timeline.lock();
-        let placed = state.clock.locate(sample).map(|located| {
-            let (_, order) = state.lanes.get_mut(self.0.order)?;
-            Some(order.place(permit.generation(), sample, located))
-        });
-        let api = state.api;
-        // The ring may make this thread wait.
-        drop(state);
-        let Ok(Some((start, timing))) = placed else {
-            writer::count_lost_event(permit);
-            return placed.map(drop);
-        };
-
-        let only_computes = matches!(api, GpuApi::OpenCl | GpuApi::Cuda | GpuApi::Hip);
-        let work = if only_computes { GpuWork::Compute } else { work };
-        let extra = u32::from_le_bytes([api as u8, work as u8, has_arrow.into(), 0]);
-        let id = Fixed { tag: Tag::GpuId, extra, body: [id.id()] };
-        let timing = Fixed { tag: Tag::GpuTiming, extra: 0, body: timing.to_words() };
-        let fields = ((id, timing), (self.0.track.path(), fields));
-        writer::event(permit, Kind::GpuStage, flag::BOOT_TIME | flag::GPU_START, || start, fields);
-        Ok(())
-    }
-}
-
 impl fmt::Debug for GpuTimeline {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut debug = formatter.debug_struct("GpuTimeline");
         debug.field("track", &self.track).field("error_bound", &self.error_bound()).finish()
-    }
-}
-
-impl fmt::Debug for GpuQueue {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("GpuQueue").field("track", &self.0.track).finish()
     }
 }

@@ -14,6 +14,28 @@ pub(crate) mod clock {
     }
 }
 
+pub(crate) mod gpu {
+    use crate::record::{BeforeFinish, RecordPermit};
+    use crate::report::MissingCause;
+
+    pub fn expect_stage(_: RecordPermit) -> bool {
+        false
+    }
+
+    pub fn settle_stage(_: RecordPermit) -> bool {
+        false
+    }
+
+    pub fn count_missing(_: RecordPermit, _: MissingCause) {}
+
+    pub fn call_before_finish(_: u32, _: std::sync::Weak<dyn BeforeFinish>) {}
+
+    #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+    pub fn is_running(_: u32) -> bool {
+        false
+    }
+}
+
 pub(crate) mod ids {
     #[inline]
     pub fn next() -> u64 {
@@ -87,14 +109,6 @@ pub(crate) mod writer {
     pub fn scope_arguments(_: OpenScope, _: impl Fields) {}
 
     pub fn end_span(_: RecordPermit, _: u16, _: u64, _: impl Fields + Copy) {}
-
-    pub fn expect_event(_: RecordPermit) -> bool {
-        false
-    }
-
-    pub fn settle_event(_: RecordPermit) -> bool {
-        false
-    }
 
     pub fn count_lost_event(_: RecordPermit) {}
 

@@ -77,6 +77,8 @@ stored_enum! {
         HeapStack = 22,
         /// Where an arrow from a parent starts: at the record's time, on the thread in its `Caller` field.
         Delegation = 23,
+        /// A sample of one of a GPU queue's counters, laid out as a `Counter`. Its callsite is a stage's.
+        GpuCounter = 24,
     }
 }
 
@@ -111,7 +113,7 @@ stored_enum! {
         /// The id of the task that the event is part of.
         Task = 23,
         /// A GPU stage's id. On the stage itself, the bytes of `extra` are Perfetto's number for
-        /// the API, the [`GpuWork`], and whether an issue has the same id.
+        /// the API, the [`GpuWork`], whether an issue has the same id, and the GPU's number.
         GpuId = 24,
         /// A [`GpuTiming`].
         GpuTiming = 25,

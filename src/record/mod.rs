@@ -21,6 +21,8 @@ mod cache;
 #[cfg(feature = "tokio")]
 pub(crate) mod gauges;
 #[cfg(feature = "record")]
+pub(crate) mod gpu;
+#[cfg(feature = "record")]
 pub(crate) mod ids;
 #[cfg(feature = "record")]
 pub(crate) mod lock_picture;
@@ -52,7 +54,7 @@ pub(crate) mod writer;
 #[cfg(not(feature = "record"))]
 mod inert;
 #[cfg(not(feature = "record"))]
-pub(crate) use inert::{clock, ids, registry, writer};
+pub(crate) use inert::{clock, gpu, ids, registry, writer};
 
 #[cfg(feature = "record")]
 pub(crate) use crate::clock;
@@ -60,6 +62,13 @@ pub use callsite::{Callsite, Metadata, RecordPermit};
 
 /// Whether the recorder is compiled in.
 pub(crate) const COMPILED_IN: bool = cfg!(feature = "record");
+
+/// Holds records back, and is told when their session is about to finish.
+#[cfg_attr(not(feature = "record"), allow(dead_code))]
+pub(crate) trait BeforeFinish: Send + Sync {
+    /// If the process `is_exiting`, other libraries' exit handlers may have run already.
+    fn before_finish(self: std::sync::Arc<Self>, is_exiting: bool);
+}
 
 /// What a thread does when its ring is full.
 ///

@@ -21,6 +21,7 @@ use roster::Roster;
 
 use super::WhenFull;
 use super::field::{Fields, Out, limit_to_fit};
+use super::gpu::GpuAccount;
 use super::layout::{BARE_WORDS, Header, OpenScope};
 use super::ring::{Producer, Ring};
 use super::ring_reader::RingReader;
@@ -43,6 +44,7 @@ const EVENTS: usize = 0;
 const ARGUMENTS: usize = 1;
 const LACKED_RING: usize = 2;
 const RINGS_OUTSIDE: usize = 3;
+const GPU_STAGES: usize = 4;
 
 /// The memory that a session records into.
 pub(crate) struct Storage {
@@ -56,7 +58,7 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    pub const LOSS_WORDS: usize = 4;
+    pub const LOSS_WORDS: usize = 5;
 
     /// Gives threads private rings of `ring_words` once the others have run out, up to `most`.
     pub fn with_rings_outside(mut self, ring_words: usize, most: usize) -> Self {
@@ -98,6 +100,8 @@ fn private_ring(words: usize, leases: &mut Vec<Lease>) -> io::Result<Ring> {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Losses {
     pub events: u64,
+    /// Those of the events that are GPU stages whose timestamps never came.
+    pub gpu_stages: u64,
     pub arguments: u64,
     /// Whether any thread has found no ring.
     pub lacked_ring: bool,
@@ -111,6 +115,7 @@ impl Losses {
         let count = |index: usize| counts.get(index).map_or(0, |count| count.load(Relaxed));
         Self {
             events: count(EVENTS).saturating_add(in_rings),
+            gpu_stages: count(GPU_STAGES),
             arguments: count(ARGUMENTS),
             lacked_ring: count(LACKED_RING) != 0,
             rings_outside: count(RINGS_OUTSIDE),
@@ -139,6 +144,7 @@ pub(crate) struct Recorder {
     pub table: Table,
     pub losses: Region,
     pub roster: Roster,
+    pub gpu: GpuAccount,
     /// Whether each scope gets its thread's CPU time.
     pub times_scopes: std::sync::atomic::AtomicBool,
     /// How many stacks a heap profile may have.
@@ -158,8 +164,6 @@ pub(crate) struct Recorder {
     stalled_for: AtomicU64,
     passes: std::sync::atomic::AtomicU64,
     closed: AtomicBool,
-    /// One more than the events that are announced and still to come, or 0 once given up.
-    expected: AtomicU64,
 }
 
 impl Recorder {
@@ -173,6 +177,7 @@ impl Recorder {
             table: Table(storage.table),
             losses: storage.losses,
             roster: Roster::default(),
+            gpu: GpuAccount::default(),
             times_scopes: false.into(),
             max_heap_stacks: 32 << 10,
             sampler_catch_up: OnceLock::new(),
@@ -191,7 +196,6 @@ impl Recorder {
             stalled_for: AtomicU64::new(0),
             passes: 0.into(),
             closed: AtomicBool::new(false),
-            expected: AtomicU64::new(1),
         }
     }
 
@@ -229,19 +233,9 @@ impl Recorder {
         self.losses.get(EVENTS).map(|count| count.fetch_add(events, Relaxed));
     }
 
-    pub(super) fn expect_event(&self) -> bool {
-        self.expected
-            .fetch_update(Relaxed, Relaxed, |count| (count != 0).then(|| count + 1))
-            .is_ok()
-    }
-
-    pub(super) fn settle_event(&self) -> bool {
-        self.expected.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_ok()
-    }
-
-    /// Counts the events that were announced and have not come as lost.
-    pub fn give_up_expected_events(&self) {
-        self.count_lost_events(self.expected.swap(0, Relaxed).saturating_sub(1));
+    pub(super) fn count_lost_stages(&self, stages: u64) {
+        self.count_lost_events(stages);
+        self.losses.get(GPU_STAGES).map(|count| count.fetch_add(stages, Relaxed));
     }
 
     pub(super) fn count_lost_argument(&self) {

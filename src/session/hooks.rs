@@ -30,7 +30,10 @@ pub(super) fn current() -> Option<Arc<Control>> {
 
 pub(super) fn watch(control: Arc<Control>) {
     extern "C" fn finish_at_exit() {
-        current().inspect(|control| control.finish_aloud());
+        if let Some(control) = current() {
+            control.recorder.gpu.note_exit_of_process();
+            control.finish_aloud();
+        }
     }
     static AT_EXIT: Once = Once::new();
     set_current(Some(control));

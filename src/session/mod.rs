@@ -179,7 +179,7 @@ impl Session {
     }
 
     /// Stops recording, writes what is left and closes every output. Slices that are still
-    /// open show as unfinished.
+    /// open show as unfinished. A `GpuTracer` that has passes on their way is flushed first.
     ///
     /// It fails if the main output has failed, or takes nothing for five seconds. The error then has
     /// the [report](Error::report). A failure that a [rotating](SessionBuilder::rotate) recording got

@@ -63,8 +63,6 @@ fn every_field_has_its_official_number_and_type() {
     for message in [".TracePacket.", ".GpuRenderStageEvent.", ".TrackEventConfig."] {
         assert!(ours.iter().any(|fact| fact.contains(message)), "{ours:#?}");
     }
-    // An extension, which Perfetto declares outside that schema.
-    let in_schema = ours.iter().filter(|fact| !fact.starts_with("perfetto.protos.GpuCorrelation."));
-    let wrong: Vec<_> = in_schema.filter(|fact| !official.contains(fact)).collect();
+    let wrong: Vec<_> = ours.iter().filter(|fact| !official.contains(fact)).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }

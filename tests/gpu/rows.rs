@@ -2,8 +2,30 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use solco::{Report, Session};
+use solco::{MissingCause, Report, Session};
 use solco_test_support::{Decoded, Turn};
+
+const CAUSES: [(MissingCause, &str); 8] = [
+    (MissingCause::Pending, "lost: pending at the end"),
+    (MissingCause::NoSlot, "lost: no free slot"),
+    (MissingCause::DeviceStopped, "lost: device stopped"),
+    (MissingCause::BadTimestamps, "lost: bad timestamps"),
+    (MissingCause::NeverFinished, "lost: never finished"),
+    (MissingCause::NotSubmitted, "not submitted"),
+    (MissingCause::NoTimestamps, "not timed: no timestamps"),
+    (MissingCause::NoScopeTimestamps, "not timed: no timestamps for scopes"),
+];
+
+pub fn missing(report: &Report) -> Vec<(MissingCause, u64)> {
+    report.missing_stages.iter().map(|it| (it.cause, it.count)).collect()
+}
+
+/// The same, from the trace's counters.
+pub fn missing_in(trace: &Decoded) -> Vec<(MissingCause, u64)> {
+    let last =
+        |name| Some(trace.counter(&format!("solco: GPU stages {name}")).last()?.value as u64);
+    CAUSES.into_iter().filter_map(|(cause, name)| Some((cause, last(name)?))).collect()
+}
 
 /// A session, with its turn.
 pub struct Recording {
@@ -20,11 +42,16 @@ impl Recording {
         Self { session: Session::builder().file(turn.path("trace")).start().unwrap(), turn }
     }
 
-    /// Also checks that the trace shows the loss that the report counts, and no other problem.
+    /// Also checks that the trace shows the loss and the causes that the report gives, and no other problem.
     pub fn finish(self) -> (Report, Decoded) {
         let report = self.session.finish().unwrap();
         let trace = Decoded::load_lossy(self.turn.path("trace"));
         assert_eq!(trace.reported_loss, report.events_lost);
+        assert_eq!(missing_in(&trace), missing(&report));
+        let losses = report.missing_stages.iter().filter(|it| it.cause.is_loss());
+        assert_eq!(losses.map(|it| it.count).sum::<u64>(), report.events_lost);
+        let text = report.to_string();
+        assert!(report.missing_stages.iter().all(|it| text.contains(&it.to_string())), "{text}");
         (report, trace)
     }
 }

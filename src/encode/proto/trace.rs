@@ -11,6 +11,8 @@ pub struct GpuRenderStageEvent {
     pub context: ::core::option::Option<u64>,
     #[prost(message, repeated, tag = "6")]
     pub extra_data: ::prost::alloc::vec::Vec<gpu_render_stage_event::ExtraData>,
+    #[prost(int32, optional, tag = "11")]
+    pub gpu_id: ::core::option::Option<i32>,
     #[prost(uint64, optional, tag = "13")]
     pub hw_queue_iid: ::core::option::Option<u64>,
     #[prost(uint64, optional, tag = "14")]
@@ -116,105 +118,6 @@ pub mod interned_gpu_render_stage_specification {
                 "OTHER" => Some(Self::Other),
                 "GRAPHICS" => Some(Self::Graphics),
                 "COMPUTE" => Some(Self::Compute),
-                _ => None,
-            }
-        }
-    }
-}
-/// Teaches the viewer an extension that is newer than it is.
-#[derive(Clone, PartialEq, ::prost::Message)]
-pub struct ExtensionDescriptor {
-    #[prost(message, optional, tag = "1")]
-    pub extension_set: ::core::option::Option<FileDescriptorSet>,
-}
-#[derive(Clone, PartialEq, ::prost::Message)]
-pub struct FileDescriptorSet {
-    #[prost(message, repeated, tag = "1")]
-    pub file: ::prost::alloc::vec::Vec<FileDescriptorProto>,
-}
-#[derive(Clone, PartialEq, ::prost::Message)]
-pub struct FileDescriptorProto {
-    #[prost(string, optional, tag = "1")]
-    pub name: ::core::option::Option<::prost::alloc::string::String>,
-    #[prost(string, optional, tag = "2")]
-    pub package: ::core::option::Option<::prost::alloc::string::String>,
-    #[prost(message, repeated, tag = "4")]
-    pub message_type: ::prost::alloc::vec::Vec<DescriptorProto>,
-}
-#[derive(Clone, PartialEq, ::prost::Message)]
-pub struct DescriptorProto {
-    #[prost(string, optional, tag = "1")]
-    pub name: ::core::option::Option<::prost::alloc::string::String>,
-    #[prost(message, repeated, tag = "2")]
-    pub field: ::prost::alloc::vec::Vec<FieldDescriptorProto>,
-    #[prost(message, repeated, tag = "6")]
-    pub extension: ::prost::alloc::vec::Vec<FieldDescriptorProto>,
-}
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct FieldDescriptorProto {
-    #[prost(string, optional, tag = "1")]
-    pub name: ::core::option::Option<::prost::alloc::string::String>,
-    #[prost(string, optional, tag = "2")]
-    pub extendee: ::core::option::Option<::prost::alloc::string::String>,
-    #[prost(int32, optional, tag = "3")]
-    pub number: ::core::option::Option<i32>,
-    #[prost(enumeration = "field_descriptor_proto::Label", optional, tag = "4")]
-    pub label: ::core::option::Option<i32>,
-    #[prost(enumeration = "field_descriptor_proto::Type", optional, tag = "5")]
-    pub r#type: ::core::option::Option<i32>,
-    #[prost(string, optional, tag = "6")]
-    pub type_name: ::core::option::Option<::prost::alloc::string::String>,
-}
-/// Nested message and enum types in `FieldDescriptorProto`.
-pub mod field_descriptor_proto {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
-    #[repr(i32)]
-    pub enum Type {
-        Uint64 = 4,
-        Message = 11,
-    }
-    impl Type {
-        /// String value of the enum field names used in the ProtoBuf definition.
-        ///
-        /// The values are not transformed in any way and thus are considered stable
-        /// (if the ProtoBuf definition does not change) and safe for programmatic use.
-        pub fn as_str_name(&self) -> &'static str {
-            match self {
-                Self::Uint64 => "TYPE_UINT64",
-                Self::Message => "TYPE_MESSAGE",
-            }
-        }
-        /// Creates an enum from field names used in the ProtoBuf definition.
-        pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
-            match value {
-                "TYPE_UINT64" => Some(Self::Uint64),
-                "TYPE_MESSAGE" => Some(Self::Message),
-                _ => None,
-            }
-        }
-    }
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
-    #[repr(i32)]
-    pub enum Label {
-        Optional = 1,
-        Repeated = 3,
-    }
-    impl Label {
-        /// String value of the enum field names used in the ProtoBuf definition.
-        ///
-        /// The values are not transformed in any way and thus are considered stable
-        /// (if the ProtoBuf definition does not change) and safe for programmatic use.
-        pub fn as_str_name(&self) -> &'static str {
-            match self {
-                Self::Optional => "LABEL_OPTIONAL",
-                Self::Repeated => "LABEL_REPEATED",
-            }
-        }
-        /// Creates an enum from field names used in the ProtoBuf definition.
-        pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
-            match value {
-                "LABEL_OPTIONAL" => Some(Self::Optional),
-                "LABEL_REPEATED" => Some(Self::Repeated),
                 _ => None,
             }
         }
@@ -595,8 +498,6 @@ pub struct TracePacket {
     pub track_descriptor: ::core::option::Option<TrackDescriptor>,
     #[prost(message, optional, tag = "89")]
     pub trace_uuid: ::core::option::Option<TraceUuid>,
-    #[prost(message, optional, tag = "72")]
-    pub extension_descriptor: ::core::option::Option<ExtensionDescriptor>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct TracePacketDefaults {

@@ -36,7 +36,8 @@ impl Counter {
         if !(self.period > 0.0 && self.period.is_finite()) {
             return Err(GpuFault::BadPeriod);
         }
-        if start == 0 || end == 0 {
+        // Metal gives all ones for a sample that it failed to take.
+        if start == 0 || end == 0 || start == u64::MAX {
             return Err(GpuFault::Unwritten);
         }
         if latest < earliest || latest >= END_OF_TIME {

@@ -207,6 +207,15 @@ impl Clock {
         })
     }
 
+    /// Whether `learn` would keep the current epoch for `sample`.
+    #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+    pub fn expects(&self, sample: &Sample) -> bool {
+        let Ok(duration) = self.counter.duration(sample) else { return true };
+        let admits =
+            |it: &Epoch| it.admits(it.evidence(self.counter, sample, duration), Source::Work);
+        self.current.as_ref().is_some_and(admits)
+    }
+
     /// Where `sample` lies, by all that has been learned.
     pub fn locate(&self, sample: &Sample) -> Result<Located, GpuFault> {
         let duration = self.duration(sample)?;

@@ -5,27 +5,37 @@ use std::pin::pin;
 use std::sync::OnceLock;
 use std::task::{Context, Poll, Waker};
 
+use super::rules::Rules;
 use super::{GpuStatus, wgpu};
+use crate::record::COMPILED_IN;
 
 pub(super) struct Device {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
-    is_software: bool,
+    pub features: wgpu::Features,
+    pub rules: Rules,
     /// Why timing has stopped for good.
     stopped: OnceLock<GpuStatus>,
 }
 
 impl Device {
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
-        let is_software = device.adapter_info().device_type == wgpu::DeviceType::Cpu;
-        Self { raw: device.clone(), queue: queue.clone(), is_software, stopped: OnceLock::new() }
+        let (features, rules) = (device.features(), Rules::of(device));
+        let stopped = if !COMPILED_IN {
+            GpuStatus::NotCompiledIn.into()
+        } else if !features.contains(wgpu::Features::TIMESTAMP_QUERY) {
+            GpuStatus::NoTimestamps.into()
+        } else {
+            OnceLock::new()
+        };
+        Self { raw: device.clone(), queue: queue.clone(), features, rules, stopped }
     }
 
     pub fn stopped(&self) -> Option<&GpuStatus> {
         self.stopped.get()
     }
 
-    pub fn stop(&self, reason: GpuStatus) {
+    fn stop(&self, reason: GpuStatus) {
         self.stopped.get_or_init(|| reason);
     }
 
@@ -75,23 +85,23 @@ impl Device {
         is_alive
     }
 
-    /// Runs the callbacks of completed work. `None` if timing has stopped or the wait failed.
-    pub fn poll(&self, how: wgpu::PollType) -> Option<wgpu::PollStatus> {
+    /// Runs the callbacks of completed work, and says whether the queue is idle. It never waits, and
+    /// gives `None` if timing has stopped.
+    pub fn poll(&self) -> Option<bool> {
         if self.stopped().is_some() || !self.is_alive() {
             return None;
         }
+        self.poll_again()
+    }
+
+    /// The same, straight after a `poll` has found the device alive.
+    pub fn poll_again(&self) -> Option<bool> {
         // wgpu panics if the driver reports a lost device to a poll.
-        match catch_unwind(AssertUnwindSafe(|| self.raw.poll(how))) {
-            Ok(status) => status.ok(),
+        match catch_unwind(AssertUnwindSafe(|| self.raw.poll(wgpu::PollType::Poll))) {
+            Ok(status) => Some(status.ok()?.is_queue_empty()),
             // It came from a callback of the application's.
             Err(panic) if self.is_alive() => resume_unwind(panic),
             Err(_) => None,
         }
-    }
-
-    /// Whether a submission would return at once. lavapipe holds one back until the one before it
-    /// has completed, and other drivers that run on the CPU are not trusted either.
-    pub fn submits_promptly(&self) -> bool {
-        !self.is_software || self.poll(wgpu::PollType::Poll).is_some_and(|it| it.is_queue_empty())
     }
 }

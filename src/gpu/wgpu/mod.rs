@@ -2,24 +2,37 @@
 //!
 //! ```text
 //! trace_gpu! -> slot -> the encoder's callback -> readback -> mapped -> timeline
-//!               (pool)  (completed, or dropped)   (collect)   (a later collect)
+//!               (pool)  (completed, or dropped)   (a frame)   (reader, in a later frame)
 //! ```
 //!
 //! wgpu runs callbacks, the application's too, inside `submit` and `poll`. So no lock is held
-//! across those two, and only `collect`, `flush` and `calibrate` call them.
+//! across those two, and making a timer calls neither.
 
 mod device;
+mod frame_thread;
+mod frame_time;
+mod mark;
+mod pass;
 mod pool;
+mod probe;
+mod query_set;
 mod readback;
+mod reader;
 mod recorder;
+mod rules;
+mod shared;
 mod timer;
 mod tracer;
+mod waiter;
 
+#[doc(hidden)]
+pub use mark::GpuMark;
+pub use pass::GpuPass;
 pub use recorder::GpuRecorder;
 pub use timer::{GpuScope, GpuTimer};
 pub use tracer::GpuTracer;
 
-use super::wgpu;
+use super::{SUBMIT_CAN_FAIL_CONFIGURE, Submission, wgpu};
 pub use crate::gpu::status::GpuStatus;
 
 /// A panic elsewhere must not spread to recording.

@@ -1,110 +1,74 @@
-//! Slots, each a pair of timestamp queries, from their timer until their work has completed.
+//! Slots, each the queries of one stage, from their timer until their work has completed.
 //!
 //! A slot is free, or held by one [`Claim`], or by one [`Completed`]. The claim lives
 //! in its encoder's callback, so an encoder that is never submitted gives its slots back too.
 
-use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::cmp::Reverse;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::device::Device;
-use super::{lock, wgpu};
+use super::lock;
+use super::query_set::{Lease, QuerySet, Use};
 use crate::Timestamp;
 use crate::gpu::stage::Issued;
-use crate::record::layout::GpuWork;
+use crate::report::MissingCause;
 
 pub(super) const ALL_SLOTS: usize = 8192;
-/// Sets are small, because wgpu scans a whole one for each render pass. But Metal loses the
-/// device at a process's 33rd, so there they are as large as can be.
-const SMALL_SET: u32 = 256;
-const LARGE_SET: u32 = wgpu::QUERY_SET_MAX_QUERIES / 2;
-
-/// What became of a timer.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Use {
-    Unused = 0,
-    Render = 1,
-    Compute = 2,
-    Scope = 3,
-    /// A scope that the device cannot time.
-    Unsupported = 4,
-}
-
-impl Use {
-    const BITS: u32 = 3;
-    const ALL: [Self; 5] =
-        [Self::Unused, Self::Render, Self::Compute, Self::Scope, Self::Unsupported];
-}
-
-pub(super) struct Set {
-    pub queries: wgpu::QuerySet,
-    /// For each slot, its lease's serial number and its [`Use`].
-    uses: Box<[AtomicU32]>,
-}
-
-/// A timer's right to a slot. It lapses when the timer's encoder completes or is dropped.
-pub(super) struct Lease {
-    set: Arc<Set>,
-    index: u32,
-    serial: u32,
-}
-
-impl Lease {
-    /// The query set and the first of the two queries, unless the lease has lapsed.
-    pub fn attach(&self, how: Use) -> Option<(&wgpu::QuerySet, u32)> {
-        let mark = |state: u32| {
-            (state >> Use::BITS == self.serial).then_some(self.serial << Use::BITS | how as u32)
-        };
-        self.set.uses.get(self.index as usize)?.fetch_update(Relaxed, Relaxed, mark).ok()?;
-        Some((&self.set.queries, 2 * self.index))
-    }
-}
 
 /// Holds a slot for work that has not been seen to complete.
 pub(super) struct Claim {
-    pool: Weak<Pool>,
+    /// `None` once the work has completed.
+    pool: Option<Arc<Pool>>,
     slot: u32,
 }
 
 impl Claim {
-    /// The callback for the claim's encoder. A probe has no `stage`.
-    pub fn callback(mut self, stage: Option<Issued>) -> impl FnOnce() + Send + 'static {
-        let issued = stage.as_ref().map_or_else(Timestamp::now, |stage| stage.at);
-        move || {
-            let seen = Timestamp::now();
-            let Some(pool) = std::mem::take(&mut self.pool).upgrade() else { return };
-            let slot = self.slot;
-            let work = match pool.end_lease(slot) {
-                Use::Render => GpuWork::Graphics,
-                Use::Compute => GpuWork::Compute,
-                Use::Scope => GpuWork::Other,
-                Use::Unused => return pool.abandon(slot),
-                Use::Unsupported => {
-                    stage.into_iter().for_each(Issued::withdraw);
-                    return pool.abandon(slot);
-                }
-            };
-            pool.complete(Completed { slot, work, issued, seen, stage });
+    /// The callback for the encoder that holds `stage`.
+    pub fn for_stage(self, stage: Issued) -> impl FnOnce() + Send + 'static {
+        let issued = stage.at;
+        if let Some(pool) = &self.pool
+            && let Some(place) = lock(&pool.state).stages.get_mut(self.slot as usize)
+        {
+            *place = Some(stage);
+        }
+        move || self.complete(issued)
+    }
+
+    /// To be called from the callback of work that was not yet submitted at `issued`.
+    pub fn complete(mut self, issued: Timestamp) {
+        if let Some(pool) = self.pool.take() {
+            pool.complete(self.slot, issued);
         }
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        if let Some(pool) = self.pool.upgrade() {
+        if let Some(pool) = self.pool.take() {
             pool.end_lease(self.slot);
-            pool.abandon(self.slot);
+            pool.abandon(self.slot, MissingCause::NotSubmitted);
         }
     }
 }
 
-/// Work whose timestamps are ready to be read.
+/// Work whose queries are ready to be read.
 pub(super) struct Completed {
     pub slot: u32,
-    pub work: GpuWork,
+    pub how: Use,
     pub issued: Timestamp,
     pub seen: Timestamp,
+    /// A probe has none.
     pub stage: Option<Issued>,
+    /// How many frames had completed before it.
+    pub frame: u64,
+    /// Whether its frame is known to have passes that were not timed.
+    pub is_frame_partial: bool,
+}
+
+impl Completed {
+    pub fn give_up(self, cause: MissingCause) {
+        self.stage.into_iter().for_each(|mut stage| stage.give_up(cause));
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -118,112 +82,177 @@ pub(super) struct Counts {
     pub waiting: usize,
     /// When the first stage among them was seen. Probes alone are not worth a readback.
     pub waiting_since: Option<Timestamp>,
+    /// Frames that have completed.
+    pub frames: u64,
+}
+
+impl Counts {
+    pub fn is_reading(&self) -> bool {
+        self.completed - self.released > self.waiting as u64
+    }
+
+    /// Whether any stage may be on its way.
+    pub fn has_stages(&self) -> bool {
+        self.open != 0 || self.waiting_since.is_some() || self.is_reading()
+    }
 }
 
 #[derive(Default)]
 struct State {
-    /// A queue, so that a frame's slots are neighbours.
-    free: VecDeque<u32>,
+    /// Plain slots, and spaced ones. The lowest is last, so that a frame's slots are neighbours.
+    free: [Vec<u32>; 2],
     sets: usize,
-    serial: u32,
+    leases: u32,
+    /// By slot, while it is claimed.
+    stages: Vec<Option<Issued>>,
     waiting: Vec<Completed>,
     counts: Counts,
+    /// Why work that completes will not be read any more.
+    closed: Option<MissingCause>,
 }
 
 pub(super) struct Pool {
-    pub slots_per_set: u32,
-    sets: Box<[OnceLock<Arc<Set>>]>,
+    slots_per_set: u32,
+    sets: Box<[OnceLock<Arc<QuerySet>>]>,
     state: Mutex<State>,
 }
 
 impl Pool {
-    pub fn new(backend: wgpu::Backend) -> Self {
-        let slots_per_set = if backend == wgpu::Backend::Metal { LARGE_SET } else { SMALL_SET };
+    pub fn new(slots_per_set: u32) -> Self {
         let sets = (0..ALL_SLOTS as u32 / slots_per_set).map(|_| OnceLock::new()).collect();
         Self { slots_per_set, sets, state: Mutex::default() }
     }
 
-    /// `None` if all slots are taken, or the device refuses another set.
-    pub fn claim(self: &Arc<Self>, device: &Device) -> Option<(Claim, Lease)> {
+    /// A slot whose queries are `spacing` apart. It is 1, or the one other value that the device needs.
+    pub fn claim(
+        self: &Arc<Self>,
+        device: &Device,
+        spacing: u32,
+    ) -> Result<(Claim, Lease), MissingCause> {
         let mut state = lock(&self.state);
-        if state.free.is_empty() {
-            let (place, first) =
-                (self.sets.get(state.sets)?, state.sets as u32 * self.slots_per_set);
-            let set = new_set(device, self.slots_per_set)?;
-            place.get_or_init(|| Arc::new(set));
+        if state.free(spacing).is_empty() {
+            let place = self.sets.get(state.sets).ok_or(MissingCause::NoSlot)?;
+            let set = QuerySet::new(device, spacing).ok_or(MissingCause::DeviceStopped)?;
+            let first = state.sets as u32 * self.slots_per_set;
+            let slots = first..first + place.get_or_init(|| Arc::new(set)).slots();
             state.sets += 1;
-            state.free.extend(first..first + self.slots_per_set);
+            state.stages.resize_with(slots.end as usize, || None);
+            state.free(spacing).extend(slots.rev());
         }
-        let slot = state.free.pop_front()?;
-        // Never 0, which stands for no lease.
-        state.serial = state.serial % (u32::MAX >> Use::BITS) + 1;
+        let slot = state.free(spacing).pop().ok_or(MissingCause::NoSlot)?;
+        state.leases = state.leases.wrapping_add(1);
         state.counts.open += 1;
-        let serial = state.serial;
+        let number = state.leases;
         drop(state);
 
-        let (set, index) = (Arc::clone(self.set_of(slot)?), slot % self.slots_per_set);
-        set.uses.get(index as usize)?.store(serial << Use::BITS, Relaxed);
-        Some((Claim { pool: Arc::downgrade(self), slot }, Lease { set, index, serial }))
+        let claim = Claim { pool: Some(Arc::clone(self)), slot };
+        let lease = self.place_of(slot).and_then(|(set, index)| set.lease(index, number));
+        Ok((claim, lease.ok_or(MissingCause::NoSlot)?))
     }
 
-    pub fn set_of(&self, slot: u32) -> Option<&Arc<Set>> {
-        self.sets.get((slot / self.slots_per_set) as usize)?.get()
+    /// The set that holds `slot`, and its index there.
+    pub fn place_of(&self, slot: u32) -> Option<(&Arc<QuerySet>, u32)> {
+        let set = self.sets.get((slot / self.slots_per_set) as usize)?.get()?;
+        Some((set, slot % self.slots_per_set))
+    }
+
+    fn spacing_of(&self, slot: u32) -> u32 {
+        self.place_of(slot).map_or(1, |(set, _)| set.spacing)
     }
 
     fn end_lease(&self, slot: u32) -> Use {
-        let index = (slot % self.slots_per_set) as usize;
-        let Some(state) = self.set_of(slot).and_then(|set| set.uses.get(index)) else {
-            return Use::Unused;
-        };
-        let state = state.swap(0, Relaxed);
-        Use::ALL
-            .into_iter()
-            .find(|how| *how as u32 == state % (1 << Use::BITS))
-            .unwrap_or(Use::Unused)
+        self.place_of(slot).map_or(Use::Unused, |(set, index)| set.end_lease(index))
     }
 
-    fn abandon(&self, slot: u32) {
+    fn abandon(&self, slot: u32, cause: MissingCause) {
         let mut state = lock(&self.state);
         state.counts.open -= 1;
-        state.free.push_back(slot);
+        let free = state.free(self.spacing_of(slot));
+        free.insert(free.partition_point(|other| *other > slot), slot);
+        let stage = state.take_stage(slot);
+        // A lost device drops the callbacks of submitted work too.
+        let cause = state.closed.filter(|it| *it == MissingCause::DeviceStopped).unwrap_or(cause);
+        drop(state);
+        stage.into_iter().for_each(|mut stage| stage.give_up(cause));
     }
 
-    fn complete(&self, completed: Completed) {
+    fn complete(&self, slot: u32, issued: Timestamp) {
+        let (seen, how) = (Timestamp::now(), self.end_lease(slot));
         let mut state = lock(&self.state);
-        let counts = &mut state.counts;
+        let failure = match how {
+            Use::Unused => Some(MissingCause::NeverFinished),
+            Use::Unsupported => Some(MissingCause::NoScopeTimestamps),
+            _ => state.closed,
+        };
+        if let Some(cause) = failure {
+            drop(state);
+            return self.abandon(slot, cause);
+        }
+        let (stage, counts) = (state.take_stage(slot), &mut state.counts);
         (counts.open, counts.completed) = (counts.open - 1, counts.completed + 1);
         counts.waiting += 1;
-        if completed.stage.is_some() {
-            counts.waiting_since.get_or_insert(completed.seen);
+        if stage.is_some() {
+            counts.waiting_since.get_or_insert(seen);
         }
-        state.waiting.push(completed);
+        let frame = counts.frames;
+        let work = Completed { slot, how, issued, seen, stage, frame, is_frame_partial: false };
+        state.waiting.push(work);
+    }
+
+    /// To be called from the callback of a frame's last submission, after those of its stages.
+    pub fn complete_frame(&self, is_partial: bool) {
+        let mut state = lock(&self.state);
+        let frame = state.counts.frames;
+        if let Some(last) = state.waiting.last_mut().filter(|last| last.frame == frame) {
+            last.is_frame_partial = is_partial;
+        }
+        state.counts.frames += 1;
     }
 
     pub fn counts(&self) -> Counts {
         lock(&self.state).counts
     }
 
-    /// Swaps the completed work, in order of completion, with an empty list. The caller must
-    /// `release` its slots.
-    pub fn take_completed(&self, empty: &mut Vec<Completed>) {
+    /// Swaps the completed work, in order of completion, with an empty list, and says how many frames
+    /// have completed. The caller must `release` the slots.
+    pub fn take_completed(&self, empty: &mut Vec<Completed>) -> u64 {
         let mut state = lock(&self.state);
         (state.counts.waiting, state.counts.waiting_since) = (0, None);
         std::mem::swap(&mut state.waiting, empty);
+        state.counts.frames
     }
 
-    pub fn release(&self, slots: impl ExactSizeIterator<Item = u32>) {
+    pub fn release(&self, slots: impl Iterator<Item = u32>) {
         let mut state = lock(&self.state);
-        state.counts.released += slots.len() as u64;
-        state.free.extend(slots);
+        for slot in slots {
+            state.counts.released += 1;
+            state.free(self.spacing_of(slot)).push(slot);
+        }
+        state.free.iter_mut().for_each(|free| free.sort_by_key(|slot| Reverse(*slot)));
+    }
+
+    /// Gives up the stages of the slots that are claimed. Their encoders keep the slots.
+    pub fn give_up_claimed(&self, cause: MissingCause) {
+        let stages: Vec<_> = lock(&self.state).stages.iter_mut().filter_map(Option::take).collect();
+        stages.into_iter().for_each(|mut stage| stage.give_up(cause));
+    }
+
+    /// Gives up the work that is waiting, and all that completes later.
+    pub fn close(&self, cause: MissingCause) {
+        let (cause, mut waiting) = (*lock(&self.state).closed.get_or_insert(cause), Vec::new());
+        self.take_completed(&mut waiting);
+        self.release(waiting.iter().map(|work| work.slot));
+        waiting.into_iter().for_each(|work| work.give_up(cause));
     }
 }
 
-fn new_set(device: &Device, slots: u32) -> Option<Set> {
-    let descriptor = wgpu::QuerySetDescriptor {
-        label: Some("solco: timestamps"),
-        ty: wgpu::QueryType::Timestamp,
-        count: 2 * slots,
-    };
-    let queries = device.guarded(|| device.raw.create_query_set(&descriptor))?;
-    Some(Set { queries, uses: (0..slots).map(|_| AtomicU32::new(0)).collect() })
+impl State {
+    fn free(&mut self, spacing: u32) -> &mut Vec<u32> {
+        let [plain, spaced] = &mut self.free;
+        if spacing == 1 { plain } else { spaced }
+    }
+
+    fn take_stage(&mut self, slot: u32) -> Option<Issued> {
+        self.stages.get_mut(slot as usize)?.take()
+    }
 }

@@ -1,218 +1,277 @@
-//! Brings the timestamps of completed work to the CPU, and on to the timeline.
+//! Brings the queries of completed work to the CPU.
 //!
 //! Queries are resolved only after their work has completed, and copied by another command buffer
 //! than the one that resolves them: Metal and some Vulkan drivers give zeros otherwise.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 
 use super::device::Device;
-use super::pool::{ALL_SLOTS, Completed, Pool};
+use super::pool::{Completed, Pool};
+use super::query_set::{QuerySet, STATISTICS};
 use super::{lock, wgpu};
-use crate::GpuQueue;
-use crate::gpu::clock::Sample;
-use crate::gpu::timeline::sample;
+use crate::report::MissingCause;
 
-const SLOT_BYTES: u64 = 2 * wgpu::QUERY_SIZE as u64;
-/// Slots are resolved in blocks, because a resolve must start at an aligned offset.
-const BLOCK_BYTES: u64 = wgpu::QUERY_RESOLVE_BUFFER_ALIGNMENT;
-const BLOCK_SLOTS: u32 = (BLOCK_BYTES / SLOT_BYTES) as u32;
+const WORD_BYTES: u64 = wgpu::QUERY_SIZE as u64;
+/// A resolve must start at a multiple of this many words.
+const ALIGNMENT: usize = (wgpu::QUERY_RESOLVE_BUFFER_ALIGNMENT / WORD_BYTES) as usize;
+const LEAST_WORDS: usize = 4096;
 const MAX_READBACKS: usize = 4;
-/// Callbacks that run this close together were for work that was seen complete at once.
-const SAME_SIGHTING: Duration = Duration::from_millis(1);
 
-/// A pair of buffers, and the work whose timestamps they are carrying.
-struct Readback {
+/// Slots of one set that are resolved at once.
+struct Run {
+    slots: Range<u32>,
+    /// Where they go in the buffers, in words.
+    first_word: usize,
+    words_per_slot: usize,
+}
+
+/// The runs for one kind of query, in the order of their slots.
+#[derive(Default)]
+struct Runs(Vec<Run>);
+
+impl Runs {
+    /// Lays `slots` out from the word `end` on, and returns the new end.
+    fn plan(
+        &mut self,
+        slots: impl Iterator<Item = u32>,
+        words_per_slot: impl Fn(&QuerySet) -> usize,
+        mut end: usize,
+        (device, pool): (&Device, &Pool),
+    ) -> usize {
+        let mut slots: Vec<_> = slots.collect();
+        slots.sort_unstable();
+        let rules = device.rules;
+        let is_near = |slot: &u32, next: &u32| {
+            next - slot <= 1 + rules.resolve_gap
+                && slot / rules.slots_per_set == next / rules.slots_per_set
+        };
+        self.0.clear();
+        self.0.extend(slots.chunk_by(is_near).filter_map(|near| {
+            let slots = *near.first()?..near.last()? + 1;
+            let words_per_slot = words_per_slot(pool.place_of(slots.start)?.0);
+            let first_word = end.next_multiple_of(ALIGNMENT);
+            end = first_word + slots.len() * words_per_slot;
+            Some(Run { slots, first_word, words_per_slot })
+        }));
+        end
+    }
+
+    /// `queries` gives a set's queries of this kind, and how many of them a slot has.
+    fn resolve(
+        &self,
+        queries: impl Fn(&QuerySet) -> Option<(&wgpu::QuerySet, u32)>,
+        pool: &Pool,
+        encoder: &mut wgpu::CommandEncoder,
+        into: &wgpu::Buffer,
+    ) {
+        for run in &self.0 {
+            if let Some((set, index)) = pool.place_of(run.slots.start)
+                && let Some((queries, per_slot)) = queries(set)
+            {
+                let range = index * per_slot..(index + run.slots.len() as u32) * per_slot;
+                encoder.resolve_query_set(queries, range, into, run.first_word as u64 * WORD_BYTES);
+            }
+        }
+    }
+
+    fn words_of(&self, slot: u32) -> Option<Range<usize>> {
+        let run = self.0.get(self.0.partition_point(|run| run.slots.end <= slot))?;
+        let first =
+            run.first_word + slot.checked_sub(run.slots.start)? as usize * run.words_per_slot;
+        Some(first..first + run.words_per_slot)
+    }
+}
+
+struct Buffers {
     resolved: wgpu::Buffer,
     mappable: wgpu::Buffer,
-    work: Vec<Completed>,
-    /// The blocks that hold the work's slots, in order. The buffers have them side by side.
-    blocks: Vec<u32>,
+}
+
+/// Completed work, and the buffers that carry its queries.
+#[derive(Default)]
+pub(super) struct Readback {
+    pub work: Vec<Completed>,
+    /// How many frames had completed when it took the work.
+    pub frames: u64,
+    buffers: Option<Buffers>,
+    timestamps: Runs,
+    statistics: Runs,
+    used_words: usize,
+    /// What the buffers held when they were last read. It is as long as they are.
+    words: Vec<u64>,
+    /// Whether that was news. A submission that fails leaves the buffers as they were.
+    is_fresh: bool,
     mapped: Arc<OnceLock<Result<(), wgpu::BufferAsyncError>>>,
 }
 
 impl Readback {
-    fn new(device: &Device) -> Option<Self> {
-        use wgpu::BufferUsages as Usage;
-        let buffer = |usage| {
-            device.raw.create_buffer(&wgpu::BufferDescriptor {
-                label: Some("solco: timestamps"),
-                size: ALL_SLOTS as u64 * SLOT_BYTES,
-                usage,
-                mapped_at_creation: false,
-            })
-        };
-        device.guarded(|| Self {
-            resolved: buffer(Usage::QUERY_RESOLVE | Usage::COPY_SRC),
-            mappable: buffer(Usage::MAP_READ | Usage::COPY_DST),
-            work: Vec::new(),
-            blocks: Vec::new(),
-            mapped: Arc::default(),
-        })
+    fn bytes(&self) -> u64 {
+        self.used_words as u64 * WORD_BYTES
     }
 
-    fn bytes(&self) -> u64 {
-        self.blocks.len() as u64 * BLOCK_BYTES
+    fn plan(&mut self, device: &Device, pool: &Pool) {
+        let all = self.work.iter().map(|it| it.slot);
+        let end = self.timestamps.plan(all, |set| 2 * set.spacing as usize, 0, (device, pool));
+        let counted = self.work.iter().filter(|it| !it.how.statistics().is_empty());
+        self.used_words = self.statistics.plan(
+            counted.map(|it| it.slot),
+            |_| STATISTICS.len(),
+            end,
+            (device, pool),
+        );
+        if self.used_words > self.words.len() {
+            self.words = vec![0; self.used_words.max(LEAST_WORDS).next_power_of_two()];
+            self.buffers = None;
+        }
     }
 
     fn encode(&mut self, device: &Device, pool: &Pool) -> [wgpu::CommandBuffer; 2] {
-        self.blocks.clear();
-        self.blocks.extend(self.work.iter().map(|work| work.slot / BLOCK_SLOTS));
-        self.blocks.sort_unstable();
-        self.blocks.dedup();
-
-        let descriptor = wgpu::CommandEncoderDescriptor { label: Some("solco: readback") };
+        use wgpu::BufferUsages as Usage;
+        self.plan(device, pool);
+        let (label, size, bytes) =
+            (Some("solco: readback"), self.words.len() as u64 * WORD_BYTES, self.bytes());
+        let buffer = |usage| {
+            let descriptor =
+                wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
+            device.raw.create_buffer(&descriptor)
+        };
+        let Buffers { resolved, mappable } = self.buffers.get_or_insert_with(|| Buffers {
+            resolved: buffer(Usage::QUERY_RESOLVE | Usage::COPY_SRC),
+            mappable: buffer(Usage::MAP_READ | Usage::COPY_DST),
+        });
+        let descriptor = wgpu::CommandEncoderDescriptor { label };
         let [mut resolve, mut copy] =
             [(); 2].map(|()| device.raw.create_command_encoder(&descriptor));
-        let is_next_in_set = |block: &u32, next: &u32| {
-            block + 1 == *next && !(next * BLOCK_SLOTS).is_multiple_of(pool.slots_per_set)
-        };
-        let mut offset = 0;
-        for run in self.blocks.chunk_by(is_next_in_set) {
-            let Some(block) = run.first() else { continue };
-            let (first, slots) = (block * BLOCK_SLOTS, run.len() as u32 * BLOCK_SLOTS);
-            if let Some(set) = pool.set_of(first) {
-                let query = 2 * (first % pool.slots_per_set);
-                resolve.resolve_query_set(
-                    &set.queries,
-                    query..query + 2 * slots,
-                    &self.resolved,
-                    offset,
-                );
-            }
-            offset += run.len() as u64 * BLOCK_BYTES;
-        }
-        copy.copy_buffer_to_buffer(&self.resolved, 0, &self.mappable, 0, self.bytes());
+        let encoder = &mut resolve;
+        self.timestamps.resolve(
+            |it| Some((&it.timestamps, 2 * it.spacing)),
+            pool,
+            encoder,
+            resolved,
+        );
+        self.statistics.resolve(|it| Some((it.statistics.as_ref()?, 1)), pool, encoder, resolved);
+        copy.copy_buffer_to_buffer(resolved, 0, mappable, 0, bytes);
         [resolve.finish(), copy.finish()]
     }
 
-    /// The ticks of `slot`, from the mapped `bytes`.
-    fn ticks(&self, bytes: &[u8], slot: u32) -> Option<[u64; 2]> {
-        let block = self.blocks.binary_search(&(slot / BLOCK_SLOTS)).ok()?;
-        let query = 2 * (block * BLOCK_SLOTS as usize + (slot % BLOCK_SLOTS) as usize);
-        let pair = bytes.as_chunks().0.get(query..)?.first_chunk()?;
-        Some(pair.map(u64::from_le_bytes))
+    fn map(&mut self, device: &Device) {
+        self.mapped = Arc::default();
+        let mapped = Arc::clone(&self.mapped);
+        if let Some(Buffers { mappable, .. }) = &self.buffers {
+            let done = move |result| drop(mapped.set(result));
+            device.guarded(|| mappable.map_async(wgpu::MapMode::Read, ..self.bytes(), done));
+        }
+    }
+
+    /// Copies what has arrived out of the buffer.
+    pub fn unload(&mut self) -> Result<(), Box<dyn std::error::Error>> {
+        self.is_fresh = false;
+        self.mapped.get().cloned().transpose()?;
+        let Some(Buffers { mappable, .. }) = &self.buffers else { return Ok(()) };
+        let bytes = mappable.get_mapped_range(..self.bytes())?;
+        for (word, new) in self.words.iter_mut().zip(bytes.as_chunks().0) {
+            let new = u64::from_le_bytes(*new);
+            self.is_fresh |= std::mem::replace(word, new) != new;
+        }
+        drop(bytes);
+        mappable.unmap();
+        Ok(())
+    }
+
+    pub fn ticks(&self, slot: u32) -> Option<[u64; 2]> {
+        let words = self.words.get(self.timestamps.words_of(slot)?).filter(|_| self.is_fresh)?;
+        Some([*words.first()?, *words.get(words.len() / 2)?])
+    }
+
+    pub fn statistics(
+        &self,
+        work: &Completed,
+    ) -> impl Iterator<Item = (&'static str, u64)> + Clone {
+        let counts = self.statistics.words_of(work.slot).and_then(|words| self.words.get(words));
+        let pair = move |index| Some((*STATISTICS.get(index)?, *counts?.get(index)?));
+        work.how.statistics().filter_map(pair)
+    }
+
+    fn give_up(&mut self, pool: &Pool, cause: MissingCause) {
+        pool.release(self.work.iter().map(|work| work.slot));
+        self.work.drain(..).for_each(|work| work.give_up(cause));
     }
 }
 
 #[derive(Default)]
-struct Buffers {
+struct State {
     made: usize,
     spare: Vec<Readback>,
     /// Oldest first.
     in_flight: VecDeque<Readback>,
 }
 
-/// What the thread that is reading needs.
 #[derive(Default)]
-pub(super) struct Reader {
-    /// What each slot gave last. It gives the same again if it was not written since.
-    previous: Vec<[u64; 2]>,
-    read: Vec<(Sample, Completed)>,
-    slots: Vec<u32>,
+pub(super) struct Readbacks(Mutex<State>);
+
+/// A readback whose commands are to be submitted. It is in flight once this is dropped, so that a
+/// submission that panics leaks no slot.
+pub(super) struct Departure<'a> {
+    readback: Option<Readback>,
+    readbacks: &'a Readbacks,
+    device: &'a Device,
 }
 
-#[derive(Default)]
-pub(super) struct Readbacks(Mutex<Buffers>);
+impl Drop for Departure<'_> {
+    fn drop(&mut self) {
+        if let Some(mut readback) = self.readback.take() {
+            readback.map(self.device);
+            lock(&self.readbacks.0).in_flight.push_back(readback);
+        }
+    }
+}
 
 impl Readbacks {
-    /// Submits a readback of all completed work, unless too many are in flight. `first` gives a
-    /// command buffer to go before it.
-    pub fn send(
-        &self,
-        device: &Device,
+    /// The commands that read all completed work back, unless too many readbacks are in flight.
+    pub fn prepare<'a>(
+        &'a self,
+        device: &'a Device,
         pool: &Pool,
-        first: impl FnOnce() -> Option<wgpu::CommandBuffer>,
-    ) {
-        let Some(mut readback) = self.take_spare(device) else { return };
-        pool.take_completed(&mut readback.work);
-        if readback.work.is_empty() {
-            return lock(&self.0).spare.push(readback);
+    ) -> Option<([wgpu::CommandBuffer; 2], Departure<'a>)> {
+        let mut readback = self.take_spare()?;
+        readback.frames = pool.take_completed(&mut readback.work);
+        if !readback.work.is_empty()
+            && let Some(commands) = device.guarded(|| readback.encode(device, pool))
+        {
+            return Some((
+                commands,
+                Departure { readback: Some(readback), readbacks: self, device },
+            ));
         }
-        if let Some(commands) = device.guarded(|| readback.encode(device, pool)) {
-            device.queue.submit(first().into_iter().chain(commands));
-            readback.mapped = Arc::default();
-            let mapped = Arc::clone(&readback.mapped);
-            let done = move |result| drop(mapped.set(result));
-            device.guarded(|| {
-                readback.mappable.map_async(wgpu::MapMode::Read, ..readback.bytes(), done)
-            });
-        }
-        lock(&self.0).in_flight.push_back(readback);
+        readback.give_up(pool, MissingCause::DeviceStopped);
+        self.give_back(readback);
+        None
     }
 
-    fn take_spare(&self, device: &Device) -> Option<Readback> {
-        let mut buffers = lock(&self.0);
-        if buffers.spare.is_empty() && buffers.made < MAX_READBACKS {
-            buffers.made += 1;
-            return Readback::new(device);
+    fn take_spare(&self) -> Option<Readback> {
+        let mut state = lock(&self.0);
+        if state.spare.is_empty() && state.made < MAX_READBACKS {
+            state.made += 1;
+            return Some(Readback::default());
         }
-        buffers.spare.pop()
+        state.spare.pop()
     }
 
-    /// Records the stages of the readbacks that have arrived.
-    pub fn receive(&self, reader: &mut Reader, device: &Device, pool: &Pool, queue: &GpuQueue) {
-        while let Some(mut readback) = self.take_arrived() {
-            if let Err(error) = device.guarded(|| reader.read(&mut readback)).unwrap_or(Ok(())) {
-                device.fail(error);
-            }
-            reader.write(queue);
-            pool.release(reader.slots.drain(..));
-            lock(&self.0).spare.push(readback);
-        }
-    }
-
-    fn take_arrived(&self) -> Option<Readback> {
+    pub fn take_arrived(&self) -> Option<Readback> {
         let in_flight = &mut lock(&self.0).in_flight;
         in_flight.front()?.mapped.get()?;
         in_flight.pop_front()
     }
 
-    /// Frees the buffers of a tracer that has stopped. Their stages are counted as lost.
-    pub fn discard(&self) {
-        let _unlocked_first = std::mem::take(&mut *lock(&self.0));
-    }
-}
-
-impl Reader {
-    /// Moves the readback's work to `read`, and drops what was not written.
-    fn read(&mut self, readback: &mut Readback) -> Result<(), Box<dyn std::error::Error>> {
-        let mut work = std::mem::take(&mut readback.work);
-        self.slots.extend(work.iter().map(|work| work.slot));
-        self.previous.resize(ALL_SLOTS, [0; 2]);
-        readback.mapped.get().cloned().transpose()?;
-        let bytes = readback.mappable.get_mapped_range(..readback.bytes())?;
-        for work in work.drain(..) {
-            let Some([start, end]) = readback.ticks(&bytes, work.slot) else { continue };
-            let Some(previous) = self.previous.get_mut(work.slot as usize) else { continue };
-            let [old_start, old_end] = std::mem::replace(previous, [start, end]);
-            if start != old_start && end != old_end {
-                self.read.push((sample(start..end, work.issued..work.seen), work));
-            }
-        }
-        drop(bytes);
-        readback.mappable.unmap();
-        readback.work = work;
-        Ok(())
+    pub fn give_back(&self, readback: Readback) {
+        lock(&self.0).spare.push(readback);
     }
 
-    /// Work that was seen complete at once is learned from at once, so that it is placed alike.
-    fn write(&mut self, queue: &GpuQueue) {
-        for group in
-            self.read.chunk_by_mut(|(_, one), (_, next)| next.seen < one.seen + SAME_SIGHTING)
-        {
-            group.iter().for_each(|(sample, _)| queue.learn(sample));
-            if !group.is_sorted_by(|(one, _), (next, _)| one.start < next.start) {
-                group.sort_by_cached_key(|(sample, _)| queue.order(sample));
-            }
-            for (sample, work) in group {
-                if let Some(stage) = work.stage.take() {
-                    // A refusal is counted, and there is no caller to tell.
-                    let _ = stage.write(queue, sample, work.work);
-                }
-            }
-        }
-        self.read.clear();
+    /// Frees the buffers, and gives up the stages that they carry.
+    pub fn discard(&self, pool: &Pool, cause: MissingCause) {
+        let State { mut in_flight, .. } = std::mem::take(&mut *lock(&self.0));
+        in_flight.iter_mut().for_each(|readback| readback.give_up(pool, cause));
     }
 }

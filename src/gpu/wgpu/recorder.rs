@@ -3,8 +3,8 @@
 use super::wgpu;
 
 /// What [`trace_gpu!`](crate::trace_gpu) can time work in: a `CommandEncoder`, a `RenderPass` or a
-/// `ComputePass`. A [`GpuScope`](super::GpuScope) around one of these, or a `&mut` to one, works
-/// too.
+/// `ComputePass`. A [`GpuPass`](super::GpuPass) or a [`GpuScope`](super::GpuScope) around one of
+/// these, or a `&mut` to one, works too.
 ///
 /// ```no_run
 /// # #[cfg(feature = "wgpu-31")] use solco::wgpu31::{GpuRecorder, GpuTracer};
@@ -26,19 +26,28 @@ pub trait GpuRecorder: sealed::Recorder {}
 pub(super) mod sealed {
     use super::wgpu;
 
+    #[derive(PartialEq)]
+    pub enum Kind {
+        Encoder,
+        RenderPass,
+        ComputePass,
+    }
+
     pub trait Recorder {
-        const IS_PASS: bool;
+        const KIND: Kind;
         fn when_completed(&self, callback: impl FnOnce() + Send + 'static);
         fn timestamp(&mut self, queries: &wgpu::QuerySet, index: u32);
+        /// Only wgpu's own passes have a query to end.
+        fn end_statistics(&mut self) {}
     }
 }
 
 macro_rules! recorders {
-    ($($type:ty => $is_pass:literal,)*) => {$(
+    ($($type:ty => $kind:ident $($end:ident)?,)*) => {$(
         impl GpuRecorder for $type {}
 
         impl sealed::Recorder for $type {
-            const IS_PASS: bool = $is_pass;
+            const KIND: sealed::Kind = sealed::Kind::$kind;
 
             fn when_completed(&self, callback: impl FnOnce() + Send + 'static) {
                 self.on_submitted_work_done(callback);
@@ -47,20 +56,24 @@ macro_rules! recorders {
             fn timestamp(&mut self, queries: &wgpu::QuerySet, index: u32) {
                 self.write_timestamp(queries, index);
             }
+
+            $(fn end_statistics(&mut self) {
+                self.$end();
+            })?
         }
     )*};
 }
 
 recorders! {
-    wgpu::CommandEncoder => false,
-    wgpu::RenderPass<'_> => true,
-    wgpu::ComputePass<'_> => true,
+    wgpu::CommandEncoder => Encoder,
+    wgpu::RenderPass<'_> => RenderPass end_pipeline_statistics_query,
+    wgpu::ComputePass<'_> => ComputePass end_pipeline_statistics_query,
 }
 
 impl<R: GpuRecorder> GpuRecorder for &mut R {}
 
 impl<R: GpuRecorder> sealed::Recorder for &mut R {
-    const IS_PASS: bool = R::IS_PASS;
+    const KIND: sealed::Kind = R::KIND;
 
     fn when_completed(&self, callback: impl FnOnce() + Send + 'static) {
         R::when_completed(self, callback);
@@ -73,9 +86,13 @@ impl<R: GpuRecorder> sealed::Recorder for &mut R {
 
 /// The feature that lets `R` write a timestamp.
 pub(super) fn scope_feature<R: GpuRecorder>() -> wgpu::Features {
-    if R::IS_PASS {
-        wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES
-    } else {
-        wgpu::Features::TIMESTAMP_QUERY_INSIDE_ENCODERS
+    match R::KIND {
+        sealed::Kind::Encoder => wgpu::Features::TIMESTAMP_QUERY_INSIDE_ENCODERS,
+        _ => wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES,
     }
+}
+
+/// How many queries a timestamp that `R` writes may take.
+pub(super) fn spacing<R: GpuRecorder>(queries_inside_pass: u32) -> u32 {
+    if R::KIND == sealed::Kind::RenderPass { queries_inside_pass } else { 1 }
 }

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use super::pool::{Lease, Use};
-use super::recorder::{GpuRecorder, scope_feature, sealed};
-use super::wgpu;
+use super::device::Device;
+use super::query_set::{Lease, Queries, Use};
+use super::recorder::{GpuRecorder, scope_feature, sealed, spacing};
+use super::{GpuPass, wgpu};
 
 /// The timestamp queries for one pass or GPU scope. [`trace_gpu!`](crate::trace_gpu) makes it.
 ///
 /// Use a timer once, in the encoder that it was made for. After that it may be dropped at any time.
-/// If it is never used, or its encoder is never submitted, its stage is counted as lost. While
-/// timing is off, a timer does nothing.
+/// If it is never used, its stage is counted as lost. While timing is off, a timer does nothing.
 ///
 /// ```no_run
 /// # #[cfg(feature = "wgpu-31")] use {solco::wgpu31::GpuTracer, wgpu31 as wgpu};
@@ -26,52 +26,84 @@ use super::wgpu;
 ///     pass.dispatch_workgroups(64, 64, 1);
 /// }
 /// ```
-#[must_use = "give `render()` or `compute()` to a pass as its `timestamp_writes`, or call `scope`"]
+#[must_use = "begin a pass or a scope with it, or give a pass its `timestamp_writes`"]
 pub struct GpuTimer {
     lease: Option<Lease>,
     features: wgpu::Features,
+    queries_inside_pass: u32,
 }
 
 impl GpuTimer {
     /// A timer that does nothing.
     #[inline]
     pub const fn none() -> Self {
-        Self { lease: None, features: wgpu::Features::empty() }
+        Self { lease: None, features: wgpu::Features::empty(), queries_inside_pass: 1 }
     }
 
-    pub(super) fn new(lease: Lease, features: wgpu::Features) -> Self {
-        Self { lease: Some(lease), features }
+    pub(super) fn new(lease: Lease, device: &Device) -> Self {
+        let (features, queries_inside_pass) = (device.features, device.rules.queries_inside_pass);
+        Self { lease: Some(lease), features, queries_inside_pass }
     }
 
     /// The `timestamp_writes` of the render pass to time.
     #[inline]
     #[must_use]
     pub fn render(&self) -> Option<wgpu::RenderPassTimestampWrites<'_>> {
-        let (query_set, first) = self.lease.as_ref()?.attach(Use::Render)?;
-        Some(wgpu::RenderPassTimestampWrites {
-            query_set,
-            beginning_of_pass_write_index: Some(first),
-            end_of_pass_write_index: Some(first + 1),
-        })
+        self.lease.as_ref()?.attach(Use::Render).map(Queries::for_render_pass)
     }
 
     /// The `timestamp_writes` of the compute pass to time.
     #[inline]
     #[must_use]
     pub fn compute(&self) -> Option<wgpu::ComputePassTimestampWrites<'_>> {
-        let (query_set, first) = self.lease.as_ref()?.attach(Use::Compute)?;
-        Some(wgpu::ComputePassTimestampWrites {
-            query_set,
-            beginning_of_pass_write_index: Some(first),
-            end_of_pass_write_index: Some(first + 1),
-        })
+        self.lease.as_ref()?.attach(Use::Compute).map(Queries::for_compute_pass)
+    }
+
+    /// Begins the render pass to time. A descriptor that has `timestamp_writes` keeps them, and the
+    /// stage is then counted as lost.
+    #[inline]
+    pub fn begin_render_pass<'a>(
+        self,
+        encoder: &'a mut wgpu::CommandEncoder,
+        descriptor: &wgpu::RenderPassDescriptor<'_>,
+    ) -> GpuPass<wgpu::RenderPass<'a>> {
+        if !self.is_recording() || descriptor.timestamp_writes.is_some() {
+            return GpuPass::new(encoder.begin_render_pass(descriptor), false);
+        }
+        let timed =
+            wgpu::RenderPassDescriptor { timestamp_writes: self.render(), ..descriptor.clone() };
+        let mut pass = encoder.begin_render_pass(&timed);
+        // Each view would take a query, and wgpu can read only the first.
+        let lease = self.lease.as_ref().filter(|_| descriptor.multiview_mask.is_none());
+        let query = lease.and_then(|it| it.attach_statistics(Use::RenderWithStatistics));
+        query.inspect(|(set, index)| pass.begin_pipeline_statistics_query(set, *index));
+        GpuPass::new(pass, query.is_some())
+    }
+
+    /// Begins the compute pass to time, as [`begin_render_pass`](Self::begin_render_pass) does.
+    #[inline]
+    pub fn begin_compute_pass<'a>(
+        self,
+        encoder: &'a mut wgpu::CommandEncoder,
+        descriptor: &wgpu::ComputePassDescriptor<'_>,
+    ) -> GpuPass<wgpu::ComputePass<'a>> {
+        if !self.is_recording() || descriptor.timestamp_writes.is_some() {
+            return GpuPass::new(encoder.begin_compute_pass(descriptor), false);
+        }
+        let timed =
+            wgpu::ComputePassDescriptor { timestamp_writes: self.compute(), ..descriptor.clone() };
+        let mut pass = encoder.begin_compute_pass(&timed);
+        let query =
+            self.lease.as_ref().and_then(|it| it.attach_statistics(Use::ComputeWithStatistics));
+        query.inspect(|(set, index)| pass.begin_pipeline_statistics_query(set, *index));
+        GpuPass::new(pass, query.is_some())
     }
 
     /// Begins a GPU scope, which times the commands that are recorded through the returned guard.
     ///
     /// The device needs `TIMESTAMP_QUERY_INSIDE_ENCODERS` for a GPU scope in an encoder, and
     /// `TIMESTAMP_QUERY_INSIDE_PASSES` for one in a pass. Without that feature the GPU scope is
-    /// left out, and is not counted as lost.
+    /// counted as not timed, which is no loss.
     #[inline]
     pub fn scope<R: GpuRecorder>(self, recorder: &mut R) -> GpuScope<'_, R> {
         let lease = self.lease.filter(|lease| {
@@ -79,9 +111,12 @@ impl GpuTimer {
                 lease.attach(Use::Unsupported);
                 return false;
             }
+            // A timer that was not made for this pass may have no room for its views.
+            if lease.spacing() < spacing::<R>(self.queries_inside_pass) {
+                return false;
+            }
             // Still unused, in case the guard is forgotten and writes no end.
-            let queries = lease.attach(Use::Unused);
-            queries.map(|(queries, first)| recorder.timestamp(queries, first)).is_some()
+            lease.attach(Use::Unused).map(|it| recorder.timestamp(it.set, it.start)).is_some()
         });
         GpuScope { recorder, lease }
     }
@@ -118,8 +153,8 @@ pub struct GpuScope<'a, R: GpuRecorder> {
 impl<R: GpuRecorder> Drop for GpuScope<'_, R> {
     #[inline]
     fn drop(&mut self) {
-        if let Some((queries, first)) = self.lease.as_ref().and_then(|it| it.attach(Use::Scope)) {
-            self.recorder.timestamp(queries, first + 1);
+        if let Some(queries) = self.lease.as_ref().and_then(|it| it.attach(Use::Scope)) {
+            self.recorder.timestamp(queries.set, queries.end);
         }
     }
 }
@@ -141,7 +176,7 @@ impl<R: GpuRecorder> DerefMut for GpuScope<'_, R> {
 impl<R: GpuRecorder> GpuRecorder for GpuScope<'_, R> {}
 
 impl<R: GpuRecorder> sealed::Recorder for GpuScope<'_, R> {
-    const IS_PASS: bool = R::IS_PASS;
+    const KIND: sealed::Kind = R::KIND;
 
     fn when_completed(&self, callback: impl FnOnce() + Send + 'static) {
         R::when_completed(self.recorder, callback);

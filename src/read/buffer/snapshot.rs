@@ -248,12 +248,21 @@ impl Buffer {
         }
         if let lost @ 1.. = copy.losses.events.saturating_add(encoder.tally.lost) {
             encoder.show_losses(lost, context);
-            warnings.push(format!("{lost} events were lost while recording, to full rings or the limits on threads and callsites"));
+            warnings.extend(causes_of_loss(lost, copy.losses.gpu_stages.min(lost)));
         }
         notes.iter().for_each(|(text, nanos)| encoder.note(text, *nanos, context));
         write(encoder.out.as_bytes());
         warnings
     }
+}
+
+/// A warning for the GPU's `stages` among the `lost` events, and one for the others.
+fn causes_of_loss(lost: u64, stages: u64) -> impl Iterator<Item = String> {
+    let to_rings =
+        "events were lost while recording, to full rings or the limits on threads and callsites";
+    let on_gpu = "GPU stages were lost while recording: `solco summary` gives the causes";
+    let causes = [(lost - stages, to_rings), (stages, on_gpu)].into_iter();
+    causes.filter(|(count, _)| *count != 0).map(|(count, cause)| format!("{count} {cause}"))
 }
 
 /// What the copy lacks of what the buffer had.

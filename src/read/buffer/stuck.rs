@@ -281,7 +281,9 @@ impl Evidence<'_> {
     }
 
     fn gaps(&self) -> Vec<String> {
-        let (Losses { events, lacked_ring, .. }, (not_kept, remedy)) = (self.losses, self.not_kept);
+        let (Losses { lacked_ring, .. }, (not_kept, remedy)) = (self.losses, self.not_kept);
+        // A GPU stage is never open.
+        let events = self.losses.events.saturating_sub(self.losses.gpu_stages);
         let filter = Topic::Filter.texts(self.records).find(|text| !text.is_empty());
         let all = [
             (not_kept != 0).then(|| {

@@ -254,17 +254,6 @@ pub(crate) fn end_span(permit: RecordPermit, flags: u16, time: u64, fields: impl
     }
 }
 
-/// Announces an event that will come later, so that it counts as lost if the session ends first.
-/// Returns whether the session is still running.
-pub(crate) fn expect_event(permit: RecordPermit) -> bool {
-    registry::recorder(permit.generation()).is_some_and(|recorder| recorder.expect_event())
-}
-
-/// Withdraws an announcement. Returns false if the event has been counted as lost already.
-pub(crate) fn settle_event(permit: RecordPermit) -> bool {
-    registry::recorder(permit.generation()).is_some_and(|recorder| recorder.settle_event())
-}
-
 /// Counts an event that cannot be recorded as it is.
 #[cold]
 pub(crate) fn count_lost_event(permit: RecordPermit) {

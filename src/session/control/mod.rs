@@ -210,6 +210,7 @@ impl Control {
 
     pub fn finish(&self) -> Result<Report, Error> {
         let _own = own_work();
+        self.recorder.gpu.run_hooks();
         // Another thread may be finishing as this one exits the process.
         let mut running = self.running.lock();
         let (claim, thread) = running.take().ok_or_else(finished)?;

@@ -25,6 +25,7 @@ fn impossible_values_are_lost_and_move_nothing() {
 
     assert_eq!(gpu.false_frame(|it| it.ticks = it.ticks.end..it.ticks.start), GpuFault::Reversed);
     assert_eq!(gpu.false_frame(|it| it.ticks.start = 0), GpuFault::Unwritten);
+    assert_eq!(gpu.false_frame(|it| it.ticks = u64::MAX..u64::MAX), GpuFault::Unwritten);
     assert_eq!(gpu.false_frame(|it| it.ticks.end = u64::MAX), GpuFault::TooLong);
     assert_eq!(gpu.false_frame(|it| it.ticks.start = old[0].start + 1), GpuFault::TooLong);
     assert_eq!(gpu.false_frame(|it| it.ticks = u64::MAX - 9..u64::MAX), GpuFault::Contradictory);
@@ -39,7 +40,7 @@ fn impossible_values_are_lost_and_move_nothing() {
     gpu.frames(10);
 
     let outcome = gpu.finish();
-    assert_eq!(outcome.lost, 18);
+    assert_eq!(outcome.lost, 19);
     assert!(largest(&outcome.errors) < 20 * MICRO);
 }
 

@@ -3,10 +3,10 @@
 use std::thread;
 use std::time::Duration;
 
-use solco::{GpuApi, GpuTimeline, Session, Timestamp, trace_event, trace_gpu_stage};
+use solco::{GpuApi, GpuTimeline, MissingCause, Session, Timestamp, trace_event, trace_gpu_stage};
 use solco_test_support::{Decoded, Trace, Turn, spin};
 
-use crate::rows::{Recording, arrows, counter, names, names_by_queue, stages};
+use crate::rows::{Recording, arrows, counter, missing, missing_in, names, names_by_queue, stages};
 
 /// A counter that is the boot clock, shifted.
 const SHIFT: u64 = 5_000_000_000_000;
@@ -106,10 +106,38 @@ fn the_viewer_has_stages_in_its_gpu_tables_and_neighbours_on_one_track() {
         let expected = format!("{key}|{value}");
         assert!(arguments.contains(&expected), "no {expected} in {arguments:?}");
     }
-    // This viewer knows the extension only from the trace's own declaration.
+    // Later viewers would draw a second arrow for a `GpuCorrelation`.
     assert_eq!(
-        trace.count("args where key = 'gpu_correlation.render_stage_submission_event_ids[0]'"),
-        1
+        (trace.count("flow"), trace.count("args where key glob 'gpu_correlation*'")),
+        (1, 0)
+    );
+}
+
+#[test]
+fn utilisation_is_a_mean_over_several_frames_and_falls_to_zero_in_a_pause() {
+    const MILLI: u64 = 1_000_000;
+    let recording = Recording::start();
+    let (gpu, now) = (GpuTimeline::new("GPU 0", 1.0), Timestamp::now());
+    let after = |millis| now + Duration::from_millis(millis);
+    let busy = (0..8).map(|frame| (30 * frame, 6)).chain((8..12).map(|frame| (30 * frame, 15)));
+    for (start, length) in busy.chain([(1000, 10), (1002, 3)]) {
+        let ticks = SHIFT + start * MILLI..SHIFT + (start + length) * MILLI;
+        // A new handle each time must not end the window.
+        gpu.queue("graphics")
+            .stage_at("render", "pass", ticks, after(start)..after(start + length))
+            .unwrap();
+    }
+    let (report, trace) = recording.finish();
+
+    assert_eq!(report.events_written, 14);
+    let millis = |time| (time - now.as_boot_nanos() as i64 + 500_000) / MILLI as i64;
+    let samples = trace
+        .counter("GPU utilisation")
+        .into_iter()
+        .map(|it| (millis(it.time), it.value.round() as u8));
+    assert_eq!(
+        samples.collect::<Vec<_>>(),
+        [(0, 20), (120, 20), (240, 57), (345, 0), (1000, 100), (1010, 0)]
     );
 }
 
@@ -154,6 +182,8 @@ fn queues_and_gpus_keep_their_tracks_across_threads_and_many_names() {
         .map(|(queue, names)| format!("{queue}|{}", names.len()))
         .collect();
     assert_eq!(counts, ["GPU 0: compute|4200", "GPU 0: copy|4200", "GPU 1: copy|4200"]);
+    assert_eq!(trace.gpus.len(), 2);
+    assert!(trace.stages.iter().all(|it| it.queue.starts_with(&trace.gpus[&it.gpu_id])));
 }
 
 #[test]
@@ -163,7 +193,8 @@ fn stages_that_never_finish_are_lost_once_and_stay_out_of_the_next_session() {
     drop(trace_gpu_stage!(queue, "render", "dropped"));
     let late = trace_gpu_stage!(queue, "render", "late");
     let (report, trace) = recording.finish();
-    assert_eq!((report.events_lost, trace.stages.len()), (2, 0));
+    assert_eq!(missing(&report), [(MissingCause::Pending, 1), (MissingCause::NeverFinished, 1)]);
+    assert_eq!(trace.stages.len(), 0);
 
     let recording = Recording::start();
     late.finish(ticks()..ticks()).unwrap();
@@ -171,6 +202,21 @@ fn stages_that_never_finish_are_lost_once_and_stay_out_of_the_next_session() {
     let (report, trace) = recording.finish();
     assert_eq!(report.events_lost, 0);
     assert_eq!(names(&trace), ["fresh"]);
+}
+
+#[test]
+fn each_output_reports_the_stages_that_it_missed_and_a_snapshot_has_their_causes() {
+    let (turn, queue) = (Turn::take(), aligned("GPU 0").queue("graphics"));
+    let session = Session::builder().in_memory(8 << 20).categories("render").start().unwrap();
+    drop(trace_gpu_stage!(queue, "render", "dropped"));
+    let capture = session.add_output(solco::Output::file(turn.path("late"))).unwrap();
+    assert!(trace_gpu_stage!(queue, "render", "unwritten").finish(0..0).is_err());
+    assert_eq!(missing(&capture.finish().unwrap()), [(MissingCause::BadTimestamps, 1)]);
+    let handle = session.handle();
+    let all = missing(&session.finish().unwrap());
+    assert_eq!(all, [(MissingCause::BadTimestamps, 1), (MissingCause::NeverFinished, 1)]);
+    handle.snapshot(turn.path("snapshot")).unwrap();
+    assert_eq!(missing_in(&Decoded::load_lossy(turn.path("snapshot"))), all);
 }
 
 #[test]

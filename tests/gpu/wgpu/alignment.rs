@@ -15,8 +15,12 @@ fn every_stage_is_within_the_bound_that_it_states() {
         if frame == 30 {
             rig.gpu.calibrate();
         }
-        witness.stage(&rig, 1);
-        rig.gpu.collect();
+        if frame < 60 {
+            rig.queue.submit([witness.stage(&rig, 1)]);
+            rig.gpu.collect();
+        } else {
+            rig.gpu.submit_frame([witness.stage(&rig, 1)]);
+        }
         thread::sleep(Duration::from_millis(5));
     }
     rig.gpu.flush();

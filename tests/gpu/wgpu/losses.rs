@@ -2,11 +2,14 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use solco::MissingCause::{
+    BadTimestamps, DeviceStopped, NeverFinished, NoSlot, NotSubmitted, Pending,
+};
 use solco::trace_gpu;
 
 use super::api::GpuStatus;
 use super::rig::Rig;
-use crate::rows::Recording;
+use crate::rows::{Recording, missing};
 
 const SLOTS: u64 = 8192;
 const SLOTS_PER_SET: u64 = 256;
@@ -41,7 +44,11 @@ fn encoders_that_are_never_submitted_give_their_slots_back() {
     rig.gpu.flush();
     assert_eq!(rig.objects().0, 1);
     let (report, trace) = recording.finish();
-    assert_eq!((report.events_lost, names(&trace)), (3000, vec!["kept|1".into()]));
+    assert_eq!(
+        (missing(&report), names(&trace)),
+        (vec![(NotSubmitted, 3000)], vec!["kept|1".into()])
+    );
+    assert!(report.is_clean() && trace.reported_loss == 0, "{report}");
 }
 
 #[test]
@@ -67,7 +74,8 @@ fn timers_that_reach_no_pass_show_nothing_even_in_reused_slots() {
     assert_eq!(rig.objects().0, 1, "the slots were to be reused");
 
     let (report, trace) = recording.finish();
-    assert_eq!((report.events_lost, names(&trace)), (6 * 31, vec!["written|256".into()]));
+    assert_eq!(missing(&report), [(BadTimestamps, 6 * 10), (NeverFinished, 6 * 21)]);
+    assert_eq!(names(&trace), ["written|256"]);
 }
 
 #[test]
@@ -87,13 +95,13 @@ fn passes_beyond_the_slots_are_lost_until_the_slots_are_read() {
     assert_eq!(rig.objects(), (32, buffers + 2));
 
     let (report, trace) = recording.finish();
-    assert_eq!(report.events_lost, 600);
+    assert_eq!(missing(&report), [(NoSlot, 600)]);
     assert_eq!(names(&trace), ["afterwards|100", "at once|8192"]);
 }
 
 #[test]
 #[ignore = "needs lavapipe"]
-fn passes_in_flight_are_lost_to_their_session_and_stay_out_of_the_next() {
+fn a_session_that_finishes_gets_every_submitted_pass_and_the_next_gets_none_of_them() {
     let (recording, rig) = (Recording::start(), Rig::new());
     rig.run(rig.timed("read", 1));
     rig.gpu.flush();
@@ -101,7 +109,8 @@ fn passes_in_flight_are_lost_to_their_session_and_stay_out_of_the_next() {
     rig.submit(rig.timed("running", 200));
     let recorded = rig.timed("recorded", 1);
     let (report, trace) = recording.finish();
-    assert_eq!((report.events_lost, names(&trace)), (3, vec!["read|1".into()]));
+    assert_eq!(missing(&report), [(NotSubmitted, 1)]);
+    assert_eq!(names(&trace), ["completed|1", "read|1", "running|1"]);
 
     let recording = Recording::start();
     rig.submit(recorded);
@@ -113,17 +122,19 @@ fn passes_in_flight_are_lost_to_their_session_and_stay_out_of_the_next() {
 
 #[test]
 #[ignore = "needs lavapipe"]
-fn a_dropped_tracer_frees_its_objects_and_counts_its_passes() {
+fn a_dropped_tracer_flushes_frees_its_objects_and_counts_later_passes() {
     let (recording, mut rig) = (Recording::start(), Rig::new());
     let objects = rig.objects();
     rig.gpu.calibrate();
     rig.run(rig.timed("completed", 1));
-    let recorded = rig.timed("recorded", 1);
+    let (recorded, dropped) = (rig.timed("recorded", 1), rig.timed("dropped", 1));
     rig.gpu = super::api::GpuTracer::new(&rig.device, &rig.queue);
+    drop(dropped);
     rig.run(recorded);
     assert_eq!(rig.objects(), objects);
     let (report, trace) = recording.finish();
-    assert_eq!((report.events_lost, trace.stages.len()), (2, 0));
+    assert_eq!(missing(&report), [(Pending, 1), (NotSubmitted, 1)]);
+    assert_eq!(names(&trace), ["completed|1"]);
 }
 
 #[test]
@@ -163,7 +174,7 @@ fn a_lost_device_stops_the_tracer_whatever_it_was_doing() {
     let (report, trace) = recording.finish();
     let count = |name| trace.stages.iter().filter(|it| it.name == name).count();
     assert_eq!((count("read"), count("too late")), (4, 0));
-    assert_eq!(trace.stages.len() as u64 + report.events_lost, issued);
+    assert_eq!(missing(&report), [(DeviceStopped, issued - trace.stages.len() as u64)]);
 }
 
 #[test]
@@ -182,5 +193,8 @@ fn the_applications_own_errors_and_panics_reach_it_and_stop_nothing() {
     rig.gpu.flush();
     assert_eq!(rig.gpu.status(), GpuStatus::On);
     let (report, trace) = recording.finish();
-    assert_eq!((report.events_lost, names(&trace)), (1, vec!["valid|1".into()]));
+    assert_eq!(
+        (missing(&report), names(&trace)),
+        (vec![(BadTimestamps, 1)], vec!["valid|1".into()])
+    );
 }

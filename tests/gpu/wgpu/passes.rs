@@ -4,13 +4,13 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use solco::{Session, trace_event, trace_gpu};
+use solco::{MissingCause, Session, trace_event, trace_gpu};
 use solco_test_support::{Turn, assert_between, boot_nanos, eventually};
 
 use super::api::{GpuStatus, GpuTimer, GpuTracer};
 use super::rig::Rig;
 use super::wgpu;
-use crate::rows::{Recording, arrows, counter, names, names_by_queue, stages};
+use crate::rows::{Recording, arrows, counter, missing, names, names_by_queue, stages};
 
 #[test]
 #[ignore = "needs lavapipe"]
@@ -134,7 +134,8 @@ fn scopes_are_left_out_where_the_device_times_only_passes() {
     let recording = Recording::start();
     record_scopes(&Rig::with(wgpu::Features::TIMESTAMP_QUERY));
     let (report, trace) = recording.finish();
-    assert_eq!(report.events_lost, 0);
+    assert_eq!(missing(&report), [(MissingCause::NoScopeTimestamps, 4)]);
+    assert!(report.is_clean(), "{report}");
     assert_eq!(names(&trace), ["compute pass", "render pass"]);
 }
 
@@ -152,7 +153,8 @@ fn a_device_without_timestamps_gives_the_cpu_trace_and_the_reason() {
     assert_eq!((rig.gpu.status(), rig.objects()), (GpuStatus::NoTimestamps, objects));
     let (report, trace) = recording.finish();
 
-    assert_eq!(report.events_lost, 0);
+    assert_eq!(missing(&report), [(MissingCause::NoTimestamps, 12)]);
+    assert!(matches!(&report.problems[..], [it] if it.contains("GPU timing is off")), "{report}");
     assert_eq!(trace.tree(), ["on the CPU", "  solco: GPU timing is off", "on the CPU"]);
     let reason = trace.arguments("solco: GPU timing is off").concat();
     assert!(reason.contains("without `Features::TIMESTAMP_QUERY`"), "{reason}");
@@ -216,6 +218,7 @@ fn threads_share_a_tracer_and_devices_keep_their_own_tracks() {
         );
         devices.push(device);
     }
+    assert_eq!(trace.gpus.len(), 2);
     devices.sort();
     assert_eq!(devices, ["0", "1"]);
     let arrows = arrows(&trace);

@@ -18,6 +18,16 @@ const SHADER: &str = "
             result = id.x;
         }
     }
+
+    @vertex
+    fn cover(@builtin(vertex_index) index: u32) -> @builtin(position) vec4f {
+        return vec4f(f32(index % 2u) * 4.0 - 1.0, f32(index / 2u) * 4.0 - 1.0, 0.0, 1.0);
+    }
+
+    @fragment
+    fn paint() -> @location(0) vec4f {
+        return vec4f(0.5);
+    }
 ";
 
 pub struct Rig {
@@ -49,15 +59,15 @@ impl Rig {
         let Some(adapter) = adapters.iter().find(|it| it.get_info().name.contains(name)) else {
             panic!("no adapter is named `{name}`; mesa-vulkan-drivers has llvmpipe");
         };
-        let descriptor = wgpu::DeviceDescriptor { required_features, ..Default::default() };
+        let required_limits = adapter.limits();
+        let descriptor =
+            wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
         let (device, queue) = block_on(adapter.request_device(&descriptor)).unwrap();
 
-        let source = wgpu::ShaderSource::Wgsl(SHADER.into());
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: None,
-            module: &device
-                .create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+            module: &shaders(&device),
             entry_point: None,
             compilation_options: Default::default(),
             cache: None,
@@ -97,6 +107,13 @@ impl Rig {
         pass
     }
 
+    /// Dispatches in a pass that has no pipeline yet.
+    pub fn churn(&self, pass: &mut wgpu::ComputePass<'_>, work: u32) {
+        pass.set_pipeline(&self.pipeline);
+        pass.set_bind_group(0, &self.bindings, &[]);
+        pass.dispatch_workgroups(work, 1, 1);
+    }
+
     pub fn compute(&self, encoder: &mut wgpu::CommandEncoder, timer: &GpuTimer, work: u32) {
         self.compute_pass(encoder, timer.compute()).dispatch_workgroups(work, 1, 1);
     }
@@ -107,14 +124,45 @@ impl Rig {
         timestamp_writes: Option<wgpu::RenderPassTimestampWrites<'_>>,
     ) -> wgpu::RenderPass<'a> {
         encoder.begin_render_pass(&wgpu::RenderPassDescriptor {
-            color_attachments: &[Some(wgpu::RenderPassColorAttachment {
-                view: &self.target,
-                depth_slice: None,
-                resolve_target: None,
-                ops: wgpu::Operations::default(),
-            })],
+            color_attachments: &self.attachments(),
             timestamp_writes,
             ..Default::default()
+        })
+    }
+
+    pub fn attachments(&self) -> [Option<wgpu::RenderPassColorAttachment<'_>>; 1] {
+        let (view, ops) = (&self.target, wgpu::Operations::default());
+        [Some(wgpu::RenderPassColorAttachment {
+            view,
+            depth_slice: None,
+            resolve_target: None,
+            ops,
+        })]
+    }
+
+    /// Three vertices cover the target.
+    pub fn triangle_pipeline(&self) -> wgpu::RenderPipeline {
+        let module = &shaders(&self.device);
+        self.device.create_render_pipeline(&wgpu::RenderPipelineDescriptor {
+            label: None,
+            layout: None,
+            vertex: wgpu::VertexState {
+                module,
+                entry_point: None,
+                compilation_options: Default::default(),
+                buffers: &[],
+            },
+            fragment: Some(wgpu::FragmentState {
+                module,
+                entry_point: None,
+                compilation_options: Default::default(),
+                targets: &[Some(self.target.texture().format().into())],
+            }),
+            primitive: Default::default(),
+            depth_stencil: None,
+            multisample: Default::default(),
+            multiview_mask: None,
+            cache: None,
         })
     }
 
@@ -146,6 +194,11 @@ impl Rig {
     }
 }
 
+fn shaders(device: &wgpu::Device) -> wgpu::ShaderModule {
+    let source = wgpu::ShaderSource::Wgsl(SHADER.into());
+    device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source })
+}
+
 pub fn buffer(device: &wgpu::Device, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
     device.create_buffer(&wgpu::BufferDescriptor {
         label: None,
@@ -168,8 +221,8 @@ impl Witness {
         Self { queries: rig.device.create_query_set(&descriptor), used: 0 }
     }
 
-    /// Submits a stage.
-    pub fn stage(&mut self, rig: &Rig, work: u32) {
+    /// Records a stage.
+    pub fn stage(&mut self, rig: &Rig, work: u32) -> wgpu::CommandBuffer {
         let mut encoder = rig.encoder();
         encoder.write_timestamp(&self.queries, self.used);
         let mut scope =
@@ -178,7 +231,7 @@ impl Witness {
         rig.compute(&mut scope, &GpuTimer::none(), work);
         drop(scope);
         self.used += 2;
-        rig.submit(encoder);
+        encoder.finish()
     }
 
     /// For each stage, the boot times between which it started. Only lavapipe's clock is known.

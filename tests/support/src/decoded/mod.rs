@@ -46,6 +46,8 @@ pub struct Decoded {
     pub samples: Vec<Sample>,
     /// GPU render stages.
     pub stages: Vec<Stage>,
+    /// The names of the GPUs by their ids, as viewers from v55 on have them.
+    pub gpus: BTreeMap<u32, String>,
     /// Each arrow's source and target, as indices into `slices`.
     pub flows: Vec<(usize, usize)>,
     /// The names of the processes, by pid.

@@ -113,6 +113,8 @@ impl Reader {
             assert_eq!(*queue, stage.queue, "two GPU queues share an iid");
             self.trace.stages.push(stage);
         }
+        let gpus = packet.gpu_info.into_iter().flat_map(|info| info.gpus).map(|gpu| gpu.name);
+        self.trace.gpus.extend((0..).zip(gpus).filter(|(_, name)| !name.is_empty()));
         if let Some(descriptor) = packet.track_descriptor {
             self.descriptors.add(descriptor);
         }

@@ -34,6 +34,20 @@ pub struct Packet {
     pub track_descriptor: Option<TrackDescriptor>,
     #[prost(bytes, optional, tag = "72")]
     pub extension_descriptor: Option<Vec<u8>>,
+    #[prost(message, optional, tag = "128")]
+    pub gpu_info: Option<GpuInfo>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct GpuInfo {
+    #[prost(message, repeated, tag = "1")]
+    pub gpus: Vec<Gpu>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Gpu {
+    #[prost(string, tag = "1")]
+    pub name: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -170,6 +184,8 @@ pub struct RenderStage {
     pub context: u64,
     #[prost(message, repeated, tag = "6")]
     pub extra_data: Vec<Metadata>,
+    #[prost(uint32, tag = "11")]
+    pub gpu_id: u32,
     #[prost(uint64, tag = "13")]
     pub queue_iid: u64,
     #[prost(uint64, tag = "14")]

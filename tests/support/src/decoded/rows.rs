@@ -197,6 +197,7 @@ pub struct Stage {
     pub name: String,
     pub description: String,
     pub queue: String,
+    pub gpu_id: u32,
     pub pid: u32,
     pub start: i64,
     pub end: i64,

@@ -182,6 +182,7 @@ impl State {
             name: whole(name),
             description,
             queue: self.gpu_names_and_descriptions.get("a queue", stage.queue_iid).0,
+            gpu_id: stage.gpu_id,
             pid: self.context_pids.get("a GPU context", stage.context),
             start,
             end: start.checked_add_unsigned(stage.duration).expect("a stage never ends"),

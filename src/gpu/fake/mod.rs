@@ -1,0 +1,18 @@
+//! The tracer on a GPU that follows the rules of drivers that the tests have no access to.
+//!
+//! The tracer's source is compiled once more, against `api` in place of wgpu.
+
+mod api;
+mod machine;
+mod tests;
+
+#[path = "../wgpu"]
+#[allow(clippy::duplicate_mod, dead_code, unused_imports, missing_docs)]
+mod tracer {
+    use super::api as wgpu;
+    type Submission = usize;
+    const SUBMIT_CAN_FAIL_CONFIGURE: bool = true;
+    #[path = "mod.rs"]
+    mod source;
+    pub use source::*;
+}

@@ -1,0 +1,145 @@
+//! The calls that wait for the GPU: `flush`, `calibrate`, and the flush at the end.
+//!
+//! A poll that waits holds a lock that `present` needs, and on OpenGL the context. So these poll
+//! without waiting, and sleep in between.
+
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::{Duration, Instant};
+
+use super::lock;
+use super::shared::Shared;
+
+/// How long to wait for another thread, and for the GPU where nobody asked for the wait.
+const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+/// How long a callback may take to run once another thread's poll has taken it.
+const CALLBACK_DELAY: Duration = Duration::from_millis(2);
+/// `calibrate` sends this many probes, or as many as fit the time.
+const PROBES: usize = 16;
+const PROBING_TIME: Duration = Duration::from_millis(50);
+
+pub(super) struct Waiter<'a> {
+    shared: &'a Shared,
+    /// False while the frame's thread has to submit for this one.
+    may_submit: bool,
+    started: Instant,
+    /// `None` waits for as long as the GPU takes.
+    limit: Option<Duration>,
+}
+
+impl<'a> Waiter<'a> {
+    pub fn new(shared: &'a Shared) -> Self {
+        let may_submit = !shared.frame_thread.is_elsewhere();
+        Self { shared, may_submit, started: Instant::now(), limit: None }
+    }
+
+    /// Records all that was submitted before the call. Returns false if it had to give up.
+    pub fn flush(&mut self) -> bool {
+        let Shared { pool, frame_thread, .. } = self.shared;
+        if pool.counts().open != 0 {
+            if !self.wait_for_queue() {
+                return false;
+            }
+            // Such callbacks look the same as those of encoders that are still being recorded.
+            let start = Instant::now();
+            self.wait(|_| pool.counts().open == 0 || start.elapsed() >= CALLBACK_DELAY);
+        }
+        let goal = pool.counts().completed;
+        let mut idle_since = Instant::now();
+        self.wait(|is_idle| {
+            self.shared.receive(&mut lock(&self.shared.reader));
+            let counts = pool.counts();
+            if counts.released < goal && counts.waiting != 0 && !counts.is_reading() {
+                frame_thread.ask(|errands| errands.readback = true);
+            }
+            if !is_idle {
+                idle_since = Instant::now();
+            }
+            // Another thread may hold a readback for good: this one, further up its stack.
+            counts.released >= goal || idle_since.elapsed() >= PATIENCE
+        });
+        let counts = pool.counts();
+        if counts.released == counts.completed {
+            lock(&self.shared.reader).end_frames(counts.frames, &self.shared.queue);
+        }
+        counts.released >= goal
+    }
+
+    pub fn calibrate(&mut self) {
+        let Shared { device, pool, prober, probes, .. } = self.shared;
+        lock(probes).hurry();
+        // This also frees slots, and leaves the queue idle for the first probe.
+        if !(self.wait_for_queue() && self.flush() && self.may_submit) {
+            return;
+        }
+        let (start, mut patience) = (Instant::now(), PROBING_TIME);
+        let probes_in_time = (0..PROBES).take_while(|_| start.elapsed() < PROBING_TIME);
+        let best = probes_in_time.map_while(|_| prober.run(device, pool, &mut patience)).min();
+        lock(probes).note(best);
+        self.flush();
+    }
+
+    /// Waits until all that has been submitted has completed.
+    fn wait_for_queue(&mut self) -> bool {
+        let fence = Arc::new(OnceLock::new());
+        self.shared.frame_thread.ask(|errands| {
+            // Those of earlier waits that found the queue idle are of no use.
+            errands.fences.retain(|fence| Arc::strong_count(fence) > 1);
+            errands.fences.push(Arc::clone(&fence));
+        });
+        self.wait(|is_idle| is_idle || fence.get().is_some())
+    }
+
+    /// Polls and runs errands until `is_done`, which is told whether the queue is idle. Returns false
+    /// if timing stops or the time runs out first.
+    fn wait(&mut self, mut is_done: impl FnMut(bool) -> bool) -> bool {
+        let (shared, start) = (self.shared, Instant::now());
+        loop {
+            let Some(is_idle) = shared.device.poll() else {
+                shared.discard_if_stopped();
+                return false;
+            };
+            if is_done(is_idle) {
+                return true;
+            }
+            if self.limit.is_some_and(|limit| self.started.elapsed() >= limit) {
+                return false;
+            }
+            // `configure` waits for a busy queue, so a silent frame thread may be in there.
+            self.may_submit |= !shared.frame_thread.is_elsewhere()
+                || shared.frame_thread.is_silent()
+                    && (is_idle || self.started.elapsed() >= PATIENCE);
+            if self.may_submit {
+                let errands = shared.frame_thread.take_errands();
+                shared.set_fences(errands.fences);
+                if errands.readback {
+                    shared.read_back();
+                }
+            }
+            // The sooner a completion is seen, the better it aligns the clocks.
+            std::thread::sleep((start.elapsed() / 16).min(LONGEST_NAP));
+        }
+    }
+}
+
+/// Flushes where the application did not ask for it, and returns whether that succeeded.
+///
+/// The caller may be unwinding, or hold a lock that one of the application's callbacks needs. So
+/// another thread polls, and the caller waits only for so long.
+pub(super) fn flush_at_end(shared: &Arc<Shared>) -> bool {
+    if !shared.pool.counts().has_stages() {
+        return true;
+    }
+    let (may_submit, started) = (!shared.frame_thread.is_elsewhere(), Instant::now());
+    let (shared, (sender, receiver)) = (Arc::clone(shared), mpsc::channel());
+    let flush = move || {
+        let is_done =
+            Waiter { shared: &shared, may_submit, started, limit: Some(PATIENCE) }.flush();
+        drop(shared);
+        let _ = sender.send(is_done);
+    };
+    let Ok(thread) = std::thread::Builder::new().name("solco-gpu".into()).spawn(flush) else {
+        return false;
+    };
+    receiver.recv_timeout(PATIENCE).is_ok_and(|is_done| thread.join().is_ok() && is_done)
+}
