@@ -20,6 +20,7 @@ macro_rules! pages {
 
 pages! {
     readme = "README.md",
+    answers = "docs/answers.md",
     architecture = "docs/architecture.md",
     #[cfg(all(feature = "attributes", feature = "tokio"))]
     asynchronous = "docs/async.md",

@@ -208,7 +208,7 @@ impl ReaderDetails for Reader {
         let (bytes, snapshot) = Buffer::open(path)?.snapshot_in_memory()?;
         let wrapped = snapshot.has_wrapped.then(|| format!("{path:?} has only the latest events"));
         // The trace tells its losses itself.
-        let gaps = snapshot.warnings.into_iter().filter(|it| !it.contains(" events were lost "));
+        let gaps = snapshot.warnings.into_iter().filter(|it| !it.contains(" lost while recording"));
         Ok(Self {
             gaps: wrapped.into_iter().chain(gaps).collect(),
             ..Self::named(Cursor::new(bytes), path)?
@@ -274,16 +274,5 @@ impl std::iter::FusedIterator for Reader {}
 impl fmt::Debug for Reader {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Reader").field("of", &self.title).finish_non_exhaustive()
-    }
-}
-
-impl Buffer {
-    fn snapshot_in_memory(&self) -> Result<(Vec<u8>, super::buffer::Snapshot), Error> {
-        use std::hash::{BuildHasher, RandomState};
-        let path = std::env::temp_dir().join(format!("solco-{:x}", RandomState::new().hash_one(0)));
-        let snapshot = self.snapshot(&path, None)?;
-        let bytes = std::fs::read(&path).map_err(|cause| Error::reading(&path, &cause));
-        _ = std::fs::remove_file(&path);
-        Ok((bytes?, snapshot))
     }
 }

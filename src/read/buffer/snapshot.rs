@@ -51,6 +51,24 @@ pub struct Snapshot {
     pub warnings: Vec<String>,
 }
 
+/// Where a snapshot is written.
+pub(crate) trait Destination: Write {
+    /// What messages call it.
+    fn path(&self) -> &Path;
+}
+
+impl Destination for TraceFile {
+    fn path(&self) -> &Path {
+        self.path()
+    }
+}
+
+impl Destination for &mut Vec<u8> {
+    fn path(&self) -> &Path {
+        Path::new("in memory")
+    }
+}
+
 /// The packets from before the rings.
 enum Past<'a> {
     History(&'a [Segment<'a>]),
@@ -105,20 +123,32 @@ impl Buffer {
                 )?);
             }
         }
-        let mut snapshot =
-            whole.map_or_else(|| self.write_excerpt(Excerpt::ALL, create, &problems), Ok)?;
+        let snapshot =
+            whole.map_or_else(|| self.write_excerpt(Excerpt::ALL, create, &problems), Ok);
+        snapshot.map(|it| self.with_warning_of_rings_outside(it))
+    }
+
+    /// All that the buffer holds, as the bytes of a trace.
+    #[cfg(feature = "read")]
+    pub(in crate::read) fn snapshot_in_memory(&self) -> Result<(Vec<u8>, Snapshot), Error> {
+        let mut bytes = Vec::new();
+        let snapshot = self.write_excerpt(Excerpt::ALL, || Ok(&mut bytes), &Problems::default())?;
+        Ok((bytes, self.with_warning_of_rings_outside(snapshot)))
+    }
+
+    fn with_warning_of_rings_outside(&self, mut snapshot: Snapshot) -> Snapshot {
         if self.has_rings_outside() && !self.is_finished() {
             snapshot.warnings.push(RINGS_OUTSIDE.to_owned());
         }
-        Ok(snapshot)
+        snapshot
     }
 
     /// `create` is called once the buffer is copied. `problems` hears of the warnings that a
     /// session's report has no count for.
-    pub(crate) fn write_excerpt(
+    pub(crate) fn write_excerpt<D: Destination>(
         &self,
         excerpt: Excerpt<'_>,
-        create: impl FnOnce() -> Result<TraceFile, Error>,
+        create: impl FnOnce() -> Result<D, Error>,
         problems: &Problems,
     ) -> Result<Snapshot, Error> {
         let (copy, history) = self.copy_with_history()?;
@@ -170,7 +200,7 @@ impl Buffer {
         copy: &BufferCopy,
         past: &Past<'_>,
         notes: &[(&str, u64)],
-        file: TraceFile,
+        file: impl Destination,
         on_progress: &dyn Fn(),
     ) -> Result<Snapshot, Error> {
         let replay = self.replay(copy, past);
