@@ -38,6 +38,8 @@
 //! With `default-features = false` the crate has the same API and no dependencies, and the
 //! macros optimise away until an application turns the `record` feature on.
 
+#[cfg(feature = "c")]
+mod c;
 #[cfg(feature = "record")]
 mod clock;
 #[cfg(feature = "record")]
@@ -48,6 +50,8 @@ mod error;
 mod event;
 mod gpu;
 mod heap;
+#[cfg(feature = "record")]
+mod linking;
 #[cfg(feature = "log")]
 mod logger;
 #[cfg(any(test, doctest))]

@@ -11,8 +11,8 @@ use crate::Value;
 use crate::record::allocations::Uncounted;
 use crate::record::field::{Fields, Text, text};
 use crate::record::layout::{Kind, LogLevel, Tag};
+use crate::record::log_sites::{LogOrigin, LogSites};
 use crate::record::scratch::{Formatted, StoredFields};
-use crate::record::site_table::{LogOrigin, LogSites};
 use crate::record::{Callsite, Metadata, clock, registry, writer};
 
 /// The first two are those of a record that comes through the `tracing` layer.

@@ -8,7 +8,7 @@
 pub(crate) mod builder;
 mod counter;
 mod flow;
-mod frame;
+pub(crate) mod frame;
 mod grammar;
 mod macros;
 mod parent;

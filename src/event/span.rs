@@ -79,7 +79,10 @@ impl Span {
         task_id: &mut u64,
     ) -> (u64, u64) {
         let id = ids::next();
-        let start = if track.get().is_none() && !task::is_inside_one() {
+        let start = if track.get().is_none()
+            && !task::is_inside_one()
+            && writer::task_of_host(permit).is_none()
+        {
             let track_id = track_id(id, Group::new(permit.callsite(), Group::SHARED_LANE));
             writer::event(permit, Kind::SpanBegin, 0, clock::ticks, (track_id, fields))
         } else {
@@ -101,10 +104,12 @@ impl Span {
             #[inline(always)]
             |task| {
                 let own_group = Group::new(permit.callsite(), Group::SHARED_LANE);
-                let track_id = track_id(id, task.map_or(own_group, |task| task.group));
+                let around =
+                    task.map(|it| (it.id, it.group)).or_else(|| writer::task_of_host(permit));
+                let track_id = track_id(id, around.map_or(own_group, |(_, group)| group));
                 let track = track.or(task.and_then(|task| task.track.as_ref())).map(Track::path);
-                *task_id = task.map_or(0, |task| task.id);
-                let task = task.map(|task| number(Tag::Task, task.id));
+                *task_id = around.map_or(0, |(id, _)| id);
+                let task = around.map(|(id, _)| number(Tag::Task, id));
                 writer::event(
                     permit,
                     Kind::SpanBegin,
@@ -135,7 +140,7 @@ impl Span {
 
     /// `value` is captured already, since that may run the user's code, which must not hold the lock.
     #[inline]
-    pub(super) fn add_late(&self, key: Option<&str>, value: impl Fields) {
+    pub(crate) fn add_late(&self, key: Option<&str>, value: impl Fields) {
         if self.is_recording() {
             let mut late = self.late_arguments.lock().unwrap_or_else(PoisonError::into_inner);
             key.inspect(|key| late.remove(key));
@@ -147,6 +152,24 @@ impl Span {
     #[inline(always)]
     pub fn is_recording(&self) -> bool {
         COMPILED_IN && self.permit.is_some()
+    }
+
+    /// Ends it at a boot time.
+    #[cfg(feature = "c")]
+    pub(crate) fn end_at(mut self, nanos: u64) {
+        if let Some(permit) = self.permit.take() {
+            let late = self.late_arguments.get_mut().unwrap_or_else(PoisonError::into_inner);
+            writer::end_span(permit, flag::BOOT_TIME, nanos, (track_id(self.id, Group(0)), &*late));
+        }
+    }
+
+    /// Begins one at a boot time. It must be ended with `end_at`.
+    #[cfg(feature = "c")]
+    pub(crate) fn begin_at(permit: RecordPermit, nanos: u64, fields: impl Fields) -> Self {
+        let id = ids::next();
+        let fields = (track_id(id, Group::new(permit.callsite(), Group::SHARED_LANE)), fields);
+        let start = writer::event(permit, Kind::SpanBegin, flag::BOOT_TIME, || nanos, fields);
+        Self::new(start.map(|_| permit), id, 0, 0)
     }
 
     #[inline(never)]

@@ -13,6 +13,25 @@ pub(crate) mod fork_safe;
 #[cfg(unix)]
 mod local_socket;
 mod memory;
+#[cfg_attr(
+    all(
+        any(target_os = "linux", target_os = "android"),
+        any(target_arch = "x86_64", target_arch = "aarch64"),
+        not(target_feature = "crt-static"),
+        not(miri)
+    ),
+    path = "modules/elf.rs"
+)]
+#[cfg_attr(
+    not(all(
+        any(target_os = "linux", target_os = "android"),
+        any(target_arch = "x86_64", target_arch = "aarch64"),
+        not(target_feature = "crt-static"),
+        not(miri)
+    )),
+    path = "modules/unavailable.rs"
+)]
+pub(crate) mod modules;
 mod region;
 #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
 pub(crate) mod sampling;
@@ -47,4 +66,12 @@ pub(crate) fn process_name() -> String {
     let program = std::env::args_os().next().unwrap_or_default();
     let name = std::path::Path::new(&program).file_name();
     name.unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A path from C or from another copy of solco. On Windows it is UTF-8.
+pub(crate) fn path_from_bytes(bytes: &[u8]) -> std::path::PathBuf {
+    #[cfg(unix)]
+    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
+    #[cfg(not(unix))]
+    String::from_utf8_lossy(bytes).into_owned().into()
 }

@@ -26,13 +26,13 @@ fn nanos_on(clock: libc::clockid_t) -> u64 {
 
 /// Runs `hook` when the process exits through `exit`, as a return from `main` does.
 pub(crate) fn on_process_exit(hook: extern "C" fn()) {
-    // SAFETY: `hook` is a function, so it lives as long as the program. `dlclose` is not supported.
+    // SAFETY: `hook` is a function, and a session has made its module stay loaded.
     unsafe { libc::atexit(hook) };
 }
 
 /// Runs the hooks around every `fork`, on the thread that forks.
 pub(crate) fn on_fork(before: extern "C" fn(), parent: extern "C" fn(), child: extern "C" fn()) {
-    // SAFETY: the hooks are functions, so they live as long as the program.
+    // SAFETY: the hooks are functions, and the C library forgets them if their module is unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
 }
 
@@ -110,6 +110,16 @@ mod linux {
             let key = self.0.load(Acquire);
             // SAFETY: the key was created above, and stays for good.
             key != Self::NO_KEY && unsafe { libc::pthread_setspecific(key as _, hook as _) } == 0
+        }
+
+        /// Makes sure that no thread runs its function, whose module is being unloaded.
+        #[cfg(all(feature = "heap", target_os = "linux", target_arch = "x86_64"))]
+        pub fn cancel(&self) {
+            let key = self.0.swap(Self::NO_KEY, Acquire);
+            if key != Self::NO_KEY {
+                // SAFETY: `set` created the key, and the swap has left it to this call alone.
+                unsafe { libc::pthread_key_delete(key as _) };
+            }
         }
     }
 

@@ -72,6 +72,11 @@ impl Callsite {
         self.metadata.category
     }
 
+    #[cfg(feature = "c")]
+    pub(crate) fn name(&self) -> &'static str {
+        self.metadata.name
+    }
+
     /// Its name, or its category if each event brings a name.
     #[cfg(all(feature = "locks", feature = "record"))]
     pub(crate) fn title(&self) -> &'static str {

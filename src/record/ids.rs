@@ -17,7 +17,7 @@ static SALT: AtomicU64 = AtomicU64::new(0);
 
 thread_local!(static NEXT: Cell<u64> = const { Cell::new(0) });
 
-/// A small number that is not 0, and that this process gives out once.
+/// A number that is not 0, and that this process gives out once. In the program itself it is small.
 #[inline]
 pub(crate) fn next() -> u64 {
     let mut id = NEXT.get();
@@ -31,6 +31,13 @@ pub(crate) fn next() -> u64 {
 #[cold]
 fn start_block() -> u64 {
     NEXT_BLOCK.fetch_add(BLOCK, Relaxed) + 1
+}
+
+/// Makes this copy's ids start far from those of the process's other copies. They stay below 2^53, which
+/// JSON can hold.
+pub(crate) fn move_apart() {
+    let start = 1 << 52 | RandomState::new().hash_one(crate::os::boot_nanos()) >> 13;
+    NEXT_BLOCK.fetch_add(start - start % BLOCK, Relaxed);
 }
 
 /// A random number for this process. Added to an id, it makes one that no other process uses.

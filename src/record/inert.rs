@@ -36,6 +36,13 @@ pub(crate) mod gpu {
     }
 }
 
+pub(crate) mod copies {
+    #[inline]
+    pub fn may_be_unloaded() -> bool {
+        false
+    }
+}
+
 pub(crate) mod ids {
     #[inline]
     pub fn next() -> u64 {
@@ -102,6 +109,11 @@ pub(crate) mod writer {
     #[inline]
     pub fn identity() -> (u32, (u64, u32)) {
         (0, (0, 0))
+    }
+
+    #[inline]
+    pub fn task_of_host(_: RecordPermit) -> Option<(u64, crate::record::layout::Group)> {
+        None
     }
 
     pub fn end_scope(_: OpenScope, _: u64) {}

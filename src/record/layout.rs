@@ -1,5 +1,5 @@
-//! The layout of records, in 64-bit words. Shared-memory buffers store it, so numbers that are in
-//! use keep their meaning.
+//! The layout of records, in 64-bit words. Shared-memory buffers store it and plugins write it, so
+//! numbers that are in use keep their meaning.
 //!
 //! ```text
 //! record  header, time, field...
@@ -390,7 +390,7 @@ impl GpuTiming {
 /// What ends an open scope: its begin's position above its session's generation. It is one word,
 /// so that a callsite keeps it in one register.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct OpenScope(u64);
+pub(crate) struct OpenScope(pub u64);
 
 impl OpenScope {
     /// A scope that is not being recorded.

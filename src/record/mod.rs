@@ -18,15 +18,21 @@ pub(crate) mod scratch;
 
 #[cfg(feature = "record")]
 mod cache;
+#[cfg(feature = "record")]
+pub(crate) mod copies;
 #[cfg(feature = "tokio")]
 pub(crate) mod gauges;
 #[cfg(feature = "record")]
 pub(crate) mod gpu;
 #[cfg(feature = "record")]
+pub(crate) mod gpu_guests;
+#[cfg(feature = "record")]
 pub(crate) mod ids;
 #[cfg(feature = "record")]
 pub(crate) mod lock_picture;
 #[cfg(any(feature = "log", feature = "tracing"))]
+pub(crate) mod log_sites;
+#[cfg(feature = "record")]
 mod once_ref;
 #[cfg(feature = "record")]
 pub(crate) mod reader;
@@ -38,7 +44,7 @@ pub(crate) mod registry;
 pub(crate) mod ring;
 #[cfg(feature = "record")]
 pub(crate) mod ring_reader;
-#[cfg(any(feature = "log", feature = "tracing"))]
+#[cfg(feature = "record")]
 pub(crate) mod site_table;
 #[cfg(feature = "record")]
 pub(crate) mod sweep;
@@ -54,7 +60,7 @@ pub(crate) mod writer;
 #[cfg(not(feature = "record"))]
 mod inert;
 #[cfg(not(feature = "record"))]
-pub(crate) use inert::{clock, gpu, ids, registry, writer};
+pub(crate) use inert::{clock, copies, gpu, ids, registry, writer};
 
 #[cfg(feature = "record")]
 pub(crate) use crate::clock;

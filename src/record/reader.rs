@@ -60,11 +60,16 @@ impl<'a> Iterator for FieldReader<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Field<'a>> {
-        let (label, rest) = self.0.split_first()?;
-        let label = Label(u64::from_ne_bytes(*label));
-        let (body, rest) = rest.split_at_checked(label.bytes().div_ceil(8))?;
-        self.0 = rest;
-        Some(Field { tag: label.tag()?, label, body })
+        loop {
+            let (label, rest) = self.0.split_first()?;
+            let label = Label(u64::from_ne_bytes(*label));
+            let (body, rest) = rest.split_at_checked(label.bytes().div_ceil(8))?;
+            self.0 = rest;
+            // A plugin with a later solco may write fields that this one does not know.
+            if let Some(tag) = label.tag() {
+                return Some(Field { tag, label, body });
+            }
+        }
     }
 }
 

@@ -19,7 +19,6 @@ use std::time::Duration;
 pub(super) use roster::NamedThread;
 use roster::Roster;
 
-use super::WhenFull;
 use super::field::{Fields, Out, limit_to_fit};
 use super::gpu::GpuAccount;
 use super::layout::{BARE_WORDS, Header, OpenScope};
@@ -27,6 +26,7 @@ use super::ring::{Producer, Ring};
 use super::ring_reader::RingReader;
 use super::sync::{AtomicBool, AtomicU64, Instant, Mutex, sleep};
 use super::table::Table;
+use super::{WhenFull, copies};
 use crate::os::{Lease, Region};
 
 /// The longest that an event waits for room.
@@ -38,6 +38,16 @@ const FIRST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(100);
 /// A new thread takes over a ring that is still half full only if this many are idle.
 const ENOUGH_IDLE_RINGS: usize = 8;
+
+static GENERATIONS: AtomicU32 = AtomicU32::new(0);
+
+/// The generation of this copy's latest session, or 0.
+pub(crate) fn latest_generation() -> u32 {
+    GENERATIONS
+        .load(Relaxed)
+        .checked_sub(1)
+        .map_or(0, |count| count % OpenScope::MAX_GENERATION + 1)
+}
 
 // The words of `Storage::losses`.
 const EVENTS: usize = 0;
@@ -168,7 +178,8 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new(storage: Storage, when_full: WhenFull) -> Self {
-        static GENERATIONS: AtomicU32 = AtomicU32::new(0);
+        // A guard can outlive its session, and must not match that of another copy of solco.
+        copies::for_each(|copy| _ = GENERATIONS.fetch_max((copy.status)().generation, Relaxed));
         let common = Producer::new();
         common.attach(storage.common_ring.clone());
         let all = vec![storage.common_ring.clone()];

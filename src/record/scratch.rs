@@ -9,7 +9,7 @@ use super::field::{
     CUT_MARK, Fields, LAST_LIMIT, MAX_VALUE_BYTES, NO_LIMIT, Out, Text, limit_to_fit,
 };
 use super::layout::{Label, Tag};
-use super::writer;
+use super::{copies, writer};
 
 /// Few enough to fit into any record without being cut.
 const INLINE_WORDS: usize = 8;
@@ -40,7 +40,7 @@ impl PooledBytes {
 
     fn grow(&mut self, bytes: usize) -> bool {
         let grow = || {
-            if self.0.capacity() == 0 {
+            if self.0.capacity() == 0 && !copies::may_be_unloaded() {
                 self.0 = SPARE
                     .try_with(|spare| spare.borrow_mut().pop())
                     .ok()
@@ -57,7 +57,10 @@ impl PooledBytes {
         let mut bytes = std::mem::take(&mut self.0);
         bytes.clear();
         allocating(|| {
-            SPARE.try_with(move |spare| {
+            if copies::may_be_unloaded() {
+                return drop(bytes);
+            }
+            _ = SPARE.try_with(move |spare| {
                 if spare.borrow().len() < BUFFERS_KEPT {
                     spare.borrow_mut().push(bytes);
                 }

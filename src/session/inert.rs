@@ -50,6 +50,36 @@ impl Control {
     }
 }
 
+/// There is never one of these either.
+#[derive(Clone, Copy)]
+pub(super) enum Joined {}
+
+impl Joined {
+    pub fn find() -> Option<Self> {
+        None
+    }
+
+    pub fn is_recording(self) -> bool {
+        match self {}
+    }
+
+    pub fn set_categories(self, _: &str) -> Result<(), Error> {
+        match self {}
+    }
+
+    pub fn flush(self) -> Result<(), Error> {
+        match self {}
+    }
+
+    pub fn snapshot(self, _: &std::path::Path) -> Result<(), Error> {
+        match self {}
+    }
+
+    pub fn trigger(self, _: &str) -> bool {
+        match self {}
+    }
+}
+
 pub(super) enum Owner {
     Program,
 }

@@ -13,6 +13,8 @@ mod environment;
 #[cfg(feature = "record")]
 mod hooks;
 #[cfg(feature = "record")]
+pub(crate) mod joined;
+#[cfg(feature = "record")]
 mod metadata;
 #[cfg(feature = "record")]
 mod open;
@@ -44,7 +46,9 @@ pub use builder::SessionBuilder;
 #[cfg(feature = "record")]
 use control::{Attached, Control, Owner};
 #[cfg(not(feature = "record"))]
-use inert::{Attached, Control, Owner, environment, start};
+use inert::{Attached, Control, Joined, Owner, environment, start};
+#[cfg(feature = "record")]
+use joined::Joined;
 pub use output::{Capture, Output};
 pub use triggers::Triggers;
 
@@ -94,6 +98,8 @@ pub struct Session {
 pub struct Handle {
     /// `None` if the session is inert.
     control: Option<Arc<Control>>,
+    /// In place of that, the session of another copy of solco.
+    joined: Option<Joined>,
 }
 
 impl Session {
@@ -132,15 +138,22 @@ impl Session {
     /// let _session = solco::Session::from_env()?;
     /// # Ok::<(), solco::Error>(())
     /// ```
+    ///
+    /// In a plugin whose host or sibling is recording already, it starts nothing, and stands for that session.
+    /// Finishing it then leaves that session running, and gives an empty report.
     pub fn from_env() -> Result<Self, Error> {
         match environment::asks_for_session()? {
             true => SessionBuilder::from_env()?.start(),
-            false => Ok(Self::new(None)),
+            false => Ok(Self::joined().unwrap_or(Self::new(None))),
         }
     }
 
     fn new(control: Option<Arc<Control>>) -> Self {
-        Self { handle: Handle { control } }
+        Self { handle: Handle { control, joined: None } }
+    }
+
+    fn joined() -> Option<Self> {
+        Some(Self { handle: Handle { control: None, joined: Some(Joined::find()?) } })
     }
 
     /// A handle that other threads can keep.
@@ -211,6 +224,7 @@ impl Handle {
     /// while one of its consumers is recording, and the socket only while a client is.
     pub fn is_recording(&self) -> bool {
         self.control().is_some_and(|control| control.is_recording())
+            || self.joined.is_some_and(Joined::is_recording)
     }
 
     /// Replaces the main output's [category filter](SessionBuilder::categories). Slices that are open still
@@ -218,6 +232,7 @@ impl Handle {
     /// It may wait briefly for the drain.
     pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
         let _own = own_work();
+        self.joined.iter().try_for_each(|joined| joined.set_categories(filter))?;
         self.control().map_or(Ok(()), |control| control.set_categories(filter))
     }
 
@@ -227,6 +242,11 @@ impl Handle {
     /// with each counter's last value. Those are known only if some output had their categories on.
     pub fn add_output(&self, output: Output) -> Result<Capture, Error> {
         let _own = own_work();
+        if self.joined.is_some() {
+            return Err(Error::setting(
+                "another module of this process runs the session, so only that can add an output",
+            ));
+        }
         let added = self.control().map(|control| control.add_output(output, Owner::Program));
         Ok(Capture { output: added.transpose()? })
     }
@@ -235,6 +255,7 @@ impl Handle {
     /// It does not wait for the disk. It fails as [`Session::finish`] does.
     pub fn flush(&self) -> Result<(), Error> {
         let _own = own_work();
+        self.joined.into_iter().try_for_each(Joined::flush)?;
         self.control().map_or(Ok(()), |control| control.flush())
     }
 
@@ -243,6 +264,7 @@ impl Handle {
     /// It also works after the session has finished.
     pub fn snapshot(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let _own = own_work();
+        self.joined.iter().try_for_each(|joined| joined.snapshot(path.as_ref()))?;
         self.control().map_or(Ok(()), |control| control.snapshot(path.as_ref()))
     }
 
@@ -254,6 +276,7 @@ impl Handle {
     pub fn trigger(&self, reason: &str) -> bool {
         let _own = own_work();
         self.control().is_some_and(|control| control.trigger(reason))
+            || self.joined.is_some_and(|joined| joined.trigger(reason))
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::control::{Claim, Control, MainOutput};
 use super::open::{self, Surroundings};
+use super::output::Beside;
 use super::plan::Plan;
 use super::slow::SlowWatcher;
 use super::{Session, SessionBuilder, checks, environment, hooks, metadata};
@@ -14,11 +15,16 @@ use crate::event::task::wake_delays;
 use crate::heap::watch::own_work;
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
-use crate::record::{ids, registry};
+use crate::record::{copies, ids, registry};
 use crate::{Error, os};
 
 pub(super) fn start(builder: SessionBuilder) -> Result<Session, Error> {
     let _own = own_work();
+    // The environment speaks to the whole process, so one session answers it.
+    let is_the_environments = builder.beside == Beside::IfTaken && builder.outputs.is_empty();
+    if let Some(joined) = Session::joined().filter(|_| is_the_environments) {
+        return Ok(joined);
+    }
     Plan::of(builder)?.map_or(Ok(Session::new(None)), start_plan)
 }
 
@@ -41,6 +47,7 @@ fn run_in_child(plan: Plan) {
 
 fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     let claim = Claim::take()?;
+    copies::stay_loaded();
     let for_child = plan.settings.follow_forks.then(|| plan.for_child());
     let Plan { main, others, settings } = plan;
     let clock = ClockMap::new(clock::read_both());

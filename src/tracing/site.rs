@@ -8,7 +8,8 @@ use tracing_core::{Level, Metadata};
 use super::title::TitleField;
 use crate::record::field::{Text, text};
 use crate::record::layout::{LogLevel, Tag};
-use crate::record::site_table::{LogOrigin, LogSites, SiteTable};
+use crate::record::log_sites::{LogOrigin, LogSites};
+use crate::record::site_table::SiteTable;
 use crate::record::{self, Callsite};
 
 /// Why a slice or a bar ends otherwise than its `tracing` span does.

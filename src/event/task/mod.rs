@@ -3,6 +3,8 @@
 mod future;
 mod lanes;
 mod state;
+#[cfg(feature = "c")]
+mod stepped;
 pub(crate) mod wake_delays;
 mod waker;
 
@@ -13,7 +15,11 @@ pub use future::Traced;
 pub(crate) use state::CurrentTask;
 use state::State;
 pub(crate) use state::current_id;
+#[cfg(feature = "record")]
+pub(crate) use state::current_in;
 pub(super) use state::{is_inside_one, with_current};
+#[cfg(feature = "c")]
+pub(crate) use stepped::SteppedTask;
 
 use super::Track;
 use super::builder::form;
@@ -42,7 +48,7 @@ impl Task {
         Self { callsite: COMPILED_IN.then_some(callsite), state: None }
     }
 
-    pub(super) fn new(
+    pub(crate) fn new(
         callsite: &'static Callsite,
         permit: RecordPermit,
         options: form::Task,

@@ -60,6 +60,16 @@ pub(crate) fn current_id() -> u64 {
     id
 }
 
+/// The id and group of the task that this thread is polling, if its bar is in the session of `generation`.
+#[cfg(feature = "record")]
+pub(crate) fn current_in(generation: u32) -> Option<(u64, Group)> {
+    let task = CURRENT.take();
+    let is_drawn = |task: &&ManuallyDrop<Box<State>>| matches!(task.bar, Bar::Open(it) if it.generation() == generation);
+    let found = task.as_ref().filter(is_drawn).map(|task| (task.id, task.group));
+    CURRENT.set(task);
+    found
+}
+
 /// The traced task that this thread is polling.
 #[cfg(all(feature = "locks", feature = "record"))]
 #[derive(Clone, Copy)]
@@ -189,13 +199,18 @@ impl State {
         (self.bar, self.storage) = (Bar::None, storage);
         let permit = self.callsite.enabled()?;
         let mut parent = parent.filter(|parent| self.track.is_none() && parent.is_drawn_in(permit));
+        let of_host =
+            writer::task_of_host(permit).filter(|_| parent.is_none() && self.track.is_none());
         if let Some(parent) = &parent {
             (self.group, self.track) = (parent.group, parent.track.clone());
+        } else if let Some((_, group)) = of_host {
+            self.group = group;
         } else {
             self.lane = self.track.is_none().then(|| lanes::take(self.callsite));
             self.group = Group::new(permit.callsite(), self.lane.unwrap_or(Group::SHARED_LANE));
         }
-        let owner = parent.as_ref().map(|parent| number(Tag::Parent, parent.id));
+        let owner = parent.as_ref().map(|it| it.id).or(of_host.map(|(id, _)| id));
+        let owner = owner.map(|id| number(Tag::Parent, id));
         parent.take_if(|it| it.has_nested_child || !it.storage.contains(&self.storage.start));
         if let Some(parent) = &parent {
             (self.track_id, self.nested_in, self.is_alone) =
@@ -358,16 +373,7 @@ pub(super) fn poll(
     let has_waker =
         state.shows_wakes() || wake_delays::are_wanted() && state.callsite.enabled().is_some();
     let waker = has_waker.then(|| state.traced_waker(context.waker()));
-    let mut bar_start = None;
-    if state.bar == Bar::Due {
-        let mut parent = swap_current(None);
-        bar_start = state.begin_bar(parent.as_deref_mut(), storage);
-        swap_current(parent);
-    }
-    let poll = Some(state.begin_poll(bar_start));
-    state.begin_turn();
-    let parent = ManuallyDrop::new(swap_current(home.take()));
-    let mut entered = Entered { home, parent, poll, outcome: Some(Outcome::Panicked) };
+    let mut entered = Entered::for_poll(home, storage);
     let is_ready = match &waker {
         Some(waker) => future(&mut Context::from_waker(waker)),
         None => future(context),
@@ -386,7 +392,46 @@ pub(super) struct Entered<'a> {
     outcome: Option<Outcome>,
 }
 
+/// A poll that is not a call, and so must be kept between two.
+#[cfg(feature = "c")]
+pub(super) struct Turn {
+    parent: ManuallyDrop<Option<Box<State>>>,
+    poll: Option<(OpenScope, u64)>,
+}
+
 impl<'a> Entered<'a> {
+    #[inline(always)]
+    pub fn for_poll(home: &'a mut Option<Box<State>>, storage: Range<usize>) -> Self {
+        let poll = home.as_mut().map(|state| {
+            let mut bar_start = None;
+            if state.bar == Bar::Due {
+                let mut parent = swap_current(None);
+                bar_start = state.begin_bar(parent.as_deref_mut(), storage);
+                swap_current(parent);
+            }
+            (state.begin_poll(bar_start), state.begin_turn()).0
+        });
+        let parent = ManuallyDrop::new(swap_current(home.take()));
+        Self { home, parent, poll, outcome: Some(Outcome::Panicked) }
+    }
+
+    /// Leaves the task as this thread's current one.
+    #[cfg(feature = "c")]
+    pub fn into_turn(self) -> Turn {
+        let mut this = ManuallyDrop::new(self);
+        Turn { parent: ManuallyDrop::new(this.parent.take()), poll: this.poll }
+    }
+
+    /// Ends the turn, which must be this thread's current one, and with an `outcome` the task.
+    #[cfg(feature = "c")]
+    pub fn end(
+        home: &'a mut Option<Box<State>>,
+        Turn { parent, poll }: Turn,
+        outcome: Option<Outcome>,
+    ) {
+        drop(Self { home, parent, poll, outcome });
+    }
+
     /// Enters the task to drop its future.
     #[inline(never)]
     pub fn last_time(home: &'a mut Option<Box<State>>) -> Self {

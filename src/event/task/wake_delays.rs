@@ -12,7 +12,7 @@ const REFUSED: u8 = 4;
 static STATE: AtomicU8 = AtomicU8::new(0);
 
 #[inline(always)]
-pub(super) fn are_wanted() -> bool {
+pub(crate) fn are_wanted() -> bool {
     matches!(STATE.load(Relaxed), 1..REFUSED)
 }
 

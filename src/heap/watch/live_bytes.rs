@@ -13,6 +13,7 @@ const LIMIT: i64 = 16 << 10;
 static LIVE: AtomicI64 = AtomicI64::new(0);
 /// The most since `take_peak` was last called.
 static PEAK: AtomicI64 = AtomicI64::new(0);
+pub(crate) static AT_EXIT: ThreadExitHook = ThreadExitHook::new();
 
 thread_local! {
     /// Twice the headroom that the thread had after its last update. That is 0 until it is sure to make one
@@ -34,7 +35,6 @@ pub(super) fn subtract(size: usize) {
 #[cold]
 #[inline(never)]
 pub(super) fn publish() {
-    static AT_EXIT: ThreadExitHook = ThreadExitHook::new();
     if ACCOUNT.with(|own| own.before_own_work.get().is_none()) {
         publish_and_allow(WINDOW.get() / 2);
         if !HAS_HOOK.replace(true) && AT_EXIT.set(|| publish_and_allow(0)) {

@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use super::{ACTIVE, Registry, UNREGISTERED, lock};
+use super::{ACTIVE, HAS_SESSION, Registry, UNREGISTERED, lock};
 use crate::os;
 use crate::record::{ids, writer};
 
@@ -82,6 +82,7 @@ impl Registry {
             self.forks = State::Due(restart);
             self.callsites().for_each(|callsite| callsite.state.store(UNREGISTERED, Relaxed));
             ACTIVE.store(true, Relaxed);
+            HAS_SESSION.store(true, Release);
         }
     }
 }

@@ -8,7 +8,11 @@
 )]
 
 mod forks;
+mod guest;
 mod made;
+#[cfg(feature = "c")]
+pub(crate) mod mirrors;
+mod stand_ins;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -16,11 +20,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(super) use forks::guard_against_fork;
 pub(crate) use forks::{follow_forks, restart_if_due};
+pub(crate) use guest::follow_host;
 pub(crate) use made::{callsite_for, find_or_make};
+#[cfg(feature = "c")]
+pub(crate) use stand_ins::stand_in_for;
+pub(crate) use stand_ins::{SiteText, permit_for};
 
 use super::callsite::{OFF, UNREGISTERED};
 use super::recorder::Recorder;
-use super::{Callsite, RecordPermit};
+use super::{Callsite, RecordPermit, copies};
 
 /// Decides whether a callsite is on. It must not allocate.
 pub(crate) type Wanted = Arc<dyn Fn(&Callsite) -> bool + Send + Sync>;
@@ -30,13 +38,29 @@ struct Registry {
     /// The recorder, and its filter unless it wants nothing.
     active: Option<(Arc<Recorder>, Option<Wanted>)>,
     forks: forks::State,
+    /// Counts the times that it has decided all callsites anew.
+    epoch: u64,
+    /// The number of the search that found its host, and whether that host wants any events.
+    host_search: u64,
+    is_host_active: bool,
+    #[cfg(feature = "c")]
+    mirrors: mirrors::List,
 }
 
 /// std's mutex, because a forked child can unlock it: parking_lot might hand it to a thread
 /// that the child does not have.
-static REGISTRY: Mutex<Registry> =
-    Mutex::new(Registry { newest: None, active: None, forks: forks::State::Ignored });
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    newest: None,
+    active: None,
+    forks: forks::State::Ignored,
+    epoch: 0,
+    host_search: 0,
+    is_host_active: false,
+    #[cfg(feature = "c")]
+    mirrors: mirrors::List::EMPTY,
+});
 static ACTIVE: AtomicBool = AtomicBool::new(false);
+static HAS_SESSION: AtomicBool = AtomicBool::new(false);
 /// Changes with the answer of `categories_left_out`.
 static CHANGES: AtomicU32 = AtomicU32::new(0);
 
@@ -69,21 +93,29 @@ impl Registry {
                     _ => UNREGISTERED,
                 }
             }
-            _ => {
-                callsite.times_off.fetch_add(1, Relaxed);
-                CHANGES.fetch_add(1, Release);
-                OFF
-            }
+            None if copies::host().is_some() => UNREGISTERED,
+            _ => OFF,
         };
-        callsite.state.store(state, Release);
+        set_state(callsite, state);
+    }
+
+    /// Decides about all callsites anew.
+    fn update_all(&mut self) {
+        let is_active =
+            self.active.as_ref().map_or(self.is_host_active, |(_, wanted)| wanted.is_some());
+        ACTIVE.store(is_active, Relaxed);
+        self.epoch += 1;
+        self.callsites().for_each(|callsite| self.update(callsite, false));
+        #[cfg(feature = "c")]
+        self.mirrors.reset();
+        CHANGES.fetch_add(1, Release);
     }
 
     /// Returns what was active, for the caller to drop after it has unlocked.
     fn replace(&mut self, active: Option<(Arc<Recorder>, Option<Wanted>)>) -> impl Sized + use<> {
         let before = std::mem::replace(&mut self.active, active);
-        ACTIVE.store(matches!(self.active, Some((_, Some(_)))), Relaxed);
-        self.callsites().for_each(|callsite| self.update(callsite, false));
-        CHANGES.fetch_add(1, Release);
+        HAS_SESSION.store(self.active.is_some(), Release);
+        self.update_all();
         (before, self.active.is_none().then(|| std::mem::take(&mut self.forks)))
     }
 
@@ -93,6 +125,19 @@ impl Registry {
     }
 }
 
+fn set_state(callsite: &Callsite, state: u64) {
+    if state == OFF {
+        callsite.times_off.fetch_add(1, Relaxed);
+        CHANGES.fetch_add(1, Release);
+    }
+    callsite.state.store(state, Release);
+}
+
+/// Tells the process's copies of solco that this one's session has changed.
+fn announce() {
+    copies::for_each(|copy| (copy.refresh)());
+}
+
 #[cold]
 #[inline(never)]
 pub(super) fn register(callsite: &'static Callsite) -> Option<RecordPermit> {
@@ -100,11 +145,15 @@ pub(super) fn register(callsite: &'static Callsite) -> Option<RecordPermit> {
     if callsite.older.set(registry.newest).is_ok() {
         registry.newest = Some(callsite);
     }
-    registry.update(callsite, true);
-    let permit = RecordPermit::from_state(callsite.state.load(Relaxed));
-    drop(registry);
+    let state = match copies::host().filter(|_| registry.active.is_none()) {
+        Some((host, _)) => guest::ask_host(host, callsite, registry),
+        None => {
+            registry.update(callsite, true);
+            (callsite.state.load(Relaxed), drop(registry)).0
+        }
+    };
     guard_against_fork();
-    permit
+    RecordPermit::from_state(state)
 }
 
 /// Makes `recorder` the process's, with every callsite off. The caller makes sure that no other is
@@ -113,8 +162,13 @@ pub(crate) fn activate(recorder: Arc<Recorder>) {
     guard_against_fork();
     let mut registry = lock();
     registry.active = Some((recorder, None));
+    HAS_SESSION.store(true, Release);
+    if copies::host().is_some() {
+        registry.update_all();
+    }
     let _restart = registry.forks.cancel_restart();
     drop(registry);
+    announce();
 }
 
 /// Gives the session of `generation` a new filter. Without one, what has no static callsite costs
@@ -124,6 +178,7 @@ pub(crate) fn set_filter(generation: u32, filter: Option<Wanted>) {
     if let Some(recorder) = registry.recorder(generation).cloned() {
         let _before = registry.replace(Some((recorder, filter)));
         drop(registry);
+        announce();
     }
 }
 
@@ -132,6 +187,7 @@ pub(crate) fn deactivate(generation: u32) {
     if registry.recorder(generation).is_some() {
         let _before = registry.replace(None);
         drop(registry);
+        announce();
     }
 }
 
@@ -144,6 +200,11 @@ pub(crate) fn recorder(generation: u32) -> Option<Arc<Recorder>> {
 #[inline]
 pub(crate) fn is_active() -> bool {
     ACTIVE.load(Relaxed)
+}
+
+/// Whether this copy of solco has a session, or as a forked child is about to.
+pub(crate) fn has_session() -> bool {
+    HAS_SESSION.load(Acquire)
 }
 
 /// Holds no reference of its own to the recorder, so it frees nothing, and an allocator that

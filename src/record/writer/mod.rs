@@ -15,16 +15,19 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+pub(crate) use forwarding::task_of_host;
 use measures::{Baseline, MEASURED};
 
 use super::allocations::OwnWork;
+use super::copies::table::count;
 use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number};
 use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
 use super::recorder::{Loan, NamedThread, Recorder};
 use super::ring::{Producer, Ring};
-use super::{RecordPermit, ids, registry};
+use super::{RecordPermit, copies, ids, registry};
 use crate::{clock, os};
 
+pub(crate) mod forwarding;
 mod measures;
 #[cfg(all(test, loom))]
 mod models;
@@ -61,13 +64,13 @@ struct ThreadWriter {
 
 thread_local!(static WRITER: ThreadWriter = const { ThreadWriter::new() });
 
-/// What to do about a record that finds no room.
+/// What to do about a record that finds no room. Copies of solco tell each other by these numbers.
 #[derive(Clone, Copy, PartialEq)]
 enum IfLost {
-    CountEvent,
-    CountArgument,
+    CountEvent = 0,
+    CountArgument = 1,
     /// The caller has another place for it.
-    Return,
+    Return = 2,
 }
 
 /// What a record needs.
@@ -138,6 +141,9 @@ fn write_slowly(
     time: impl FnOnce() -> u64,
     fields: impl Fields,
 ) -> Option<(u64, u64)> {
+    if let Some(host) = copies::host_of(need.generation) {
+        return forwarding::write(host, need, header, time(), &fields);
+    }
     let writer = this_writer();
     let limit = writer.make_room(need, &|limit| BARE_WORDS + fields.words(limit))?;
     let header = header.with_words(BARE_WORDS + fields.words(limit));
@@ -201,6 +207,9 @@ pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
 #[cold]
 #[inline(never)]
 fn end_scope_slowly(scope: OpenScope, ticks: u64) {
+    if let Some(host) = copies::host_of(scope.generation()) {
+        return (host.end_scope)(scope.0, ticks);
+    }
     let writer = this_writer();
     if writer.session() == scope.generation() {
         writer.add_measures(scope);
@@ -257,14 +266,19 @@ pub(crate) fn end_span(permit: RecordPermit, flags: u16, time: u64, fields: impl
 /// Counts an event that cannot be recorded as it is.
 #[cold]
 pub(crate) fn count_lost_event(permit: RecordPermit) {
-    if let Some(recorder) = registry::recorder(permit.generation()) {
+    if let Some(host) = copies::host_of(permit.generation()) {
+        (host.count)(permit.generation(), count::LOST_EVENT);
+    } else if let Some(recorder) = registry::recorder(permit.generation()) {
         recorder.count_lost_events(1);
     }
 }
 
 #[cold]
 pub(crate) fn count_lost_argument() {
-    registry::count_lost_argument();
+    match copies::host().filter(|_| !registry::has_session()) {
+        Some((host, generation)) => _ = (host.count)(generation, count::LOST_ARGUMENT),
+        None => registry::count_lost_argument(),
+    }
 }
 
 /// Makes this thread's events vanish uncounted: the drain would otherwise feed itself.
@@ -287,7 +301,13 @@ pub(crate) fn reconsider_measures() {
 /// The generation of the session that this thread last recorded in, or 0, and its id and tid there.
 #[inline(always)]
 pub(crate) fn identity() -> (u32, (u64, u32)) {
-    (this_writer().session(), this_writer().identity.get())
+    match copies::host() {
+        Some((host, _)) if !registry::has_session() => {
+            let thread = (host.this_thread)();
+            (thread.generation, (thread.id, thread.tid))
+        }
+        _ => (this_writer().session(), this_writer().identity.get()),
+    }
 }
 
 /// Changes whenever this thread records.

@@ -237,6 +237,7 @@ impl Control {
         (report.snapshots, report.sampling) = (snapshots, self.sampler.summary());
         report.heap = self.sampler.heap_use().filter(|_| self.wish.heap);
         report.problems.append(&mut self.main.problems.list());
+        report.problems.extend(crate::record::copies::problem());
         match delivered.and(snapshots_written) {
             Ok(()) => Ok(report),
             Err(error) => Err(error.with_report(report)),

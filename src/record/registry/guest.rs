@@ -1,0 +1,48 @@
+//! The registry of a copy of solco that records into another's session.
+//!
+//! It never calls the host while it is locked, so the two locks have no order to get wrong.
+
+use std::sync::MutexGuard;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use super::{Registry, lock, set_state};
+use crate::clock;
+use crate::record::copies::table::{SiteView, Status, Table};
+use crate::record::{Callsite, copies};
+
+/// Returns the callsite's state. It is kept unless the host has changed its mind meanwhile.
+pub(super) fn ask_host(
+    host: &Table,
+    callsite: &Callsite,
+    registry: MutexGuard<'_, Registry>,
+) -> u64 {
+    let epoch = (registry.epoch, drop(registry)).0;
+    let state = (host.permit)(&SiteView::new(&callsite.metadata, callsite.class));
+    let registry = lock();
+    if registry.epoch == epoch {
+        set_state(callsite, state);
+    }
+    state
+}
+
+/// Looks for a host, and makes each callsite ask it again. Returns its status, if this copy is now its guest.
+pub(crate) fn follow_host(own: &Table) -> Option<Status> {
+    static SEARCHES: AtomicU64 = AtomicU64::new(1);
+    let search = SEARCHES.fetch_add(1, SeqCst);
+    let host = copies::find_host(own).filter(|(_, status)| {
+        clock::choose(status.has(Status::USES_COUNTER));
+        clock::uses_counter() == status.has(Status::USES_COUNTER)
+    });
+    let mut registry = lock();
+    // A later search that has ended knows better.
+    if registry.host_search < search {
+        registry.host_search = search;
+        copies::set_host(host.map(|(table, status)| (table, status.generation)));
+        registry.is_host_active = host.is_some_and(|(_, status)| status.has(Status::WANTS_EVENTS));
+    }
+    let is_guest = !super::has_session();
+    if is_guest {
+        registry.update_all();
+    }
+    host.map(|(_, status)| status).filter(|_| is_guest)
+}
