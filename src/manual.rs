@@ -39,6 +39,7 @@ pages! {
     outputs = "docs/outputs.md",
     performance = "docs/performance.md",
     platforms = "docs/platforms.md",
+    plugins = "docs/plugins.md",
     #[cfg(feature = "read")]
     reading = "docs/reading.md",
     recording = "docs/recording.md",

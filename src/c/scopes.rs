@@ -52,6 +52,20 @@ impl OpenScopes {
         scope.0
     }
 
+    /// Notes a pushed scope whose category is off, if its pop could otherwise close one from before that.
+    #[inline]
+    fn skip(&self, category: CText) -> Option<()> {
+        let (index, category) = (self.len.get(), (self.len.get() != 0).then(|| hash_of(category))?);
+        self.find(|_, it| it == category)?;
+        match self.scopes.get(index).zip(self.categories.get(index)) {
+            Some((slot, its_category)) => {
+                _ = (slot.set(0), its_category.set(category), self.len.set(index + 1))
+            }
+            None => self.surplus.update(|it| it + 1),
+        }
+        Some(())
+    }
+
     /// Returns whether that has made room. If not, the scope counts as lost.
     #[cold]
     fn forget_earlier_sessions(&self, permit: RecordPermit) -> bool {
@@ -82,12 +96,12 @@ impl OpenScopes {
 }
 
 #[inline(never)]
-fn begin_with(site: Option<&Site>, args: &[Arg], category: u32) -> u64 {
+fn begin_with(site: Option<&Site>, args: &[Arg], category: u32) -> Option<u64> {
     let begin = |event: super::arguments::Event<'_>| {
         let write = || writer::begin_scope(event.permit, 0, (event.name, event.values)).0;
         OPEN.with(|open| open.begin(event.permit, category, write))
     };
-    with_event(site, 0, args, begin).unwrap_or(0)
+    with_event(site, 0, args, begin)
 }
 
 fn add(scope: OpenScope, args: &[Arg]) {
@@ -105,7 +119,7 @@ unsafe extern "C" fn solco_begin(site: Option<&Site>, args: *const Arg, count: u
         || {
             if count != 0 {
                 // SAFETY: C passes so many.
-                return begin_with(site, unsafe { Arg::list(args, count) }, BY_HANDLE);
+                return begin_with(site, unsafe { Arg::list(args, count) }, BY_HANDLE).unwrap_or(0);
             }
             let Some(permit) = sites::permit(site) else { return 0 };
             OPEN.with(
@@ -147,7 +161,13 @@ extern "C" fn solco_end(scope: u64) {
 unsafe extern "C" fn solco_push_(site: Option<&Site>, args: *const Arg, count: usize) {
     let Some(&[category, ..]) = site.map(|site| &site.texts) else { return };
     // SAFETY: C passes so many.
-    guarded(|| begin_with(site, unsafe { Arg::list(args, count) }, hash_of(CText(category))));
+    let args = unsafe { Arg::list(args, count) };
+    guarded(|| {
+        let is_on = sites::permit(site).is_some();
+        if !is_on || begin_with(site, args, hash_of(CText(category))).is_none() {
+            OPEN.with(|open| open.skip(CText(category)));
+        }
+    });
 }
 
 #[unsafe(no_mangle)]
