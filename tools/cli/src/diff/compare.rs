@@ -197,7 +197,10 @@ impl<'a> Comparison<'a> {
         let is_above = |row: &&Row<'_>| {
             row.change.zip(self.limit).is_some_and(|(change, limit)| change > limit)
         };
-        self.slices.iter().filter(|row| row.verdict == Verdict::Unsure).filter(is_above).count()
-            as u64
+        self.slices
+            .iter()
+            .filter(|row| matches!(row.verdict, Verdict::Unsure | Verdict::Same))
+            .filter(is_above)
+            .count() as u64
     }
 }

@@ -99,7 +99,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let printed = printed.and_then(|()| out.flush());
     if let count @ 1.. = comparison.unjudged_above_limit() {
         say(format_args!(
-            "warning: {} above the limit had too few calls to judge: give several runs on each side",
+            "warning: {} above the limit had too few calls or too much noise to judge: give more runs on each side",
             counted(count, "slice")
         ));
     }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use solco::read::__private::LiveReader;
 use solco::read::{Item, Slice, SliceKind};
 
-use crate::names::{Rows, arguments_of, is_call, name_of, nanos, titles};
+use crate::names::{Rows, arguments_of, is_call, is_no_work, name_of, nanos, titles};
 use crate::statistics::Statistics;
 use crate::table::{Table, shortened};
 use crate::terminal::{counted, number, printable, share, time};
@@ -73,6 +73,7 @@ impl Window {
                 .is_some_and(|it| it.name() == slice.name() && it.thread() == slice.thread())
         };
         let row = match (slice.kind(), task) {
+            _ if is_no_work(slice) => return,
             (_, Some(task)) => self.rows.of(task),
             // A task from before the recording has no bar.
             (SliceKind::Poll, None) => self.rows.row(
