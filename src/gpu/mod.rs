@@ -33,6 +33,8 @@ pub mod wgpu30 {
     type Submission = wgpu::SubmissionIndex;
     /// `Surface::configure` fails if another thread submits while it waits for the queue.
     const SUBMIT_CAN_FAIL_CONFIGURE: bool = true;
+    /// An encoder's hash is its id, which counts how often its index has been reused.
+    const ENCODER_HASH_IS_UNIQUE: bool = true;
     #[path = "mod.rs"]
     mod source;
     pub use source::*;
@@ -46,6 +48,8 @@ pub mod wgpu31 {
     use ::wgpu31 as wgpu;
     type Submission = Option<wgpu::SubmissionIndex>;
     const SUBMIT_CAN_FAIL_CONFIGURE: bool = false;
+    /// An encoder's hash is its address, which the next one may get too.
+    const ENCODER_HASH_IS_UNIQUE: bool = false;
     #[path = "mod.rs"]
     mod source;
     pub use source::*;

@@ -94,6 +94,18 @@ pub(crate) fn call_before_finish(generation: u32, hook: Weak<dyn BeforeFinish>) 
     }
 }
 
+/// Has the session's hooks run early if the process exits. Exit handlers run in reverse order, so
+/// a driver that is in use at this call is still up then.
+#[cfg(all(unix, any(feature = "wgpu-30", feature = "wgpu-31")))]
+pub(crate) fn run_hooks_before_drivers_exit(generation: u32) {
+    static LATEST: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+    extern "C" fn run_hooks() {
+        registry::recorder(LATEST.load(Relaxed)).inspect(|recorder| recorder.gpu.run_hooks());
+    }
+    LATEST.store(generation, Relaxed);
+    crate::os::on_process_exit(run_hooks);
+}
+
 /// It is not in a forked child.
 #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
 pub(crate) fn is_running(generation: u32) -> bool {

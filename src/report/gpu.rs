@@ -98,7 +98,7 @@ impl MissingCause {
         match self {
             Self::Pending => {
                 "lost, still pending when the session or the tracer ended: call `GpuTracer::flush` \
-                 or `GpuStage::finish` before that, and before `process::exit`"
+                 or `GpuStage::finish` before that"
             }
             Self::NoSlot => {
                 "lost for want of a free slot: call `GpuTracer::submit_frame` or `collect` more often"

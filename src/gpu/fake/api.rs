@@ -1,6 +1,7 @@
 //! As much of wgpu's API as the tracer uses. The plain types are wgpu's own.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
+use std::hash::{Hash, Hasher};
 use std::num::NonZeroU32;
 use std::ops::{Range, RangeFull, RangeTo};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -13,6 +14,7 @@ pub use wgpu31::{
 };
 
 use super::machine::{Callback, Command, Machine, Query};
+use crate::record::ids;
 
 pub const MAX_VIEWS: u32 = 6;
 
@@ -194,6 +196,13 @@ pub struct ComputePassDescriptor<'a> {
 pub struct CommandEncoder {
     pub commands: Vec<Command>,
     callbacks: RefCell<Vec<Callback>>,
+    id: OnceCell<u64>,
+}
+
+impl Hash for CommandEncoder {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.id.get_or_init(ids::next).hash(hasher);
+    }
 }
 
 pub type CommandBuffer = CommandEncoder;

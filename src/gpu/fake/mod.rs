@@ -10,8 +10,10 @@ mod tests;
 #[allow(clippy::duplicate_mod, dead_code, unused_imports, missing_docs)]
 mod tracer {
     use super::api as wgpu;
+    // As in wgpu 30, which the quick checks do not build.
     type Submission = usize;
     const SUBMIT_CAN_FAIL_CONFIGURE: bool = true;
+    const ENCODER_HASH_IS_UNIQUE: bool = true;
     #[path = "mod.rs"]
     mod source;
     pub use source::*;

@@ -224,6 +224,28 @@ fn only_the_frames_thread_submits_while_it_is_drawing() {
 }
 
 #[test]
+fn a_session_that_finishes_under_a_running_frame_loop_loses_nothing() {
+    for pause in (0..20).map(|step| Duration::from_micros(100 * step)) {
+        let (Rig { device, gpu, session, turn: _turn }, is_over) =
+            (Rig::new(Backend::Vulkan), AtomicBool::new(false));
+        let report = thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_over.load(Relaxed) {
+                    let mut encoder = CommandEncoder::default();
+                    gpu.begin_compute_pass(&mut encoder, &ComputePassDescriptor::default())
+                        .work(1000);
+                    thread::sleep(pause);
+                    gpu.submit_frame([encoder]);
+                }
+            });
+            eventually("it has drawn", || device.machine().truth.len() > 2);
+            (session.finish(), is_over.store(true, Relaxed)).0.unwrap()
+        });
+        assert!(report.is_clean() && report.events_written >= 6, "{report}");
+    }
+}
+
+#[test]
 fn another_thread_flushes_for_a_frame_thread_that_has_stopped_drawing() {
     let rig = Rig::new(Backend::Vulkan);
     rig.gpu.submit_frame([rig.pass("pass", MILLI)]);

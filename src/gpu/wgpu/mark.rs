@@ -28,11 +28,10 @@ impl GpuMark {
 
     #[doc(hidden)]
     pub fn __timer(self, encoder: &mut wgpu::CommandEncoder, event: Option<Deferred>) {
-        if let Some((callback, lease)) = event.and_then(|it| self.shared.issue(it, self.slot))
+        if let Some(lease) = event.and_then(|it| self.shared.issue(it, self.slot, encoder))
             && let Some(queries) = lease.attach(Use::Scope)
         {
             encoder.write_timestamp(queries.set, queries.end);
-            encoder.on_submitted_work_done(callback);
         }
     }
 }

@@ -9,6 +9,7 @@
 //! across those two, and making a timer calls neither.
 
 mod device;
+mod encoder_id;
 mod frame_thread;
 mod frame_time;
 mod mark;
@@ -32,7 +33,7 @@ pub use recorder::GpuRecorder;
 pub use timer::{GpuScope, GpuTimer};
 pub use tracer::GpuTracer;
 
-use super::{SUBMIT_CAN_FAIL_CONFIGURE, Submission, wgpu};
+use super::{ENCODER_HASH_IS_UNIQUE, SUBMIT_CAN_FAIL_CONFIGURE, Submission, wgpu};
 pub use crate::gpu::status::GpuStatus;
 
 /// A panic elsewhere must not spread to recording.

@@ -2,11 +2,16 @@
 //!
 //! A slot is free, or held by one [`Claim`], or by one [`Completed`]. The claim lives
 //! in its encoder's callback, so an encoder that is never submitted gives its slots back too.
+//!
+//! A callback is much of what a pass costs. So where encoders can be told apart, the later slots of
+//! one are chained to its first, and share that claim.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::device::Device;
+use super::encoder_id::EncoderId;
 use super::lock;
 use super::query_set::{Lease, QuerySet, Use};
 use crate::Timestamp;
@@ -17,27 +22,30 @@ pub(super) const ALL_SLOTS: usize = 8192;
 
 /// Holds a slot for work that has not been seen to complete.
 pub(super) struct Claim {
-    /// `None` once the work has completed.
+    /// `None` once it has ended, or joined another.
     pool: Option<Arc<Pool>>,
     slot: u32,
 }
 
 impl Claim {
-    /// The callback for the encoder that holds `stage`.
-    pub fn for_stage(self, stage: Issued) -> impl FnOnce() + Send + 'static {
+    /// The callback for the encoder that holds `stage`, unless that encoder has one already.
+    pub fn for_stage(
+        mut self,
+        stage: Issued,
+        encoder: Option<EncoderId>,
+    ) -> Option<impl FnOnce() + Send + 'static> {
         let issued = stage.at;
-        if let Some(pool) = &self.pool
-            && let Some(place) = lock(&pool.state).stages.get_mut(self.slot as usize)
-        {
-            *place = Some(stage);
+        if lock(&self.pool.as_ref()?.state).put(self.slot, stage, encoder) {
+            self.pool = None;
+            return None;
         }
-        move || self.complete(issued)
+        Some(move || self.complete(issued))
     }
 
     /// To be called from the callback of work that was not yet submitted at `issued`.
     pub fn complete(mut self, issued: Timestamp) {
         if let Some(pool) = self.pool.take() {
-            pool.complete(self.slot, issued);
+            pool.end_claim(self.slot, Some(issued..Timestamp::now()));
         }
     }
 }
@@ -45,8 +53,7 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         if let Some(pool) = self.pool.take() {
-            pool.end_lease(self.slot);
-            pool.abandon(self.slot, MissingCause::NotSubmitted);
+            pool.end_claim(self.slot, None);
         }
     }
 }
@@ -97,16 +104,27 @@ impl Counts {
     }
 }
 
+/// What is known of a slot while it is claimed.
+#[derive(Default)]
+struct Claimed {
+    stage: Option<Issued>,
+    /// The next slot of the same claim.
+    next: Option<u32>,
+}
+
 #[derive(Default)]
 struct State {
     /// Plain slots, and spaced ones. The lowest is last, so that a frame's slots are neighbours.
     free: [Vec<u32>; 2],
     sets: usize,
     leases: u32,
-    /// By slot, while it is claimed.
-    stages: Vec<Option<Issued>>,
+    slots: Vec<Claimed>,
+    /// The encoder of the latest stage, and that stage's slot, while it is claimed.
+    latest: Option<(EncoderId, u32)>,
     waiting: Vec<Completed>,
     counts: Counts,
+    /// Whether a pass of the frame that is completing has run untimed.
+    is_frame_partial: bool,
     /// Why work that completes will not be read any more.
     closed: Option<MissingCause>,
 }
@@ -136,7 +154,7 @@ impl Pool {
             let first = state.sets as u32 * self.slots_per_set;
             let slots = first..first + place.get_or_init(|| Arc::new(set)).slots();
             state.sets += 1;
-            state.stages.resize_with(slots.end as usize, || None);
+            state.slots.resize_with(slots.end as usize, Claimed::default);
             state.free(spacing).extend(slots.rev());
         }
         let slot = state.free(spacing).pop().ok_or(MissingCause::NoSlot)?;
@@ -160,49 +178,42 @@ impl Pool {
         self.place_of(slot).map_or(1, |(set, _)| set.spacing)
     }
 
-    fn end_lease(&self, slot: u32) -> Use {
-        self.place_of(slot).map_or(Use::Unused, |(set, index)| set.end_lease(index))
-    }
-
-    fn abandon(&self, slot: u32, cause: MissingCause) {
-        let mut state = lock(&self.state);
-        state.counts.open -= 1;
-        let free = state.free(self.spacing_of(slot));
-        free.insert(free.partition_point(|other| *other > slot), slot);
-        let stage = state.take_stage(slot);
-        // A lost device drops the callbacks of submitted work too.
-        let cause = state.closed.filter(|it| *it == MissingCause::DeviceStopped).unwrap_or(cause);
+    /// `ran` is when the work of the claim that starts with `first` ran, if it did.
+    fn end_claim(&self, first: u32, ran: Option<Range<Timestamp>>) {
+        let (mut state, mut next, mut failures) = (lock(&self.state), Some(first), Vec::new());
+        while let Some(slot) = next {
+            let claimed =
+                state.slots.get_mut(slot as usize).map(std::mem::take).unwrap_or_default();
+            let how = self.place_of(slot).map_or(Use::Unused, |(set, index)| set.end_lease(index));
+            next = claimed.next;
+            state.latest.take_if(|(_, latest)| *latest == slot);
+            state.counts.open -= 1;
+            let cause = match (&ran, how, state.closed) {
+                // A lost device drops the callbacks of submitted work too.
+                (_, _, Some(MissingCause::DeviceStopped)) => MissingCause::DeviceStopped,
+                (None, ..) => MissingCause::NotSubmitted,
+                (_, Use::Unused, _) => MissingCause::NeverFinished,
+                (_, Use::Unsupported, _) => MissingCause::NoScopeTimestamps,
+                (_, _, Some(cause)) => cause,
+                (Some(ran), _, None) => {
+                    state.complete(slot, how, claimed.stage, ran);
+                    continue;
+                }
+            };
+            state.is_frame_partial |= cause.is_loss();
+            let free = state.free(self.spacing_of(slot));
+            free.insert(free.partition_point(|other| *other > slot), slot);
+            failures.extend(claimed.stage.map(|stage| (stage, cause)));
+        }
         drop(state);
-        stage.into_iter().for_each(|mut stage| stage.give_up(cause));
-    }
-
-    fn complete(&self, slot: u32, issued: Timestamp) {
-        let (seen, how) = (Timestamp::now(), self.end_lease(slot));
-        let mut state = lock(&self.state);
-        let failure = match how {
-            Use::Unused => Some(MissingCause::NeverFinished),
-            Use::Unsupported => Some(MissingCause::NoScopeTimestamps),
-            _ => state.closed,
-        };
-        if let Some(cause) = failure {
-            drop(state);
-            return self.abandon(slot, cause);
-        }
-        let (stage, counts) = (state.take_stage(slot), &mut state.counts);
-        (counts.open, counts.completed) = (counts.open - 1, counts.completed + 1);
-        counts.waiting += 1;
-        if stage.is_some() {
-            counts.waiting_since.get_or_insert(seen);
-        }
-        let frame = counts.frames;
-        let work = Completed { slot, how, issued, seen, stage, frame, is_frame_partial: false };
-        state.waiting.push(work);
+        failures.into_iter().for_each(|(mut stage, cause)| stage.give_up(cause));
     }
 
     /// To be called from the callback of a frame's last submission, after those of its stages.
     pub fn complete_frame(&self, is_partial: bool) {
         let mut state = lock(&self.state);
-        let frame = state.counts.frames;
+        let (frame, is_partial) =
+            (state.counts.frames, std::mem::take(&mut state.is_frame_partial) || is_partial);
         if let Some(last) = state.waiting.last_mut().filter(|last| last.frame == frame) {
             last.is_frame_partial = is_partial;
         }
@@ -233,7 +244,8 @@ impl Pool {
 
     /// Gives up the stages of the slots that are claimed. Their encoders keep the slots.
     pub fn give_up_claimed(&self, cause: MissingCause) {
-        let stages: Vec<_> = lock(&self.state).stages.iter_mut().filter_map(Option::take).collect();
+        let stages: Vec<_> =
+            lock(&self.state).slots.iter_mut().filter_map(|it| it.stage.take()).collect();
         stages.into_iter().for_each(|mut stage| stage.give_up(cause));
     }
 
@@ -252,7 +264,33 @@ impl State {
         if spacing == 1 { plain } else { spaced }
     }
 
-    fn take_stage(&mut self, slot: u32) -> Option<Issued> {
-        self.stages.get_mut(slot as usize)?.take()
+    /// Returns whether the slot has joined the claim of the stage before it.
+    fn put(&mut self, slot: u32, stage: Issued, encoder: Option<EncoderId>) -> bool {
+        if let Some(claimed) = self.slots.get_mut(slot as usize) {
+            claimed.stage = Some(stage);
+        }
+        let Some(encoder) = encoder else { return false };
+        let before = self.latest.replace((encoder, slot)).filter(|(it, _)| *it == encoder);
+        let before = before.and_then(|(_, before)| self.slots.get_mut(before as usize));
+        before.map(|before| before.next = Some(slot)).is_some()
+    }
+
+    fn complete(&mut self, slot: u32, how: Use, stage: Option<Issued>, ran: &Range<Timestamp>) {
+        let (issued, seen) = (stage.as_ref().map_or(ran.start, |stage| stage.at), ran.end);
+        self.counts.completed += 1;
+        self.counts.waiting += 1;
+        if stage.is_some() {
+            self.counts.waiting_since.get_or_insert(seen);
+        }
+        let frame = self.counts.frames;
+        self.waiting.push(Completed {
+            slot,
+            how,
+            issued,
+            seen,
+            stage,
+            frame,
+            is_frame_partial: false,
+        });
     }
 }

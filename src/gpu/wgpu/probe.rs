@@ -13,11 +13,14 @@ use crate::Timestamp;
 /// A probe that is seen complete this soon after its submission needs no second one.
 pub(super) const QUICK: Duration = Duration::from_micros(200);
 /// One that takes longer than this is not enough to go on.
-const SLOW: Duration = Duration::from_micros(500);
+const SLOW: Duration = Duration::from_micros(300);
+/// By then the probe is waiting behind other work, and nothing is gained by looking all the time.
+pub(super) const SPINNING_TIME: Duration = Duration::from_millis(1);
 /// The first probes are close together, because the clocks' drift is not known yet.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 const FIRST_RETRY: Duration = Duration::from_millis(10);
+const LONGEST_RETRY: Duration = Duration::from_secs(1);
 /// How often to look whether a busy queue has become idle.
 const BUSY_RETRY: Duration = Duration::from_millis(30);
 
@@ -51,7 +54,7 @@ impl Schedule {
             self.pause = (2 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
             self.pause
         } else {
-            self.retry = (2 * self.retry).clamp(FIRST_RETRY, LONGEST_PAUSE);
+            self.retry = (2 * self.retry).clamp(FIRST_RETRY, LONGEST_RETRY);
             self.retry
         };
         self.due = Some(Timestamp::now() + pause);
@@ -84,7 +87,16 @@ impl Prober {
         device.queue.submit([commands]);
 
         let watching = Instant::now();
-        while took.get().is_none() && watching.elapsed() < *patience {
+        while took.get().is_none() {
+            let watched = watching.elapsed();
+            if watched >= *patience {
+                break;
+            } else if watched > SPINNING_TIME {
+                std::thread::sleep(QUICK);
+            } else if device.rules.is_software {
+                // The driver may need this very core.
+                std::thread::yield_now();
+            }
             device.poll_again()?;
         }
         *patience = patience.saturating_sub(watching.elapsed());

@@ -37,13 +37,17 @@ pub(super) mod sealed {
         const KIND: Kind;
         fn when_completed(&self, callback: impl FnOnce() + Send + 'static);
         fn timestamp(&mut self, queries: &wgpu::QuerySet, index: u32);
+        /// The encoder that it is, or stands in for.
+        fn encoder(&self) -> Option<&wgpu::CommandEncoder> {
+            None
+        }
         /// Only wgpu's own passes have a query to end.
         fn end_statistics(&mut self) {}
     }
 }
 
 macro_rules! recorders {
-    ($($type:ty => $kind:ident $($end:ident)?,)*) => {$(
+    ($($type:ty => $kind:ident { $($more:item)* })*) => {$(
         impl GpuRecorder for $type {}
 
         impl sealed::Recorder for $type {
@@ -57,23 +61,31 @@ macro_rules! recorders {
                 self.write_timestamp(queries, index);
             }
 
-            $(fn end_statistics(&mut self) {
-                self.$end();
-            })?
+            $($more)*
         }
     )*};
 }
 
 recorders! {
-    wgpu::CommandEncoder => Encoder,
-    wgpu::RenderPass<'_> => RenderPass end_pipeline_statistics_query,
-    wgpu::ComputePass<'_> => ComputePass end_pipeline_statistics_query,
+    wgpu::CommandEncoder => Encoder {
+        fn encoder(&self) -> Option<&Self> { Some(self) }
+    }
+    wgpu::RenderPass<'_> => RenderPass {
+        fn end_statistics(&mut self) { self.end_pipeline_statistics_query() }
+    }
+    wgpu::ComputePass<'_> => ComputePass {
+        fn end_statistics(&mut self) { self.end_pipeline_statistics_query() }
+    }
 }
 
 impl<R: GpuRecorder> GpuRecorder for &mut R {}
 
 impl<R: GpuRecorder> sealed::Recorder for &mut R {
     const KIND: sealed::Kind = R::KIND;
+
+    fn encoder(&self) -> Option<&wgpu::CommandEncoder> {
+        R::encoder(self)
+    }
 
     fn when_completed(&self, callback: impl FnOnce() + Send + 'static) {
         R::when_completed(self, callback);

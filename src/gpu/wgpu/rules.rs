@@ -15,9 +15,9 @@ pub(super) struct Rules {
     pub resolve_gap: u32,
     /// Apple GPUs skip a compute pass that has no dispatch, and leave its timestamps at zero.
     pub skips_empty_passes: bool,
-    /// lavapipe holds a submission back until the one before it has completed, and other drivers
-    /// that run on the CPU are not trusted either.
-    pub submit_waits: bool,
+    /// Whether the driver runs on the CPU. lavapipe holds a submission back until the one before it has
+    /// completed, and others are not trusted either.
+    pub is_software: bool,
 }
 
 impl Rules {
@@ -30,11 +30,11 @@ impl Rules {
         let views = device.limits().max_multiview_view_count.clamp(1, u32::BITS);
         let is_metal = adapter.backend == Metal;
         Self {
-            slots_per_set: if is_metal { wgpu::QUERY_SET_MAX_QUERIES / 2 } else { 256 },
+            slots_per_set: if is_metal { wgpu::QUERY_SET_MAX_QUERIES / 2 } else { 64 },
             queries_inside_pass: if has_views { views } else { 1 },
             resolve_gap: if adapter.backend == Gl { 0 } else { 16 },
             skips_empty_passes: is_metal,
-            submit_waits: adapter.device_type == wgpu::DeviceType::Cpu,
+            is_software: adapter.device_type == wgpu::DeviceType::Cpu,
         }
     }
 }

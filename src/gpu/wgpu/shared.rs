@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex, OnceLock, TryLockError};
 use std::time::Duration;
 
 use super::device::Device;
+use super::encoder_id::EncoderId;
 use super::frame_thread::FrameThread;
 use super::pool::{ALL_SLOTS, Claim, Counts, Pool};
-use super::probe::{Prober, QUICK, Schedule};
+use super::probe::{Prober, QUICK, SPINNING_TIME, Schedule};
 use super::query_set::Lease;
 use super::readback::Readbacks;
 use super::reader::Reader;
 use super::waiter::flush_at_end;
-use super::{GpuStatus, Submission, lock, wgpu};
+use super::{GpuRecorder, GpuStatus, Submission, lock, wgpu};
 use crate::event::builder::Deferred;
 use crate::gpu::names;
 use crate::gpu::stage::Issued;
@@ -26,8 +27,7 @@ const READBACK_DELAY: Duration = Duration::from_millis(200);
 const READBACK_PASSES: usize = 1024;
 /// With this many waiting, a slow submission is better than running out of slots.
 const URGENT_PASSES: usize = ALL_SLOTS / 2;
-/// The longest that a frame's call looks for the completion of its probes, and the most that it sends.
-const PROBING_TIME: Duration = Duration::from_millis(1);
+/// The most probes that a frame's call sends.
 const PROBES: usize = 3;
 
 pub(super) struct Shared {
@@ -95,13 +95,13 @@ impl Shared {
         }
     }
 
-    /// Issues `event` in the slot, and gives the callback for its encoder. Without a slot it counts
-    /// the stage as missing.
+    /// Issues `event` in the slot, for work in `recorder`. Without a slot it counts the stage as missing.
     pub fn issue(
         self: &Arc<Self>,
         event: Deferred,
         slot: Result<(Claim, Lease), MissingCause>,
-    ) -> Option<(impl FnOnce() + Send + 'static, Lease)> {
+        recorder: &impl GpuRecorder,
+    ) -> Option<Lease> {
         let generation = event.permit.generation();
         if self.left.load(Relaxed) == generation {
             return None;
@@ -111,8 +111,15 @@ impl Shared {
             && self.joined.swap(generation, Relaxed) != generation
         {
             session::call_before_finish(generation, Arc::<Self>::downgrade(self));
+            #[cfg(all(unix, feature = "record"))]
+            session::run_hooks_before_drivers_exit(generation);
         }
-        Some((claim.for_stage(Issued::new(event)), lease))
+        if let Some(callback) =
+            claim.for_stage(Issued::new(event), recorder.encoder().and_then(EncoderId::of))
+        {
+            recorder.when_completed(callback);
+        }
+        Some(lease)
     }
 
     #[cold]
@@ -140,6 +147,10 @@ impl Shared {
             let pool = Arc::clone(&self.pool);
             self.device.queue.on_submitted_work_done(move || pool.complete_frame(is_partial));
         }
+        // Now, since the GPU has its work, and the submission has run the callbacks.
+        if counts.has_stages() {
+            self.receive_unless_busy();
+        }
         submission
     }
 
@@ -152,10 +163,10 @@ impl Shared {
         let completed = counts.completed as u32;
         if self.completed_before.swap(completed, Relaxed) == completed {
             self.device.poll();
-            self.receive_unless_busy();
         }
+        self.receive_unless_busy();
         let submits_promptly =
-            || !self.device.rules.submit_waits || self.device.poll() == Some(true);
+            || !self.device.rules.is_software || self.device.poll() == Some(true);
         if is_urgent
             || is_readback_due(counts) && (counts.waiting >= URGENT_PASSES || submits_promptly())
         {
@@ -168,9 +179,6 @@ impl Shared {
         let (now, counts) = (Timestamp::now(), self.pool.counts());
         let errands = self.frame_thread.check_in(now);
         self.set_fences(errands.fences);
-        if counts.is_reading() || self.device.stopped().is_some() {
-            self.receive_unless_busy();
-        }
         if counts.has_stages() && registry::is_active() && lock(&self.probes).take_turn(now) {
             self.probe_if_idle();
         }
@@ -181,7 +189,7 @@ impl Shared {
         if self.device.poll() != Some(true) {
             return;
         }
-        let (mut patience, mut best) = (PROBING_TIME, None::<Duration>);
+        let (mut patience, mut best) = (SPINNING_TIME, None::<Duration>);
         // The first may have to wake the GPU, or wait for the application's uploads.
         for _ in 0..PROBES {
             let Some(took) = self.prober.run(&self.device, &self.pool, &mut patience) else {
@@ -256,9 +264,15 @@ impl Shared {
 impl BeforeFinish for Shared {
     fn before_finish(self: Arc<Self>, is_exiting: bool) {
         self.left.store(self.joined.load(Relaxed), Relaxed);
-        // At the exit of the process, the driver's own handlers may have taken it down.
-        if !is_exiting && flush_at_end(&self) {
-            self.pool.give_up_claimed(MissingCause::NotSubmitted);
+        // By the session's own exit handler, the driver's may have taken it down.
+        if is_exiting || !flush_at_end(&self) {
+            return;
+        }
+        self.pool.give_up_claimed(MissingCause::NotSubmitted);
+        // Another thread may have submitted one more frame meanwhile.
+        let counts = self.pool.counts();
+        if counts.waiting_since.is_some() || counts.is_reading() {
+            flush_at_end(&self);
         }
     }
 }

@@ -178,6 +178,10 @@ impl<R: GpuRecorder> GpuRecorder for GpuScope<'_, R> {}
 impl<R: GpuRecorder> sealed::Recorder for GpuScope<'_, R> {
     const KIND: sealed::Kind = R::KIND;
 
+    fn encoder(&self) -> Option<&wgpu::CommandEncoder> {
+        R::encoder(self.recorder)
+    }
+
     fn when_completed(&self, callback: impl FnOnce() + Send + 'static) {
         R::when_completed(self.recorder, callback);
     }

@@ -106,7 +106,7 @@ impl GpuTracer {
     /// submitted since the call before counts as one frame.
     ///
     /// Every 200 ms or 1,024 passes, the readback of completed passes goes along in the submission.
-    /// Every two seconds, if the queue is idle, a tiny pass goes ahead of it to keep the clocks
+    /// Every four seconds, if the queue is idle, a tiny pass goes ahead of it to keep the clocks
     /// aligned. The call watches that pass for 1 ms at most, and never waits for your work.
     #[inline]
     pub fn submit_frame(
@@ -138,7 +138,7 @@ impl GpuTracer {
     }
 
     /// Waits for the GPU, and records every pass that was submitted before the call. Use it before
-    /// a snapshot, or before `process::exit`. Other threads can go on presenting meanwhile.
+    /// a snapshot. Other threads can go on presenting meanwhile.
     #[inline]
     pub fn flush(&self) {
         if COMPILED_IN {
@@ -175,9 +175,7 @@ impl GpuTracer {
         let needs =
             if R::KIND == Kind::Encoder { wgpu::Features::empty() } else { scope_feature::<R>() };
         let slot = shared.claim(needs, spacing::<R>(shared.device.rules.queries_inside_pass));
-        let (callback, lease) = shared.issue(event, slot)?;
-        recorder.when_completed(callback);
-        Some(GpuTimer::new(lease, &shared.device))
+        Some(GpuTimer::new(shared.issue(event, slot, recorder)?, &shared.device))
     }
 }
 

@@ -10,7 +10,7 @@ use solco_test_support::{Decoded, Trace, Turn, eventually};
 use super::api::GpuTracer;
 use super::rig::Rig;
 use super::wgpu;
-use crate::rows::{Recording, arrows, counter, missing, names, stages};
+use crate::rows::{Recording, arrows, counter, missing, missing_in, names, stages};
 
 fn frame(rig: &Rig) {
     let mut encoder = rig.encoder();
@@ -179,6 +179,7 @@ fn a_pass_keeps_its_own_timestamps() {
         (missing(&report), names(&trace)),
         (vec![(MissingCause::NeverFinished, 1)], vec!["own".into()])
     );
+    assert_eq!(counter(&trace, "GPU frame time"), []);
 }
 
 #[test]
@@ -192,4 +193,29 @@ fn a_session_finishes_although_a_callback_waits_for_its_threads_lock() {
     let (report, _) = recording.finish();
     drop(held);
     assert_eq!(missing(&report), [(MissingCause::Pending, 1)]);
+}
+
+#[test]
+#[ignore = "needs lavapipe"]
+fn a_process_that_exits_in_mid_frame_keeps_every_submitted_pass() {
+    const VARIABLE: &str = "SOLCO_TEST_TRACE_OF_CHILD";
+    if let Some(path) = std::env::var_os(VARIABLE) {
+        // In this order, the driver's exit handlers run before the session's.
+        let (_session, rig) = (Session::builder().file(path).start().unwrap(), Rig::new());
+        (0..5).for_each(|_| frame(&rig));
+        let _recording = rig.timed("unsubmitted", 1);
+        std::process::exit(0);
+    }
+    let (turn, this_test) = (Turn::take(), thread::current());
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    child
+        .args(["--ignored", "--exact", this_test.name().unwrap()])
+        .env(VARIABLE, turn.path("trace"));
+    let output = child.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let trace = Decoded::load(turn.path("trace"));
+    assert_eq!(
+        (trace.stages.len(), missing_in(&trace)),
+        (10, vec![(MissingCause::NotSubmitted, 1)])
+    );
 }

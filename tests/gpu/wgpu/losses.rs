@@ -12,7 +12,7 @@ use super::rig::Rig;
 use crate::rows::{Recording, missing};
 
 const SLOTS: u64 = 8192;
-const SLOTS_PER_SET: u64 = 256;
+const SLOTS_PER_SET: u64 = 64;
 
 /// How many stages have each name, as sorted `name|count`.
 fn names(trace: &solco_test_support::Decoded) -> Vec<String> {
@@ -53,6 +53,31 @@ fn encoders_that_are_never_submitted_give_their_slots_back() {
 
 #[test]
 #[ignore = "needs lavapipe"]
+fn each_pass_shares_the_fate_of_its_own_encoder() {
+    let (recording, rig) = (Recording::start(), Rig::new());
+    let add = |encoder: &mut _, name: &str| {
+        let timer = trace_gpu!(rig.gpu, &*encoder, "test", name);
+        rig.compute(encoder, &timer, 1);
+    };
+    for _ in 0..50 {
+        // Each of these is likely to get the address or the index of the one before.
+        let finished = rig.timed("dropped", 1).finish();
+        let (mut kept, mut dropped) = (rig.timed("kept", 1), rig.timed("dropped", 1));
+        (0..2).for_each(|_| add(&mut kept, "kept"));
+        (0..2).for_each(|_| add(&mut dropped, "dropped"));
+        drop((finished, dropped));
+        rig.submit(kept);
+        rig.submit(rig.timed("kept", 1));
+    }
+    let (report, trace) = recording.finish();
+    assert_eq!(
+        (missing(&report), names(&trace)),
+        (vec![(NotSubmitted, 200)], vec!["kept|200".into()])
+    );
+}
+
+#[test]
+#[ignore = "needs lavapipe"]
 fn timers_that_reach_no_pass_show_nothing_even_in_reused_slots() {
     let (recording, rig) = (Recording::start(), Rig::new());
     let misuse = || {
@@ -75,7 +100,7 @@ fn timers_that_reach_no_pass_show_nothing_even_in_reused_slots() {
 
     let (report, trace) = recording.finish();
     assert_eq!(missing(&report), [(BadTimestamps, 6 * 10), (NeverFinished, 6 * 21)]);
-    assert_eq!(names(&trace), ["written|256"]);
+    assert_eq!(names(&trace), ["written|64"]);
 }
 
 #[test]
@@ -86,13 +111,13 @@ fn passes_beyond_the_slots_are_lost_until_the_slots_are_read() {
     many(&rig, "at once", SLOTS + 100);
     // `collect` is never called.
     (0..10).for_each(|_| many(&rig, "uncollected", 50));
-    assert_eq!(rig.objects(), (32, buffers));
+    assert_eq!(rig.objects(), (128, buffers));
     rig.gpu.flush();
     for _ in 0..20 {
         many(&rig, "afterwards", 5);
         rig.gpu.flush();
     }
-    assert_eq!(rig.objects(), (32, buffers + 2));
+    assert_eq!(rig.objects(), (128, buffers + 2));
 
     let (report, trace) = recording.finish();
     assert_eq!(missing(&report), [(NoSlot, 600)]);
