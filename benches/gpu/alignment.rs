@@ -32,10 +32,15 @@ fn row(call: Call) -> bool {
     let mut witness = Witness::new(&rig);
     for _ in 0..FRAMES {
         let commands = [witness.stage(&rig, 8)];
+        if call == Call::CollectBefore {
+            rig.gpu.collect();
+        }
         match call {
-            Call::SubmitFrame => drop(rig.gpu.submit_frame(commands)),
-            Call::CollectBefore => drop((rig.gpu.collect(), rig.queue.submit(commands))),
-            Call::CollectAfter => drop((rig.queue.submit(commands), rig.gpu.collect())),
+            Call::SubmitFrame => rig.gpu.submit_frame(commands),
+            _ => rig.queue.submit(commands),
+        };
+        if call == Call::CollectAfter {
+            rig.gpu.collect();
         }
         thread::sleep(Duration::from_micros(16_500));
     }

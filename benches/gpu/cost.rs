@@ -1,4 +1,7 @@
 //! The frame thread's CPU time: recording, submitting and collecting, less that of untimed frames.
+//!
+//! Each way of timing has a device of its own, and they take turns frame by frame. So all meet the
+//! same moods of the machine, and what one leaves for its next frame is still charged to it.
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -9,38 +12,30 @@ use solco_gpu_drivers::wgpu_profiler::{GpuProfiler, GpuProfilerSettings};
 use crate::rig::Rig;
 use crate::{median, verdict, wgpu};
 
-#[derive(Clone, Copy, PartialEq)]
+const ROUNDS: usize = 9;
+
 enum Timing {
     None,
     /// Timestamps that are never read. No way to time a pass can cost less.
-    Floor,
+    Floor(wgpu::QuerySet),
     Solco,
-    Profiler,
+    Profiler(Box<GpuProfiler>),
 }
 
-const TIMINGS: [Timing; 4] = [Timing::None, Timing::Floor, Timing::Solco, Timing::Profiler];
-
 struct Loop {
-    passes: usize,
+    passes: u32,
+    /// After each device's frame.
     pause: Duration,
-    /// Enough for two readbacks or more, so that each batch bears its share of them.
-    frames_per_batch: usize,
-    batches: usize,
+    /// Enough for each round to bear its share of readbacks and probes.
+    frames_per_round: usize,
     /// The most that solco may add, as a share of what wgpu-profiler adds.
     target: f64,
 }
 
-/// What the other ways of timing need.
-struct Rivals {
-    profiler: GpuProfiler,
-    queries: wgpu::QuerySet,
-}
-
 pub fn report() -> bool {
-    let pause = Duration::from_millis(16);
-    let paced = |passes, target| Loop { passes, pause, frames_per_batch: 56, batches: 15, target };
-    let flat_out =
-        Loop { passes: 16, pause: Duration::ZERO, frames_per_batch: 512, batches: 15, target: 1.0 };
+    let pause = Duration::from_millis(4);
+    let paced = |passes, target| Loop { passes, pause, frames_per_round: 240, target };
+    let flat_out = Loop { passes: 16, pause: Duration::ZERO, frames_per_round: 1024, target: 1.0 };
     println!("\nCPU time per pass on the frame's thread, in ns; half are render passes");
     println!(
         "passes  pace      untimed  timestamps add  solco adds  wgpu-profiler adds  ratio  solco's drain"
@@ -50,10 +45,10 @@ pub fn report() -> bool {
 }
 
 #[allow(unsafe_code)]
-fn cpu_nanos(clock: libc::clockid_t) -> f64 {
+fn thread_nanos() -> f64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for the write.
-    unsafe { libc::clock_gettime(clock, &mut time) };
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
     time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
 }
 
@@ -68,39 +63,33 @@ fn drain_nanos() -> f64 {
 
 impl Loop {
     fn row(&self) -> bool {
-        let (folder, rig) = (tempfile::tempdir().unwrap(), Rig::new());
+        let (folder, rigs) = (tempfile::tempdir().unwrap(), [(); 4].map(|()| Rig::new()));
         let session = Session::builder().file(folder.path().join("trace")).start().unwrap();
         // The drain has named itself once it answers.
         session.flush().unwrap();
-        let settings = GpuProfilerSettings { enable_debug_groups: false, ..Default::default() };
-        let (ty, count) = (wgpu::QueryType::Timestamp, 2 * self.passes as u32);
-        let mut rivals = Rivals {
-            profiler: GpuProfiler::new(&rig.device, settings).unwrap(),
-            queries: rig.device.create_query_set(&wgpu::QuerySetDescriptor {
-                label: None,
-                ty,
-                count,
-            }),
+        let queries = wgpu::QuerySetDescriptor {
+            label: None,
+            ty: wgpu::QueryType::Timestamp,
+            count: 2 * self.passes,
         };
+        let settings = GpuProfilerSettings { enable_debug_groups: false, ..Default::default() };
+        let mut timings = [
+            Timing::None,
+            Timing::Floor(rigs[1].device.create_query_set(&queries)),
+            Timing::Solco,
+            Timing::Profiler(GpuProfiler::new(&rigs[3].device, settings).unwrap().into()),
+        ];
 
-        // Each round gives one difference from the untimed batch beside it, so slow spells cancel.
-        let (mut columns, mut drains) = (TIMINGS.map(|_| Vec::new()), Vec::new());
-        for _ in 0..self.batches {
-            let batches = TIMINGS.map(|timing| {
-                let drain = drain_nanos();
-                (self.batch(&rig, &mut rivals, timing), drain_nanos() - drain)
-            });
-            let [(untimed, idle_drain), _, (_, drain), _] = batches;
-            for ((column, (cost, _)), timing) in columns.iter_mut().zip(batches).zip(TIMINGS) {
-                column.push(if timing == Timing::None { cost } else { cost - untimed });
-            }
-            drains.push((drain - idle_drain) / self.passes_per_batch());
-        }
+        let drain_before = drain_nanos();
+        let rounds = [(); ROUNDS].map(|()| self.round(&rigs, &mut timings));
+        let timed = (ROUNDS * self.frames_per_round) as u64 * u64::from(self.passes);
+        let drain = (drain_nanos() - drain_before) / timed as f64;
         let report = session.finish().unwrap();
-        let timed = (self.batches * self.frames_per_batch * self.passes) as u64;
         assert_eq!((report.events_written, report.events_lost), (2 * timed, 0));
 
-        let ([untimed, floor, solco, profiler], drain) = (columns.map(median), median(drains));
+        let untimed = median(rounds.map(|costs| costs[0]).into());
+        let [floor, solco, profiler] =
+            [1, 2, 3].map(|it| median(rounds.map(|costs| costs[it] - costs[0]).into()));
         let pace = if self.pause.is_zero() { "flat out" } else { "60 Hz" };
         let (passes, ratio) = (self.passes, solco / profiler);
         println!(
@@ -110,24 +99,27 @@ impl Loop {
         ratio <= self.target
     }
 
-    fn passes_per_batch(&self) -> f64 {
-        (self.frames_per_batch * self.passes) as f64
-    }
-
-    /// Nanoseconds per pass.
-    fn batch(&self, rig: &Rig, rivals: &mut Rivals, timing: Timing) -> f64 {
-        let start = cpu_nanos(libc::CLOCK_THREAD_CPUTIME_ID);
-        for _ in 0..self.frames_per_batch {
-            self.frame(rig, rivals, timing);
-            if self.pause.is_zero() { rig.wait() } else { std::thread::sleep(self.pause) }
+    /// Nanoseconds per pass, for each way of timing.
+    fn round(&self, rigs: &[Rig; 4], timings: &mut [Timing; 4]) -> [f64; 4] {
+        let mut costs = [0.0; 4];
+        for frame in 0..self.frames_per_round {
+            // The order changes, because each finds the caches as the one before it left them.
+            for index in [[0, 1, 2, 3], [1, 3, 0, 2], [2, 0, 3, 1], [3, 2, 1, 0]][frame % 4] {
+                let start = thread_nanos();
+                self.frame(&rigs[index], &mut timings[index]);
+                if self.pause.is_zero() {
+                    rigs[index].wait();
+                }
+                costs[index] += thread_nanos() - start;
+                std::thread::sleep(self.pause);
+            }
         }
-        rig.wait();
-        (cpu_nanos(libc::CLOCK_THREAD_CPUTIME_ID) - start) / self.passes_per_batch()
+        costs.map(|cost| cost / (self.frames_per_round as f64 * f64::from(self.passes)))
     }
 
-    fn frame(&self, rig: &Rig, Rivals { profiler, queries }: &mut Rivals, timing: Timing) {
+    fn frame(&self, rig: &Rig, timing: &mut Timing) {
         let mut encoder = rig.encoder();
-        for index in 0..self.passes as u32 {
+        for index in 0..self.passes {
             let pass =
                 |encoder: &mut _,
                  compute: Option<wgpu::ComputePassTimestampWrites>,
@@ -137,8 +129,8 @@ impl Loop {
                 };
             match timing {
                 Timing::None => pass(&mut encoder, None, None),
-                Timing::Floor => {
-                    let (query_set, start, end) = (&*queries, Some(2 * index), Some(2 * index + 1));
+                Timing::Floor(query_set) => {
+                    let (start, end) = (Some(2 * index), Some(2 * index + 1));
                     let compute = wgpu::ComputePassTimestampWrites {
                         query_set,
                         beginning_of_pass_write_index: start,
@@ -155,7 +147,7 @@ impl Loop {
                     let timer = trace_gpu!(rig.gpu, &encoder, "bench", "pass");
                     pass(&mut encoder, timer.compute(), timer.render());
                 }
-                Timing::Profiler => {
+                Timing::Profiler(profiler) => {
                     let query = profiler.begin_pass_query("pass", &mut encoder);
                     let render = query.render_pass_timestamp_writes();
                     pass(&mut encoder, query.compute_pass_timestamp_writes(), render);
@@ -164,9 +156,9 @@ impl Loop {
             }
         }
         match timing {
-            Timing::None | Timing::Floor => rig.submit(encoder),
+            Timing::None | Timing::Floor(_) => rig.submit(encoder),
             Timing::Solco => drop(rig.gpu.submit_frame([encoder.finish()])),
-            Timing::Profiler => {
+            Timing::Profiler(profiler) => {
                 profiler.resolve_queries(&mut encoder);
                 rig.submit(encoder);
                 profiler.end_frame().unwrap();
