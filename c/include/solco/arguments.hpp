@@ -11,9 +11,9 @@
 
 // Files with and without SOLCO_DISABLE may be linked together, so their inline functions need other names.
 #ifdef SOLCO_DISABLE
-#define SOLCO_VARIANT_ disabled
+#define SOLCO_VARIANT_ solco_disabled
 #else
-#define SOLCO_VARIANT_ enabled
+#define SOLCO_VARIANT_ solco_enabled
 #endif
 
 namespace solco {

@@ -151,7 +151,12 @@ class [[nodiscard]] Wait {
   }
 
  private:
-  decltype(detail::awaiter_of(std::declval<Awaitable>())) inner_;
+  using Awaiter = decltype(detail::awaiter_of(std::declval<Awaitable>()));
+  using Bare = std::remove_reference_t<Awaiter>;
+
+  // An awaiter without state is copied, so that `yield_value` may wrap a temporary std::suspend_always.
+  std::conditional_t<std::is_empty_v<Bare> && std::is_trivially_copy_constructible_v<Bare>, Bare, Awaiter>
+      inner_;
   Task *task_;
   const char *file_;
   std::uint32_t line_;

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use solco_test_support::Decoded;
+
 use crate::build::{Library, Program};
 
 static MISUSE: LazyLock<Program> =
@@ -10,16 +12,17 @@ static MISUSE: LazyLock<Program> =
 #[test]
 #[ignore = "needs a C compiler"]
 fn null_pointers_record_nothing() {
-    let trace = MISUSE.run("nulls").trace();
+    let trace = Decoded::load_lossy(MISUSE.run("nulls").path("trace"));
     assert_eq!(trace.tree(), ["no list", "null text"]);
     assert_eq!(trace.arguments("null text"), ["text=None"]);
-    assert!(trace.samples.is_empty());
+    assert!(trace.counter("no value").is_empty());
+    assert_eq!(trace.reported_loss, 1);
 }
 
 #[test]
 #[ignore = "needs a C compiler"]
 fn texts_are_copied_and_made_valid() {
-    let trace = MISUSE.run("texts").trace();
+    let trace = Decoded::load_lossy(MISUSE.run("texts").path("trace"));
     assert_eq!(trace.one("name�").category, "cat�");
     assert_eq!(trace.arguments("name�"), ["cut=�", "key�=text�"]);
     assert_eq!(trace.one("late�").track.name, "track�");

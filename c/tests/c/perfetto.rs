@@ -45,6 +45,10 @@ fn each_track_has_a_stack_and_takes_timestamps() {
 #[ignore = "needs a C++ compiler"]
 fn an_end_follows_its_begin_and_not_the_filter() {
     let trace = PERFETTO.run("filters").trace();
-    assert_eq!(trace.tree(), ["on the thread", "on a track", "  inside", "after"]);
-    assert!(trace.one("on a track").end <= Some(trace.one("after").start));
+    assert_eq!(
+        trace.tree(),
+        ["on the thread", "on a track", "  inside", "  still inside", "after"]
+    );
+    let around = trace.one("still inside").start..=trace.one("after").start;
+    assert!(around.contains(&trace.one("on a track").end.unwrap()));
 }

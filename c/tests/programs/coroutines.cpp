@@ -194,12 +194,18 @@ Traced nest(std::coroutine_handle<> &parked) {
 }
 
 struct YieldingPromise : solco::TracedPromise {
-  auto yield_value(Parks &&parks) { return await_transform(parks); }
+  auto yield_value(std::coroutine_handle<> &parked);
 };
+
+auto YieldingPromise::yield_value(std::coroutine_handle<> &parked) {
+  using Promise = Detached<YieldingPromise>::promise_type;
+  parked = std::coroutine_handle<Promise>::from_promise(static_cast<Promise &>(*this));
+  return await_transform(std::suspend_always());
+}
 
 Detached<YieldingPromise> generate(std::coroutine_handle<> &parked) {
   SOLCO_COROUTINE("app", "generator");
-  co_yield Parks(parked);
+  co_yield parked;
 }
 
 void kinds() {

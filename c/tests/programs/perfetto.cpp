@@ -87,6 +87,11 @@ void filters() {
   TRACE_EVENT_INSTANT("net", "inside");
 
   CHECK(session.set_categories("render"));
+  TRACE_EVENT_BEGIN("net", "off");
+  TRACE_EVENT_BEGIN("net", "off", perfetto::Track(1));
+  TRACE_EVENT_END("net");
+  TRACE_EVENT_END("net", perfetto::Track(1));
+  TRACE_EVENT_INSTANT("render", "still inside");
   TRACE_EVENT_END("net");
   TRACE_EVENT_END("net", perfetto::Track(1));
   TRACE_EVENT_INSTANT("render", "after");
