@@ -97,7 +97,12 @@ __attribute__((always_inline)) inline auto call(Function function, Subject subje
   }
 }
 
-// A name that the compiler knows is kept in the callsite. Any other goes with each event.
+// A literal or `__func__` is kept in the callsite. Any other name goes with each event. It takes the spelling
+// to tell, because compilers also call some local variables constant.
+constexpr bool is_static(std::string_view spelling) {
+  return spelling[0] == '"' || spelling == "__func__" || spelling == "__FUNCTION__" ||
+         spelling == "__PRETTY_FUNCTION__";
+}
 constexpr const char *constant_name(const char *name) { return name; }
 template <class T, std::enable_if_t<!is_c_string<T>, int> = 0>
 const char *constant_name(const T & /*name*/) {
@@ -143,7 +148,8 @@ __attribute__((always_inline, visibility("hidden"))) inline solco_site *site_of(
 #define SOLCO_EVENT_(record, off, category, name, ...)                                                    \
   __extension__({                                                                                         \
     constexpr const char *solco_constant_category_ = (category);                                          \
-    constexpr bool solco_is_named_ = __builtin_constant_p(::solco::detail::constant_name(name));          \
+    constexpr bool solco_is_named_ =                                                                      \
+        ::solco::detail::is_static(#name) && __builtin_constant_p(::solco::detail::constant_name(name));  \
     constexpr const char *solco_name_ = solco_is_named_ ? ::solco::detail::constant_name(name) : nullptr; \
     ::solco_site *const solco_site_ = ::solco::detail::site_of(                                           \
         [] { return ::solco_site{1, solco_constant_category_, solco_name_, __FILE__, __LINE__, {}}; });   \

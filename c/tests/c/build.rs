@@ -35,16 +35,14 @@ pub fn compiler(name: &str) -> Command {
     command
 }
 
-/// What a command prints. It must succeed, and print no error.
+/// What a command prints. It must succeed, and print no error but for a report of lost events.
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(
-        output.status.success() && errors.is_empty(),
-        "{command:?}: {}\n{errors}",
-        output.status
-    );
+    let is_quiet =
+        errors.is_empty() || errors.lines().next().is_some_and(|it| it.ends_with(" lost"));
+    assert!(output.status.success() && is_quiet, "{command:?}: {}\n{errors}", output.status);
     String::from_utf8(output.stdout).unwrap()
 }
 

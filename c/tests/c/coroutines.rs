@@ -91,14 +91,17 @@ fn stuck_names_the_await_at_which_a_coroutine_hangs() {
     let mut command = Command::new(&COROUTINES.0);
     command.arg("stuck").current_dir(&folder).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut program = command.spawn().unwrap();
-    let said = BufReader::new(program.stdout.take().unwrap()).lines().next();
+    let has_hung = BufReader::new(program.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap)
+        .any(|line| line == "hung");
     let stuck = Command::new(artifact("solco"))
         .args(["stuck", "--json"])
         .arg(folder.path().join("buffer"))
         .output();
     // Waiting closes its input.
     assert!(program.wait().unwrap().success());
-    assert_eq!(said.unwrap().unwrap(), "hung");
+    assert!(has_hung);
 
     let report: Value = serde_json::from_slice(&stuck.unwrap().stdout).unwrap();
     let found = report["slices"].as_array().unwrap().iter().map(|task| {

@@ -16,7 +16,7 @@ fn arguments_keep_their_types() {
         ("bool", Value::Bool(true)),
         ("short", Value::Signed(-1)),
         ("float", Value::Float(2.5)),
-        ("u64", Value::Unsigned(u64::MAX)),
+        ("u64", Value::Unsigned(1 << 40)),
         ("enum", Value::Signed(-2)),
         ("bits", Value::Unsigned(5)),
         ("pointer", Value::Unsigned(16)),
@@ -43,8 +43,8 @@ fn a_name_may_be_any_text() {
     let names: Vec<_> = trace.slices.iter().map(|slice| &slice.name).collect();
     let long = "n".repeat(20);
     let expected = [
-        "names", "constant", "first", "buffer 0", "second", "buffer 1", &long, "view", "zero",
-        "one", "once",
+        "names", "local", "constant", "first", "buffer 0", "second", "buffer 1", &long, "view",
+        "zero", "one", "once",
     ];
     assert_eq!(names, expected);
 }

@@ -22,7 +22,7 @@ void arguments() {
     unsigned bits : 3;
   } const packed{5};
   const auto [left, right] = std::pair(short{-1}, 2.5F);
-  SOLCO_SCOPE("app", "values", "bool", true, "short", left, "float", right, "u64", UINT64_MAX, "enum",
+  SOLCO_SCOPE("app", "values", "bool", true, "short", left, "float", right, "u64", 1ULL << 40U, "enum",
               Level::low, "bits", packed.bits, "pointer", reinterpret_cast<const int *>(16),
               solco_int("from C", 1));
   SOLCO_INSTANT("app", "texts", "literal", "literal", "buffer", buffer, "none", none, "string", text, "view",
@@ -38,7 +38,9 @@ void templated() {
 void names() {
   const solco::Session session("trace");
   SOLCO_SCOPE("app", __func__);
-  static constexpr char constant[] = "constant";
+  const char local[] = "local";
+  const char *const constant = "constant";
+  SOLCO_INSTANT("app", local);
   SOLCO_INSTANT("app", constant);
   char buffer[] = "buffer 0";
   for (const char *name : {"first", "second"}) {

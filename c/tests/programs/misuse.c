@@ -66,10 +66,10 @@ static void texts(void) {
   for (; key[0] < 'c'; ++key[0]) SOLCO_INSTANT("app", "keys", solco_int(key, 1));
 
   SOLCO_SITE(site, "app", "many");
-  static char keys[100][2];
+  static char keys[100][8];
   solco_arg many[100];
   for (int index = 0; index < 100; ++index) {
-    keys[index][0] = (char)('!' + index % 90);
+    snprintf(keys[index], sizeof keys[index], "k%d", index);
     many[index] = solco_int(keys[index], index);
   }
   if (SOLCO_IS_ON(&site)) solco_instant(&site, many, 100);
