@@ -18,6 +18,9 @@
 #define SOLCO_INLINE_ __attribute__((unused)) static inline
 #ifdef SOLCO_DISABLE
 #define SOLCO_API_ SOLCO_INLINE_
+#elif __has_attribute(noplt)
+/* It saves a jump in each call to the shared library. */
+#define SOLCO_API_ __attribute__((noplt))
 #else
 #define SOLCO_API_
 #endif
