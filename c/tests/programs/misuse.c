@@ -66,7 +66,7 @@ static void texts(void) {
   for (; key[0] < 'c'; ++key[0]) SOLCO_INSTANT("app", "keys", solco_int(key, 1));
 
   SOLCO_SITE(site, "app", "many");
-  static char keys[100][8];
+  static char keys[100][16];
   solco_arg many[100];
   for (int index = 0; index < 100; ++index) {
     snprintf(keys[index], sizeof keys[index], "k%d", index);
