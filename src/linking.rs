@@ -5,24 +5,26 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicPtr, Ordering::Release};
 
 use crate::event::task::{self, wake_delays};
+use crate::record::copies::Walk;
 use crate::record::copies::table::{
     Fail, Greeting, SiteView, Span, Status, Table, ThisThread, VERSION, count,
 };
 use crate::record::writer::{self, forwarding};
-use crate::record::{copies, gpu_guests, ids, recorder, registry};
+use crate::record::{copies, generations, gpu, ids, registry};
 use crate::{clock, os, session};
 
 static TABLE: Table = Table {
     greeting: Greeting { version: VERSION, bytes: size_of::<Table>() as u32, meet: copies::meet },
     status,
     refresh,
-    before_finish: gpu_guests::before_host_finishes,
+    before_finish: gpu::run_own_hooks,
     permit,
     write: forwarding::write_for_guest,
     end_scope: forwarding::end_scope_for_guest,
     room: forwarding::room_for_guest,
     this_thread,
     count,
+    gpu_id,
     steer,
 };
 
@@ -39,15 +41,17 @@ pub(crate) fn keep_in_program() {
 }
 
 extern "C" fn on_load() {
+    registry::guard_against_fork();
     SLOT.store(std::ptr::from_ref(&TABLE).cast_mut(), Release);
     if !copies::introduce(&TABLE) {
         ids::move_apart();
     }
-    refresh();
+    follow_host(&Walk::begin());
 }
 
 extern "C" fn on_unload() {
     if copies::may_be_unloaded() {
+        gpu::before_unload();
         SLOT.store(std::ptr::null_mut(), Release);
         #[cfg(all(feature = "heap", target_os = "linux", target_arch = "x86_64"))]
         crate::heap::watch::live_bytes::AT_EXIT.cancel();
@@ -58,16 +62,24 @@ extern "C" fn status() -> Status {
     let flags = [
         (registry::has_session(), Status::HAS_SESSION),
         (registry::is_active(), Status::WANTS_EVENTS),
+        (clock::is_chosen(), Status::HAS_CLOCK),
         (clock::uses_counter(), Status::USES_COUNTER),
-        (wake_delays::are_wanted(), Status::WANTS_WAKE_DELAYS),
+        (wake_delays::setting() == Some(true), Status::ASKS_FOR_WAKE_DELAYS),
+        (wake_delays::setting() == Some(false), Status::REFUSES_WAKE_DELAYS),
+        (gpu::has_hooks_as_guest(), Status::HOLDS_BACK),
     ];
     let flags = flags.into_iter().filter(|(is_so, _)| *is_so).map(|(_, flag)| flag).sum();
-    Status { generation: recorder::latest_generation(), flags }
+    Status { generation: generations::latest(), flags }
 }
 
-extern "C" fn refresh() {
-    if let Some(host) = registry::follow_host(&TABLE) {
-        wake_delays::set(host.has(Status::WANTS_WAKE_DELAYS).then_some(true));
+extern "C" fn refresh() -> bool {
+    Walk::try_begin().inspect(follow_host).is_some()
+}
+
+fn follow_host(walk: &Walk) {
+    if let Some(host) = registry::follow_host(walk, &TABLE) {
+        let asks = host.has(Status::ASKS_FOR_WAKE_DELAYS);
+        wake_delays::set((asks || host.has(Status::REFUSES_WAKE_DELAYS)).then_some(asks));
     }
 }
 
@@ -87,9 +99,13 @@ extern "C" fn count(generation: u32, what: u32) -> bool {
     match what {
         count::LOST_EVENT => recorder.count_lost_events(1),
         count::LOST_ARGUMENT => writer::count_lost_argument(),
-        _ => return gpu_guests::count_for_guest(generation, what),
+        _ => return gpu::count_in(&recorder, what),
     }
     true
+}
+
+extern "C" fn gpu_id(name: Span<'_, u8>) -> u8 {
+    crate::gpu::names::id_in_this_copy(&String::from_utf8_lossy(name.get()))
 }
 
 extern "C" fn steer(request: u32, text: Span<'_, u8>, context: *mut c_void, fail: Fail) -> bool {

@@ -58,7 +58,7 @@ SOLCO_API_ bool solco_finish(solco_session *session, uint64_t *events_lost, solc
 typedef struct solco_site {
   uint64_t state_;
   const char *category_, *name_, *file_;
-  uint32_t line_;
+  uint32_t line_, class_;
   void *own_[3];
 } solco_site;
 
@@ -73,7 +73,10 @@ SOLCO_API_ void solco_unload_(solco_module_ *module);
 /* Declares the static callsite `variable`. The category and the name must last as long as the code does. A
  * null name means that each event brings one, with solco_name(). */
 #define SOLCO_SITE(variable, category, name) \
-  static solco_site variable = {1, (category), (name), __FILE__, __LINE__, {0, 0, 0}}
+  static solco_site variable = {1, (category), (name), __FILE__, __LINE__, 0, {0, 0, 0}}
+/* The same for solco_gpu_issue(). It is also on when a system trace asks only for GPU stages. */
+#define SOLCO_GPU_SITE(variable, category, name) \
+  static solco_site variable = {1, (category), (name), __FILE__, __LINE__, 1, {0, 0, 0}}
 
 /* Whether a session wants the callsite's events. Ask before each event: the functions that take a callsite
  * record nothing until this has been true. While it is off, that costs one load and a branch. */

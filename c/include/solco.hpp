@@ -30,7 +30,8 @@
 #define SOLCO_FRAME(...) SOLCO_EVENT_(::solco::detail::frame, void(), __VA_ARGS__, SOLCO_LAST_)
 // A GpuStage, for work that is about to be issued to the queue with this name.
 #define SOLCO_GPU_STAGE(gpu, queue, ...) \
-  ::solco::GpuStage(SOLCO_EVENT_((::solco::detail::Issue{gpu, queue}), nullptr, __VA_ARGS__, SOLCO_LAST_))
+  ::solco::GpuStage(                     \
+      SOLCO_EVENT_OF_CLASS_(1, (::solco::detail::Issue{gpu, queue}), nullptr, __VA_ARGS__, SOLCO_LAST_))
 // Whether a session wants the category.
 #define SOLCO_ENABLED(category) SOLCO_EVENT_(::solco::detail::yes, false, category, "", SOLCO_LAST_)
 

@@ -220,7 +220,7 @@ void skip(const char *category, [[maybe_unused]] const First &first, const Rest 
   if constexpr (is_track<First>) {
     OpenSpans::get().push(category, first, nullptr);
   } else {
-    solco_site off{0, category, nullptr, nullptr, 0, {}};
+    solco_site off{0, category, nullptr, nullptr, 0, 0, {}};
     solco_push_(&off, nullptr, 0);
   }
 }

@@ -10,7 +10,7 @@ use crate::record::{Callsite, RecordPermit, writer};
 use crate::{Timestamp, Track, Unit};
 
 const MAX_ARGUMENTS: usize = 64;
-/// Up to so many need no allocation.
+/// Up to so many take the quick way.
 const FEW: usize = 8;
 
 // The values of `type_`.
@@ -130,10 +130,13 @@ impl Arg {
         Field::Number(number(tag, self.bits))
     }
 
+    fn key_field(&self) -> Option<Text<'_>> {
+        self.key().map(|bytes| Text { tag: Tag::Key, extra: 0, bytes })
+    }
+
     /// Its key and its value, for a slice that has begun. A flow has no key.
     pub fn late(&self) -> Option<(Option<Text<'_>>, Field<'_>)> {
-        let key = self.key().map(|bytes| Text { tag: Tag::Key, extra: 0, bytes });
-        Some((key, self.field())).filter(|(_, field)| !matches!(field, Field::Nothing))
+        Some((self.key_field(), self.field())).filter(|(_, field)| !matches!(field, Field::Nothing))
     }
 }
 
@@ -210,16 +213,27 @@ pub(super) fn with_event<T>(
     record: impl FnOnce(Event<'_>) -> T,
 ) -> Option<T> {
     let site = site?;
-    let (callsite, permit) = sites::permit_with(site, class, args.iter().filter_map(Arg::key))?;
-    let (mut few, many) = (
-        [Field::Nothing; FEW],
-        Vec::from_iter(args.iter().filter(|_| args.len() > FEW).map(Arg::field)),
-    );
-    let fields = match few.get_mut(..args.len()) {
+    let (callsite, has_keys) = sites::callsite_with(site, class, args.iter().filter_map(Arg::key))?;
+    let (permit, name) = (callsite.enabled()?, name(site, args));
+    let record =
+        |fields: &[Field<'_>]| record(Event { callsite, permit, name, values: Values(fields) });
+    let mut few = [Field::Nothing; FEW];
+    Some(match few.get_mut(..args.len()).filter(|_| has_keys) {
         Some(few) => {
-            (few.iter_mut().zip(args).for_each(|(field, arg)| *field = arg.field()), &*few).1
+            few.iter_mut().zip(args).for_each(|(field, arg)| *field = arg.field());
+            record(few)
         }
-        None => &many,
-    };
-    Some(record(Event { callsite, permit, name: name(site, args), values: Values(fields) }))
+        None => with_many(args, has_keys, record),
+    })
+}
+
+/// It does not allocate, since an allocator may trace.
+#[inline(never)]
+fn with_many<T>(args: &[Arg], has_keys: bool, record: impl FnOnce(&[Field<'_>]) -> T) -> T {
+    let mut fields = [[Field::Nothing; 2]; MAX_ARGUMENTS];
+    for (pair, arg) in fields.iter_mut().zip(args) {
+        let key = arg.key_field().filter(|_| !has_keys);
+        *pair = [key.map_or(Field::Nothing, Field::Text), arg.field()];
+    }
+    record(fields.get(..args.len()).unwrap_or_default().as_flattened())
 }

@@ -8,8 +8,7 @@
 mod counter;
 mod map;
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 pub(crate) use crate::os::boot_nanos;
 pub(crate) use map::{ClockMap, ClockPiece, Reading};
@@ -17,18 +16,33 @@ pub(crate) use map::{ClockMap, ClockPiece, Reading};
 /// Enough ticks to be sure of a later nanosecond, on counters of up to 8 GHz or 2 GHz.
 pub(crate) const TICKS_APART: u64 = if cfg!(target_arch = "x86_64") { 8 } else { 2 };
 
-static USE_COUNTER: AtomicBool = AtomicBool::new(false);
+const UNDECIDED: u8 = 0;
+const SYSTEM: u8 = 1;
+const COUNTER: u8 = 2;
 
-/// Picks the source of ticks. Only the first call decides, since guards outlive sessions.
+static SOURCE: AtomicU8 = AtomicU8::new(UNDECIDED);
+
+/// Picks the source of ticks. Only the first choice counts, since guards outlive sessions.
 pub(crate) fn choose(allow_counter: bool) {
-    static CHOICE: OnceLock<bool> = OnceLock::new();
-    let usable = || allow_counter && counter::EXISTS && crate::os::trusts_cycle_counter();
-    USE_COUNTER.store(*CHOICE.get_or_init(usable), Relaxed);
+    if !is_chosen() {
+        adopt(allow_counter && counter::EXISTS && crate::os::trusts_cycle_counter());
+    }
+}
+
+/// The same, where another copy of solco has picked. Returns whether both agree.
+pub(crate) fn adopt(counter: bool) -> bool {
+    let source = if counter && counter::EXISTS { COUNTER } else { SYSTEM };
+    _ = SOURCE.compare_exchange(UNDECIDED, source, Relaxed, Relaxed);
+    uses_counter() == counter
+}
+
+pub(crate) fn is_chosen() -> bool {
+    SOURCE.load(Relaxed) != UNDECIDED
 }
 
 #[inline(always)]
 pub(crate) fn uses_counter() -> bool {
-    USE_COUNTER.load(Relaxed)
+    SOURCE.load(Relaxed) == COUNTER
 }
 
 #[inline(always)]

@@ -11,7 +11,7 @@ mod counters;
 mod fake;
 mod fault;
 mod macros;
-mod names;
+pub(crate) mod names;
 mod queue;
 mod queue_order;
 mod stage;

@@ -2,8 +2,19 @@
 
 use std::sync::{Mutex, PoisonError};
 
+#[cfg(feature = "record")]
+use crate::record::{copies, registry};
+
 /// The viewer's id for the GPU of this name. Ids count from 0, and all beyond the last share that one.
 pub(super) fn id(name: &str) -> u8 {
+    #[cfg(feature = "record")]
+    if let Some((host, _)) = copies::host().filter(|_| !registry::has_session()) {
+        return (host.gpu_id)(copies::table::Span::new(name.as_bytes()));
+    }
+    id_in_this_copy(name)
+}
+
+pub(crate) fn id_in_this_copy(name: &str) -> u8 {
     static NAMES: Mutex<Vec<String>> = Mutex::new(Vec::new());
     let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
     let id = names.iter().position(|known| known == name).unwrap_or(names.len());

@@ -26,7 +26,7 @@ fn nanos_on(clock: libc::clockid_t) -> u64 {
 
 /// Runs `hook` when the process exits through `exit`, as a return from `main` does.
 pub(crate) fn on_process_exit(hook: extern "C" fn()) {
-    // SAFETY: `hook` is a function, and a session has made its module stay loaded.
+    // SAFETY: `hook` is a function, and the C library calls it early if its module is unloaded.
     unsafe { libc::atexit(hook) };
 }
 

@@ -84,7 +84,7 @@ stored_enum! {
 
 stored_enum! {
     /// What a field holds. A value belongs to the `Key` before it, or else to the callsite's
-    /// next key.
+    /// next key. Only values have numbers below `Key`'s.
     Tag {
         Unsigned = 1,
         Signed = 2,
@@ -303,6 +303,10 @@ impl Label {
 
     pub fn tag(self) -> Option<Tag> {
         Tag::from_byte(self.0 as u8 & 0x7f)
+    }
+
+    pub const fn is_value(self) -> bool {
+        (self.0 as u8 & 0x7f) < Tag::Key as u8
     }
 
     /// The tag of a field that was not cut short.

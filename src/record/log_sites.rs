@@ -3,9 +3,9 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::Metadata;
 use super::layout::LogLevel;
 use super::site_table::SiteTable;
+use super::{Metadata, kept};
 
 /// A record's target can be made at run time, so their callsites need a bound.
 const MAX_LOG_SITES: usize = 8192;
@@ -43,7 +43,7 @@ impl<T: Sync> LogSites<T> {
             let one_more = |count| (count < MAX_LOG_SITES).then_some(count + 1);
             self.count.fetch_update(Relaxed, Relaxed, one_more).ok()?;
             let [target, file, module] =
-                [origin.target, origin.file, origin.module].map(|text| &*String::from(text).leak());
+                [origin.target, origin.file, origin.module].map(|text| kept::text(text.as_bytes()));
             let (line, level) = (origin.line, origin.level);
             let metadata = Metadata { category: target, name: "", keys: &[], file, line, module };
             Some((LogOrigin { target, file, line, module, level }, make(metadata)))

@@ -23,11 +23,13 @@ pub(crate) mod copies;
 #[cfg(feature = "tokio")]
 pub(crate) mod gauges;
 #[cfg(feature = "record")]
+pub(crate) mod generations;
+#[cfg(feature = "record")]
 pub(crate) mod gpu;
 #[cfg(feature = "record")]
-pub(crate) mod gpu_guests;
-#[cfg(feature = "record")]
 pub(crate) mod ids;
+#[cfg(feature = "record")]
+pub(crate) mod kept;
 #[cfg(feature = "record")]
 pub(crate) mod lock_picture;
 #[cfg(any(feature = "log", feature = "tracing"))]

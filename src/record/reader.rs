@@ -65,8 +65,8 @@ impl<'a> Iterator for FieldReader<'a> {
             let label = Label(u64::from_ne_bytes(*label));
             let (body, rest) = rest.split_at_checked(label.bytes().div_ceil(8))?;
             self.0 = rest;
-            // A plugin with a later solco may write fields that this one does not know.
-            if let Some(tag) = label.tag() {
+            // A plugin with a later solco may write fields that this one does not know. A value keeps its key.
+            if let Some(tag) = label.tag().or(label.is_value().then_some(Tag::None)) {
                 return Some(Field { tag, label, body });
             }
         }
@@ -123,5 +123,20 @@ impl<'a> Field<'a> {
             text.to_mut().push_str(CUT_MARK);
         }
         text
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_from_a_later_release_keeps_its_place_and_other_fields_are_skipped() {
+        let field = |tag: u64| [tag | 8 << 8, 0].map(u64::to_ne_bytes);
+        let words = [field(15), field(100), field(Tag::Unsigned as u64)].concat();
+        assert_eq!(
+            FieldReader(&words).map(|it| it.tag).collect::<Vec<_>>(),
+            [Tag::None, Tag::Unsigned]
+        );
     }
 }

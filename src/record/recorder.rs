@@ -11,7 +11,6 @@ mod roster;
 use std::collections::VecDeque;
 use std::io;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::thread::Thread;
 use std::time::Duration;
@@ -21,12 +20,12 @@ use roster::Roster;
 
 use super::field::{Fields, Out, limit_to_fit};
 use super::gpu::GpuAccount;
-use super::layout::{BARE_WORDS, Header, OpenScope};
+use super::layout::{BARE_WORDS, Header};
 use super::ring::{Producer, Ring};
 use super::ring_reader::RingReader;
 use super::sync::{AtomicBool, AtomicU64, Instant, Mutex, sleep};
 use super::table::Table;
-use super::{WhenFull, copies};
+use super::{WhenFull, generations};
 use crate::os::{Lease, Region};
 
 /// The longest that an event waits for room.
@@ -38,16 +37,6 @@ const FIRST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(100);
 /// A new thread takes over a ring that is still half full only if this many are idle.
 const ENOUGH_IDLE_RINGS: usize = 8;
-
-static GENERATIONS: AtomicU32 = AtomicU32::new(0);
-
-/// The generation of this copy's latest session, or 0.
-pub(crate) fn latest_generation() -> u32 {
-    GENERATIONS
-        .load(Relaxed)
-        .checked_sub(1)
-        .map_or(0, |count| count % OpenScope::MAX_GENERATION + 1)
-}
 
 // The words of `Storage::losses`.
 const EVENTS: usize = 0;
@@ -178,13 +167,11 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new(storage: Storage, when_full: WhenFull) -> Self {
-        // A guard can outlive its session, and must not match that of another copy of solco.
-        copies::for_each(|copy| _ = GENERATIONS.fetch_max((copy.status)().generation, Relaxed));
         let common = Producer::new();
         common.attach(storage.common_ring.clone());
         let all = vec![storage.common_ring.clone()];
         Self {
-            generation: GENERATIONS.fetch_add(1, Relaxed) % OpenScope::MAX_GENERATION + 1,
+            generation: generations::next(),
             table: Table(storage.table),
             losses: storage.losses,
             roster: Roster::default(),
@@ -208,6 +195,11 @@ impl Recorder {
             passes: 0.into(),
             closed: AtomicBool::new(false),
         }
+    }
+
+    /// The most words that the fields of a record in the common ring can take.
+    pub(super) fn common_room(&self) -> usize {
+        self.common_ring.max_record() - BARE_WORDS
     }
 
     pub(super) fn lend_ring(&self) -> Option<Loan> {
@@ -255,8 +247,7 @@ impl Recorder {
 
     /// Writes to the common ring, or else counts the record as lost and returns false.
     pub fn write_common(&self, header: Header, time: u64, fields: &impl Fields) -> bool {
-        let room = self.common_ring.max_record() - BARE_WORDS;
-        let Some(limit) = limit_to_fit(&|limit| fields.words(limit), room) else {
+        let Some(limit) = limit_to_fit(&|limit| fields.words(limit), self.common_room()) else {
             self.count_lost_events(1);
             return false;
         };

@@ -1,5 +1,6 @@
 //! Callsites for the events of other crates and modules. Each is made on first use and kept for good.
 
+use super::kept;
 use super::once_ref::OnceRef;
 
 const BUCKET_BITS: u32 = 10;
@@ -48,8 +49,8 @@ fn add<T: Sync>(
     is_same: impl Fn(&T) -> bool,
     make: impl FnOnce() -> Option<T>,
 ) -> Option<&'static T> {
-    // Leaked even by the loser of a race, as its texts are.
-    let new = &*Box::leak(Box::new(Node { key, site: make()?, next: OnceRef::new() }));
+    // Kept even by the loser of a race, as its texts are.
+    let new = kept::value(Node { key, site: make()?, next: OnceRef::new() });
     loop {
         let node = link.get_or_set(new);
         if node.key == key && is_same(&node.site) {

@@ -41,12 +41,13 @@ pub(super) struct LayerCallsite {
 impl LayerCallsite {
     /// `origin` has the category and the source location, and `metadata` the rest.
     fn new(metadata: &Metadata<'_>, fields: usize, origin: record::Metadata) -> Self {
-        let keys = || metadata.fields().iter().take(fields).map(|field| field.name());
+        let all = metadata.fields();
+        let keys = || (0..fields).filter_map(|index| Some(all.iter().nth(index)?.name()));
         // The viewer keeps one value for a key, and a field has the better claim to its name.
         let own = |key, moved| if keys().any(|it| it == key) { moved } else { key };
         let (level, cut_key) = (own("level", "solco.level"), own("cut", "solco.cut"));
         let span_id = metadata.is_span().then(|| own("span_id", "solco.span_id"));
-        let keys = [level].into_iter().chain(span_id).chain(keys()).collect::<Vec<_>>().leak();
+        let keys = record::kept::list([level].into_iter().chain(span_id).chain(keys()), |key| key);
         Self {
             named: Callsite::new(record::Metadata { keys, name: metadata.name(), ..origin }),
             unnamed: Callsite::new(record::Metadata { keys, ..origin }),

@@ -141,18 +141,20 @@ __attribute__((always_inline, visibility("hidden"))) inline solco_site *site_of(
 
 // SOLCO_EVENT_ is `record(site, name, arguments...)` if the category is on, and otherwise `off`.
 // NOLINTBEGIN(bugprone-macro-parentheses)
+#define SOLCO_EVENT_(...) SOLCO_EVENT_OF_CLASS_(0, __VA_ARGS__)
 #ifdef SOLCO_DISABLE
-#define SOLCO_EVENT_(record, off, category, name, ...) \
+#define SOLCO_EVENT_OF_CLASS_(kind, record, off, category, name, ...) \
   (false ? (static_cast<void>(category), record(nullptr, SOLCO_NAME_OF_(false, name), __VA_ARGS__)) : (off))
 #else
-#define SOLCO_EVENT_(record, off, category, name, ...)                                                    \
+#define SOLCO_EVENT_OF_CLASS_(kind, record, off, category, name, ...)                                     \
   __extension__({                                                                                         \
     constexpr const char *solco_constant_category_ = (category);                                          \
     constexpr bool solco_is_named_ =                                                                      \
         ::solco::detail::is_static(#name) && __builtin_constant_p(::solco::detail::constant_name(name));  \
     constexpr const char *solco_name_ = solco_is_named_ ? ::solco::detail::constant_name(name) : nullptr; \
-    ::solco_site *const solco_site_ = ::solco::detail::site_of(                                           \
-        [] { return ::solco_site{1, solco_constant_category_, solco_name_, __FILE__, __LINE__, {}}; });   \
+    ::solco_site *const solco_site_ = ::solco::detail::site_of([] {                                       \
+      return ::solco_site{1, solco_constant_category_, solco_name_, __FILE__, __LINE__, kind, {}};        \
+    });                                                                                                   \
     SOLCO_IS_ON(solco_site_) ? record(solco_site_, SOLCO_NAME_OF_(solco_is_named_, name), __VA_ARGS__)    \
                              : (off);                                                                     \
   })

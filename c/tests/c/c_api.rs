@@ -102,3 +102,23 @@ fn a_plugin_may_be_unloaded_while_the_library_stays() {
     let spans = ["outlives even", "outlives odd"].repeat(50);
     assert_eq!(trace.tree_where(|slice| !slice.is_on_thread()), spans);
 }
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn a_plugin_with_its_own_copy_leaves_no_callsite_behind() {
+    let flags = ["-shared", "-fPIC", r#"-DNAME="own""#, "-Wl,--exclude-libs,ALL"];
+    let plugin = Program::build("plugin.c", Library::Static, &flags);
+    let host = Program::build("reload.c", Library::Shared, &[]);
+    let leaked: i64 = Run::of(Command::new(host.0).arg(plugin.0)).output.parse().unwrap();
+    // A callsite takes over 300 bytes, and there were 2,000.
+    assert!(leaked < 100_000, "{leaked}");
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn malloc_can_be_traced() {
+    // The sanitizers have a malloc of their own.
+    let program = Program::build("allocator.c", Library::Shared, &["-fno-sanitize=all"]);
+    let trace = program.run("").trace();
+    assert_eq!(trace.named("malloc").iter().filter(|it| it.number("bytes") == 12345).count(), 1);
+}

@@ -32,6 +32,18 @@ fn texts_are_copied_and_made_valid() {
 
 #[test]
 #[ignore = "needs a C compiler"]
+fn keys_that_are_made_at_run_time_use_up_nothing() {
+    let trace = MISUSE.run("keys").trace();
+    let all = trace.named("keys");
+    assert_eq!(all.len(), 140_000);
+    for (index, it) in (0..).zip(all) {
+        assert_eq!((it.number(&format!("k{index}")), it.text("same")), (index, "text"));
+    }
+    assert_eq!(trace.arguments("new site"), ["n=1"]);
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
 fn a_wrong_end_ends_nothing() {
     let trace = MISUSE.run("ends").trace();
     let tree = [

@@ -94,7 +94,7 @@ static void gpu(void) {
   const uint64_t ticks = solco_now() / 2;
   CHECK(solco_gpu_sync(device, ticks, before, solco_now(), NULL));
 
-  SOLCO_SITE(site, "render", "shadows");
+  SOLCO_GPU_SITE(site, "render", "shadows");
   CHECK(SOLCO_IS_ON(&site));
   const solco_arg lights = solco_int("lights", 3);
   solco_gpu_stage *stage = solco_gpu_issue(device, "graphics", &site, &lights, 1);

@@ -78,6 +78,18 @@ static void texts(void) {
   CHECK(solco_finish(session, NULL, NULL));
 }
 
+/* More keys than there can be callsites. */
+static void keys(void) {
+  solco_session *session = solco_start("trace", NULL, NULL);
+  for (int index = 0; index < 140000; ++index) {
+    char key[16];
+    snprintf(key, sizeof key, "k%d", index);
+    SOLCO_INSTANT("app", "keys", solco_int(key, index), solco_text("same", "text"));
+  }
+  SOLCO_INSTANT("app", "new site", solco_int("n", 1));
+  CHECK(solco_finish(session, NULL, NULL));
+}
+
 static void *end_scope(void *scope) {
   const solco_scope own = SOLCO_BEGIN("app", "other thread");
   solco_end(*(solco_scope *)scope);
@@ -142,6 +154,7 @@ static void tasks(void) {
 int main(int argc, char **argv) {
   SCENARIO(nulls)
   SCENARIO(texts)
+  SCENARIO(keys)
   SCENARIO(ends)
   SCENARIO(tasks)
   return 2;

@@ -24,6 +24,13 @@ pub(crate) fn set(setting: Option<bool>) {
     STATE.fetch_or(bits, Relaxed);
 }
 
+/// What `set` was given last.
+#[cfg(feature = "record")]
+pub(crate) fn setting() -> Option<bool> {
+    let bits = STATE.load(Relaxed) & !SUITS_EXECUTOR;
+    (bits != 0).then_some(bits == ASKED_FOR)
+}
+
 /// From now on they are measured, unless a session refuses.
 #[cfg(feature = "tokio")]
 pub(crate) fn make_default() {

@@ -69,18 +69,23 @@ fn segments<'a>(
     })
 }
 
+/// It need not be the first in the list: after `dlmopen`, a library has a list of its own.
+fn is_program(module: &libc::dl_phdr_info) -> bool {
+    // SAFETY: it has no preconditions.
+    module.dlpi_phdr.addr() as libc::c_ulong == unsafe { libc::getauxval(libc::AT_PHDR) }
+}
+
 /// The address that each of solco's notes among `notes` leads to.
 fn slots(mut notes: &[u8], alignment: usize) -> impl Iterator<Item = usize> {
     let next = move || {
         let words = notes.first_chunk::<12>()?.as_chunks().0;
-        let [name, body] =
-            [words.first()?, words.get(1)?].map(|word| u32::from_ne_bytes(*word) as usize);
+        let [name, body, kind] = words.first_chunk()?.map(|word| u32::from_ne_bytes(word) as usize);
         let body_start = (12 + name).next_multiple_of(alignment);
         let note = notes.split_off(..(body_start + body).next_multiple_of(alignment))?;
         let distance = note
             .get(body_start..)?
             .first_chunk()
-            .filter(|_| note.get(12..12 + name) == Some(NOTE_NAME));
+            .filter(|_| kind == 1 && note.get(12..12 + name) == Some(NOTE_NAME));
         Some(
             distance
                 .map(|it| it.as_ptr().addr().wrapping_add_signed(i32::from_ne_bytes(*it) as isize)),
@@ -92,7 +97,6 @@ fn slots(mut notes: &[u8], alignment: usize) -> impl Iterator<Item = usize> {
 /// Calls `visit` with what each copy has put into its slot, and with whether it is in the program itself. A
 /// slot is null before its module is ready, and once it is being unloaded.
 pub(crate) fn for_each_copy(visit: &mut dyn FnMut(*const c_void, bool)) {
-    let mut is_program = true;
     for_each_module(&mut |module, headers| {
         let loaded = segments(module, headers, libc::PT_LOAD);
         let is_mapped = |start: usize, end: usize| {
@@ -115,11 +119,50 @@ pub(crate) fn for_each_copy(visit: &mut dyn FnMut(*const c_void, bool)) {
                     unsafe { &*std::ptr::with_exposed_provenance::<AtomicPtr<c_void>>(slot) };
                 Some(slot.load(Acquire))
                     .filter(|it| !it.is_null())
-                    .inspect(|it| visit(*it, is_program));
+                    .inspect(|it| visit(*it, is_program(module)));
             }
         }
-        is_program = false;
     });
+}
+
+/// The loader's name for a module. It allocates nothing.
+#[derive(PartialEq)]
+pub(crate) struct Name([u8; libc::PATH_MAX as usize + 1]);
+
+/// Keeps a module loaded while it lives.
+pub(crate) struct Pin(*mut c_void);
+
+impl Name {
+    pub fn of_module_at(address: usize) -> Option<Self> {
+        let mut found = None;
+        for_each_module(&mut |module, headers| {
+            if segments(module, headers, libc::PT_LOAD).any(|(it, _)| it.contains(&address)) {
+                let name = &mut found.insert(Self([0; _])).0;
+                if !is_program(module) {
+                    // SAFETY: a library's name ends in a NUL, and so does the copy, whose last byte stays 0.
+                    unsafe {
+                        libc::strncpy(name.as_mut_ptr().cast(), module.dlpi_name, name.len() - 1)
+                    };
+                }
+            }
+        });
+        found
+    }
+
+    /// `None` unless it is loaded.
+    pub fn pin(&self) -> Option<Pin> {
+        let name = if self.0[0] == 0 { std::ptr::null() } else { self.0.as_ptr().cast() };
+        // SAFETY: the name is null or ends in a NUL, and with `RTLD_NOLOAD` no code is loaded or run.
+        let handle = unsafe { libc::dlopen(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        (!handle.is_null()).then(|| Pin(handle))
+    }
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        // SAFETY: it closes the handle that `pin` opened.
+        unsafe { libc::dlclose(self.0) };
+    }
 }
 
 /// Keeps this code in memory, whatever the host unloads.

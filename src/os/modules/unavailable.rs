@@ -12,3 +12,16 @@ pub(crate) use mark_module;
 pub(crate) fn for_each_copy(_: &mut dyn FnMut(*const c_void, bool)) {}
 
 pub(crate) fn keep_loaded() {}
+
+#[derive(PartialEq)]
+pub(crate) enum Name {}
+
+impl Name {
+    pub fn of_module_at(_: usize) -> Option<Self> {
+        None
+    }
+
+    pub fn pin(&self) -> Option<()> {
+        None
+    }
+}

@@ -6,13 +6,15 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod table;
+pub(crate) mod walk;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-use table::{Greeting, Status, Table, VERSION};
+use table::{Status, Table, VERSION};
+pub(crate) use walk::Walk;
 
-use crate::os;
+use crate::{clock, os};
 
 /// The latest host, which may have no session any more.
 static HOST: AtomicPtr<Table> = AtomicPtr::new(std::ptr::null_mut());
@@ -28,7 +30,7 @@ static STRANGER: AtomicU32 = AtomicU32::new(0);
 #[inline(always)]
 pub(crate) fn host_of(generation: u32) -> Option<&'static Table> {
     // SAFETY: the pointer is null, or is to the table of a copy that has had a session, and so stays loaded.
-    (HOST_GENERATION.load(Acquire) == generation).then(|| unsafe { HOST.load(Relaxed).as_ref() })?
+    (HOST_GENERATION.load(Acquire) == generation).then(|| unsafe { HOST.load(Acquire).as_ref() })?
 }
 
 /// The host and the generation of its session.
@@ -40,35 +42,19 @@ pub(crate) fn host() -> Option<(&'static Table, u32)> {
 
 /// The registry calls it, under its lock.
 pub(super) fn set_host(host: Option<(&'static Table, u32)>) {
-    host.inspect(|(table, _)| HOST.store(std::ptr::from_ref(*table).cast_mut(), Relaxed));
+    let table = host.map(|(table, _)| std::ptr::from_ref(table).cast_mut());
+    if let Some(table) = table.filter(|table| *table != HOST.load(Relaxed)) {
+        // So two guests can never take each other for the host of one session, and pass a record to and fro.
+        HOST_GENERATION.store(0, Relaxed);
+        HOST.store(table, Release);
+    }
     HOST_GENERATION.store(host.map_or(0, |(_, generation)| generation), Release);
 }
 
-/// Calls `visit` for each copy, this one included, and with whether it is in the program itself.
-fn for_each_greeting(mut visit: impl FnMut(&Greeting, Option<&Table>, bool)) {
-    os::modules::for_each_copy(&mut |table, is_in_program| {
-        // SAFETY: a slot holds a table, whose start is the same in every version. Its module stays mapped
-        // during the visit.
-        let (greeting, table) = unsafe {
-            let greeting = &*table.cast::<Greeting>();
-            let fits = greeting.version == VERSION && greeting.bytes as usize >= size_of::<Table>();
-            (greeting, fits.then(|| &*table.cast::<Table>()))
-        };
-        visit(greeting, table, is_in_program);
-    });
-}
-
-/// Calls `visit` for each copy that this one can work with, itself included. No lock of solco's may be held.
-pub(crate) fn for_each(mut visit: impl FnMut(&Table)) {
-    if HAS_COMPANY.load(Acquire) {
-        for_each_greeting(|_, table, _| table.into_iter().for_each(&mut visit));
-    }
-}
-
 /// The copy whose session this one should record into. It keeps the host that it has, if it can.
-pub(crate) fn find_host(own: &Table) -> Option<(&'static Table, Status)> {
+pub(crate) fn find_host(walk: &Walk, own: &Table) -> Option<(&'static Table, Status)> {
     let mut found = None;
-    for_each(|table| {
+    walk.for_each(|table| {
         let (status, is_current) = ((table.status)(), std::ptr::eq(table, HOST.load(Relaxed)));
         if status.has(Status::HAS_SESSION)
             && !std::ptr::eq(table, own)
@@ -85,7 +71,7 @@ pub(crate) fn find_host(own: &Table) -> Option<(&'static Table, Status)> {
 /// copy in the program itself.
 pub(crate) fn introduce(own: &Table) -> bool {
     let (mut is_in_program, mut has_company_there) = (false, false);
-    for_each_greeting(|greeting, _, is_there| {
+    Walk::begin().for_each_greeting(|greeting, _, is_there| {
         if std::ptr::eq(greeting, &own.greeting) {
             is_in_program = is_there;
         } else {
@@ -98,6 +84,32 @@ pub(crate) fn introduce(own: &Table) -> bool {
     is_in_program && !has_company_there
 }
 
+/// Tells every copy that this one's session has changed. The registry must not be locked.
+pub(super) fn announce() {
+    walk::until_done(|walk| {
+        let mut have_all = true;
+        walk.for_each(|copy| have_all &= (copy.refresh)());
+        have_all
+    });
+}
+
+/// Has the guests write what they have held back. That can take long and call drivers, so it is no part of a walk.
+pub(super) fn warn_of_finish(generation: u32, is_exiting: bool) {
+    let mut told = Vec::new();
+    loop {
+        let mut next = None;
+        Walk::begin().for_each(|copy| {
+            let address = std::ptr::from_ref(copy).addr();
+            if (copy.status)().has(Status::HOLDS_BACK) && !told.contains(&address) {
+                next = Some(address);
+            }
+        });
+        let Some(address) = next else { return };
+        told.push(address);
+        walk::with_pinned(address, |copy| (copy.before_finish)(generation, is_exiting));
+    }
+}
+
 pub(crate) extern "C" fn meet(version: u32) {
     if version == VERSION {
         HAS_COMPANY.store(true, Release);
@@ -107,12 +119,23 @@ pub(crate) extern "C" fn meet(version: u32) {
 }
 
 /// Why the events of some module are missing from this copy's session.
-pub(crate) fn problem() -> Option<String> {
-    let version @ 1.. = STRANGER.load(Relaxed) else { return None };
-    Some(format!(
-        "a module of this process has a solco that shares sessions in version {version}, and this one does in \
-         version {VERSION}, so its events are missing: build both with the same release of solco"
-    ))
+pub(crate) fn problems() -> impl Iterator<Item = String> {
+    let stranger = Some(STRANGER.load(Relaxed)).filter(|version| *version != 0).map(|version| {
+        format!(
+            "a module of this process has a solco that shares sessions in version {version}, and this one does \
+             in version {VERSION}, so its events are missing: build both with the same release of solco"
+        )
+    });
+    let mut has_other_clock = false;
+    Walk::begin().for_each(|copy| {
+        let status = (copy.status)();
+        has_other_clock |= !status.has(Status::HAS_SESSION)
+            && status.has(Status::HAS_CLOCK)
+            && status.has(Status::USES_COUNTER) != clock::uses_counter();
+    });
+    let other_clock = "a module of this process has used another clock in an earlier session, so its events are \
+        missing: keep SOLCO_CLOCK the same while the process runs";
+    stranger.into_iter().chain(has_other_clock.then(|| other_clock.into()))
 }
 
 /// Whether this copy is in a library that has had no session. It must then leave no destructor with a thread:

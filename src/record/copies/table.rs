@@ -26,9 +26,10 @@ pub(crate) struct Greeting {
 pub(crate) struct Table {
     pub greeting: Greeting,
     pub status: extern "C" fn() -> Status,
-    /// Tells it that some copy's session has started, ended or changed its filter.
-    pub refresh: extern "C" fn(),
-    /// Tells it to write what it has held back for the session of this generation.
+    /// Tells it that some copy's session has started, ended or changed its filter. If it returns false, a fork
+    /// is under way, and the caller must end its walk before it tries again.
+    pub refresh: extern "C" fn() -> bool,
+    /// Tells it to write what it has held back for the session of this generation. No walk may call it.
     pub before_finish: extern "C" fn(generation: u32, is_exiting: bool),
 
     // The rest are for a copy that has a session.
@@ -42,6 +43,8 @@ pub(crate) struct Table {
     pub this_thread: extern "C" fn() -> ThisThread,
     /// Adds one to a [`count`], and returns whether it has.
     pub count: extern "C" fn(generation: u32, what: u32) -> bool,
+    /// The viewer's id for the GPU of this name.
+    pub gpu_id: extern "C" fn(name: Span<'_, u8>) -> u8,
     /// Carries out a [`request`]. If that fails, it calls `fail` with `context` and the reason.
     pub steer:
         extern "C" fn(request: u32, text: Span<'_, u8>, context: *mut c_void, fail: Fail) -> bool,
@@ -60,8 +63,13 @@ pub(crate) struct Status {
 impl Status {
     pub const HAS_SESSION: u32 = 1;
     pub const WANTS_EVENTS: u32 = 2;
-    pub const USES_COUNTER: u32 = 4;
-    pub const WANTS_WAKE_DELAYS: u32 = 8;
+    /// It has chosen its clock, which it cannot change.
+    pub const HAS_CLOCK: u32 = 4;
+    pub const USES_COUNTER: u32 = 8;
+    pub const ASKS_FOR_WAKE_DELAYS: u32 = 16;
+    pub const REFUSES_WAKE_DELAYS: u32 = 32;
+    /// It has use for `before_finish`.
+    pub const HOLDS_BACK: u32 = 64;
 
     pub fn has(self, flag: u32) -> bool {
         self.flags & flag != 0

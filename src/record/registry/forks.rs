@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use super::{ACTIVE, HAS_SESSION, Registry, UNREGISTERED, lock};
 use crate::os;
+use crate::record::copies::walk;
 use crate::record::{ids, writer};
 
 /// Starts a session in a forked child.
@@ -87,21 +88,21 @@ impl Registry {
     }
 }
 
-/// Holds the registry's lock over every `fork`.
-pub(in crate::record) fn guard_against_fork() {
-    type LockedRegistry = Option<ManuallyDrop<MutexGuard<'static, Registry>>>;
-    thread_local!(static HELD: Cell<LockedRegistry> = const { Cell::new(None) });
+/// Holds the registry's lock over every `fork`, and keeps walks out of it.
+pub(crate) fn guard_against_fork() {
+    type Locks = Option<ManuallyDrop<(walk::Stopped, MutexGuard<'static, Registry>)>>;
+    thread_local!(static HELD: Cell<Locks> = const { Cell::new(None) });
     // Not a `Once`, which a fork can interrupt. The hooks may be installed twice instead.
     static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
     extern "C" fn before() {
-        HELD.set(HELD.take().or_else(|| Some(ManuallyDrop::new(lock()))));
+        HELD.set(HELD.take().or_else(|| Some(ManuallyDrop::new((walk::stop(), lock())))));
     }
     extern "C" fn in_parent() {
         drop(HELD.take().map(ManuallyDrop::into_inner));
     }
     extern "C" fn in_child() {
-        HELD.take().into_iter().for_each(|held| ManuallyDrop::into_inner(held).leave_parent());
+        HELD.take().into_iter().for_each(|held| ManuallyDrop::into_inner(held).1.leave_parent());
         writer::abandon_ring();
         ids::reset();
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::{Registry, lock, set_state};
 use crate::clock;
+use crate::record::copies::Walk;
 use crate::record::copies::table::{SiteView, Status, Table};
 use crate::record::{Callsite, copies};
 
@@ -26,13 +27,11 @@ pub(super) fn ask_host(
 }
 
 /// Looks for a host, and makes each callsite ask it again. Returns its status, if this copy is now its guest.
-pub(crate) fn follow_host(own: &Table) -> Option<Status> {
+pub(crate) fn follow_host(walk: &Walk, own: &Table) -> Option<Status> {
     static SEARCHES: AtomicU64 = AtomicU64::new(1);
     let search = SEARCHES.fetch_add(1, SeqCst);
-    let host = copies::find_host(own).filter(|(_, status)| {
-        clock::choose(status.has(Status::USES_COUNTER));
-        clock::uses_counter() == status.has(Status::USES_COUNTER)
-    });
+    let host = copies::find_host(walk, own)
+        .filter(|(_, status)| clock::adopt(status.has(Status::USES_COUNTER)));
     let mut registry = lock();
     // A later search that has ended knows better.
     if registry.host_search < search {

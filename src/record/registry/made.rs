@@ -1,8 +1,6 @@
 //! Callsites for the APIs that are functions and not macros.
 
-use std::sync::OnceLock;
-
-use crate::record::allocations::Uncounted;
+use crate::record::site_table::SiteTable;
 use crate::record::{Callsite, Metadata};
 
 pub(crate) fn callsite_for(metadata: Metadata) -> Option<&'static Callsite> {
@@ -15,25 +13,9 @@ pub(crate) fn find_or_make(
     metadata: Metadata,
     make: fn(Metadata) -> Callsite,
 ) -> Option<&'static Callsite> {
-    struct Node(Callsite, OnceLock<Box<Node>>);
-    static FIRST: OnceLock<Box<Node>> = OnceLock::new();
-
+    static MADE: SiteTable<Callsite> = SiteTable::new();
     if !super::is_active() {
         return None;
     }
-    let mut link = &FIRST;
-    loop {
-        match link.get() {
-            Some(node) if node.0.metadata == metadata => return Some(&node.0),
-            Some(node) => link = &node.1,
-            None => {
-                let _own = Uncounted::begin();
-                let node = Box::new(Node(make(metadata), OnceLock::new()));
-                // The lock keeps a fork from interrupting `set`.
-                let registry = super::lock();
-                let _loser = link.set(node);
-                drop(registry);
-            }
-        }
-    }
+    MADE.find_or_add(metadata.line.into(), |it| it.metadata == metadata, || Some(make(metadata)))
 }

@@ -18,6 +18,7 @@ pub(crate) struct Site {
     /// The category, the name and the file.
     pub texts: [*const c_char; 3],
     pub line: u32,
+    pub class: u32,
     stand_in: AtomicPtr<StandIn>,
     /// These change only under the registry's lock. It has a module while it is in the list.
     next: AtomicPtr<Site>,

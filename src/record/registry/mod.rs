@@ -18,13 +18,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub(super) use forks::guard_against_fork;
-pub(crate) use forks::{follow_forks, restart_if_due};
+pub(crate) use forks::{follow_forks, guard_against_fork, restart_if_due};
 pub(crate) use guest::follow_host;
 pub(crate) use made::{callsite_for, find_or_make};
-#[cfg(feature = "c")]
-pub(crate) use stand_ins::stand_in_for;
 pub(crate) use stand_ins::{SiteText, permit_for};
+#[cfg(feature = "c")]
+pub(crate) use stand_ins::{count_without_stand_in, stand_in_for};
 
 use super::callsite::{OFF, UNREGISTERED};
 use super::recorder::Recorder;
@@ -133,11 +132,6 @@ fn set_state(callsite: &Callsite, state: u64) {
     callsite.state.store(state, Release);
 }
 
-/// Tells the process's copies of solco that this one's session has changed.
-fn announce() {
-    copies::for_each(|copy| (copy.refresh)());
-}
-
 #[cold]
 #[inline(never)]
 pub(super) fn register(callsite: &'static Callsite) -> Option<RecordPermit> {
@@ -168,7 +162,7 @@ pub(crate) fn activate(recorder: Arc<Recorder>) {
     }
     let _restart = registry.forks.cancel_restart();
     drop(registry);
-    announce();
+    copies::announce();
 }
 
 /// Gives the session of `generation` a new filter. Without one, what has no static callsite costs
@@ -178,7 +172,7 @@ pub(crate) fn set_filter(generation: u32, filter: Option<Wanted>) {
     if let Some(recorder) = registry.recorder(generation).cloned() {
         let _before = registry.replace(Some((recorder, filter)));
         drop(registry);
-        announce();
+        copies::announce();
     }
 }
 
@@ -187,7 +181,7 @@ pub(crate) fn deactivate(generation: u32) {
     if registry.recorder(generation).is_some() {
         let _before = registry.replace(None);
         drop(registry);
-        announce();
+        copies::announce();
     }
 }
 

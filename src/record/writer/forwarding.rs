@@ -22,8 +22,9 @@ impl Need {
 
     #[inline(always)]
     fn from_bits(bits: u64) -> Self {
-        let if_lost =
-            [IfLost::CountArgument, IfLost::Return].into_iter().find(|it| *it as u64 == bits >> 40);
+        let if_lost = [IfLost::CountArgument, IfLost::Return]
+            .into_iter()
+            .find(|it| *it as u8 == (bits >> 40) as u8);
         let reserve = if bits >> 32 & 1 == 0 { 0 } else { BARE_WORDS as u8 };
         Self { generation: bits as u32, reserve, if_lost: if_lost.unwrap_or(IfLost::CountEvent) }
     }
@@ -148,9 +149,9 @@ pub(crate) extern "C" fn room_for_guest(generation: u32) -> usize {
     let writer = this_writer();
     writer.make_room(Need { generation, reserve: 0, if_lost: IfLost::Return }, &|_| 0);
     let attachment = writer.attachment.take();
-    let room = attachment
-        .as_ref()
-        .map_or(0, |it| it.loan.ring.max_record().saturating_sub(2 * BARE_WORDS));
+    let room =
+        attachment.as_ref().map(|it| it.loan.ring.max_record().saturating_sub(2 * BARE_WORDS));
     writer.attachment.set(attachment);
-    room
+    // A span's end needs no ring of its own.
+    room.or_else(|| Some(registry::recorder(generation)?.common_room())).unwrap_or(0)
 }

@@ -210,7 +210,7 @@ impl Control {
 
     pub fn finish(&self) -> Result<Report, Error> {
         let _own = own_work();
-        self.recorder.gpu.run_hooks();
+        crate::record::gpu::run_hooks(&self.recorder);
         // Another thread may be finishing as this one exits the process.
         let mut running = self.running.lock();
         let (claim, thread) = running.take().ok_or_else(finished)?;
@@ -237,7 +237,7 @@ impl Control {
         (report.snapshots, report.sampling) = (snapshots, self.sampler.summary());
         report.heap = self.sampler.heap_use().filter(|_| self.wish.heap);
         report.problems.append(&mut self.main.problems.list());
-        report.problems.extend(crate::record::copies::problem());
+        report.problems.extend(crate::record::copies::problems());
         match delivered.and(snapshots_written) {
             Ok(()) => Ok(report),
             Err(error) => Err(error.with_report(report)),

@@ -11,6 +11,7 @@ use solco::prelude::*;
 
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 static SPAN: Mutex<Option<Span>> = Mutex::new(None);
+static GPU: Mutex<Option<GpuTimeline>> = Mutex::new(None);
 static TASK: Mutex<Option<Pin<Box<dyn Future<Output = ()> + Send>>>> = Mutex::new(None);
 
 fn each_kind(flow: Flow) {
@@ -39,9 +40,11 @@ fn poll_task() {
 }
 
 fn stages() {
-    let (queue, now) =
-        (GpuTimeline::new("gpu", 1.0).queue("queue"), || Timestamp::now().as_boot_nanos());
-    trace_gpu_stage!(queue, "plugin", "stage").finish(now()..now()).unwrap();
+    let (mut gpu, now) = (GPU.lock().unwrap(), || Timestamp::now().as_boot_nanos());
+    let queue = gpu.insert(GpuTimeline::new("plugin's", 1.0)).queue("queue");
+    let (stage, start) = (trace_gpu_stage!(queue, "plugin", "stage"), now());
+    std::thread::sleep(std::time::Duration::from_millis(1));
+    stage.finish(start..now()).unwrap();
     drop(trace_gpu_stage!(queue, "plugin", "never finished"));
 }
 
@@ -76,6 +79,10 @@ pub unsafe extern "C" fn plugin_run(command: *const c_char, number: u64) -> u64 
         ("from-env", _) => *SESSION.lock().unwrap() = Some(Session::from_env().unwrap()),
         ("start", path) => {
             *SESSION.lock().unwrap() = Some(Session::builder().file(path).start().unwrap())
+        }
+        ("start-quietly", _) => {
+            *SESSION.lock().unwrap() =
+                Some(Session::builder().writer(std::io::sink()).start().unwrap())
         }
         ("finish", _) => drop(SESSION.lock().unwrap().take()),
         ("is-recording", _) => return with_session(Session::is_recording),

@@ -169,3 +169,39 @@ fn a_followed_child_gets_the_plugins_events_and_the_parent_does_not() {
         ["number=2"]
     );
 }
+
+#[test]
+fn gpu_stages_are_counted_and_flushed_whether_or_not_the_plugin_stays() {
+    for stays in [true, false] {
+        let turn = Turn::take();
+        let mut plugin = Some(Plugin::load(&plugin_file(&turn, "gpu.so")));
+        let (trace, report) = record(&turn, Session::builder(), |_| {
+            let (gpu, now) = (GpuTimeline::new("host's", 1.0), || Timestamp::now().as_boot_nanos());
+            trace_gpu_stage!(gpu.queue("queue"), "host", "own").finish(now()..now()).unwrap();
+            plugin.as_ref().unwrap().run("stages", 0);
+            plugin.take_if(|_| !stays);
+        });
+        let stages = trace.stages.iter().map(|it| (&*it.name, &*trace.gpus[&it.gpu_id]));
+        assert_eq!(stages.collect::<Vec<_>>(), [("own", "host's"), ("stage", "plugin's")]);
+        assert_eq!((report.events_lost, report.missing_stages.len()), (1, 1), "{report}");
+        // Its timeline holds the last of these back.
+        let mut samples = trace.samples.iter().filter(|it| it.track.path().contains("plugin's"));
+        assert!(
+            samples.any(|it| it.track.name == "GPU utilisation" && it.value.to_string() == "0")
+        );
+    }
+}
+
+#[test]
+fn the_hosts_choice_about_wake_delays_holds_in_the_plugin() {
+    let turn = Turn::take();
+    let plugin = Plugin::load(&plugin_file(&turn, "plugin.so"));
+    for wanted in [true, false] {
+        let work = |_: &_| (0..2).for_each(|_| _ = plugin.run("task", 0));
+        let (trace, _) = record(&turn, Session::builder().wake_delays(wanted), work);
+        assert_eq!(
+            trace.one("task").arguments.iter().any(|(key, _)| key == "wake_delay_ns"),
+            wanted
+        );
+    }
+}

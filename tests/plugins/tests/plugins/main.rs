@@ -5,6 +5,7 @@
 mod in_a_host;
 #[path = "../../src/loader.rs"]
 mod loader;
+mod races;
 mod unloading;
 mod without_a_host;
 
