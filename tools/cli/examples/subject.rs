@@ -227,6 +227,11 @@ fn main() {
                 die("abort");
             }
         }
+        ["stage", gpu] => {
+            let (queue, now) =
+                (GpuTimeline::new(gpu, 1.0).queue("queue"), || Timestamp::now().as_boot_nanos());
+            trace_gpu_stage!(queue, "t", "stage").finish(now()..now()).unwrap();
+        }
         ["sample"] => sample(&session),
         ["hang", fillers] => hang(fillers.parse().unwrap()),
         ["parent", death] => {

@@ -7,6 +7,8 @@ use super::calls::Explained;
 
 /// What is busy for this share of a frame is taken to bound it.
 const FULL: f64 = 0.85;
+/// A thread that waits for a GPU this busy waits more than it works.
+const MOST: f64 = 0.5;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bound {
@@ -15,11 +17,13 @@ pub enum Bound {
     /// One waited for the other.
     Both,
     Neither,
+    /// The thread may have worked beside the GPU, or waited for it.
+    Unsure,
 }
 
 impl Bound {
     pub fn key(self) -> &'static str {
-        ["gpu", "cpu", "both", "neither"][self as usize]
+        ["gpu", "cpu", "both", "neither", "unsure"][self as usize]
     }
 
     pub fn words(self) -> &'static str {
@@ -29,6 +33,9 @@ impl Bound {
             Self::Both => "bound by the CPU and the GPU in turn, since they did not overlap",
             Self::Neither => {
                 "bound by neither, but by a wait such as vsync or by work that is not traced"
+            }
+            Self::Unsure => {
+                "bound by the GPU if its threads waited for that, and otherwise by the CPU: only thread states can tell"
             }
         }
     }
@@ -47,8 +54,10 @@ pub fn bound_of(frame: &Explained) -> Option<Bound> {
     }
     let [cpu, gpu] =
         [cpu_nanos(frame), account.gpu_nanos].map(|nanos| nanos as f64 / account.nanos as f64);
+    let has_states = account.section(Section::State).next().is_some();
     Some(match () {
         () if gpu >= FULL => Bound::Gpu,
+        () if cpu >= FULL && gpu >= MOST && !has_states => Bound::Unsure,
         () if cpu >= FULL => Bound::Cpu,
         () if cpu + gpu >= FULL => Bound::Both,
         () => Bound::Neither,

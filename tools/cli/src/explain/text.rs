@@ -95,7 +95,7 @@ fn verdict(report: &Report<'_>) -> Vec<String> {
             [cpu_nanos(frame), frame.account.gpu_nanos].map(|it| share(it, frame.account.nanos));
         let which = if report.is_of_one { "It" } else { "The slowest" };
         format!(
-            "{which} was {}. Its GPU work took {gpu} of its time, and its busiest thread {cpu}.",
+            "{which} was {}. Its GPU work took {gpu} of its time, and the slices of its busiest thread {cpu}.",
             bound.words()
         )
     });

@@ -1,12 +1,14 @@
 //! `solco merge`. Traces can simply follow each other in one file once no two share a sequence
-//! id, a pid or a tid: solco salts everything else, and uses one clock.
+//! id, a pid, a tid or a GPU's id: solco salts everything else, and uses one clock.
 
+mod gpus;
 mod processes;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use gpus::Gpus;
 use processes::Processes;
 use prost::Message;
 use prost::encoding::{message, uint32};
@@ -71,10 +73,11 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
     // By session, since each of its files counts from the session's start.
     let mut losses = HashMap::new();
     let (mut sequences_used, mut copy, mut frame) = (0, Vec::new(), Vec::new());
-    let mut processes = Processes::default();
+    let (mut processes, mut gpus) = (Processes::default(), Gpus::default());
 
     for (index, input) in inputs.iter().enumerate() {
         processes.start_input();
+        gpus.start_input();
         let (mut ids, mut continues, mut session) = (HashMap::new(), false, index as i64);
         // Most packets follow one of the same sequence.
         let mut last_id = (u64::MAX, 0);
@@ -85,6 +88,8 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
                 SEQUENCE_ID => id = Some(field.value),
                 TRACE_UUID => part = Part::decode(field.body).ok(),
                 TRACE_STATS => stats = lost_in_statistics(field.body).ok(),
+                gpus::GPU_INFO => gpus.copy_info(&field, &mut copy),
+                gpus::STAGE => gpus.copy_stage(&field, &mut copy),
                 _ => processes.copy_field(packet, &field, &mut copy),
             });
             if let Some(part) = part {

@@ -180,3 +180,24 @@ fn a_thread_keeps_its_name_in_sessions_that_are_merged_in_any_order() {
         assert_eq!(trace.count("process where pid != 0"), 1);
     }
 }
+
+#[test]
+fn gpus_with_one_id_stay_apart_and_keep_their_names() {
+    let turn = Turn::take();
+    // Each is the first GPU of its process.
+    let inputs = [("a", "left"), ("b", "right"), ("c", "left")].map(|(file, gpu)| {
+        let mut subject = Command::new(subject_path());
+        assert!(
+            subject
+                .args(["stage", gpu])
+                .env("SOLCO_TRACE", turn.path(file))
+                .status()
+                .unwrap()
+                .success()
+        );
+        turn.path(file)
+    });
+    let trace = Decoded::load(merge(&turn, "merged", &inputs.each_ref()));
+    assert_eq!(trace.gpus, BTreeMap::from([(0, "left".into()), (1, "right".into())]));
+    assert_eq!(trace.stages.iter().map(|it| it.gpu_id).collect::<Vec<_>>(), [0, 1, 0]);
+}

@@ -203,7 +203,7 @@ fn a_frame_says_what_bounded_it() {
             (GpuTimeline::new("gpu", 1.0).queue("queue"), || Timestamp::now().as_boot_nanos());
         let mut stages = Vec::new();
         trace_event!("t", "main loop");
-        for (cpu, gpu) in [(100, 100), (100, 10), (0, 10)] {
+        for (cpu, gpu) in [(100, 100), (100, 10), (0, 10), (100, 70)] {
             trace_frame!("t", "frame");
             let (start, scope) = (now(), trace_scope!("t", "update"));
             // Two that overlap count once.
@@ -222,7 +222,7 @@ fn a_frame_says_what_bounded_it() {
     let report = json(&[&"explain", &path, &"frame"]);
     assert_eq!(
         report["bound_by"],
-        serde_json::json!({ "gpu": 1, "cpu": 1, "neither": 1 }),
+        serde_json::json!({ "gpu": 1, "cpu": 1, "neither": 1, "unsure": 1 }),
         "{report:#}"
     );
     assert_eq!(
@@ -230,8 +230,8 @@ fn a_frame_says_what_bounded_it() {
         (vec!["draw|2.0".into()], &1.into())
     );
     assert!(report["gpu_ns"].as_i64().unwrap() < nanos(&report, "gpu", "draw") * 6 / 10);
-    assert!(stdout(&[&"explain", &path, &"frame"]).contains("1 of 3 frames: bound by the GPU."));
-    assert_eq!(json(&[&"explain", &path, &"GPU: draw"])["count"], 6);
+    assert!(stdout(&[&"explain", &path, &"frame"]).contains("1 of 4 frames: bound by the GPU."));
+    assert_eq!(json(&[&"explain", &path, &"GPU: draw"])["count"], 8);
 }
 
 #[test]
