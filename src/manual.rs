@@ -28,6 +28,7 @@ pages! {
     #[cfg(false)]
     bevy = "docs/bevy.md",
     buffer_format = "docs/buffer-format.md",
+    c = "docs/c.md",
     cli = "docs/cli.md",
     coming_from = "docs/coming-from.md",
     flight_recorder = "docs/flight-recorder.md",
