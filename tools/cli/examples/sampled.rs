@@ -150,7 +150,8 @@ mod linux {
         let all = Barrier::new(1001);
         thread::scope(|threads| {
             (0..1000).for_each(|_| drop(threads.spawn(|| all.wait())));
-            named("among many", || burn(500));
+            // Among so many, timers may look for new threads only once a second.
+            named("among many", || burn(1500));
             all.wait();
         });
     }

@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use solco::prelude::*;
-use solco_test_support::Turn;
+use solco_test_support::{Turn, rounds};
 
 use crate::loader::Plugin;
 use crate::{plugin_file, record};
@@ -17,7 +17,7 @@ fn sessions_that_start_at_once_keep_their_own_events() {
     std::thread::scope(|threads| {
         for plugin in &plugins {
             threads.spawn(|| {
-                for _ in 0..300 {
+                for _ in 0..rounds(300, 20_000) {
                     for command in ["start-quietly", "work", "finish"] {
                         together.wait();
                         plugin.run(command, 0);
