@@ -25,6 +25,7 @@ static TABLE: Table = Table {
     this_thread,
     count,
     gpu_id,
+    count_gpu,
     steer,
 };
 
@@ -45,6 +46,10 @@ extern "C" fn on_load() {
     SLOT.store(std::ptr::from_ref(&TABLE).cast_mut(), Release);
     if !copies::introduce(&TABLE) {
         ids::move_apart();
+    }
+    if copies::may_be_unloaded() {
+        // Unloading calls it just before it removes the hooks.
+        os::on_process_exit(registry::stop_guarding_against_fork);
     }
     follow_host(&Walk::begin());
 }
@@ -106,6 +111,10 @@ extern "C" fn count(generation: u32, what: u32) -> bool {
 
 extern "C" fn gpu_id(name: Span<'_, u8>) -> u8 {
     crate::gpu::names::id_in_this_copy(&String::from_utf8_lossy(name.get()))
+}
+
+extern "C" fn count_gpu(name: Span<'_, u8>) -> u64 {
+    crate::gpu::names::count_in_this_copy(&String::from_utf8_lossy(name.get()))
 }
 
 extern "C" fn steer(request: u32, text: Span<'_, u8>, context: *mut c_void, fail: Fail) -> bool {

@@ -27,11 +27,25 @@ pub(crate) fn id_in_this_copy(name: &str) -> u8 {
 /// `name` the first time, and then `name #2` and so on, whichever version of wgpu asks.
 #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
 pub(super) fn unique(name: String) -> String {
-    use std::collections::BTreeMap;
-    static USES: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
-    let mut uses = USES.lock().unwrap_or_else(PoisonError::into_inner);
-    match *uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
+    match count(&name) {
         1 => name,
         count => format!("{name} #{count}"),
     }
+}
+
+#[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
+fn count(name: &str) -> u64 {
+    #[cfg(feature = "record")]
+    if let Some((host, _)) = copies::host().filter(|_| !registry::has_session()) {
+        return (host.count_gpu)(copies::table::Span::new(name.as_bytes()));
+    }
+    count_in_this_copy(name)
+}
+
+#[cfg(any(feature = "record", feature = "wgpu-30", feature = "wgpu-31"))]
+pub(crate) fn count_in_this_copy(name: &str) -> u64 {
+    use std::collections::BTreeMap;
+    static USES: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
+    let mut uses = USES.lock().unwrap_or_else(PoisonError::into_inner);
+    *uses.entry(name.to_owned()).and_modify(|count| *count += 1).or_insert(1)
 }

@@ -131,7 +131,7 @@ impl GpuQueue {
             let queue = state.queues.get_mut(self.0.order).ok_or(GpuFault::Contradictory)?;
             Ok(queue.order.place(permit, sample, located))
         });
-        let (api, gpu_id) = (state.api, state.id());
+        let (api, gpu_id) = (state.api, state.id(permit.generation()));
         // The ring may make this thread wait.
         drop(state);
         let placed =

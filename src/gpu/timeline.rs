@@ -68,7 +68,8 @@ pub(super) struct State {
     pub api: GpuApi,
     pub queues: Vec<QueueState>,
     name: Box<str>,
-    id: Option<u8>,
+    /// With the generation of the session that gave it.
+    id: Option<(u8, u32)>,
 }
 
 pub(super) struct QueueState {
@@ -79,8 +80,9 @@ pub(super) struct QueueState {
 
 impl State {
     /// A GPU gets its id with its first stage, so that the viewer lists no idle ones.
-    pub fn id(&mut self) -> u8 {
-        *self.id.get_or_insert_with(|| names::id(&self.name))
+    pub fn id(&mut self, generation: u32) -> u8 {
+        self.id.take_if(|(_, its)| *its != generation);
+        self.id.get_or_insert_with(|| (names::id(&self.name), generation)).0
     }
 
     /// Takes what no later stage will bring into the trace, for the caller to write once it has unlocked.

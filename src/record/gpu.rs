@@ -103,7 +103,7 @@ static HAS_HOOKS_AS_GUEST: AtomicBool = AtomicBool::new(false);
 impl Hooks {
     /// `None` unless that session is running.
     fn of(generation: u32) -> Option<Arc<Self>> {
-        if copies::host_of(generation).is_none() {
+        if copies::host_of(generation).is_none() || !copies::is_of_this_process(generation) {
             return Some(Arc::clone(&registry::recorder(generation)?.gpu.hooks));
         }
         let mut spare = Some((generation, Arc::default()));
@@ -170,6 +170,8 @@ pub(crate) fn run_hooks_before_drivers_exit(generation: u32) {
         run_own_hooks(LATEST.load(Relaxed), false);
     }
     LATEST.store(generation, Relaxed);
+    // Unloading would call it too, and the thread that it starts could outlast the code.
+    copies::stay_loaded();
     crate::os::on_process_exit(at_exit);
 }
 

@@ -7,6 +7,8 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Acquire;
 
+pub(crate) const ARE_LISTED: bool = true;
+
 const NOTE_NAME: &[u8] = b"solco\0";
 
 /// Gives this module a note that leads to the `AtomicPtr` named `$slot`. It calls `$on_load` when the module

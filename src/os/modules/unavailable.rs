@@ -2,6 +2,8 @@
 
 use std::ffi::c_void;
 
+pub(crate) const ARE_LISTED: bool = false;
+
 macro_rules! mark_module {
     ($slot:ident, $on_load:ident, $on_unload:ident) => {
         const _: [extern "C" fn(); 2] = [$on_load, $on_unload];

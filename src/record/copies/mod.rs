@@ -20,6 +20,8 @@ use crate::{clock, os};
 static HOST: AtomicPtr<Table> = AtomicPtr::new(std::ptr::null_mut());
 /// The generation of its session, or 0.
 static HOST_GENERATION: AtomicU32 = AtomicU32::new(0);
+/// What that was when this process was forked.
+static PARENTS_GENERATION: AtomicU32 = AtomicU32::new(0);
 /// Until it is set, a program has no reason to look at the loader's list.
 static HAS_COMPANY: AtomicBool = AtomicBool::new(false);
 static MAY_BE_UNLOADED: AtomicBool = AtomicBool::new(false);
@@ -38,6 +40,16 @@ pub(crate) fn host_of(generation: u32) -> Option<&'static Table> {
 pub(crate) fn host() -> Option<(&'static Table, u32)> {
     let generation @ 1.. = HOST_GENERATION.load(Acquire) else { return None };
     Some((host_of(generation)?, generation))
+}
+
+/// A forked child keeps its host, through which it may start a session, but not that host's session.
+pub(super) fn leave_parent() {
+    PARENTS_GENERATION.store(HOST_GENERATION.load(Relaxed), Relaxed);
+}
+
+/// Whether a host's session of this generation can be this process's own.
+pub(super) fn is_of_this_process(generation: u32) -> bool {
+    generation != 0 && generation != PARENTS_GENERATION.load(Relaxed)
 }
 
 /// The registry calls it, under its lock.

@@ -45,6 +45,8 @@ pub(crate) struct Table {
     pub count: extern "C" fn(generation: u32, what: u32) -> bool,
     /// The viewer's id for the GPU of this name.
     pub gpu_id: extern "C" fn(name: Span<'_, u8>) -> u8,
+    /// Counts a tracer for the GPU of this name, and returns how many it has had.
+    pub count_gpu: extern "C" fn(name: Span<'_, u8>) -> u64,
     /// Carries out a [`request`]. If that fails, it calls `fail` with `context` and the reason.
     pub steer:
         extern "C" fn(request: u32, text: Span<'_, u8>, context: *mut c_void, fail: Fail) -> bool,

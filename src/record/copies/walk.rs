@@ -13,28 +13,32 @@ use super::HAS_COMPANY;
 use super::table::{Greeting, Table, VERSION};
 use crate::os;
 
-static WALKS: RwLock<()> = RwLock::new(());
+/// A forked child can unlock std's only on Linux, so other systems leave it alone. They have nothing to walk.
+static WALKS: Option<&RwLock<()>> = {
+    static LOCK: RwLock<()> = RwLock::new(());
+    if os::modules::ARE_LISTED { Some(&LOCK) } else { None }
+};
 
 /// No fork happens while it lives.
 pub(crate) struct Walk {
-    _held: RwLockReadGuard<'static, ()>,
+    _held: Option<RwLockReadGuard<'static, ()>>,
 }
 
 /// No walk of this copy's happens while it lives.
-pub(in crate::record) type Stopped = RwLockWriteGuard<'static, ()>;
+pub(in crate::record) type Stopped = Option<RwLockWriteGuard<'static, ()>>;
 
 pub(in crate::record) fn stop() -> Stopped {
-    WALKS.write().unwrap_or_else(PoisonError::into_inner)
+    WALKS.map(|it| it.write().unwrap_or_else(PoisonError::into_inner))
 }
 
 impl Walk {
     pub fn begin() -> Self {
-        Self { _held: WALKS.read().unwrap_or_else(PoisonError::into_inner) }
+        Self { _held: WALKS.map(|it| it.read().unwrap_or_else(PoisonError::into_inner)) }
     }
 
     /// For use inside a visit. `None` if a fork has begun.
     pub fn try_begin() -> Option<Self> {
-        Some(Self { _held: WALKS.try_read().ok()? })
+        Some(Self { _held: WALKS.map(RwLock::try_read).transpose().ok()? })
     }
 
     /// Calls `visit` for each copy, this one included, and with whether it is in the program itself.

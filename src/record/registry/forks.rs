@@ -13,7 +13,7 @@ use std::time::Duration;
 use super::{ACTIVE, HAS_SESSION, Registry, UNREGISTERED, lock};
 use crate::os;
 use crate::record::copies::walk;
-use crate::record::{ids, writer};
+use crate::record::{copies, ids, writer};
 
 /// Starts a session in a forked child.
 pub(crate) type Restart = Box<dyn FnOnce() + Send>;
@@ -88,6 +88,17 @@ impl Registry {
     }
 }
 
+static IS_UNLOADING: AtomicBool = AtomicBool::new(false);
+
+/// Waits for a fork that is under way, and keeps later ones from holding the locks. Unloading removes the hooks,
+/// so nothing would release those.
+pub(crate) extern "C" fn stop_guarding_against_fork() {
+    if copies::may_be_unloaded() {
+        let _no_fork = (walk::stop(), lock());
+        IS_UNLOADING.store(true, Relaxed);
+    }
+}
+
 /// Holds the registry's lock over every `fork`, and keeps walks out of it.
 pub(crate) fn guard_against_fork() {
     type Locks = Option<ManuallyDrop<(walk::Stopped, MutexGuard<'static, Registry>)>>;
@@ -96,13 +107,15 @@ pub(crate) fn guard_against_fork() {
     static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
     extern "C" fn before() {
-        HELD.set(HELD.take().or_else(|| Some(ManuallyDrop::new((walk::stop(), lock())))));
+        let take = || Some((walk::stop(), lock())).filter(|_| !IS_UNLOADING.load(Relaxed));
+        HELD.set(HELD.take().or_else(|| take().map(ManuallyDrop::new)));
     }
     extern "C" fn in_parent() {
         drop(HELD.take().map(ManuallyDrop::into_inner));
     }
     extern "C" fn in_child() {
         HELD.take().into_iter().for_each(|held| ManuallyDrop::into_inner(held).1.leave_parent());
+        copies::leave_parent();
         writer::abandon_ring();
         ids::reset();
     }

@@ -75,6 +75,15 @@ pub unsafe extern "C" fn plugin_run(command: *const c_char, number: u64) -> u64 
         }
         ("task", _) => poll_task(),
         ("stages", _) => stages(),
+        ("sync", _) => {
+            let now = Timestamp::now();
+            _ = GPU
+                .lock()
+                .unwrap()
+                .as_ref()
+                .unwrap()
+                .sync(now.as_boot_nanos(), now..Timestamp::now());
+        }
         ("is-on", _) => return trace_enabled!("plugin").into(),
         ("from-env", _) => *SESSION.lock().unwrap() = Some(Session::from_env().unwrap()),
         ("start", path) => {

@@ -7,7 +7,7 @@ use solco::prelude::*;
 use solco_test_support::{Decoded, Trace, Turn};
 
 use crate::loader::Plugin;
-use crate::{plugin_file, record};
+use crate::{is_mapped, plugin_file, record};
 
 #[test]
 #[ignore = "needs the trace processor"]
@@ -180,6 +180,7 @@ fn gpu_stages_are_counted_and_flushed_whether_or_not_the_plugin_stays() {
             trace_gpu_stage!(gpu.queue("queue"), "host", "own").finish(now()..now()).unwrap();
             plugin.as_ref().unwrap().run("stages", 0);
             plugin.take_if(|_| !stays);
+            assert_eq!(is_mapped("gpu.so"), stays);
         });
         let stages = trace.stages.iter().map(|it| (&*it.name, &*trace.gpus[&it.gpu_id]));
         assert_eq!(stages.collect::<Vec<_>>(), [("own", "host's"), ("stage", "plugin's")]);

@@ -21,6 +21,10 @@ fn plugin_file(turn: &Turn, name: &str) -> PathBuf {
     turn.path(name)
 }
 
+fn is_mapped(name: &str) -> bool {
+    std::fs::read_to_string("/proc/self/maps").unwrap().contains(name)
+}
+
 fn record(turn: &Turn, builder: SessionBuilder, work: impl FnOnce(&Session)) -> (Decoded, Report) {
     let session = builder.file(turn.path("trace")).start().unwrap();
     work(&session);

@@ -9,6 +9,20 @@ use solco_test_support::{Turn, rounds};
 use crate::loader::Plugin;
 use crate::{plugin_file, record};
 
+/// Each child has ten seconds to give the status 0.
+fn first_child_that_fails(children: u32, status_of: impl Fn() -> i32) -> Option<u32> {
+    // SAFETY: the child never returns.
+    (0..children).find(|_| unsafe {
+        let (child, mut status) = (libc::fork(), -1);
+        if child == 0 {
+            libc::alarm(10);
+            libc::_exit(status_of());
+        }
+        libc::waitpid(child, &mut status, 0);
+        status != 0
+    })
+}
+
 #[test]
 fn sessions_that_start_at_once_keep_their_own_events() {
     let turn = Turn::take();
@@ -49,16 +63,32 @@ fn a_child_can_use_the_loader_although_the_filter_was_changing_at_its_fork() {
                     .take_while(|_| !is_done.load(Relaxed))
                     .for_each(|it| session.set_categories(it).unwrap());
             });
-            // SAFETY: the child only asks the loader, and never returns.
-            hung = (0..1000).find(|_| unsafe {
-                let (child, mut status) = (libc::fork(), -1);
-                if child == 0 {
-                    libc::alarm(10);
-                    libc::_exit(libc::dl_iterate_phdr(Some(stop), std::ptr::null_mut()) - 1);
-                }
-                libc::waitpid(child, &mut status, 0);
-                status != 0
+            // SAFETY: the callback reads nothing.
+            hung = first_child_that_fails(1000, || unsafe {
+                libc::dl_iterate_phdr(Some(stop), std::ptr::null_mut()) - 1
             });
+            is_done.store(true, Relaxed);
+        });
+    });
+    assert_eq!(hung, None);
+}
+
+#[test]
+fn a_forked_child_exits_although_a_plugin_was_busy_with_its_gpu() {
+    let turn = Turn::take();
+    let (plugin, is_done) =
+        (Plugin::load(&plugin_file(&turn, "plugin.so")), AtomicBool::new(false));
+    let mut hung = None;
+    record(&turn, Session::builder(), |_| {
+        plugin.run("stages", 0);
+        std::thread::scope(|threads| {
+            threads.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    plugin.run("sync", 0);
+                }
+            });
+            // SAFETY: the child only exits.
+            hung = first_child_that_fails(100, || unsafe { libc::exit(0) });
             is_done.store(true, Relaxed);
         });
     });

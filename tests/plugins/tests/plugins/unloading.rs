@@ -7,11 +7,7 @@ use solco::prelude::*;
 use solco_test_support::Turn;
 
 use crate::loader::Plugin;
-use crate::{plugin_file, record};
-
-fn is_mapped(name: &str) -> bool {
-    std::fs::read_to_string("/proc/self/maps").unwrap().contains(name)
-}
+use crate::{is_mapped, plugin_file, record};
 
 /// The bytes that `malloc` has given out, to the host and to plugins.
 fn allocated() -> usize {
