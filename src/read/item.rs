@@ -94,7 +94,7 @@ impl CounterSample {
         &self.track.unit
     }
 
-    /// The name of the track that it is under, or empty if that is its process.
+    /// The tracks that it is under, such as `gpu/queue`. It is empty for one that is right under its process.
     pub fn track(&self) -> &str {
         &self.track.group
     }

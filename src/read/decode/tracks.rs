@@ -11,13 +11,14 @@ use crate::read::recent::Recent;
 use crate::read::wire::{Field, fields, number, pick, text};
 
 const NEVER_MERGES: u64 = 2;
+const MAX_GROUP_BYTES: usize = 512;
 const MAX_RENAMED: usize = 1 << 18;
 
 /// A track as the viewer draws it. Many uuids can share one.
 #[derive(Clone, Debug, Default)]
 pub(in crate::read) struct Track {
     pub name: String,
-    /// The name of the track that it is under.
+    /// The names of the tracks that it is under, from the top down.
     pub group: String,
     pub pid: u32,
     pub thread: Option<Thread>,
@@ -32,6 +33,16 @@ pub(in crate::read) struct Track {
     pub never_merges: bool,
     /// Whether solco named it after a task or a span, and not the program through a `Track`.
     pub is_named_by_solco: bool,
+}
+
+impl Track {
+    fn path(&self) -> String {
+        match self.group.len() {
+            // Without a limit, a long chain of tracks would take quadratic room.
+            1..=MAX_GROUP_BYTES => format!("{}/{}", self.group, self.name),
+            _ => self.name.clone(),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -81,7 +92,7 @@ impl Tracks {
         let (uuid, parent) = (number(uuid), parent.and_then(|it| self.get(it.value)).cloned());
         let mut track = Track {
             name: text(name.or(static_name)),
-            group: parent.as_ref().map(|it| it.name.clone()).unwrap_or_default(),
+            group: parent.as_deref().map(Track::path).unwrap_or_default(),
             pid: parent.as_ref().map_or(0, |it| it.pid),
             never_merges: number(merging) == NEVER_MERGES,
             is_named_by_solco: text_key.is_none(),

@@ -210,3 +210,15 @@ fn the_tasks_of_each_stored_format_are_known_as_tasks() {
         assert_eq!(tasks.sum::<u64>(), bars.iter().map(|it| it.number("polls")).sum::<u64>());
     }
 }
+
+#[test]
+fn counters_under_tracks_of_one_name_stay_apart() {
+    let turn = Turn::take();
+    let path = recorded(&turn, "trace", Session::builder(), || {
+        for (gpu, value) in [("left", 1), ("right", 2)] {
+            trace_counter!("t", "load", value; track = &Track::new("queue").parent(&Track::new(gpu)));
+        }
+    });
+    let counters = &json(&[&"summary", &path])["counters"];
+    assert_eq!(rows(counters, &["track", "last"]), ["left/queue|1.0", "right/queue|2.0"]);
+}
