@@ -8,7 +8,7 @@ use crate::record::{copies, registry};
 /// The viewer's id for the GPU of this name. Ids count from 0, and all beyond the last share that one.
 pub(super) fn id(name: &str) -> u8 {
     #[cfg(feature = "record")]
-    if let Some((host, _)) = copies::host().filter(|_| !registry::has_session()) {
+    if let Some((host, _)) = registry::host_in_use() {
         return (host.gpu_id)(copies::table::Span::new(name.as_bytes()));
     }
     id_in_this_copy(name)
@@ -36,7 +36,7 @@ pub(super) fn unique(name: String) -> String {
 #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
 fn count(name: &str) -> u64 {
     #[cfg(feature = "record")]
-    if let Some((host, _)) = copies::host().filter(|_| !registry::has_session()) {
+    if let Some((host, _)) = registry::host_in_use() {
         return (host.count_gpu)(copies::table::Span::new(name.as_bytes()));
     }
     count_in_this_copy(name)

@@ -17,7 +17,7 @@ pub(super) struct Joined {
 impl Joined {
     /// The session that this copy's events go to, unless that is its own.
     pub fn find() -> Option<Self> {
-        let (_, generation) = copies::host().filter(|_| !registry::has_session())?;
+        let (_, generation) = registry::host_in_use()?;
         Some(Self { generation }).filter(|joined| joined.is_recording())
     }
 

@@ -11,6 +11,12 @@ use crate::record::copies::Walk;
 use crate::record::copies::table::{SiteView, Status, Table};
 use crate::record::{Callsite, copies};
 
+/// The host that this copy's events go to, and the generation of its session. `None` while it has its own.
+#[inline(always)]
+pub(crate) fn host_in_use() -> Option<(&'static Table, u32)> {
+    copies::host().filter(|_| !super::has_session())
+}
+
 /// Returns the callsite's state. It is kept unless the host has changed its mind meanwhile.
 pub(super) fn ask_host(
     host: &Table,

@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub(crate) use forks::{
     follow_forks, guard_against_fork, restart_if_due, stop_guarding_against_fork,
 };
-pub(crate) use guest::follow_host;
+pub(crate) use guest::{follow_host, host_in_use};
 pub(crate) use made::{callsite_for, find_or_make};
 pub(crate) use stand_ins::{SiteText, permit_for};
 #[cfg(feature = "c")]

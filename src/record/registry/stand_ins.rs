@@ -97,8 +97,8 @@ pub(crate) fn permit_for<'a>(site: SiteText<'a, impl Iterator<Item = &'a [u8]> +
 #[cfg(feature = "c")]
 #[cold]
 pub(crate) fn count_without_stand_in() {
-    let host = crate::record::copies::host().filter(|_| !super::has_session());
-    let generation = host.map_or(generations::latest(), |(_, generation)| generation);
+    let generation =
+        super::host_in_use().map_or(generations::latest(), |(_, generation)| generation);
     RecordPermit::from_state(RecordPermit::state(generation, UNLISTED))
         .filter(|_| super::is_active())
         .inspect(|permit| crate::record::writer::count_lost_event(*permit));

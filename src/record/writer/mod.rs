@@ -275,7 +275,7 @@ pub(crate) fn count_lost_event(permit: RecordPermit) {
 
 #[cold]
 pub(crate) fn count_lost_argument() {
-    match copies::host().filter(|_| !registry::has_session()) {
+    match registry::host_in_use() {
         Some((host, generation)) => _ = (host.count)(generation, count::LOST_ARGUMENT),
         None => registry::count_lost_argument(),
     }
@@ -301,12 +301,12 @@ pub(crate) fn reconsider_measures() {
 /// The generation of the session that this thread last recorded in, or 0, and its id and tid there.
 #[inline(always)]
 pub(crate) fn identity() -> (u32, (u64, u32)) {
-    match copies::host() {
-        Some((host, _)) if !registry::has_session() => {
+    match registry::host_in_use() {
+        Some((host, _)) => {
             let thread = (host.this_thread)();
             (thread.generation, (thread.id, thread.tid))
         }
-        _ => (this_writer().session(), this_writer().identity.get()),
+        None => (this_writer().session(), this_writer().identity.get()),
     }
 }
 
