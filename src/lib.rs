@@ -142,6 +142,6 @@ pub mod __private {
             Argument, NativeFrame, OpenSlice, Snapshot, Stuck, StuckThread, TaskActivity,
         },
         record::lock_picture::{Deadlock, DeadlockStep, LockPicture, LockUser, WaitedLock},
-        session::outside::{OUTSIDE_VARIABLE, OutsideSampler},
+        session::outside::OutsideSampler,
     };
 }

@@ -51,7 +51,13 @@ extern "C" fn on_load() {
         // Unloading calls it just before it removes the hooks.
         os::on_process_exit(registry::stop_guarding_against_fork);
     }
-    follow_host(&Walk::begin());
+    let walk = Walk::begin();
+    follow_host(&walk);
+    // A library could be unloaded, and leave its hook behind.
+    #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+    if !copies::may_be_unloaded() {
+        os::sampling::own_timers::watch_signal_stacks();
+    }
 }
 
 extern "C" fn on_unload() {

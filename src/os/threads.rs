@@ -10,10 +10,11 @@ use super::{memory, signals};
 const STACK_BYTES: usize = 2 << 20;
 
 /// The sampler knows solco's threads by these names, also in other processes.
-pub(crate) const THREAD_NAMES: [&str; 9] = [
+pub(crate) const THREAD_NAMES: [&str; 10] = [
     "solco-client",
     "solco-drain",
     "solco-listen",
+    "solco-nudge",
     "solco-output",
     "solco-sample",
     "solco-snapshot",

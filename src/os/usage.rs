@@ -57,7 +57,7 @@ pub(crate) fn thread_cpu_time() -> Option<Duration> {
 }
 
 #[cfg(unix)]
-fn read_clock(clock: libc::clockid_t) -> Option<Duration> {
+pub(crate) fn read_clock(clock: libc::clockid_t) -> Option<Duration> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for the write.
     let status = unsafe { libc::clock_gettime(clock, &mut time) };

@@ -134,8 +134,6 @@ pub enum SamplingMethod {
     Perf,
     /// Each thread has a timer on its CPU time, which sends it a signal.
     Timer,
-    /// The `solco` command stops each running thread for a moment.
-    Ptrace,
 }
 
 impl fmt::Display for SamplingMethod {
@@ -143,7 +141,6 @@ impl fmt::Display for SamplingMethod {
         formatter.write_str(match self {
             Self::Perf => "perf_event_open",
             Self::Timer => "timer and signal",
-            Self::Ptrace => "ptrace",
         })
     }
 }

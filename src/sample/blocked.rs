@@ -1,20 +1,21 @@
 //! The stack of a thread that is asleep, read without waking it.
 
 use super::memory::live_memory;
-use super::modules::AddressSpace;
+use super::space::AddressSpace;
 use super::unwind::{PROGRAM_COUNTER, STACK_POINTER, Stack, Unwinder};
-use crate::os::sampling::procfs::ThreadId;
+use crate::os::sampling::procfs::{SyscallFile, ThreadId};
 
-/// `None` if the thread runs before the stack is read, or if this process may not look at it.
+/// `None` if the thread runs before the stack is read.
 pub(super) fn stack_of(
     thread: ThreadId,
+    file: &SyscallFile,
     space: &AddressSpace,
     unwinder: &mut Unwinder,
 ) -> Option<Stack> {
-    let (cpu_nanos, place) = (thread.cpu_nanos(), thread.blocked()??);
+    let (cpu_nanos, place) = (thread.cpu_nanos(), file.blocked()??);
     let mut registers = [None; 17];
     (registers[STACK_POINTER], registers[PROGRAM_COUNTER]) =
         (Some(place.stack_pointer), Some(place.program_counter));
     let stack = unwinder.unwind((space, u64::MAX), registers, &live_memory(thread.tid));
-    (thread.blocked()?? == place && thread.cpu_nanos() == cpu_nanos).then_some(stack)
+    (file.blocked()?? == place && thread.cpu_nanos() == cpu_nanos).then_some(stack)
 }

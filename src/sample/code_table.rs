@@ -1,6 +1,6 @@
 //! Puts the places in stacks into the session's table, where the encoder and a buffer's reader find them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::symbols::{Function, Symbols};
 use super::unwind::{Frame, Stack};
@@ -41,7 +41,7 @@ pub(super) struct CodeTable<'a> {
     /// By the module's text and the functions. Addresses that show the same share a place.
     places: HashMap<Vec<[u64; 3]>, u32>,
     /// By the module's id and the address.
-    addresses: HashMap<(usize, u64), u32>,
+    addresses: HashMap<(u64, u64), u32>,
     /// By their places.
     #[cfg(feature = "heap")]
     stacks: HashMap<Vec<u32>, u32>,
@@ -111,7 +111,7 @@ impl<'a> CodeTable<'a> {
         Some(id)
     }
 
-    fn place_of(&mut self, frame: &Frame, symbols: &mut Symbols<'_>) -> Option<u32> {
+    fn place_of(&mut self, frame: &Frame, symbols: &mut Symbols) -> Option<u32> {
         let Frame { module, address } = frame;
         if let Some(id) = self.addresses.get(&(module.id, *address)) {
             return Some(*id);
@@ -120,12 +120,19 @@ impl<'a> CodeTable<'a> {
         if self.addresses.len() >= MAX_ADDRESSES {
             self.addresses.clear();
         }
-        self.addresses.insert((module.id, *address), id);
+        // The same build may be loaded again, and then have names.
+        if !module.is_overwritten() {
+            self.addresses.insert((module.id, *address), id);
+        }
         Some(id)
     }
 
+    pub fn forget_modules_but(&mut self, ids: &HashSet<u64>) {
+        self.addresses.retain(|(module, _), _| ids.contains(module));
+    }
+
     /// Also returns whether the stack is cut, as it is at a place that the table has no room for.
-    pub fn ids_of(&mut self, stack: &Stack, symbols: &mut Symbols<'_>) -> (PlaceIds, bool) {
+    pub fn ids_of(&mut self, stack: &Stack, symbols: &mut Symbols) -> (PlaceIds, bool) {
         let mut ids: Vec<_> =
             stack.frames.iter().map_while(|it| self.place_of(it, symbols)).collect();
         let is_cut = stack.is_cut || ids.len() < stack.frames.len();
@@ -151,7 +158,7 @@ impl CodeTable<'_> {
         &mut self,
         stack: &Stack,
         is_left_out: fn(&Function) -> bool,
-        symbols: &mut Symbols<'_>,
+        symbols: &mut Symbols,
     ) -> Vec<u32> {
         let mut inner = stack.frames.iter().take(Self::ALLOCATOR_FRAMES).enumerate().rev();
         let border = inner.find_map(|(index, frame)| {

@@ -12,6 +12,7 @@ use super::heap::HeapLedger;
 use super::world::World;
 use crate::SamplingMethod;
 use crate::drain::Wish;
+use crate::os::sampling::sandbox;
 use crate::record::recorder::Recorder;
 use crate::record::writer;
 
@@ -36,9 +37,13 @@ pub(super) struct Collector {
 }
 
 impl Collector {
+    /// Call it on the collector thread.
     pub fn new(target: Target, rate: u32, status: Arc<Status>, scribe: Sender<Delivery>) -> Self {
-        let order = Order { target, wish: Wish::default(), rate };
-        Self { order, capture: None, heap: None, world: World::default(), status, scribe }
+        let has_own_descriptors = sandbox::leave_descriptor_table();
+        let order = Order { target, wish: Wish::default(), rate, has_own_descriptors };
+        let mut world = World::default();
+        world.keeps_syscall_files = has_own_descriptors && crate::os::user_id() == 0;
+        Self { order, capture: None, heap: None, world, status, scribe }
     }
 
     fn pause(&self) -> Duration {
@@ -50,10 +55,7 @@ impl Collector {
         writer::mute();
         loop {
             let command = commands.recv_timeout(self.pause());
-            if self.capture.as_mut().is_some_and(|capture| !capture.collect(&mut self.world)) {
-                self.status.limits.note("the program took over the sampler's descriptors or its signal, so sampling began again");
-                self.restart(recorder);
-            }
+            self.capture.iter_mut().for_each(|it| it.collect(&mut self.world, command.is_ok()));
             self.heap.iter_mut().for_each(|it| it.collect(&mut self.world, recorder, &self.status));
             match command {
                 Ok(Command::Set(wish, done)) => self.set(wish, done, recorder),
@@ -87,11 +89,12 @@ impl Collector {
     }
 
     fn stop(&mut self) {
-        self.capture
-            .take()
-            .and_then(|it| it.gaps())
-            .into_iter()
-            .for_each(|gap| self.status.problems.note(gap));
+        if let Some(mut capture) = self.capture.take() {
+            capture
+                .finish(&mut self.world)
+                .into_iter()
+                .for_each(|gap| self.status.problems.note(gap));
+        }
         self.world.forget_states();
     }
 
@@ -115,6 +118,14 @@ impl Collector {
     }
 
     fn deliver(&mut self, done: Option<Sender<()>>) {
+        // The programs of a build or a script come and go all the time.
+        let kept = if self.order.target == Target::ThisProcess { 2 } else { 64 };
+        self.world.modules.forget_unused(kept);
+        if std::mem::take(&mut self.world.has_sleeps_without_stacks) {
+            self.status.limits.note(
+                "some long sleeps have no stack, because Linux hides it, as it does after a change of user",
+            );
+        }
         let mut findings = std::mem::take(&mut self.world.findings);
         if self.status.backlog.load(Relaxed) > MAX_BACKLOG {
             self.world.lost += std::mem::take(&mut findings).len() as u64;

@@ -4,7 +4,7 @@
 //! and some systems' libc, are compiled so that their frames can be found only from that register. It
 //! points just below the function's return address.
 
-use super::modules::AddressSpace;
+use super::space::AddressSpace;
 
 /// How far above the stack pointer the return address is looked for.
 const MAX_FRAME_BYTES: u64 = 16 << 10;
@@ -12,8 +12,8 @@ const MAX_FRAME_BYTES: u64 = 16 << 10;
 type Space<'a> = (&'a AddressSpace, u64);
 type Memory<'a> = &'a dyn Fn(u64) -> Option<u64>;
 
-fn code((space, nanos): Space<'_>, address: u64) -> &[u8] {
-    space.find(address, nanos).map_or(&[], |(module, address)| module.code_at(address))
+fn code((space, nanos): Space<'_>, address: u64) -> Vec<u8> {
+    space.find(address, nanos).map(|(module, address)| module.code_at(address)).unwrap_or_default()
 }
 
 fn relative(next_instruction: u64, offset: [u8; 4]) -> u64 {
@@ -27,7 +27,7 @@ fn without_landing_pad(code: &[u8]) -> &[u8] {
 /// Where a stub of the linker's at `address` jumps to.
 fn through_stub(space: Space<'_>, address: u64, memory: Memory<'_>) -> Option<u64> {
     let stub = code(space, address);
-    let jump = without_landing_pad(stub);
+    let jump = without_landing_pad(&stub);
     let jump = jump.strip_prefix(&[0xf2]).unwrap_or(jump);
     let (offset, rest) = jump.strip_prefix(&[0xff, 0x25])?.split_first_chunk()?;
     memory(relative(address + (stub.len() - rest.len()) as u64, *offset))
@@ -76,7 +76,7 @@ pub(super) fn find(
     let proven = places.find(|(_, address)| follows_call(space, *address, function, memory));
     // A call through a register proves nothing, so then the prologue must tell.
     let from_prologue = || {
-        let place = stack_pointer.checked_add(frame_bytes(code(space, function))?)?;
+        let place = stack_pointer.checked_add(frame_bytes(&code(space, function))?)?;
         let is_code = !code(space, memory(place.checked_add(8)?)?).is_empty();
         (place % 16 == 0 && is_code).then_some(place)
     };

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use super::modules::AddressSpace;
+use super::space::AddressSpace;
 use super::unwind::{Memory, STACK_POINTER, Stack, Unwinder};
 use crate::os::sampling::{PAGE_BYTES, Registers, read_memory};
 

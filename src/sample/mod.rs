@@ -1,8 +1,8 @@
 //! Sampled stacks, thread states and the heap profile.
 //!
 //! ```text
-//! perf | timer | ptrace --> collector thread --> findings --> symbol thread --> common ring
-//! (registers, stack copy)   (unwinds at once)                 (names, which can take seconds)
+//! perf | timers -----------> collector thread --> findings --> symbol thread --> common ring
+//! (registers, stack copy)    (unwinds at once)                 (names, which can take seconds)
 //! ```
 
 mod blocked;
@@ -13,16 +13,19 @@ mod finding;
 mod frame_pointer;
 #[cfg_attr(not(feature = "heap"), path = "heap/unavailable.rs")]
 mod heap;
+mod image;
 mod memory;
 mod modules;
 mod native;
 mod scribe;
 mod sleepers;
+mod space;
 mod symbols;
 mod unwind;
 mod world;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -34,6 +37,7 @@ pub(crate) use native::native_stacks;
 use parking_lot::Mutex;
 
 use crate::drain::{OutputId, Wish};
+use crate::os::sampling::{own_timers, preloading, sandbox};
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
 use crate::{Error, HeapUse, Sampling, os};
@@ -45,13 +49,37 @@ const PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Target {
     ThisProcess,
-    /// The programs that the thread with this id will start, and all of theirs.
-    ChildrenOf(u32),
+    /// The programs that the thread with this id will start, and all of theirs. With timers, they put
+    /// their mailboxes in the folder.
+    ChildrenOf(u32, &'static Path),
     Process(u32),
 }
 
 pub(crate) fn check_available() -> Result<(), Error> {
     Ok(())
+}
+
+/// Called by a session that clients may ask for stacks. Timers could not reach the threads that start
+/// before then, unless they are made ready.
+pub(crate) fn expect_clients() {
+    if sandbox::may_deny_perf() {
+        capture::prepare_own_timers();
+        own_timers::adopt_this_thread();
+    }
+}
+
+/// Gives the program of `command` timers, through a library that this writes to `library_folder`. If
+/// the program cannot have them, it is left as it is, and the error says why.
+pub(crate) fn preload_into(
+    command: &mut std::process::Command,
+    library_folder: &Path,
+    mailboxes: &Path,
+    rate: u32,
+) -> Result<(), String> {
+    let name = format!("{:?}", command.get_program());
+    let period_nanos = 1_000_000_000 / u64::from(rate.max(1));
+    preloading::preload_into(command, library_folder, mailboxes, period_nanos)
+        .map_err(|reason| capture::not_sampled(&name, &reason.to_string()))
 }
 
 struct Threads {
@@ -112,6 +140,7 @@ impl Sampler {
             .for_each(|it| drop(it.commands.send(Command::Set(union(wishes), done.clone()))));
         drop(done);
         let _ = wait.recv_timeout(PATIENCE);
+        own_timers::adopt_this_thread();
         Ok(())
     }
 

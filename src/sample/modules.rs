@@ -1,65 +1,65 @@
-//! The programs and libraries that processes have mapped, and which address is in which.
+//! The programs and libraries that processes have mapped.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection, ObjectSegment};
+use addr2line::gimli::Reader;
+use object::{Object, ObjectSection, ObjectSegment};
 
-use crate::os::sampling::code_file::CodeFile;
+use super::image::{Elf, Image, Part};
 use crate::os::sampling::procfs::{self, Mapping};
-use crate::os::sampling::read_memory;
+use crate::os::sampling::read_own_memory;
 
 const VDSO: &str = "[vdso]";
 /// Further ones are not read, so their stacks are cut.
 const MAX_MODULES: usize = 4096;
+/// Enough for a function's prologue.
+const CODE_BYTES: u64 = 64;
 
-/// A section's address, and where it lies in the file.
-pub(super) type Section = (u64, Range<usize>);
+/// A section's address, and its bytes.
+pub(super) type Section = (u64, Part);
 
 /// A program or library. If its file cannot be read, it has only its path, and its addresses are
 /// offsets in that file.
 #[derive(Default)]
 pub(super) struct Module {
-    pub id: usize,
+    /// A build that is loaded again from the same path has the same one.
+    pub id: u64,
     pub path: String,
     /// In hexadecimal.
     pub build_id: String,
-    file: Option<Image>,
+    pub image: Arc<Image>,
     /// Each one's place in the file, and its address.
     segments: Vec<(Range<u64>, u64)>,
     pub eh_frame: Option<Section>,
     pub eh_frame_hdr: Option<Section>,
 }
 
-enum Image {
-    File(CodeFile),
-    Copy(Vec<u8>),
+/// `None` if it is missing or compressed.
+pub(super) fn section_of(image: &Arc<Image>, elf: &Elf<'_>, name: &str) -> Option<Section> {
+    let section = elf.section_by_name(name)?;
+    let range = section.compressed_file_range().ok()?;
+    (range.format == object::CompressionFormat::None).then_some(())?;
+    let end = range.offset.checked_add(range.compressed_size)?;
+    Some((section.address(), image.part(range.offset as usize..end as usize)?))
 }
 
-impl Image {
-    fn bytes(&self) -> Option<&[u8]> {
-        match self {
-            Self::File(file) => file.bytes(),
-            Self::Copy(bytes) => Some(bytes),
-        }
-    }
-}
-
-pub(super) fn parse_elf(bytes: &[u8]) -> Option<ElfFile64<'_, Endianness>> {
-    ElfFile64::parse(bytes).ok()
+pub(super) fn build_id_of(elf: &Elf<'_>) -> String {
+    let bytes = elf.build_id().ok().flatten().unwrap_or_default();
+    bytes.iter().take(64).map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The file behind `mapping`, unless its name now leads to another.
-fn file_of(mapping: &Mapping, pid: u32) -> Option<Image> {
+fn image_of(mapping: &Mapping, pid: u32) -> Option<Image> {
     if mapping.name == VDSO {
         // All processes have the same.
         let own =
             procfs::code_mappings(std::process::id()).into_iter().find(|it| it.name == VDSO)?;
         let Range { start, end } = own.addresses;
-        return Some(Image::Copy(read_memory(std::process::id(), start, (end - start) as usize)));
+        return Some(Image::of_bytes(&read_own_memory(start, (end - start) as usize)));
     }
     let name =
         Some(&mapping.name).filter(|name| name.starts_with('/') && !name.starts_with("//"))?;
@@ -69,52 +69,53 @@ fn file_of(mapping: &Mapping, pid: u32) -> Option<Image> {
     // An overlay can give a file two inode numbers. A file that was replaced has "(deleted)" in its name.
     let is_unchanged = || procfs::code_mappings(pid).contains(mapping);
     let path = paths.iter().find(is_same).or_else(|| paths.get(1).filter(|_| is_unchanged()))?;
-    CodeFile::open(path.as_ref()).ok().map(Image::File)
+    Image::open(path.as_ref())
 }
 
 impl Module {
-    fn load(id: usize, mapping: &Mapping, pid: u32) -> Self {
-        let (path, file) = (mapping.name.clone(), file_of(mapping, pid));
-        let Some(elf) = file.as_ref().and_then(|file| parse_elf(file.bytes()?)) else {
-            return Self { id, path, ..Self::default() };
-        };
-        let section = |name| {
-            let section = elf.section_by_name(name)?;
-            let (start, length) = section.file_range()?;
-            Some((section.address(), start as usize..start.checked_add(length)? as usize))
-        };
-        let segments = elf.segments().map(|segment| {
-            let (start, length) = segment.file_range();
-            (start..start.saturating_add(length), segment.address())
+    /// `serial` tells it from others at its path, if no build id does.
+    fn load(serial: u64, mapping: &Mapping, pid: u32) -> Self {
+        let image = Arc::new(image_of(mapping, pid).unwrap_or_default());
+        let read = image.with_elf(|elf| {
+            let segments = elf.segments().map(|segment| {
+                let (start, length) = segment.file_range();
+                (start..start.saturating_add(length), segment.address())
+            });
+            Self {
+                build_id: build_id_of(elf),
+                image: Arc::clone(&image),
+                segments: segments.collect(),
+                eh_frame: section_of(&image, elf, ".eh_frame"),
+                eh_frame_hdr: section_of(&image, elf, ".eh_frame_hdr"),
+                ..Self::default()
+            }
         });
-        let build_id = elf.build_id().ok().flatten().unwrap_or_default().iter().take(64);
-        let build_id = build_id.map(|byte| format!("{byte:02x}")).collect();
-        let (segments, eh_frame, eh_frame_hdr) =
-            (segments.collect(), section(".eh_frame"), section(".eh_frame_hdr"));
-        Self { id, path, build_id, file, segments, eh_frame, eh_frame_hdr }
-    }
-
-    /// Empty once its file has been overwritten.
-    pub fn bytes(&self) -> &[u8] {
-        self.file.as_ref().and_then(Image::bytes).unwrap_or_default()
+        // The image still tells when the file changes.
+        let module = read.unwrap_or(Self { image, ..Self::default() });
+        let serial = module.build_id.is_empty().then_some(serial);
+        let identity = (&mapping.name, &module.build_id, module.image.bytes(), serial);
+        let id = BuildHasherDefault::<DefaultHasher>::default().hash_one(identity);
+        Self { id, path: mapping.name.clone(), ..module }
     }
 
     pub fn is_overwritten(&self) -> bool {
-        self.file.as_ref().is_some_and(|file| file.bytes().is_none())
+        self.image.is_overwritten()
     }
 
-    fn address_of(&self, offset: u64) -> u64 {
+    /// The address of a place in its file.
+    pub fn address_of(&self, offset: u64) -> u64 {
         let segment = self.segments.iter().find(|(offsets, _)| offsets.contains(&offset));
         segment.map_or(offset, |(offsets, address)| address.wrapping_add(offset - offsets.start))
     }
 
-    /// The bytes from `address` on.
-    pub fn code_at(&self, address: u64) -> &[u8] {
+    /// The first few bytes from `address` on.
+    pub fn code_at(&self, address: u64) -> Vec<u8> {
         let bytes = self.segments.iter().find_map(|(offsets, start)| {
             let offset = offsets.start.checked_add(address.checked_sub(*start)?)?;
-            self.bytes()
-                .get(offset as usize..offsets.end as usize)
-                .filter(|bytes| !bytes.is_empty())
+            let end = offsets.end.min(offset.saturating_add(CODE_BYTES));
+            let part =
+                self.image.part(offset as usize..end as usize).filter(|it| !it.is_empty())?;
+            Some(part.to_slice().ok()?.into_owned())
         });
         bytes.unwrap_or_default()
     }
@@ -123,79 +124,33 @@ impl Module {
 /// Each file is read once, however many processes have it.
 #[derive(Default)]
 pub(super) struct Modules {
-    known: HashMap<(String, u64), Arc<Module>>,
-    loaded: usize,
+    /// By path and inode, each with the value that `requests` had at its last one.
+    known: HashMap<(String, u64), (Arc<Module>, u64)>,
+    requests: u64,
     unknown: Arc<Module>,
 }
 
 impl Modules {
-    fn get(&mut self, mapping: &Mapping, pid: u32) -> Arc<Module> {
+    pub fn get(&mut self, mapping: &Mapping, pid: u32) -> Arc<Module> {
+        self.requests += 1;
         let key = (mapping.name.clone(), mapping.inode);
-        if let Some(known) = self.known.get(&key).filter(|it| !it.is_overwritten()) {
-            return Arc::clone(known);
-        }
-        if self.loaded == MAX_MODULES {
-            return Arc::clone(&self.unknown);
-        }
-        self.loaded += 1;
-        let module = Arc::new(Module::load(self.loaded, mapping, pid));
-        self.known.insert(key, Arc::clone(&module));
+        let module = match self.known.remove(&key) {
+            Some((known, _)) if !known.is_overwritten() => known,
+            _ if self.known.len() >= MAX_MODULES => return Arc::clone(&self.unknown),
+            _ => Arc::new(Module::load(self.requests, mapping, pid)),
+        };
+        self.known.insert(key, (Arc::clone(&module), self.requests));
         module
     }
-}
 
-#[derive(Clone)]
-struct Area {
-    mapping: Mapping,
-    module: Arc<Module>,
-    /// Before this boot time, something else may have been here.
-    since: u64,
-}
-
-/// The code of one process. What is unmapped stays until something takes its place, for the samples
-/// that come late.
-#[derive(Clone, Default)]
-pub(super) struct AddressSpace(BTreeMap<u64, Area>);
-
-impl AddressSpace {
-    /// Notes that `mapping` has been there since the boot time `nanos` at the latest.
-    pub fn add(&mut self, mapping: Mapping, (pid, nanos): (u32, u64), modules: &mut Modules) {
-        let Range { start, end } = mapping.addresses;
-        let before =
-            self.0.range(..end).rev().take_while(|(_, it)| it.mapping.addresses.end > start);
-        let overlapping: Vec<_> = before.map(|(start, _)| *start).collect();
-        let origin = |it: &Mapping| (it.inode, it.addresses.start.wrapping_sub(it.offset));
-        let (mut since, mut module) = (0, None);
-        for old_start in overlapping {
-            let Some(old) = self.0.remove(&old_start) else { continue };
-            // A change of rights on one page tells only of that page.
-            let rests = [old_start..start, end..old.mapping.addresses.end];
-            for addresses in rests.into_iter().filter(|rest| !rest.is_empty()) {
-                let offset = old.mapping.offset.wrapping_add(addresses.start - old_start);
-                let mapping = Mapping { addresses, offset, ..old.mapping.clone() };
-                self.0.insert(mapping.addresses.start, Area { mapping, ..old.clone() });
-            }
-            // Its name may have changed, if the file was deleted.
-            let is_same = origin(&old.mapping) == origin(&mapping) && !old.module.is_overwritten();
-            since = since.max(if is_same { old.since } else { nanos });
-            module = module.or(is_same.then_some(old.module));
+    /// Lets go of those that no process has any more, but for the latest `kept`, which may come back.
+    pub fn forget_unused(&mut self, kept: usize) {
+        let is_unused = |module: &Arc<Module>| Arc::strong_count(module) == 1;
+        let unused = self.known.values().filter(|(module, _)| is_unused(module));
+        let mut requests: Vec<_> = unused.map(|(_, request)| *request).collect();
+        requests.sort_unstable();
+        if let Some(last) = requests.iter().nth_back(kept) {
+            self.known.retain(|_, (module, request)| *request > *last || !is_unused(module));
         }
-        let module = module.unwrap_or_else(|| modules.get(&mapping, pid));
-        self.0.insert(start, Area { mapping, module, since });
-    }
-
-    /// Whether the modules that `is_meant` are still where they were.
-    pub fn is_current(&self, pid: u32, is_meant: impl Fn(&Module) -> bool) -> bool {
-        self.0.values().filter(|it| is_meant(&it.module)).all(|it| it.mapping.is_still_in(pid))
-    }
-
-    /// The module that had `address` at the boot time `nanos`, and the address in it.
-    pub fn find(&self, address: u64, nanos: u64) -> Option<(&Arc<Module>, u64)> {
-        let (start, area) = self.0.range(..=address).next_back()?;
-        (area.mapping.addresses.contains(&address) && nanos >= area.since).then_some(())?;
-        Some((
-            &area.module,
-            area.module.address_of(area.mapping.offset.wrapping_add(address - start)),
-        ))
     }
 }

@@ -1,6 +1,6 @@
 //! The native stacks of a process's threads, for `solco stuck`.
 
-use super::symbols::{Files, Symbols};
+use super::symbols::Symbols;
 use super::world::World;
 use crate::os::sampling::procfs::{self, ThreadId};
 use crate::read::buffer::{NativeFrame, StuckThread};
@@ -15,8 +15,8 @@ pub(crate) fn native_stacks(pid: u32) -> Option<Vec<StuckThread>> {
 
 fn stacks_of(pid: u32, tids: Vec<u32>) -> Option<Vec<StuckThread>> {
     let ids: Vec<_> = tids.into_iter().map(|tid| ThreadId { pid, tid }).collect();
-    ids.iter().find_map(|id| id.blocked())?;
-    let (mut world, files) = (World::default(), Files::default());
+    ids.iter().find_map(|id| id.syscall_file()?.blocked())?;
+    let mut world = World::default();
     world.refresh_mappings(pid);
     let mut found = Vec::new();
     // All first, since reading symbols takes long.
@@ -31,7 +31,7 @@ fn stacks_of(pid: u32, tids: Vec<u32>) -> Option<Vec<StuckThread>> {
     }
     // One that has exited meanwhile has no stack either, and would pass for running.
     found.retain(|(id, _, stack)| stack.is_some() || id.name().is_some());
-    let mut symbols = Symbols::new(&files);
+    let mut symbols = Symbols::default();
     let describe = |(id, name, stack): (ThreadId, String, Option<super::unwind::Stack>)| {
         let mut native = Vec::new();
         for frame in stack.iter().flat_map(|stack| &stack.frames) {

@@ -7,10 +7,11 @@ use std::sync::mpsc::Receiver;
 use super::code_table::CodeTable;
 use super::finding::{Delivery, Fact, Finding, NamedThread, Status};
 use super::heap::HeapEntries;
-use super::symbols::{Files, Symbols};
+use super::symbols::Symbols;
 use super::unwind::Stack;
 use crate::clock;
 use crate::drain::Wish;
+use crate::os::sampling::sandbox;
 use crate::record::field::{Fields, Fixed, Number, number, text};
 use crate::record::layout::{Group, Header, Kind, Tag, flag};
 use crate::record::recorder::Recorder;
@@ -24,7 +25,7 @@ struct Scribe<'a> {
     recorder: &'a Recorder,
     status: &'a Status,
     table: CodeTable<'a>,
-    symbols: Symbols<'a>,
+    symbols: Symbols,
     /// The ids of its callsites.
     stacks: u32,
     states: u32,
@@ -52,14 +53,14 @@ fn identity(thread: &NamedThread, extra: u32) -> impl Fields {
 
 pub(super) fn run(recorder: &Recorder, status: &Status, deliveries: &Receiver<Delivery>) {
     writer::mute();
-    let files = Files::default();
+    sandbox::leave_descriptor_table();
     let mut scribe = Scribe {
         recorder,
         status,
         stacks: callsite(recorder, Wish::STACKS, &[]),
         states: callsite(recorder, Wish::THREAD_STATES, &["stack"]),
         table: CodeTable::new(&recorder.table),
-        symbols: Symbols::new(&files),
+        symbols: Symbols::default(),
         sleeps: HashMap::new(),
         shown: HashMap::new(),
     };
@@ -74,6 +75,7 @@ pub(super) fn run(recorder: &Recorder, status: &Status, deliveries: &Receiver<De
         }
         scribe.show_status();
         drop(done);
+        scribe.symbols.forget_unused().inspect(|kept| scribe.table.forget_modules_but(kept));
     }
 }
 

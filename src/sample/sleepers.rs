@@ -1,5 +1,7 @@
 //! Threads' states, and the stacks of their long sleeps.
 
+use std::collections::HashMap;
+
 use super::finding::{Fact, ThreadState};
 use super::world::{LONG_SLEEP_NANOS, Sleep, World};
 use crate::clock;
@@ -49,7 +51,8 @@ impl World {
                         })
                     }
                     Sleep::Read { since, stack, .. } => {
-                        (self.note(id, since, Fact::FellAsleep(stack)), Sleep::Shown).1
+                        self.note(id, since, Fact::FellAsleep(stack));
+                        Sleep::Shown
                     }
                     // It has had no switch since the sampling began.
                     _ => {
@@ -64,12 +67,15 @@ impl World {
 
     /// Where it does not: a thread whose CPU time has stood still since the last call is asleep.
     pub fn poll_sleepers(&mut self, threads: &[ThreadId]) {
+        let mut are_fresh = HashMap::new();
         for &id in threads {
             let (cpu_nanos, thread) = (id.cpu_nanos(), self.thread(id));
             if std::mem::replace(&mut thread.cpu_nanos, cpu_nanos) != cpu_nanos {
                 thread.sleep = Sleep::Unknown;
             } else if !thread.is_own() && matches!(thread.sleep, Sleep::Unknown) {
-                self.refresh_mappings(id.pid);
+                if !*are_fresh.entry(id.pid).or_insert_with(|| self.refresh_mappings(id.pid)) {
+                    continue;
+                }
                 let Some(stack) = self.blocked_stack(id) else { continue };
                 self.rename(id, id.name().unwrap_or_default());
                 self.thread(id).sleep = Sleep::Settled;

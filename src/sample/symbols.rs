@@ -1,15 +1,16 @@
 //! Turns addresses into functions, files and lines.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::{Arc, Weak};
 
-use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
-use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
-use typed_arena::Arena;
+use addr2line::gimli::{Dwarf, Reader, SectionId};
+use object::read::elf::Sym;
+use object::{Object, ObjectSection};
 
-use super::modules::{Module, parse_elf};
+use super::image::{Elf, Image, Part};
+use super::modules::{Module, build_id_of, section_of};
 use super::unwind::Frame;
-use crate::os::sampling::code_file::CodeFile;
 
 /// Deeper inlining is left out, from the middle.
 const MAX_INLINED: usize = 64;
@@ -23,84 +24,90 @@ pub(super) struct Function {
     pub line: u32,
 }
 
-/// Owns the bytes that the symbols are read from.
-#[derive(Default)]
-pub(super) struct Files {
-    modules: Arena<Arc<Module>>,
-    debug_files: Arena<CodeFile>,
+/// A function of a symbol table.
+struct Symbol {
+    start: u64,
+    end: u64,
+    /// The file's bytes from its name on.
+    name: Part,
+}
+
+struct ModuleSymbols {
+    module: Weak<Module>,
+    /// In the order of their starts.
+    table: Vec<Symbol>,
+    debug_info: Option<addr2line::Context<Part>>,
 }
 
 #[derive(Default)]
-struct ModuleSymbols<'a> {
-    separate: Option<&'a CodeFile>,
-    /// The start, the end and the name of each function, in order.
-    table: Vec<(u64, u64, &'a [u8])>,
-    debug_info: Option<addr2line::Context<EndianSlice<'a, LittleEndian>>>,
-}
-
-pub(super) struct Symbols<'a> {
-    files: &'a Files,
-    /// By the module's id.
-    modules: HashMap<usize, ModuleSymbols<'a>>,
+pub(super) struct Symbols {
+    /// By the module's address in this process, which its `Weak` keeps from being used again.
+    modules: HashMap<*const Module, ModuleSymbols>,
 }
 
 /// The module's separate debug info, where distributions put it or beside the module.
-fn debug_file(module: &Module) -> Option<CodeFile> {
+fn debug_file(module: &Module) -> Option<Image> {
     let (folder, name) = module.build_id.split_at_checked(2)?;
-    let elf = parse_elf(module.bytes())?;
-    let linked = elf.gnu_debuglink().ok().flatten().and_then(|(name, _)| str::from_utf8(name).ok());
-    let beside = linked.map(|name| std::path::Path::new(&module.path).with_file_name(name));
-    let paths = [format!("/usr/lib/debug/.build-id/{folder}/{name}.debug").into()]
-        .into_iter()
-        .chain(beside);
-    let is_its = |file: &CodeFile| {
-        file.bytes().and_then(parse_elf).is_some_and(|it| it.build_id() == elf.build_id())
-    };
-    paths.filter_map(|path| CodeFile::open(&path).ok()).find(is_its)
+    let beside = module.image.with_elf(|elf| {
+        let (name, _) = elf.gnu_debuglink().ok()??;
+        Some(Path::new(&module.path).with_file_name(str::from_utf8(name).ok()?))
+    });
+    let paths = [Some(format!("/usr/lib/debug/.build-id/{folder}/{name}.debug").into()), beside?];
+    let is_its =
+        |image: &Image| image.with_elf(build_id_of).is_some_and(|id| id == module.build_id);
+    paths.into_iter().flatten().filter_map(|path| Image::open(&path)).find(is_its)
 }
 
-impl<'a> ModuleSymbols<'a> {
-    fn read(module: &Arc<Module>, files: &'a Files) -> Self {
-        let separate = debug_file(module).map(|file| &*files.debug_files.alloc(file));
-        let own = files.modules.alloc(Arc::clone(module)).bytes();
-        let elves: Vec<_> = separate
-            .and_then(CodeFile::bytes)
-            .into_iter()
-            .chain([own])
-            .filter_map(parse_elf)
-            .collect();
-        let symbols = elves.iter().flat_map(|elf| elf.symbols().chain(elf.dynamic_symbols()));
-        let functions = symbols.filter(|it| it.kind() == SymbolKind::Text && it.size() != 0);
-        let entry = |it: object::read::elf::ElfSymbol64<'a, '_>| {
-            Some((it.address(), it.address().checked_add(it.size())?, it.name_bytes().ok()?))
-        };
-        let mut table: Vec<_> = functions.filter_map(entry).collect();
-        // Of a function's aliases, the shortest is the one that people know.
-        table.sort_unstable_by_key(|(start, _, name)| (*start, name.len(), *name));
-        table.dedup_by_key(|(start, ..)| *start);
+fn functions_in(image: &Arc<Image>, elf: &Elf<'_>) -> Vec<Symbol> {
+    let (mut functions, endian) = (Vec::new(), elf.endian());
+    for table in [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()] {
+        let names = elf.section_by_index(table.string_section()).ok();
+        let Some((names, bytes)) = names.and_then(|section| section.file_range()) else { continue };
+        let kinds = [object::elf::STT_FUNC, object::elf::STT_GNU_IFUNC];
+        let symbols = table.iter().filter(|it| kinds.contains(&it.st_type()));
+        functions.extend(symbols.filter_map(|symbol| {
+            let (start, size) = (symbol.st_value(endian), symbol.st_size(endian));
+            let name = names.checked_add(symbol.st_name(endian).into())?;
+            let name = image.part(name as usize..names.checked_add(bytes)? as usize)?;
+            Some(Symbol { start, end: start.checked_add(size).filter(|_| size != 0)?, name })
+        }));
+    }
+    functions
+}
 
-        let debug_info = elves.iter().find_map(|elf| {
-            // A compressed section gives an error here.
-            let section = |id: SectionId| match elf
-                .section_by_name(id.name())
-                .map(|it| it.uncompressed_data())
-            {
-                Some(Ok(std::borrow::Cow::Borrowed(bytes))) => {
-                    Ok(EndianSlice::new(bytes, LittleEndian))
-                }
-                None if id != SectionId::DebugInfo => Ok(EndianSlice::new(&[], LittleEndian)),
-                _ => Err(()),
-            };
-            addr2line::Context::from_dwarf(Dwarf::load(section).ok()?).ok()
-        });
-        Self { separate, table, debug_info }
+fn debug_info_in(image: &Arc<Image>, elf: &Elf<'_>) -> Option<Dwarf<Part>> {
+    let section = |id: SectionId| match elf.section_by_name(id.name()) {
+        None if id != SectionId::DebugInfo => Ok(Part::default()),
+        _ => section_of(image, elf, id.name()).map(|(_, bytes)| bytes).ok_or(()),
+    };
+    Dwarf::load(section).ok()
+}
+
+impl ModuleSymbols {
+    fn read(module: &Arc<Module>) -> Self {
+        let (mut table, mut debug_info) = (Vec::new(), None);
+        for image in debug_file(module).map(Arc::new).iter().chain([&module.image]) {
+            let found = image.with_elf(|elf| (functions_in(image, elf), debug_info_in(image, elf)));
+            let Some((functions, dwarf)) = found else { continue };
+            table.extend(functions);
+            debug_info = debug_info.or_else(|| addr2line::Context::from_dwarf(dwarf?).ok());
+        }
+        table.sort_unstable_by_key(|symbol| symbol.start);
+        table.shrink_to_fit();
+        Self { module: Arc::downgrade(module), table, debug_info }
     }
 
     fn symbol(&self, address: u64) -> Option<String> {
-        let (_, end, name) =
-            self.table[..self.table.partition_point(|it| it.0 <= address)].last()?;
-        (address < *end)
-            .then(|| addr2line::demangle_auto(String::from_utf8_lossy(name), None).into_owned())
+        let before = &self.table[..self.table.partition_point(|it| it.start <= address)];
+        let start = before.last()?.start;
+        let aliases = before.iter().rev().take_while(|it| it.start == start);
+        let names = aliases.filter(|it| address < it.end).filter_map(|symbol| {
+            let name = symbol.name.clone().read_null_terminated_slice().ok()?;
+            Some(name.to_string_lossy().ok()?.into_owned())
+        });
+        // Of a function's aliases, the shortest is the one that people know.
+        let name = names.min_by(|one, other| (one.len(), one).cmp(&(other.len(), other)))?;
+        Some(addr2line::demangle_auto(name.into(), None).into_owned())
     }
 
     fn inlined_at(&self, address: u64) -> Option<Vec<Function>> {
@@ -126,21 +133,21 @@ impl<'a> ModuleSymbols<'a> {
     }
 }
 
-impl<'a> Symbols<'a> {
-    pub fn new(files: &'a Files) -> Self {
-        Self { files, modules: HashMap::new() }
+impl Symbols {
+    /// Lets go of the symbols of the modules that the collector has forgotten. Returns the ids of
+    /// the others, if there were any such.
+    pub fn forget_unused(&mut self) -> Option<HashSet<u64>> {
+        let before = self.modules.len();
+        self.modules.retain(|_, symbols| symbols.module.strong_count() != 0);
+        let ids = self.modules.values().filter_map(|it| Some(it.module.upgrade()?.id));
+        (self.modules.len() < before).then(|| ids.collect())
     }
 
     /// From the innermost function out, and never empty. One without a name is called after its module
     /// and its address there.
     pub fn functions_at(&mut self, Frame { module, address }: &Frame) -> Vec<Function> {
-        let symbols = self
-            .modules
-            .entry(module.id)
-            .or_insert_with(|| ModuleSymbols::read(module, self.files));
-        if module.is_overwritten() || symbols.separate.is_some_and(|file| file.bytes().is_none()) {
-            *symbols = ModuleSymbols::default();
-        }
+        let read = || ModuleSymbols::read(module);
+        let symbols = self.modules.entry(Arc::as_ptr(module)).or_insert_with(read);
         let mut functions = symbols.inlined_at(*address).unwrap_or_default();
         let mut outermost = functions.pop().unwrap_or_default();
         // Debug info may have only the last part of a name.

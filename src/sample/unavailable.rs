@@ -1,5 +1,7 @@
 //! Stands in for the sampler where it is not compiled in.
 
+use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 
 use crate::drain::{OutputId, Wish};
@@ -11,7 +13,7 @@ use crate::{Error, HeapUse, Sampling};
 #[allow(dead_code, reason = "only the sampler reads the ids")]
 pub(crate) enum Target {
     ThisProcess,
-    ChildrenOf(u32),
+    ChildrenOf(u32, &'static Path),
     Process(u32),
 }
 
@@ -28,6 +30,13 @@ pub(crate) fn check_available() -> Result<(), Error> {
 #[cfg(unix)]
 pub(crate) fn native_stacks(_: u32) -> Option<Vec<crate::read::buffer::StuckThread>> {
     None
+}
+
+#[cfg(unix)]
+pub(crate) fn expect_clients() {}
+
+pub(crate) fn preload_into(_: &mut Command, _: &Path, _: &Path, _: u32) -> Result<(), String> {
+    Ok(())
 }
 
 pub(crate) struct Sampler;

@@ -6,12 +6,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use addr2line::gimli::{
-    self, BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, EvaluationResult, LittleEndian,
-    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
+    self, BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EvaluationResult, RegisterRule,
+    UnwindContext, UnwindExpression, UnwindSection, Value,
 };
 
 use super::frame_pointer;
-use super::modules::{AddressSpace, Module, Section};
+use super::image::Part;
+use super::modules::Module;
+use super::space::AddressSpace;
 
 /// DWARF's numbers.
 const FRAME_POINTER: usize = 6;
@@ -41,6 +43,12 @@ pub(super) struct Stack {
     pub read_later_from: Option<usize>,
 }
 
+impl Stack {
+    pub fn unknown() -> Self {
+        Self { is_cut: true, ..Self::default() }
+    }
+}
+
 /// How to get from one address to its caller.
 struct Rule {
     /// The caller's stack pointer.
@@ -52,27 +60,18 @@ struct Rule {
     encoding: gimli::Encoding,
 }
 
-type Bytes<'a> = EndianSlice<'a, LittleEndian>;
-
-fn section<'a>(module: &'a Module, section: &Option<Section>) -> Option<(u64, &'a [u8])> {
-    section
-        .as_ref()
-        .and_then(|(address, range)| Some((*address, module.bytes().get(range.clone())?)))
-}
-
-fn eh_frame(module: &Module) -> Option<(u64, EhFrame<Bytes<'_>>)> {
-    section(module, &module.eh_frame)
-        .map(|(address, bytes)| (address, EhFrame::new(bytes, LittleEndian)))
+fn eh_frame(module: &Module) -> Option<(u64, EhFrame<Part>)> {
+    module.eh_frame.clone().map(|(address, bytes)| (address, bytes.into()))
 }
 
 impl Rule {
     fn find(module: &Module, address: u64, context: &mut UnwindContext<usize>) -> Option<Self> {
-        let ((start, frames), index) = (eh_frame(module)?, section(module, &module.eh_frame_hdr));
+        let ((start, frames), index) = (eh_frame(module)?, module.eh_frame_hdr.as_ref());
         let bases = BaseAddresses::default()
             .set_eh_frame(start)
             .set_eh_frame_hdr(index.map_or(0, |it| it.0));
         let index =
-            index.and_then(|(_, bytes)| EhFrameHdr::new(bytes, LittleEndian).parse(&bases, 8).ok());
+            index.and_then(|(_, bytes)| EhFrameHdr::from(bytes.clone()).parse(&bases, 8).ok());
         let entry = match index.as_ref().and_then(|index| index.table()) {
             Some(table) => {
                 table.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset)
@@ -173,7 +172,7 @@ impl Rule {
 #[derive(Default)]
 pub(super) struct Unwinder {
     /// By a module's id and an address in it.
-    rules: HashMap<(usize, u64), Option<Rule>>,
+    rules: HashMap<(u64, u64), Option<Rule>>,
     context: UnwindContext<usize>,
 }
 
@@ -197,6 +196,10 @@ impl Unwinder {
             frames.push(Frame { module: Arc::clone(module), address });
             let find = || Rule::find(module, address, &mut self.context);
             let Some(rule) = self.rules.entry((module.id, address)).or_insert_with(find) else {
+                // The same build may be loaded again, and then be readable.
+                if module.is_overwritten() {
+                    self.rules.remove(&(module.id, address));
+                }
                 break;
             };
             if rule.is_root() {

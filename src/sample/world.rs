@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::blocked;
 use super::finding::{Fact, Finding, NamedThread, ThreadState};
 use super::memory::stack_of_sample;
-use super::modules::{AddressSpace, Module, Modules};
+use super::modules::Modules;
+use super::space::{AddressSpace, Listing};
 use super::unwind::{Memory, Stack, Unwinder};
-use crate::clock;
-use crate::os::sampling::procfs::{self, Mapping, ThreadId};
+use crate::os::sampling::procfs::{Mapping, SyscallFile, ThreadId};
 use crate::os::sampling::{Registers, THREAD_NAMES};
 
 /// A sleep that lasts this long gets its stack.
@@ -36,6 +36,7 @@ pub(super) struct Thread {
     pub sleep: Sleep,
     /// Its CPU time when it was last looked at.
     pub cpu_nanos: Option<u64>,
+    syscall_file: Option<SyscallFile>,
 }
 
 /// solco's own threads are left out of the trace.
@@ -44,6 +45,12 @@ pub(super) fn is_own(id: ThreadId, name: &str) -> bool {
 }
 
 impl Thread {
+    fn new(named: Arc<NamedThread>, sleep: Sleep, keeps_syscall_file: bool) -> Self {
+        let is_kept = keeps_syscall_file && named.id.pid == std::process::id();
+        let syscall_file = is_kept.then(|| named.id.syscall_file()).flatten();
+        Self { named, state: None, sleep, cpu_nanos: None, syscall_file }
+    }
+
     pub fn is_own(&self) -> bool {
         is_own(self.named.id, &self.named.name)
     }
@@ -53,8 +60,6 @@ impl Thread {
 struct Process {
     name: Option<String>,
     space: AddressSpace,
-    /// The boot time before which its mappings are not read again.
-    mappings_due: u64,
 }
 
 #[derive(Default)]
@@ -62,8 +67,14 @@ pub(super) struct World {
     /// By tid.
     pub threads: HashMap<u32, Thread>,
     processes: HashMap<u32, Process>,
-    modules: Modules,
+    pub modules: Modules,
     unwinder: Unwinder,
+    /// This process's code, as the heap profile sees it.
+    #[cfg(feature = "heap")]
+    own_space: AddressSpace,
+    /// Whether to open each thread's file early, for a process that may give up its privileges.
+    pub keeps_syscall_files: bool,
+    pub has_sleeps_without_stacks: bool,
     pub findings: Vec<Finding>,
     pub lost: u64,
 }
@@ -83,7 +94,7 @@ impl World {
         let mut fresh = || {
             let process = process_in(processes, id.pid).name.clone();
             let named = Arc::new(NamedThread { id, name: id.name().unwrap_or_default(), process });
-            Thread { named, state: None, sleep: Sleep::Unknown, cpu_nanos: None }
+            Thread::new(named, Sleep::Unknown, self.keeps_syscall_files)
         };
         let thread = threads.entry(id.tid).or_insert_with(&mut fresh);
         if thread.named.id != id {
@@ -111,6 +122,22 @@ impl World {
         self.thread(id).named = self.named(id, name);
     }
 
+    /// Notes a thread's name. Its process is called `program` if that has ended without telling its own.
+    pub fn introduce(&mut self, id: ThreadId, name: String, program: &str) {
+        let is_nameless = id.pid != std::process::id() && self.process(id.pid).name.is_none();
+        if is_nameless {
+            self.process(id.pid).name = Some(program.to_owned());
+        }
+        if is_nameless || self.thread(id).named.name != name {
+            self.rename(id, name);
+        }
+    }
+
+    pub fn forget_process(&mut self, pid: u32) {
+        self.threads.retain(|_, thread| thread.named.id.pid != pid);
+        self.processes.remove(&pid);
+    }
+
     /// Asks the system for the names of those `threads` that are still there.
     pub fn refresh_names(&mut self, threads: &[ThreadId]) {
         let names = threads.iter().filter_map(|id| Some((*id, id.name()?)));
@@ -125,8 +152,7 @@ impl World {
         }
         let name = self.thread(parent).named.name.clone();
         let named = self.named(id, name);
-        self.threads
-            .insert(id.tid, Thread { named, state: None, sleep: Sleep::Settled, cpu_nanos: None });
+        self.threads.insert(id.tid, Thread::new(named, Sleep::Settled, self.keeps_syscall_files));
     }
 
     pub fn exec(&mut self, pid: u32) {
@@ -144,28 +170,25 @@ impl World {
         process_in(&mut self.processes, pid).space.add(mapping, (pid, nanos), &mut self.modules);
     }
 
-    /// Reads a process's mappings again, as often as takes a hundredth of a core. Returns whether it did.
-    pub fn refresh_mappings(&mut self, pid: u32) -> bool {
-        let start = clock::boot_nanos();
-        if start < self.process(pid).mappings_due {
-            return false;
+    pub fn forget_unmapped(&mut self, listing: &Listing) {
+        if let Some(process) = self.processes.get_mut(&listing.pid) {
+            process.space.forget_all_but(listing);
         }
-        let (mappings, end) = (procfs::code_mappings(pid), clock::boot_nanos());
-        mappings.into_iter().for_each(|mapping| self.map(pid, mapping, end));
-        self.process(pid).mappings_due =
-            start + (100 * (end - start)).clamp(1_000_000, 200_000_000);
-        true
+    }
+
+    /// Reads a process's mappings again if that is due. Returns whether it was.
+    pub fn refresh_mappings(&mut self, pid: u32) -> bool {
+        process_in(&mut self.processes, pid).space.refresh(pid, &mut self.modules)
     }
 
     /// `copy` gives the words from the stack pointer on.
-    fn unwind(
+    pub fn unwind_in(
         &mut self,
-        id: ThreadId,
-        nanos: u64,
+        space: &AddressSpace,
+        (id, nanos): (ThreadId, u64),
         registers: Registers,
         copy: Memory<'_>,
     ) -> Stack {
-        let space = &process_in(&mut self.processes, id.pid).space;
         stack_of_sample((id.tid, registers, copy), (space, nanos), &mut self.unwinder)
     }
 
@@ -178,37 +201,15 @@ impl World {
         copy: Memory<'_>,
     ) {
         if !self.thread(id).is_own() {
-            let stack = registers.map(|registers| self.unwind(id, nanos, registers, copy));
-            self.note(
-                id,
-                nanos,
-                Fact::Sample(stack.unwrap_or(Stack { is_cut: true, ..Stack::default() })),
-            );
+            let code = (&process_in(&mut self.processes, id.pid).space, nanos);
+            let unwind = |it| stack_of_sample((id.tid, it, copy), code, &mut self.unwinder);
+            let stack = registers.map_or_else(Stack::unknown, unwind);
+            self.note(id, nanos, Fact::Sample(stack));
         }
     }
 
-    /// The stack of a sample, where nothing tells of a new library, or of one that has replaced another.
-    pub fn checked_stack(
-        &mut self,
-        id: ThreadId,
-        nanos: u64,
-        registers: Registers,
-        copy: Memory<'_>,
-    ) -> Stack {
-        let is_fresh = self.refresh_mappings(id.pid);
-        let mut stack = self.unwind(id, nanos, registers, copy);
-        let (process, frames) = (self.process(id.pid), &stack.frames);
-        let is_used = |module: &Module| frames.iter().any(|frame| frame.module.id == module.id);
-        if !is_fresh && (frames.is_empty() || !process.space.is_current(id.pid, is_used)) {
-            process.mappings_due = 0;
-            self.refresh_mappings(id.pid);
-            stack = self.unwind(id, nanos, registers, copy);
-        }
-        stack
-    }
-
-    /// The same for many copies that this process's threads have made of their own stacks, each with
-    /// its time and registers. It checks the mappings once for all of them.
+    /// Unwinds the copies that this process's threads have made of their own stacks, each with its
+    /// time and registers. Nothing tells of a new library, so it checks the mappings once for all of them.
     #[cfg(feature = "heap")]
     pub fn own_stacks<'a>(
         &mut self,
@@ -216,7 +217,7 @@ impl World {
     ) -> Vec<Stack> {
         let pid = std::process::id();
         let unwind_all = |world: &mut Self| -> Vec<Stack> {
-            let space = &process_in(&mut world.processes, pid).space;
+            let space = &world.own_space;
             let unwind = |(nanos, registers, copy): (u64, Registers, &[u8])| {
                 let start = registers[super::unwind::STACK_POINTER];
                 let word = |address: u64| super::memory::word_in(copy, address.checked_sub(start)?);
@@ -227,20 +228,32 @@ impl World {
         if copies.clone().next().is_none() {
             return Vec::new();
         }
-        let (is_fresh, stacks) = (self.refresh_mappings(pid), unwind_all(self));
+        let (is_fresh, stacks) = (self.own_space.refresh(pid, &mut self.modules), unwind_all(self));
         let mut used = std::collections::BTreeSet::new();
         stacks.iter().flat_map(|stack| &stack.frames).for_each(|it| _ = used.insert(it.module.id));
-        let process = self.process(pid);
         let is_whole = stacks.iter().all(|stack| !stack.is_cut);
-        if is_fresh || is_whole && process.space.is_current(pid, |it| used.contains(&it.id)) {
+        if is_fresh || is_whole && self.own_space.is_current(pid, |it| used.contains(&it.id)) {
             return stacks;
         }
-        process.mappings_due = 0;
-        self.refresh_mappings(pid);
+        self.own_space.due = 0;
+        self.own_space.refresh(pid, &mut self.modules);
         unwind_all(self)
     }
 
+    /// `None` if the thread is running.
     pub fn blocked_stack(&mut self, id: ThreadId) -> Option<Stack> {
-        blocked::stack_of(id, &self.processes.get(&id.pid)?.space, &mut self.unwinder)
+        let kept = self.threads.get(&id.tid).and_then(|thread| thread.syscall_file.as_ref());
+        let opened = kept.is_none().then(|| id.syscall_file()).flatten();
+        match kept.or(opened.as_ref()).filter(|file| file.blocked().is_some()) {
+            Some(file) => {
+                let space = &self.processes.get(&id.pid)?.space;
+                blocked::stack_of(id, file, space, &mut self.unwinder)
+            }
+            None => {
+                let is_asleep = id.is_asleep();
+                self.has_sleeps_without_stacks |= is_asleep;
+                is_asleep.then(Stack::unknown)
+            }
+        }
     }
 }

@@ -1,15 +1,17 @@
 //! A session that samples other processes, for the `solco` command.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use super::plan::Plan;
 use super::{Session, checks, start};
 use crate::drain::Wish;
-use crate::sample::Target;
-use crate::{Error, Report, SamplingMethod, os};
+use crate::sample::{self, Target};
+use crate::{Error, Report, Sampling, SamplingMethod, os};
 
 /// Tells a program that the command samples it, so that it does not sample itself too.
-pub const OUTSIDE_VARIABLE: &str = "SOLCO_RECORD_SAMPLES";
+pub(super) const OUTSIDE_VARIABLE: &str = "SOLCO_RECORD_SAMPLES";
 /// Its value if the program is to time its scopes.
 pub(super) const TIME_SCOPES: &str = "cpu";
 
@@ -17,28 +19,62 @@ pub(super) const TIME_SCOPES: &str = "cpu";
 pub struct OutsideSampler {
     session: Session,
     wish: Wish,
+    target: Target,
 }
 
 impl OutsideSampler {
-    /// Samples process `pid`, or else the programs that this thread starts from now on.
-    pub fn start(path: &Path, pid: Option<u32>, wish: Wish, rate: u32) -> Result<Self, Error> {
+    /// Samples process `pid`.
+    pub fn of_process(pid: u32, trace: &Path, wish: Wish, rate: u32) -> Result<Self, Error> {
+        Self::start(Target::Process(pid), trace, wish, rate)
+    }
+
+    /// Samples the programs that this thread starts from now on. They must be able to make files in
+    /// the folder `mailboxes`.
+    pub fn of_children(
+        mailboxes: &Path,
+        trace: &Path,
+        wish: Wish,
+        rate: u32,
+    ) -> Result<Self, Error> {
+        // A command does this once.
+        let mailboxes = Box::leak(mailboxes.into());
+        Self::start(Target::ChildrenOf(os::thread_id() as u32, mailboxes), trace, wish, rate)
+    }
+
+    fn start(target: Target, trace: &Path, wish: Wish, rate: u32) -> Result<Self, Error> {
         let builder =
-            Session::builder().file(path).stack_rate(rate).metadata("solco.command_line", "");
+            Session::builder().file(trace).stack_rate(rate).metadata("solco.command_line", "");
         let Some(mut plan) = Plan::of(builder)? else {
             return Err(Error::setting("there is no output"));
         };
-        plan.settings.wish = wish;
-        plan.settings.sampled =
-            pid.map_or(Target::ChildrenOf(os::thread_id() as u32), Target::Process);
+        (plan.settings.wish, plan.settings.sampled) = (wish, target);
         checks::plan(&plan)?;
-        Ok(Self { session: start::start_plan(plan)?, wish })
+        Ok(Self { session: start::start_plan(plan)?, wish, target })
     }
 
-    /// What `OUTSIDE_VARIABLE` must be for those programs.
-    pub fn variable(&self) -> &'static str {
-        let sampling = self.session.handle.control().and_then(|control| control.sampler.summary());
-        let has_states = sampling.is_some_and(|it| it.method == SamplingMethod::Perf);
-        if self.wish.thread_states && !has_states { TIME_SCOPES } else { "1" }
+    /// `None` if there is no way to sample the target.
+    pub fn sampling(&self) -> Option<Sampling> {
+        self.session.handle.control()?.sampler.summary()
+    }
+
+    /// Gives `command` what its programs need in order to be sampled, which may be a library in the
+    /// folder that `make_folder` gives. The error says why its program will not be. It can be run all the same.
+    pub fn prepare(
+        &self,
+        command: &mut Command,
+        make_folder: impl FnOnce() -> io::Result<PathBuf>,
+    ) -> Result<(), String> {
+        let by_timers = self.sampling().filter(|it| it.method == SamplingMethod::Timer);
+        let times_scopes = self.wish.thread_states && by_timers.is_some();
+        command.env(OUTSIDE_VARIABLE, if times_scopes { TIME_SCOPES } else { "1" });
+        match (self.target, by_timers) {
+            (Target::ChildrenOf(_, mailboxes), Some(sampling)) if self.wish.stacks => {
+                let folder =
+                    make_folder().map_err(|cause| format!("there are no samples: {cause}"))?;
+                sample::preload_into(command, &folder, mailboxes, sampling.rate)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Closes the trace.

@@ -14,7 +14,8 @@ pub(crate) use blocks::WatchedBlock;
 pub(crate) use pace::USUAL_INTERVAL;
 use pace::{MAX_BACKLOG, Pace, least_interval};
 
-use crate::os::sampling::own_stack::Pile;
+use crate::os::sampling::Registers;
+use crate::os::sampling::own_stack::{Pile, on_spare_stack};
 use crate::record::allocations::{
     ACCOUNT, Account, Allocated, OwnWork, PROFILE, Uncounted, with_account,
 };
@@ -55,6 +56,13 @@ impl ThreadSampler {
     #[inline(always)]
     fn is_due(&self, bytes: u64) -> bool {
         self.has_reached_sample(bytes) || self.round.get() != ROUND.load(Relaxed)
+    }
+
+    /// Takes no sample until the round after `round`.
+    fn rest(&self, round: u32, bytes: u64) {
+        self.round.set(round);
+        self.profile.set(0);
+        self.due.set(bytes.wrapping_add(i64::MAX as u64));
     }
 
     #[inline(always)]
@@ -113,25 +121,30 @@ fn catch_up(address: usize, size: usize, bytes: u64) {
     if ACCOUNT.with(Account::headroom) < 0 {
         live_bytes::publish();
     }
-    if SAMPLER.with(|own| own.is_due(bytes)) {
-        consider(address, size, bytes);
-    }
-}
-
-/// Takes a sample if one is due.
-#[inline(never)]
-fn consider(address: usize, size: usize, bytes: u64) {
-    if ACCOUNT.with(|own| own.before_uncounted.get().is_some()) {
+    if !SAMPLER.with(|own| own.is_due(bytes))
+        || ACCOUNT.with(|own| own.before_uncounted.get().is_some())
+    {
         return;
+    }
+    // Before the profile is read, so that the start of one is not missed.
+    let round = ROUND.load(Acquire);
+    if PROFILE.load(Relaxed) == 0 || os::is_own_thread() {
+        return SAMPLER.with(|own| own.rest(round, bytes));
     }
     // An allocator that also stands in for `malloc` is called again from in here.
     let _own = Uncounted::begin();
+    // Without a stack, the next allocation tries again.
+    on_spare_stack(&mut |registers| consider(address, size, bytes, registers));
+}
+
+/// Takes a sample if one is due.
+fn consider(address: usize, size: usize, bytes: u64, registers: &Registers) {
     let (round, profile) = (ROUND.load(Acquire), PROFILE.load(Relaxed));
     SAMPLER.with(|own| {
         let is_new_round = own.round.replace(round) != round;
         let (is_new, mut pace) = (own.profile.replace(profile) != profile, own.pace.get());
-        if profile == 0 || os::is_own_thread() {
-            return own.due.set(bytes.wrapping_add(i64::MAX as u64));
+        if profile == 0 {
+            return own.rest(round, bytes);
         }
         let (nanos, least) = (os::boot_nanos(), least_interval(live_bytes::now(), SAMPLES.bytes()));
         if is_new {
@@ -143,8 +156,8 @@ fn consider(address: usize, size: usize, bytes: u64) {
         }
         if own.has_reached_sample(bytes) {
             let interval = pace.interval();
-            let copied =
-                take_sample(address, |block| Sample { profile, block, nanos, size, interval });
+            let sample = |block| Sample { profile, block, nanos, size, interval };
+            let copied = take_sample(address, sample, registers);
             pace.pay(nanos, copied.unwrap_or(0), least);
             own.due.set(bytes.wrapping_add(pace.draw()));
         }
@@ -153,9 +166,13 @@ fn consider(address: usize, size: usize, bytes: u64) {
 }
 
 /// Returns how many bytes of the stack it copied.
-fn take_sample(address: usize, sample: impl FnOnce(WatchedBlock) -> Sample) -> Option<usize> {
+fn take_sample(
+    address: usize,
+    sample: impl FnOnce(WatchedBlock) -> Sample,
+    registers: &Registers,
+) -> Option<usize> {
     let block = (SAMPLES.bytes() < MAX_BACKLOG).then(|| WatchedBlock::new(address)).flatten();
-    let pushed = block.and_then(|block| SAMPLES.push_own_stack(sample(block)));
+    let pushed = block.and_then(|block| SAMPLES.push(sample(block), *registers));
     SAMPLES_LOST.fetch_add(pushed.is_none().into(), Relaxed);
     pushed
 }

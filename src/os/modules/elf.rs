@@ -4,6 +4,7 @@
 //! notes, and a note can hold the distance to a variable.
 
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -39,20 +40,23 @@ macro_rules! mark_module {
 }
 pub(crate) use mark_module;
 
-/// Calls `visit` for each module, from the program on. None is unmapped meanwhile.
-fn for_each_module(mut visit: &mut dyn FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr])) {
-    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr]);
+/// The program, or one of its libraries.
+pub(in crate::os) struct Module<'a> {
+    info: &'a libc::dl_phdr_info,
+    headers: &'a [libc::Elf64_Phdr],
+}
 
+/// Calls `visit` for each module, from the program on. None is unmapped meanwhile.
+pub(in crate::os) fn for_each_module(mut visit: &mut dyn FnMut(&Module<'_>)) {
     unsafe extern "C" fn each(
-        module: *mut libc::dl_phdr_info,
+        info: *mut libc::dl_phdr_info,
         _: usize,
         visit: *mut c_void,
     ) -> c_int {
         // SAFETY: the loader passes a valid module with its headers, and the pointer that is given below.
         unsafe {
-            let headers =
-                std::slice::from_raw_parts((*module).dlpi_phdr, (*module).dlpi_phnum.into());
-            (*visit.cast::<Visit<'_>>())(&*module, headers);
+            let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+            (*visit.cast::<&mut dyn FnMut(&Module<'_>)>())(&Module { info: &*info, headers });
         }
         0
     }
@@ -60,21 +64,35 @@ fn for_each_module(mut visit: &mut dyn FnMut(&libc::dl_phdr_info, &[libc::Elf64_
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
 }
 
-fn segments<'a>(
-    module: &'a libc::dl_phdr_info,
-    headers: &'a [libc::Elf64_Phdr],
-    kind: u32,
-) -> impl Iterator<Item = (std::ops::Range<usize>, usize)> + Clone {
-    headers.iter().filter(move |header| header.p_type == kind).map(|header| {
-        let start = module.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
-        (start..start.saturating_add(header.p_memsz as usize), header.p_align as usize)
-    })
-}
+impl Module<'_> {
+    /// What is added to the addresses in its file.
+    pub fn base(&self) -> usize {
+        self.info.dlpi_addr as usize
+    }
 
-/// It need not be the first in the list: after `dlmopen`, a library has a list of its own.
-fn is_program(module: &libc::dl_phdr_info) -> bool {
-    // SAFETY: it has no preconditions.
-    module.dlpi_phdr.addr() as libc::c_ulong == unsafe { libc::getauxval(libc::AT_PHDR) }
+    /// The addresses and the alignment of each segment of this kind.
+    pub fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, usize)> + Clone {
+        self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
+            let start = self.base().wrapping_add(header.p_vaddr as usize);
+            (start..start.saturating_add(header.p_memsz as usize), header.p_align as usize)
+        })
+    }
+
+    pub fn contains(&self, address: usize) -> bool {
+        self.segments(libc::PT_LOAD).any(|(addresses, _)| addresses.contains(&address))
+    }
+
+    /// It need not be the first in the list: after `dlmopen`, a library has a list of its own.
+    pub fn is_program(&self) -> bool {
+        // SAFETY: it has no preconditions.
+        self.info.dlpi_phdr.addr() as libc::c_ulong == unsafe { libc::getauxval(libc::AT_PHDR) }
+    }
+
+    /// How many modules the process has ever loaded.
+    #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+    pub fn loads(&self) -> u64 {
+        self.info.dlpi_adds
+    }
 }
 
 /// The address that each of solco's notes among `notes` leads to.
@@ -99,13 +117,13 @@ fn slots(mut notes: &[u8], alignment: usize) -> impl Iterator<Item = usize> {
 /// Calls `visit` with what each copy has put into its slot, and with whether it is in the program itself. A
 /// slot is null before its module is ready, and once it is being unloaded.
 pub(crate) fn for_each_copy(visit: &mut dyn FnMut(*const c_void, bool)) {
-    for_each_module(&mut |module, headers| {
-        let loaded = segments(module, headers, libc::PT_LOAD);
+    for_each_module(&mut |module| {
+        let loaded = module.segments(libc::PT_LOAD);
         let is_mapped = |start: usize, end: usize| {
             loaded.clone().any(|(it, _)| it.start <= start && end <= it.end)
         };
         for (notes, alignment) in
-            segments(module, headers, libc::PT_NOTE).filter(|it| is_mapped(it.0.start, it.0.end))
+            module.segments(libc::PT_NOTE).filter(|it| is_mapped(it.0.start, it.0.end))
         {
             // SAFETY: these bytes lie in a loaded segment, and nothing writes to notes.
             let notes = unsafe {
@@ -121,7 +139,7 @@ pub(crate) fn for_each_copy(visit: &mut dyn FnMut(*const c_void, bool)) {
                     unsafe { &*std::ptr::with_exposed_provenance::<AtomicPtr<c_void>>(slot) };
                 Some(slot.load(Acquire))
                     .filter(|it| !it.is_null())
-                    .inspect(|it| visit(*it, is_program(module)));
+                    .inspect(|it| visit(*it, module.is_program()));
             }
         }
     });
@@ -137,13 +155,17 @@ pub(crate) struct Pin(*mut c_void);
 impl Name {
     pub fn of_module_at(address: usize) -> Option<Self> {
         let mut found = None;
-        for_each_module(&mut |module, headers| {
-            if segments(module, headers, libc::PT_LOAD).any(|(it, _)| it.contains(&address)) {
+        for_each_module(&mut |module| {
+            if module.contains(address) {
                 let name = &mut found.insert(Self([0; _])).0;
-                if !is_program(module) {
+                if !module.is_program() {
                     // SAFETY: a library's name ends in a NUL, and so does the copy, whose last byte stays 0.
                     unsafe {
-                        libc::strncpy(name.as_mut_ptr().cast(), module.dlpi_name, name.len() - 1)
+                        libc::strncpy(
+                            name.as_mut_ptr().cast(),
+                            module.info.dlpi_name,
+                            name.len() - 1,
+                        )
                     };
                 }
             }

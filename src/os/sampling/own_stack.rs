@@ -1,16 +1,19 @@
 //! A thread's copy of its own registers and stack, which another thread unwinds.
 //!
-//! An allocator calls this, so it never waits, and takes its memory straight from the system's.
+//! An allocator calls this, so it never waits, and takes its memory straight from the system's. The caller
+//! may have little stack left, so the work happens on a spare one.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::arch::asm;
-use std::cell::Cell;
+use std::arch::naked_asm;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use super::{Registers, STACK_BYTES, copy_from};
+use super::timers::sys;
+use super::{Registers, STACK_BYTES};
 
+/// The program's signal handlers may run there too.
+const SPARE_BYTES: usize = 256 << 10;
 const MAX_BYTES: usize = 256 << 10;
 
 /// The copy of the stack follows it in the same allocation.
@@ -29,24 +32,86 @@ pub(crate) struct Pile<T> {
     bytes: AtomicUsize,
 }
 
-/// The ends of the stack that this thread was started on, or zeros.
-fn bounds() -> (usize, usize) {
-    thread_local!(static KNOWN: Cell<Option<(usize, usize)>> = const { Cell::new(None) });
-    let ask = || {
-        let (mut bottom, mut size) = (ptr::null_mut(), 0);
-        // SAFETY: zeros are valid attributes, which are read and destroyed only once they are filled.
-        unsafe {
-            let mut attributes = std::mem::zeroed();
-            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-                libc::pthread_attr_getstack(&attributes, &mut bottom, &mut size);
-                libc::pthread_attr_destroy(&mut attributes);
-            }
+struct SpareStack {
+    is_taken: AtomicBool,
+    /// 0 until it is first needed.
+    top: AtomicUsize,
+}
+
+static SPARES: [SpareStack; 256] =
+    [const { SpareStack { is_taken: AtomicBool::new(false), top: AtomicUsize::new(0) } }; _];
+
+type Work<'a> = &'a mut dyn FnMut(&Registers);
+
+/// Calls `run(work, registers)` on the stack with this `top`. The registers are those that its caller has
+/// after the call, as far as unwinding needs them.
+#[unsafe(naked)]
+unsafe extern "C" fn switch_stacks(
+    work: &mut Work<'_>,
+    top: usize,
+    run: extern "C" fn(&mut Work<'_>, &Registers),
+) {
+    naked_asm!(
+        ".cfi_startproc",
+        "sub rsi, 18 * 8",
+        "mov [rsi + 3 * 8], rbx",
+        "mov [rsi + 6 * 8], rbp",
+        "mov [rsi + 12 * 8], r12",
+        "mov [rsi + 13 * 8], r13",
+        "mov [rsi + 14 * 8], r14",
+        "mov [rsi + 15 * 8], r15",
+        "lea rax, [rsp + 8]",
+        "mov [rsi + 7 * 8], rax",
+        "mov rax, [rsp]",
+        "mov [rsi + 16 * 8], rax",
+        "push rbp",
+        ".cfi_adjust_cfa_offset 8",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rsi",
+        "call rdx",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    );
+}
+
+/// Runs `work` on a spare stack, with this function's registers. Returns false if there is none.
+#[inline(never)]
+pub(crate) fn on_spare_stack(mut work: Work<'_>) -> bool {
+    extern "C" fn run(work: &mut Work<'_>, registers: &Registers) {
+        work(registers);
+    }
+    for spare in &SPARES {
+        if spare.is_taken.swap(true, Acquire) {
+            continue;
         }
-        (bottom.addr(), bottom.addr() + size)
-    };
-    let bounds = KNOWN.get().unwrap_or_else(ask);
-    KNOWN.set(Some(bounds));
-    bounds
+        if spare.top.load(Relaxed) == 0
+            && let Some(start) = sys::map_stack(SPARE_BYTES)
+        {
+            spare.top.store(start + SPARE_BYTES, Relaxed);
+        }
+        let top = spare.top.load(Relaxed);
+        if top != 0 {
+            // SAFETY: the stack is aligned, stays mapped, and is this thread's while it is taken.
+            unsafe { switch_stacks(&mut work, top, run) };
+        }
+        spare.is_taken.store(false, Release);
+        return top != 0;
+    }
+    false
+}
+
+/// How much of the stack from `start` on is worth copying. A thread's own stack ends below its control
+/// block, and the main thread's below the random bytes from the kernel. Any other's end is not known.
+fn bytes_above(start: usize) -> usize {
+    // SAFETY: neither has preconditions.
+    let tops =
+        unsafe { [libc::pthread_self() as usize, libc::getauxval(libc::AT_RANDOM) as usize] };
+    let near = tops.map(|top| top.wrapping_sub(start)).into_iter().filter(|it| *it <= MAX_BYTES);
+    near.min().unwrap_or(STACK_BYTES)
 }
 
 impl<T: Send> Pile<T> {
@@ -59,27 +124,10 @@ impl<T: Send> Pile<T> {
         self.bytes.load(Relaxed)
     }
 
-    /// Adds a copy whose innermost frame is this function's, and returns the bytes of stack in it,
-    /// unless there is no memory.
-    #[inline(never)]
-    pub fn push_own_stack(&self, note: T) -> Option<usize> {
-        let mut registers: Registers = [0; 17];
-        // SAFETY: it writes only to `registers`. These are all that unwinding from a call needs.
-        unsafe {
-            asm!(
-                "mov [rdi + 3 * 8], rbx", "mov [rdi + 6 * 8], rbp", "mov [rdi + 7 * 8], rsp",
-                "mov [rdi + 12 * 8], r12", "mov [rdi + 13 * 8], r13",
-                "mov [rdi + 14 * 8], r14", "mov [rdi + 15 * 8], r15",
-                "lea rax, [rip]", "mov [rdi + 16 * 8], rax",
-                in("rdi") registers.as_mut_ptr(), out("rax") _, options(nostack, preserves_flags),
-            );
-        }
-        let (start, (bottom, top)) = (registers[7] as usize, bounds());
-        // A coroutine or a signal handler can run on a stack whose end is not known.
-        // Far from the top, the bounds of a main stack without a limit can include one.
-        let known =
-            (bottom..top).contains(&start).then(|| top - start).filter(|it| *it <= MAX_BYTES);
-        let room = known.unwrap_or(STACK_BYTES);
+    /// Adds a copy of the stack that `registers` are about, and returns its bytes, unless there is no memory.
+    pub fn push(&self, note: T, registers: Registers) -> Option<usize> {
+        let start = registers[7] as usize;
+        let room = bytes_above(start);
         let layout = Layout::from_size_align(size_of::<Node<T>>() + room, align_of::<Node<T>>());
         let layout = layout.ok()?;
         // SAFETY: the size is not zero.
@@ -87,19 +135,11 @@ impl<T: Send> Pile<T> {
         if node.is_null() {
             return None;
         }
-        // SAFETY: the allocation has room for a node and `room` bytes. A stack is mapped from its pointer
-        // to its top, and assembly may read it even where Rust holds it to be uninitialised or borrowed.
+        // SAFETY: the allocation has room for a node and `room` bytes. The kernel does the copying, since a
+        // stack that the program has made can lie anywhere, with a guard page above it.
         let stack_bytes = unsafe {
-            let copy = node.add(1).cast::<u8>();
-            let stack_bytes = if known.is_some() {
-                asm!(
-                    "rep movsb", inout("rdi") copy => _, inout("rsi") start => _, inout("rcx") room => _,
-                    options(nostack, preserves_flags),
-                );
-                room
-            } else {
-                copy_from(crate::os::thread_id() as u32, start as u64, copy, room)
-            };
+            let copied = sys::copy_memory(sys::thread_id(), start, node.add(1).cast(), room);
+            let stack_bytes = copied.unwrap_or(0);
             node.write(Node { older: ptr::null_mut(), layout, stack_bytes, registers, note });
             stack_bytes
         };
@@ -144,7 +184,7 @@ impl<T> StackCopy<T> {
 
     /// From the stack pointer on.
     pub fn stack(&self) -> &[u8] {
-        // SAFETY: so many bytes after the node were written by assembly or by the kernel.
+        // SAFETY: so many bytes after the node were written by the kernel.
         unsafe {
             std::slice::from_raw_parts(
                 self.0.add(1).as_ptr().cast(),

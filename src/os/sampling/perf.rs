@@ -33,7 +33,6 @@ mod flag {
 }
 
 const CLOSE_ON_EXEC: libc::c_ulong = 8;
-const DISABLE: libc::Ioctl = 0x2401;
 const SET_OUTPUT: libc::Ioctl = 0x2405;
 const GET_ID: libc::Ioctl = 0x8008_2407_u32 as libc::Ioctl;
 const PAGE_WORDS: usize = PAGE_BYTES as usize / 8;
@@ -127,11 +126,6 @@ impl PerfEvent {
         Ok(Self { descriptor, id })
     }
 
-    /// False once the host has closed it.
-    pub fn is_ours(&self) -> bool {
-        self.descriptor.is_ours()
-    }
-
     /// Gives it a ring of `bytes`, a power of two.
     pub fn map(&self, bytes: usize) -> io::Result<PerfRing> {
         let region = Region::of_device(&self.descriptor, PAGE_WORDS + bytes / 8)?;
@@ -145,16 +139,6 @@ impl PerfEvent {
         // SAFETY: this request takes an integer, and touches no memory.
         let is_done = unsafe { libc::ioctl(own, SET_OUTPUT, owner) } == 0;
         is_done.then_some(()).ok_or_else(io::Error::last_os_error)
-    }
-}
-
-/// Closing is not enough, since a forked child has the descriptor too.
-impl Drop for PerfEvent {
-    fn drop(&mut self) {
-        if let Ok(file) = self.descriptor.file() {
-            // SAFETY: this request takes an integer, and touches no memory.
-            unsafe { libc::ioctl(file.as_raw_fd(), DISABLE, 0) };
-        }
     }
 }
 

@@ -1,15 +1,32 @@
 //! What `/proc` says about processes and threads.
 
+use std::io::{Read, Seek};
 use std::ops::Range;
+use std::path::Path;
 
 use crate::os::{self, Descriptor};
 
-pub(super) fn text(path: String) -> Option<String> {
-    let bytes = Descriptor::open_to_read(path.as_ref()).ok()?.read(u64::MAX).ok()?;
+pub(super) fn text(path: impl AsRef<Path>) -> Option<String> {
+    text_of(&Descriptor::open_to_read(path.as_ref()).ok()?)
+}
+
+fn text_of(file: &Descriptor) -> Option<String> {
+    let (mut file, mut bytes) = (file.file().ok()?, Vec::new());
+    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn numbers_in(folder: String) -> Vec<u32> {
+/// The value of a line of a `status` file.
+pub(super) fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+}
+
+/// How many threads of the whole machine are on a CPU, or wait for one.
+pub(crate) fn runnable_threads() -> Option<usize> {
+    text("/proc/loadavg")?.split(' ').nth(3)?.split_once('/')?.0.parse().ok()
+}
+
+pub(super) fn numbers_in(folder: impl AsRef<Path>) -> Vec<u32> {
     let names = os::names_in(folder.as_ref()).unwrap_or_default();
     names.iter().filter_map(|name| name.to_str()?.parse().ok()).collect()
 }
@@ -19,7 +36,7 @@ fn hex(text: &str) -> Option<u64> {
 }
 
 pub(crate) fn processes() -> Vec<u32> {
-    numbers_in("/proc".to_owned())
+    numbers_in("/proc")
 }
 
 pub(crate) fn threads_of(pid: u32) -> Vec<u32> {
@@ -54,50 +71,47 @@ impl ThreadId {
         Some(self.file("stat")?.rsplit_once(')')?.1.split_whitespace().nth(index)?.to_owned())
     }
 
-    /// Whether it is on a CPU, or waits for one.
-    pub fn is_runnable(self) -> bool {
-        self.statistic(0).is_some_and(|state| state == "R")
+    pub fn is_asleep(self) -> bool {
+        self.statistic(0).is_some_and(|state| state == "S" || state == "D")
+    }
+
+    /// The CPU time of its process's children that have ended, and of theirs.
+    pub fn cpu_nanos_of_children(self) -> Option<u64> {
+        let hundredths = |index| self.statistic(index)?.parse::<u64>().ok();
+        Some((hundredths(13)? + hundredths(14)?) * 10_000_000)
     }
 
     pub fn parent_process(self) -> Option<u32> {
         self.statistic(1)?.parse().ok()
     }
 
-    /// Whether it blocks `signal`, or may do so outside the call that it is in. A call such as `sigwait`
-    /// or `ppoll` unblocks signals only while it waits.
-    pub fn blocks_signal(self, signal: i32) -> Option<bool> {
-        let is_in_mask = || {
-            let status = self.file("status")?;
-            let mask = hex(status.lines().find_map(|line| line.strip_prefix("SigBlk:"))?)?;
-            Some(mask >> (signal - 1) & 1 != 0)
-        };
-        Some(is_in_mask()? || self.waits_with_mask() || is_in_mask()?)
-    }
-
-    fn waits_with_mask(self) -> bool {
-        let line = self.file("syscall").unwrap_or_default();
-        let mut words = line.split_whitespace();
-        let argument = match words.next().and_then(|number| number.parse().ok()) {
-            Some(libc::SYS_rt_sigtimedwait | libc::SYS_rt_sigsuspend) => 0,
-            Some(libc::SYS_ppoll) => 3,
-            Some(libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2) => 4,
-            Some(libc::SYS_pselect6) => 5,
-            _ => return false,
-        };
-        words.nth(argument).and_then(hex) != Some(0)
+    pub fn exists(self) -> bool {
+        Path::new(&format!("/proc/{}/task/{}", self.pid, self.tid)).exists()
     }
 
     /// How many nanoseconds it has run.
     pub fn cpu_nanos(self) -> Option<u64> {
         if self.pid == std::process::id() {
-            return super::timer::cpu_nanos_of(self.tid);
+            let clock = super::timers::threads::cpu_clock_of(self.tid);
+            return Some(os::usage::read_clock(clock)?.as_nanos() as u64);
         }
         self.file("schedstat")?.split_whitespace().next()?.parse().ok()
     }
 
+    /// `None` if this process may not look. A process that has changed its user may not even look at itself.
+    pub fn syscall_file(self) -> Option<SyscallFile> {
+        let path = format!("/proc/{}/task/{}/syscall", self.pid, self.tid);
+        Some(SyscallFile(Descriptor::open_to_read(path.as_ref()).ok()?))
+    }
+}
+
+/// Tells where a thread is blocked. It goes on working if the process gives up its privileges.
+pub(crate) struct SyscallFile(Descriptor);
+
+impl SyscallFile {
     /// `None` if this process may not ask, and `Some(None)` if the thread is running.
-    pub fn blocked(self) -> Option<Option<Blocked>> {
-        let line = self.file("syscall")?;
+    pub fn blocked(&self) -> Option<Option<Blocked>> {
+        let line = text_of(&self.0)?;
         let mut numbers = line.split_whitespace().rev().map(hex);
         let (program_counter, stack_pointer) = (numbers.next().flatten(), numbers.next().flatten());
         let both = stack_pointer.zip(program_counter).filter(|(pointer, _)| *pointer != 0);
@@ -118,6 +132,7 @@ pub(crate) struct Mapping {
     pub name: String,
 }
 
+#[cfg(feature = "heap")]
 impl Mapping {
     /// False if another file may have taken its place. It is much quicker than reading all mappings.
     pub fn is_still_in(&self, pid: u32) -> bool {
@@ -127,7 +142,8 @@ impl Mapping {
     }
 }
 
-pub(crate) fn code_mappings(pid: u32) -> Vec<Mapping> {
+/// The code among the lines of a `maps` file.
+pub(crate) fn parse_mappings(maps: &str) -> Vec<Mapping> {
     let parse = |line: &str| {
         let mut fields = line.splitn(6, ' ');
         let (start, end) = fields.next()?.split_once('-')?;
@@ -136,8 +152,13 @@ pub(crate) fn code_mappings(pid: u32) -> Vec<Mapping> {
         let name = fields.next().unwrap_or_default().trim_start().to_owned();
         Some(Mapping { addresses: hex(start)?..hex(end)?, offset, inode, name })
     };
+    maps.lines().filter_map(parse).collect()
+}
+
+/// Empty if the process has ended, or if this one may not look.
+pub(crate) fn code_mappings(pid: u32) -> Vec<Mapping> {
     // Once the main thread has exited, only the others show the memory.
     let maps = |tid| ThreadId { pid, tid }.file("maps").filter(|maps| !maps.is_empty());
     let maps = maps(pid).or_else(|| threads_of(pid).into_iter().find_map(maps));
-    maps.unwrap_or_default().lines().filter_map(parse).collect()
+    parse_mappings(&maps.unwrap_or_default())
 }

@@ -1,6 +1,7 @@
 //! Samples and states from `perf_event_open`.
 //!
-//! Each thread that exists at the start gets an event for each CPU, and later threads inherit those.
+//! Each thread that exists at the start gets an event for each CPU, and later threads inherit those. Their
+//! descriptors are in the collector's own table, so the program has as many left as before.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -10,10 +11,11 @@ use super::roll::Pace;
 use super::{Capture, Order};
 use crate::os::sampling::perf::{Origin, PerfEvent, PerfRecord, PerfRing, Settings};
 use crate::os::sampling::procfs::{self, ThreadId};
-use crate::os::sampling::{STACK_BYTES, free_descriptors, possible_cpus};
+use crate::os::sampling::{STACK_BYTES, limit_on, online_cpus, sandbox};
 use crate::output::problems::Problems;
 use crate::sample::Target;
 use crate::sample::finding::ThreadState;
+use crate::sample::space::Listing;
 use crate::sample::world::{World, is_own};
 use crate::{SamplingMethod, clock};
 
@@ -35,20 +37,22 @@ pub(super) struct ByPerf {
     upkeep: Pace,
     /// Those that have exited lately, whose last switches may still come.
     gone: [HashSet<u32>; 2],
+    /// The processes that have mapped code lately, and so may have unmapped some, which nothing tells.
+    mappers: HashSet<u32>,
 }
 
 /// The best settings that the kernel accepts.
-fn choose_settings(order: Order, tid: u32) -> io::Result<Settings> {
+fn choose_settings(order: Order, tid: u32, cpu: usize) -> io::Result<Settings> {
     let mut settings = Settings {
         period_nanos: order.wish.stacks.then(|| order.period_nanos()),
         stack_bytes: STACK_BYTES,
         notes_switches: order.wish.thread_states,
         includes_kernel: true,
-        skips_forks: !matches!(order.target, Target::ChildrenOf(_)),
-        waits_for_exec: matches!(order.target, Target::ChildrenOf(_)),
+        skips_forks: !matches!(order.target, Target::ChildrenOf(..)),
+        waits_for_exec: matches!(order.target, Target::ChildrenOf(..)),
     };
     loop {
-        match PerfEvent::open(settings, tid, 0).map_err(|cause| (cause.kind(), cause)) {
+        match PerfEvent::open(settings, tid, cpu).map_err(|cause| (cause.kind(), cause)) {
             Err((io::ErrorKind::InvalidInput, _)) if settings.skips_forks => {
                 settings.skips_forks = false
             }
@@ -60,14 +64,22 @@ fn choose_settings(order: Order, tid: u32) -> io::Result<Settings> {
 
 impl ByPerf {
     pub fn start(order: Order, world: &mut World, limits: &Problems) -> io::Result<Self> {
+        let is_guest = order.target == Target::ThisProcess;
+        if is_guest && !order.has_own_descriptors {
+            return Err(io::Error::other("it would take the program's descriptors"));
+        }
+        if !sandbox::survives_perf(!is_guest) {
+            return Err(io::Error::other("the process's seccomp filter may kill it for that call"));
+        }
         let (pid, first) = match order.target {
             Target::ThisProcess => (Some(std::process::id()), crate::os::thread_id() as u32),
             Target::Process(pid) => (Some(pid), procfs::threads_of(pid).pop().unwrap_or(pid)),
-            Target::ChildrenOf(tid) => (None, tid),
+            Target::ChildrenOf(tid, _) => (None, tid),
         };
-        let (settings, most) =
-            (choose_settings(order, first)?, (free_descriptors() / 2).min(MAX_DESCRIPTORS));
-        let (events, rings, opened_for, listens_to, upkeep, gone) = Default::default();
+        let cpus = online_cpus();
+        let settings = choose_settings(order, first, cpus.first().copied().unwrap_or(0))?;
+        let most = (limit_on(libc::RLIMIT_NOFILE) * 3 / 4).min(MAX_DESCRIPTORS);
+        let (events, rings, opened_for, listens_to, upkeep, gone, mappers) = Default::default();
         let mut own = Self {
             order,
             settings,
@@ -78,8 +90,9 @@ impl ByPerf {
             listens_to,
             upkeep,
             gone,
+            mappers,
         };
-        let cpus = own.open_rings(first)?;
+        own.open_rings(first, &cpus)?;
         // Threads can start meanwhile, and one whose parent has no events yet inherits none.
         for pid in pid.into_iter().cycle().take(4) {
             let mut new = procfs::threads_of(pid);
@@ -90,8 +103,8 @@ impl ByPerf {
             let needed = own.events.len() + new.len() * cpus.len();
             if needed as u64 > most {
                 return Err(io::Error::other(format!(
-                    "it would take {needed} of the process's descriptors: start the session before the \
-                     threads, or raise `ulimit -n`"
+                    "it would need {needed} descriptors: start the session before the threads, or \
+                     raise `ulimit -n`"
                 )));
             }
             new.into_iter().try_for_each(|tid| own.open_thread(tid, &cpus))?;
@@ -111,25 +124,27 @@ impl ByPerf {
         self.events.push(event);
     }
 
-    /// Takes the largest rings that the limit on locked memory allows. Returns the CPUs that are online.
-    fn open_rings(&mut self, tid: u32) -> io::Result<Vec<usize>> {
-        let share =
-            ((32 << 20) / possible_cpus().next_power_of_two()).clamp(LEAST_RING_BYTES, 4 << 20);
-        self.ring_bytes = if self.order.wish.stacks { share } else { LEAST_RING_BYTES };
+    /// Takes the largest rings that leave the program half of its limit on locked memory.
+    fn open_rings(&mut self, tid: u32, cpus: &[usize]) -> io::Result<()> {
+        let spare = (limit_on(libc::RLIMIT_MEMLOCK) / 2).min(32 << 20) as usize;
+        let share = (LEAST_RING_BYTES + spare / cpus.len().max(1)).min(4 << 20);
+        self.ring_bytes =
+            if self.order.wish.stacks { 1 << share.ilog2() } else { LEAST_RING_BYTES };
         loop {
             self.settings.stack_bytes = STACK_BYTES.min(self.ring_bytes / 16);
-            let open = |cpu| match PerfEvent::open(self.settings, tid, cpu) {
-                Err(cause) if cause.raw_os_error() == Some(libc::ENODEV) => None,
-                event => {
-                    Some(event.and_then(|event| Ok((cpu, event.map(self.ring_bytes)?, event))))
+            let open = |cpu: &usize| PerfEvent::open(self.settings, tid, *cpu);
+            let events = cpus.iter().map(open).collect::<io::Result<Vec<_>>>()?;
+            match events.iter().map(|event| event.map(self.ring_bytes)).collect() {
+                Ok(rings) => {
+                    self.rings = rings;
+                    events.into_iter().for_each(|event| self.add(event, tid));
+                    return Ok(());
                 }
-            };
-            match (0..possible_cpus()).filter_map(open).collect::<io::Result<Vec<_>>>() {
                 Err(_) if self.ring_bytes > LEAST_RING_BYTES => self.ring_bytes /= 2,
-                opened => {
-                    let keep =
-                        |(cpu, ring, event)| (self.rings.push(ring), self.add(event, tid), cpu).2;
-                    return Ok(opened?.into_iter().map(keep).collect());
+                Err(cause) => {
+                    return Err(io::Error::other(format!(
+                        "this user has no locked memory left for its rings ({cause}): raise `ulimit -l`"
+                    )));
                 }
             }
         }
@@ -152,7 +167,7 @@ impl ByPerf {
         let is_target = match self.order.target {
             Target::ThisProcess => origin.thread.pid == std::process::id(),
             Target::Process(pid) => origin.thread.pid == pid,
-            Target::ChildrenOf(_) => origin.thread.pid != std::process::id(),
+            Target::ChildrenOf(..) => origin.thread.pid != std::process::id(),
         };
         let owner = self.opened_for.get(&origin.event_id).copied().unwrap_or(0);
         is_target
@@ -187,7 +202,10 @@ impl ByPerf {
                     self.rings[ring].stack_word(stack, index)
                 });
             }
-            PerfRecord::Mapped(mapping) => world.map(thread.pid, mapping, nanos),
+            PerfRecord::Mapped(mapping) => {
+                self.mappers.insert(thread.pid);
+                world.map(thread.pid, mapping, nanos);
+            }
             PerfRecord::SwitchedIn => world.change_state(thread, nanos, ThreadState::Running, cpu),
             PerfRecord::SwitchedOut { is_runnable } => {
                 let state = if is_runnable { ThreadState::Runnable } else { ThreadState::Asleep };
@@ -218,7 +236,14 @@ impl Capture for ByPerf {
         )
     }
 
-    fn collect(&mut self, world: &mut World) -> bool {
+    fn collect(&mut self, world: &mut World, _: bool) {
+        // Before the records, so that no later sample can be in code that they lack.
+        let listings = self.upkeep.run(200_000_000, || {
+            self.gone.swap(0, 1);
+            world.keep_only(|id| !self.gone[0].contains(&id.tid));
+            self.gone[0].clear();
+            self.mappers.drain().map(Listing::read).collect::<Vec<_>>()
+        });
         let (until, lost) = (clock::boot_nanos(), world.lost);
         let mut records = Vec::new();
         for (index, ring) in self.rings.iter_mut().enumerate() {
@@ -238,12 +263,6 @@ impl Capture for ByPerf {
         if self.order.wish.thread_states {
             world.look_at_sleepers(until);
         }
-        let upkeep = self.upkeep.run(200_000_000, || {
-            self.gone.swap(0, 1);
-            world.keep_only(|id| !self.gone[0].contains(&id.tid));
-            self.gone[0].clear();
-            self.events.iter().all(PerfEvent::is_ours)
-        });
-        upkeep.unwrap_or(true)
+        listings.iter().flatten().for_each(|listing| world.forget_unmapped(listing));
     }
 }

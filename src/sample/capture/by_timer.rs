@@ -1,102 +1,156 @@
-//! Samples from a timer on each of this process's threads.
+//! Samples from a timer on each thread, of this process or of programs with the preloaded library.
+//!
+//! Nothing announces a new library here. So a sample waits for the next listing of its process's code, and
+//! is unwound with that and the one before. A process sends one itself around each `dlclose`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::gaps::Gaps;
+use super::mail::{Mail, Message, Sample};
+use super::nudge::Nudgers;
 use super::roll::{Pace, Roll};
 use super::{Capture, Order};
+use crate::os::sampling::own_timers::tick_nanos;
 use crate::os::sampling::procfs::ThreadId;
-use crate::os::sampling::timer::{self, CpuTimer, Handler};
+use crate::sample::Target;
 use crate::sample::finding::Fact;
-use crate::sample::world::World;
-use crate::{SamplingMethod, clock, os};
-
-/// A thread is born with all signals blocked, so one that blocks them is asked again, ever more rarely.
-const MAX_RETRY_NANOS: u64 = 1_000_000_000;
+use crate::sample::space::{AddressSpace, Listing};
+use crate::sample::world::{World, is_own};
+use crate::{SamplingMethod, clock};
 
 /// A viewer has no weight for a sample, so one that stands for several periods is written so many times.
 const MAX_REPEATS: u64 = 1000;
 
-enum Clockwork {
-    Running(#[allow(dead_code, reason = "dropping it stops the timer")] CpuTimer),
-    /// When it was first seen, and when it is next tried.
-    Waiting {
-        since: u64,
-        due: u64,
-    },
+/// A process that has sent something.
+#[derive(Default)]
+struct Process {
+    space: AddressSpace,
+    /// Its program's file name, in case it has ended before its own name could be read.
+    program: String,
+    waiting: Vec<Sample>,
+}
+
+impl Process {
+    fn unwind_waiting(&mut self, world: &mut World) {
+        for sample in self.waiting.drain(..) {
+            let Sample { thread, nanos, registers, .. } = sample;
+            let word = |index: u64| sample.stack.get(index as usize).copied();
+            let stack = world.unwind_in(&self.space, (thread, nanos), registers, &word);
+            world.introduce(thread, sample.thread_name, &self.program);
+            for stack in std::iter::repeat_n(stack, sample.periods.min(MAX_REPEATS) as usize) {
+                world.note(thread, nanos, Fact::Sample(stack));
+            }
+        }
+    }
+
+    fn take_listing(&mut self, listing: &Listing, world: &mut World) {
+        self.space.add_all(listing, &mut world.modules);
+        self.unwind_waiting(world);
+        self.space.forget_all_but(listing);
+    }
 }
 
 pub(super) struct ByTimer {
     order: Order,
     period_nanos: u64,
+    mail: Mail,
+    /// By pid.
+    processes: HashMap<u32, Process>,
     roll: Roll,
-    /// By tid. They stop before the handler goes.
-    timers: HashMap<u32, Clockwork>,
-    handler: Option<Handler>,
-    mask_checks: Pace,
-    samples: u64,
-    /// The CPU time that the process had used by the start, and that solco's threads have used since.
-    cpu_before: u64,
-    own_cpu: HashMap<u32, [u64; 2]>,
-}
-
-fn process_cpu() -> u64 {
-    os::cpu_time().unwrap_or_default().as_nanos() as u64
+    nudgers: Option<Nudgers>,
+    gaps: Gaps,
+    upkeep: Pace,
 }
 
 impl ByTimer {
     pub fn start(order: Order, world: &mut World) -> io::Result<Self> {
+        let period_nanos = order.period_nanos().max(tick_nanos());
+        let mail = match order.target {
+            _ if !order.wish.stacks => Mail::None,
+            Target::ThisProcess => Mail::own(period_nanos)?,
+            Target::ChildrenOf(_, mailboxes) => Mail::Preloaded(mailboxes, HashMap::new()),
+            Target::Process(_) => {
+                return Err(io::Error::other(
+                    "without perf_event_open, a running process has to sample itself: build it \
+                     with solco's `stacks` feature, or start it with `solco record --stacks`",
+                ));
+            }
+        };
         let mut own = Self {
             order,
-            period_nanos: order.period_nanos().max(timer::tick_nanos()),
-            roll: Roll::new(order.target),
-            timers: HashMap::new(),
-            handler: order.wish.stacks.then(Handler::install).transpose()?,
-            mask_checks: Pace::default(),
-            samples: 0,
-            cpu_before: process_cpu(),
-            own_cpu: HashMap::new(),
+            period_nanos,
+            mail,
+            processes: HashMap::new(),
+            roll: Roll::new(order),
+            nudgers: order.wish.stacks.then(Nudgers::new),
+            gaps: Gaps::new(order.target),
+            upkeep: Pace::default(),
         };
-        own.collect(world);
+        own.collect(world, false);
         Ok(own)
     }
 
-    fn wind_up(&mut self, world: &mut World) {
-        let (alive, now): (HashSet<_>, _) =
-            (self.roll.threads.iter().map(|it| it.tid).collect(), clock::boot_nanos());
-        self.timers.retain(|tid, _| alive.contains(tid));
-        let Some(handler) = &self.handler else { return };
-        // A thread can start to wait for signals at any time.
-        self.mask_checks.run(20_000_000, || {
-            let pid = std::process::id();
-            self.timers.retain(|&tid, it| {
-                matches!(it, Clockwork::Waiting { .. })
-                    || ThreadId { pid, tid }.blocks_signal(handler.signal) != Some(true)
-            });
-        });
-        for &id in &self.roll.threads {
-            if world.thread(id).is_own() {
-                let used = id.cpu_nanos().into_iter();
-                used.for_each(|used| self.own_cpu.entry(id.tid).or_insert([used; 2])[1] = used);
-                continue;
+    /// Follows the messages so far. With them it reads the mappings of each process whose samples wait.
+    fn take_mail(&mut self, world: &mut World, is_urgent: bool) {
+        let now = clock::boot_nanos();
+        let mut listings = Vec::new();
+        for (pid, process) in &mut self.processes {
+            if !process.waiting.is_empty() && (is_urgent || now >= process.space.due) {
+                let listing = Listing::read(*pid);
+                process.space.due = listing.next_due();
+                listings.push(listing);
             }
-            let clockwork =
-                self.timers.entry(id.tid).or_insert(Clockwork::Waiting { since: now, due: now });
-            if let Clockwork::Waiting { since, due } = *clockwork
-                && now >= due
-            {
-                // A thread that waits for signals would be handed this one.
-                let is_open = id.blocks_signal(handler.signal) == Some(false);
-                // At a random phase, so that short threads get their share.
-                let first = 1 + crate::encode::mix(now, id.tid.into()) % self.period_nanos;
-                let timer = is_open
-                    .then(|| CpuTimer::start(id.tid, handler, first, self.period_nanos).ok())
-                    .flatten();
-                let later =
-                    Clockwork::Waiting { since, due: now + (now - since).min(MAX_RETRY_NANOS) };
-                *clockwork = timer.map_or(later, Clockwork::Running);
+        }
+        let mut messages = self.mail.take(clock::boot_nanos());
+        // If the process changed its code meanwhile, only its own listings are in a known order.
+        let is_overtaken = |read: &Listing| {
+            messages.iter().any(|(nanos, message)| match message {
+                Message::Mappings(sent) | Message::FirstMappings(sent) => {
+                    sent.pid == read.pid && (read.start..=read.end).contains(nanos)
+                }
+                _ => false,
+            })
+        };
+        listings.retain(|read| !is_overtaken(read));
+        messages.extend(listings.into_iter().map(|it| (it.start, Message::Mappings(it))));
+        messages.sort_by_key(|(nanos, _)| *nanos);
+        messages.into_iter().for_each(|(_, message)| self.follow(message, world));
+        let lost = self.mail.take_lost();
+        world.lost = world.lost.saturating_add(lost);
+        self.count_periods(lost);
+    }
+
+    fn count_periods(&mut self, periods: u64) {
+        let nanos = periods.saturating_mul(self.period_nanos);
+        self.gaps.explained_nanos = self.gaps.explained_nanos.saturating_add(nanos);
+    }
+
+    fn follow(&mut self, message: Message, world: &mut World) {
+        match message {
+            Message::Sample(sample) => {
+                self.count_periods(sample.periods);
+                if !is_own(sample.thread, &sample.thread_name) {
+                    self.nudgers.iter_mut().for_each(|it| it.note_sample(sample.periods));
+                    world.lost += sample.periods.saturating_sub(MAX_REPEATS).min(u32::MAX.into());
+                    self.processes.entry(sample.thread.pid).or_default().waiting.push(sample);
+                }
+            }
+            Message::Mappings(listing) => {
+                self.processes.entry(listing.pid).or_default().take_listing(&listing, world);
+            }
+            Message::FirstMappings(listing) => {
+                let process = self.processes.entry(listing.pid).or_default();
+                process.unwind_waiting(world);
+                world.forget_process(listing.pid);
+                let path = listing.mappings.first().map_or("", |mapping| &mapping.name);
+                let program = path.rsplit('/').next().unwrap_or_default().to_owned();
+                *process = Process { program, ..Process::default() };
+                process.take_listing(&listing, world);
+            }
+            Message::Unreached { program, reason, change } => {
+                self.gaps.count_program(program, reason, change);
             }
         }
     }
@@ -111,39 +165,35 @@ impl Capture for ByTimer {
         Duration::from_millis(8)
     }
 
-    fn collect(&mut self, world: &mut World) -> bool {
-        let pid = std::process::id();
-        let lost = timer::take_samples(|sample| {
-            let word = |index: u64| sample.stack.get(index as usize).map(|word| word.load(Relaxed));
-            let (id, periods) =
-                (ThreadId { pid, tid: sample.tid }, sample.periods.min(MAX_REPEATS));
-            let stack = world.checked_stack(id, sample.nanos, sample.registers, &word);
-            for stack in std::iter::repeat_n(stack, periods as usize) {
-                world.note(id, sample.nanos, Fact::Sample(stack));
-            }
-            self.samples += periods;
+    fn collect(&mut self, world: &mut World, is_urgent: bool) {
+        // Before their last messages are taken.
+        let ended = self.upkeep.run(200_000_000, || {
+            self.mail.free_abandoned();
+            let pids = self.processes.keys().copied();
+            pids.filter(|&pid| !ThreadId { pid, tid: pid }.exists()).collect::<Vec<_>>()
         });
-        (world.lost, self.samples) = (world.lost + lost, self.samples + lost);
-        if self.roll.call(world) {
-            self.wind_up(world);
+        self.take_mail(world, false);
+        if is_urgent {
+            self.take_mail(world, true);
+        }
+        let ended = ended.into_iter().flatten().filter_map(|pid| self.processes.remove(&pid));
+        ended.for_each(|mut process| process.unwind_waiting(world));
+        self.nudgers.iter_mut().for_each(Nudgers::look_at_load);
+        if self.roll.call(world) && matches!(self.mail, Mail::Own(_)) {
+            self.gaps.look_at(&self.roll.threads, world);
         }
         if self.order.wish.thread_states {
             self.roll.look_for_sleepers(world);
         }
-        self.handler.as_ref().is_none_or(Handler::is_installed)
     }
 
-    fn gaps(&self) -> Option<String> {
-        let own: u64 = self.own_cpu.values().map(|[first, last]| last - first).sum();
-        let due = process_cpu().saturating_sub(self.cpu_before + own) / self.period_nanos;
-        // Fewer are within the noise of the kernel's ticks.
-        let missed = due.checked_sub(self.samples).filter(|missed| *missed > 25 + due / 5)?;
-        self.handler.as_ref().map(|_| {
-            format!(
-                "about {}% of the CPU time has no samples: timers miss threads that block SIGURG, and \
-                 each thread's first few milliseconds",
-                100 * missed / due
-            )
-        })
+    fn finish(&mut self, world: &mut World) -> Vec<String> {
+        if matches!(self.mail, Mail::Own(_)) {
+            self.gaps.look_at(&self.roll.threads, world);
+        }
+        self.mail.close();
+        self.take_mail(world, true);
+        self.processes.values_mut().for_each(|process| process.unwind_waiting(world));
+        if self.order.wish.stacks { self.gaps.sentences(self.period_nanos) } else { Vec::new() }
     }
 }

@@ -1,12 +1,17 @@
-//! The three ways to take samples, and the choice among them.
+//! The two ways to take samples, and the choice between them.
 
 mod by_perf;
-mod by_ptrace;
 mod by_timer;
+mod gaps;
+mod mail;
+mod nudge;
 mod roll;
 
 use std::io;
 use std::time::Duration;
+
+pub(super) use gaps::not_sampled;
+pub(super) use mail::prepare_own_timers;
 
 use super::Target;
 use super::world::World;
@@ -21,12 +26,12 @@ pub(super) trait Capture {
     /// How long the collector may sleep.
     fn pause(&self) -> Duration;
 
-    /// Tells `world` what has happened since the last call. Returns false if it has to be started anew.
-    fn collect(&mut self, world: &mut World) -> bool;
+    /// Tells `world` what has happened since the last call. Unless it `is_urgent`, some of that may wait.
+    fn collect(&mut self, world: &mut World, is_urgent: bool);
 
-    /// What it has missed, in words.
-    fn gaps(&self) -> Option<String> {
-        None
+    /// Tells `world` the rest, and returns what it has missed, in words.
+    fn finish(&mut self, _: &mut World) -> Vec<String> {
+        Vec::new()
     }
 }
 
@@ -35,6 +40,8 @@ pub(super) struct Order {
     pub target: Target,
     pub wish: Wish,
     pub rate: u32,
+    /// Whether the collector opens files without taking any of the program's descriptors.
+    pub has_own_descriptors: bool,
 }
 
 impl Order {
@@ -55,7 +62,8 @@ pub(super) fn start(
     };
     let remedy = match denial.kind() {
         io::ErrorKind::PermissionDenied => {
-            "; it needs `sysctl kernel.perf_event_paranoid=2`, or in a container the capability PERFMON"
+            "; it needs `sysctl kernel.perf_event_paranoid=2`, and in a container the capability \
+             PERFMON, or SYS_ADMIN where that setting is higher"
         }
         _ => "",
     };
@@ -66,8 +74,5 @@ pub(super) fn start(
              `solco_cpu_ns` instead, and a long sleep is an instant",
         );
     }
-    match order.target {
-        Target::ThisProcess => Ok(Box::new(by_timer::ByTimer::start(order, world)?)),
-        _ => Ok(Box::new(by_ptrace::ByPtrace::start(order))),
-    }
+    Ok(Box::new(by_timer::ByTimer::start(order, world)?))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::Order;
 use crate::clock;
 use crate::os::sampling::procfs::{self, ThreadId};
 use crate::sample::Target;
@@ -29,7 +30,7 @@ impl Pace {
 }
 
 pub(super) struct Roll {
-    target: Target,
+    order: Order,
     pub threads: Vec<ThreadId>,
     /// By pid: whether each process that has been seen is one of the target's.
     processes: HashMap<u32, bool>,
@@ -39,19 +40,20 @@ pub(super) struct Roll {
 }
 
 impl Roll {
-    pub fn new(target: Target) -> Self {
+    pub fn new(order: Order) -> Self {
         let (threads, processes, calls, sleepers, names) = Default::default();
-        Self { target, threads, processes, calls, sleepers, names }
+        Self { order, threads, processes, calls, sleepers, names }
     }
 
     /// Returns whether it has listed the threads again.
     pub fn call(&mut self, world: &mut World) -> bool {
-        let (target, known) = (self.target, &mut self.processes);
-        let listed = self.calls.run(5_000_000, || {
+        let (target, known) = (self.order.target, &mut self.processes);
+        let pause = if self.order.wish.thread_states { LONG_SLEEP_NANOS / 2 } else { 100_000_000 };
+        let listed = self.calls.run(pause, || {
             let pids = match target {
                 Target::ThisProcess => vec![std::process::id()],
                 Target::Process(pid) => vec![pid],
-                Target::ChildrenOf(_) => descendants(known),
+                Target::ChildrenOf(..) => descendants(known),
             };
             let threads =
                 |pid| procfs::threads_of(pid).into_iter().map(move |tid| ThreadId { pid, tid });

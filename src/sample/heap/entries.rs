@@ -34,7 +34,7 @@ impl HeapEntries {
     pub fn write(
         &mut self,
         dump: HeapDump,
-        (table, symbols): (&mut CodeTable<'_>, &mut Symbols<'_>),
+        (table, symbols): (&mut CodeTable<'_>, &mut Symbols),
         (recorder, status): (&Recorder, &Status),
     ) {
         let most = recorder.max_heap_stacks;

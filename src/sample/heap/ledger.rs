@@ -127,8 +127,7 @@ impl HeapLedger {
     fn number_of(&mut self, mut stack: Stack) -> u32 {
         let key = |stack: &Stack| {
             let frames = stack.frames.iter();
-            frames
-                .fold(stack.is_cut.into(), |key, it| mix(mix(key, it.module.id as u64), it.address))
+            frames.fold(stack.is_cut.into(), |key, it| mix(mix(key, it.module.id), it.address))
         };
         for (limit, frames) in [(MAX_WHOLE_STACKS, SHORT_STACK_FRAMES), (2 * MAX_WHOLE_STACKS, 0)] {
             if self.stack_numbers.len() >= limit && !self.stack_numbers.contains_key(&key(&stack)) {

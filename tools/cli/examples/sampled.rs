@@ -18,7 +18,7 @@ mod linux {
     use std::thread;
     use std::time::Duration;
 
-    use solco::{Session, SessionBuilder, Triggers, trace_event, trace_frame};
+    use solco::{SessionBuilder, Triggers, trace_event, trace_frame};
 
     fn cpu_micros() -> u64 {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -121,22 +121,12 @@ mod linux {
         }
     }
 
-    fn rough(session: &Session) {
-        // A busy machine can stall the sampler for a short thread's whole life, so these wait to be seen.
-        let seen = |name, work: fn()| {
-            named(name, || {
-                for _ in 0..3 {
-                    session.flush().unwrap();
-                    thread::sleep(Duration::from_millis(30));
-                }
-                work();
-            })
-        };
-        seen("shallow", || recurse(300));
-        seen("deep", || recurse(20_000));
-        seen("large", large_frame);
-        seen("malloc", || repeat_for(200, || drop(black_box(Vec::<u8>::with_capacity(2000)))));
-        seen("handler", interrupted);
+    fn rough() {
+        named("shallow", || recurse(300));
+        named("deep", || recurse(20_000));
+        named("large", large_frame);
+        named("malloc", || repeat_for(200, || drop(black_box(Vec::<u8>::with_capacity(2000)))));
+        named("handler", interrupted);
         (0..200).for_each(|_| named("brief", || burn(1)));
         // SAFETY: the child only computes.
         unsafe {
@@ -150,13 +140,12 @@ mod linux {
         let all = Barrier::new(1001);
         thread::scope(|threads| {
             (0..1000).for_each(|_| drop(threads.spawn(|| all.wait())));
-            // Among so many, timers may look for new threads only once a second.
-            named("among many", || burn(1500));
+            named("among many", || burn(200));
             all.wait();
         });
     }
 
-    /// Fails if a call is interrupted, or if its own handler is replaced or called for long.
+    /// Fails if a call is interrupted, or if its own handler is replaced or called.
     fn guarded() {
         static CALLS: AtomicU64 = AtomicU64::new(0);
         extern "C" fn count(_: c_int) {
@@ -173,12 +162,8 @@ mod linux {
             libc::signal(libc::SIGURG, handler);
             (poll + 1..256)
                 .for_each(|number| _ = number != own_trace() && libc::close(number) == 0);
-            thread::sleep(Duration::from_secs(1));
-            let before = CALLS.load(Relaxed);
             named("afterwards", || burn(400));
-            assert!(
-                CALLS.load(Relaxed) - before < 50 && libc::signal(libc::SIGURG, handler) == handler
-            );
+            assert!(CALLS.load(Relaxed) == 0 && libc::signal(libc::SIGURG, handler) == handler);
         }
     }
 
@@ -241,7 +226,7 @@ mod linux {
                     (0..rounds.parse().unwrap()).for_each(|_| (three_parts(), one_part()).1)
                 });
             }
-            ["rough"] => rough(&session),
+            ["rough"] => rough(),
             ["guarded"] => guarded(),
             ["sigwait"] => named("waiter", waits_for_signals),
             ["reload", path, next] => {

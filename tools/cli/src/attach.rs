@@ -15,7 +15,7 @@ use solco::__private::{Stuck, Wish};
 use crate::output::Output;
 use crate::record::signals::was_ignored;
 use crate::terminal::{printable, say};
-use crate::{merge, sampling};
+use crate::{folders, merge, sampling};
 
 /// How long a process may send nothing after it was told to stop.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -76,21 +76,41 @@ pub fn record(
     path: &Path,
 ) -> Result<()> {
     let (output, wish) = (Output::create(path)?, sampling.wish());
-    // The process needs no permission to sample itself, but does so at its own rate.
-    if wish.of_threads() == Wish::default()
-        || attach::describe(pid)?.can_sample && sampling.stack_rate.is_none()
-    {
+    let folder = folders::private_in(&std::env::temp_dir())?;
+    let Some(samples) = sample_from_outside(pid, sampling, folder.path())? else {
         let connection = Connection::record(pid, categories, wish)?;
         return receive(connection, (pid, duration, wish), output, path);
-    }
-    let folder = tempfile::tempdir()?;
-    let (samples, events) =
-        (sampling.start(Some(pid), folder.path())?, folder.path().join("events"));
+    };
+    let events = folder.path().join("events");
     let connection =
         Connection::record(pid, categories, Wish { heap: wish.heap, ..Wish::default() })?;
     receive(connection, (pid, duration, wish), Output::create(&events)?, path)?;
-    let samples = samples.map(sampling::Samples::finish).transpose()?;
-    merge::merge(&[events].into_iter().chain(samples).collect::<Vec<_>>(), output)
+    merge::merge(&[events, samples.finish()?], output)
+}
+
+/// `None` if the process is to do any sampling. It needs no permission for that, but has its own rate.
+fn sample_from_outside(
+    pid: u32,
+    sampling: &sampling::Options,
+    folder: &Path,
+) -> Result<Option<sampling::Samples>> {
+    if sampling.wish().of_threads() == Wish::default() {
+        return Ok(None);
+    }
+    let can_sample = attach::describe(pid)?.can_sample;
+    if can_sample && sampling.stack_rate.is_none() {
+        return Ok(None);
+    }
+    let samples = sampling.start_for_process(pid, folder)?;
+    if can_sample && samples.sampler.sampling().is_none() {
+        say(
+            "note: --stack-rate needs perf_event_open, so the process samples itself at its own rate",
+        );
+        // Its report would only say the same.
+        let _ = samples.sampler.finish();
+        return Ok(None);
+    }
+    Ok(Some(samples))
 }
 
 fn receive(

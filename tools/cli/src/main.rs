@@ -5,6 +5,7 @@ mod attach;
 mod diff;
 mod explain;
 mod filter;
+mod folders;
 mod input;
 mod merge;
 mod names;

@@ -1,11 +1,16 @@
 //! The options of `solco record` for stacks, thread states and the heap.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use solco::__private::{OutsideSampler, Wish};
+use tempfile::TempDir;
 
+use crate::folders::{self, DropBox};
 use crate::terminal::say;
+
+const MAILBOX_BYTES: u64 = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,6 +35,8 @@ pub const NO_HEAP_PROFILE: &str = "warning: there is no heap profile: the progra
 pub struct Samples {
     pub sampler: OutsideSampler,
     path: PathBuf,
+    /// They are removed once the sampling has ended.
+    _folders: Option<(DropBox, Option<TempDir>)>,
 }
 
 impl Options {
@@ -37,15 +44,37 @@ impl Options {
         Wish { stacks: self.stacks, thread_states: self.thread_states, heap: self.heap }
     }
 
-    /// Samples process `pid`, or else the programs that this thread starts, into a trace in `folder`.
-    pub fn start(&self, pid: Option<u32>, folder: &Path) -> Result<Option<Samples>> {
-        let wish = self.wish().of_threads();
+    fn rate(&self) -> u32 {
+        self.stack_rate.unwrap_or(1000)
+    }
+
+    /// Samples process `pid`, into a trace in `folder`.
+    #[cfg(unix)]
+    pub fn start_for_process(&self, pid: u32, folder: &Path) -> Result<Samples> {
+        let (path, wish) = (folder.join("samples"), self.wish().of_threads());
+        let sampler = OutsideSampler::of_process(pid, &path, wish, self.rate())?;
+        Ok(Samples { sampler, path, _folders: None })
+    }
+
+    /// The same for `command`, which this thread must start, if there is anything to sample.
+    pub fn start_for_command(
+        &self,
+        command: &mut Command,
+        folder: &Path,
+    ) -> Result<Option<Samples>> {
+        let (path, wish) = (folder.join("samples"), self.wish().of_threads());
         if wish == Wish::default() {
             return Ok(None);
         }
-        let path = folder.join("samples");
-        let sampler = OutsideSampler::start(&path, pid, wish, self.stack_rate.unwrap_or(1000))?;
-        Ok(Some(Samples { sampler, path }))
+        let mailboxes = DropBox::new_in(&folders::quick_place(MAILBOX_BYTES))
+            .context("cannot make a folder for the samples")?;
+        let sampler = OutsideSampler::of_children(mailboxes.path(), &path, wish, self.rate())?;
+        let mut library = None;
+        let make_folder = || Ok(library.insert(folders::for_library()?).path().to_owned());
+        if let Err(why) = sampler.prepare(command, make_folder) {
+            say(format_args!("warning: {why}"));
+        }
+        Ok(Some(Samples { sampler, path, _folders: Some((mailboxes, library)) }))
     }
 }
 

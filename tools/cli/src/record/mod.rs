@@ -12,10 +12,10 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result, bail};
 #[cfg(unix)]
 use signals::run_to_end;
-use solco::__private::{Buffer, OUTSIDE_VARIABLE};
+use solco::__private::Buffer;
 use stragglers::Wait;
-use tempfile::TempDir;
 
+use crate::folders::{self, DropBox};
 use crate::output::Output;
 use crate::terminal::say;
 use crate::{merge, sampling, snapshot};
@@ -42,6 +42,9 @@ pub struct Run {
     /// Which processes to wait for after the program has ended
     #[arg(short, long, default_value = "forks", ignore_case = true)]
     wait: Wait,
+    /// Keep each process's arguments in the trace. They may hold secrets
+    #[arg(long, conflicts_with = "pid")]
+    command_line: bool,
     /// The program and its arguments
     #[arg(required_unless_present = "pid", trailing_var_arg = true)]
     program: Vec<OsString>,
@@ -65,10 +68,11 @@ impl Run {
         let [name, arguments @ ..] = &self.program[..] else { bail!("name a program to run") };
         // First, so that a bad path does not cost a whole run.
         let trace = Output::create(output)?;
-        let folder = buffer_folder(self.size).context("cannot make a folder for the buffers")?;
+        let folder = DropBox::new_in(&folders::quick_place(self.size))
+            .context("cannot make a folder for the buffers")?;
         let archives = self.keep_all.then(|| archive_folder(output)).transpose();
         let archives = archives.context("cannot make a folder beside the output for --keep-all")?;
-        let archives = archives.as_ref().map(TempDir::path);
+        let archives = archives.as_ref().map(DropBox::path);
         let pattern = folder.path().to_string_lossy().replace('%', "%%") + "/%p-%n.buffer";
 
         let mut command = Command::new(name);
@@ -82,9 +86,9 @@ impl Run {
         command.envs(categories.map(|filter| ("SOLCO_CATEGORIES", filter)));
         command.envs(archives.map(|folder| ("SOLCO_RECORD_ARCHIVES", folder)));
         command.envs(sampling.heap.then_some(("SOLCO_HEAP", "1")));
-        let scratch = archives.map_or_else(tempfile::tempdir, tempfile::tempdir_in)?;
-        let samples = sampling.start(None, scratch.path())?;
-        command.envs(samples.as_ref().map(|it| (OUTSIDE_VARIABLE, it.sampler.variable())));
+        command.envs(self.command_line.then_some(("SOLCO_COMMAND_LINE", "1")));
+        let scratch = folders::private_in(archives.unwrap_or(&std::env::temp_dir()))?;
+        let samples = sampling.start_for_command(&mut command, scratch.path())?;
         let status = match run_to_end(&mut command) {
             Ok((status, was_told_to_end)) => {
                 stragglers::wait_for(self.wait, folder.path(), was_told_to_end);
@@ -133,28 +137,9 @@ fn has_heap_profile(folder: &Path) -> bool {
     entries.any(|entry| Buffer::open(&entry.path()).is_ok_and(|buffer| buffer.has_heap_profile()))
 }
 
-fn private_folders() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix("solco-record-");
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder
-}
-
 /// On the disk that is to hold the trace, since the system's temporary folder may be in memory.
-fn archive_folder(output: &Path) -> io::Result<TempDir> {
-    private_folders().tempdir_in(std::path::absolute(output)?.parent().unwrap_or(output))
-}
-
-/// In memory if there is room for a few buffers, so that recording does not write to a disk.
-fn buffer_folder(_size: u64) -> io::Result<TempDir> {
-    let builder = private_folders();
-    #[cfg(target_os = "linux")]
-    if rustix::fs::statvfs("/dev/shm").is_ok_and(|room| room.f_bavail * room.f_frsize / 8 >= _size)
-    {
-        return builder.tempdir_in("/dev/shm");
-    }
-    builder.tempdir()
+fn archive_folder(output: &Path) -> io::Result<DropBox> {
+    DropBox::new_in(std::path::absolute(output)?.parent().unwrap_or(output))
 }
 
 /// Merges the folder's buffers and the `samples` into `output`, and returns how many buffers there were.
@@ -169,6 +154,8 @@ fn collect(
     // A process that died while it made its buffer had recorded nothing.
     let is_unmade = |extension: &str| extension.starts_with("new-") || extension == "solco-lock";
     buffers.retain(|path| !is_unmade(&path.extension().unwrap_or_default().to_string_lossy()));
+    // Another user may have made them.
+    buffers.retain(|path| path.symlink_metadata().is_ok_and(|found| found.is_file()));
     buffers.sort();
     let (mut traces, mut wrapped, mut running) = (Vec::new(), 0, 0);
     for buffer in &buffers {

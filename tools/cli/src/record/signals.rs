@@ -5,11 +5,11 @@
 use std::ffi::c_int;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use libc::{SIG_IGN, signal};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpgrp, kill_process, waitid};
+use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
@@ -63,13 +63,6 @@ fn ignore_again() -> io::Result<()> {
     Ok(())
 }
 
-/// `try_wait` would take the sampler's brief stops of the child for its end.
-fn has_ended(child: &Child) -> io::Result<bool> {
-    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    let status = waitid(WaitId::Pid(Pid::from_child(child)), options)?;
-    Ok(status.is_some_and(|status| status.exited() || status.killed() || status.dumped()))
-}
-
 /// Outlives the signals that end the program, and passes on those that it would not get too. Also
 /// returns a way to ask whether such a signal has come, then or since.
 pub fn run_to_end(command: &mut Command) -> io::Result<(ExitStatus, impl FnMut() -> bool + use<>)> {
@@ -84,8 +77,7 @@ pub fn run_to_end(command: &mut Command) -> io::Result<(ExitStatus, impl FnMut()
             .is_ok_and(|tty| rustix::termios::tcgetpgrp(tty) == Ok(getpgrp()))
     };
     loop {
-        if has_ended(&child)? {
-            let status = child.wait()?;
+        if let Some(status) = child.try_wait()? {
             let was_told_to_end = move || {
                 is_told |= signals.pending().any(|it| asks_to_end(&it));
                 is_told

@@ -37,7 +37,7 @@ fn a_program_without_solco_and_its_children() {
             said.contains(if perf == Perf::Allowed {
                 "samples by perf_event_open"
             } else {
-                "samples by ptrace"
+                "samples by timer and signal"
             }),
             "{said}"
         );

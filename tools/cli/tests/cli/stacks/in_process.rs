@@ -114,7 +114,7 @@ fn recursion_malloc_handlers_forks_and_many_threads() {
 fn the_host_keeps_its_calls_its_handlers_and_its_descriptors() {
     for perf in both_ways() {
         let (mut trace, report) = sample(perf, "SOLCO_STACKS", &["guarded"]);
-        assert!(report.contains("sampling began again"), "{report}");
+        assert_eq!(report.lines().nth(1), Some(""), "it has no problems");
         assert_mostly(&mut trace, "afterwards", "*burn>*");
     }
 }

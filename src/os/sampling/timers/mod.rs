@@ -1,0 +1,22 @@
+//! Sampling by signal: a timer on each thread's CPU time, and a handler that only copies.
+//!
+//! The same code runs in a program that samples itself and in the library that `solco record` preloads.
+//! So it uses nothing but `core` and the C library, and it neither allocates nor locks.
+//!
+//! The program must not notice it:
+//!
+//! - A CPU timer fires as its thread returns to user code, so it interrupts no system call.
+//! - The signal is one that the C library keeps for itself. A program cannot block it, wait for it or
+//!   handle it, and the library's own handler still gets what is meant for it.
+//! - The kernel writes kilobytes of registers for each signal, which may not fit where the thread is
+//!   running. So a thread gets a timer only while it is known to have a signal stack with room. `hooks`
+//!   sees threads start and change their signal stacks.
+
+pub(crate) mod executable;
+pub(crate) mod handler;
+pub(crate) mod hooks;
+pub(crate) mod mailbox;
+pub(crate) mod mappings;
+pub(crate) mod settings;
+pub(crate) mod sys;
+pub(crate) mod threads;
