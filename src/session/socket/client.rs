@@ -1,5 +1,6 @@
 //! The command's end of the socket.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufReader, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -51,14 +52,16 @@ impl Stop {
     }
 }
 
-/// The listening processes of this user, each with its description or why it gave none. The sockets
+/// The listening processes of this user, or of all for root, each with its description or why it gave none. The sockets
 /// of dead ones are removed.
 #[allow(clippy::type_complexity)]
 pub fn list() -> Result<Vec<(u32, Result<Description, Error>)>, Error> {
     let folder = Folder::from_env();
     folder.check()?;
     let ask = |pid| Some((pid, Connection::open(pid, &Request::Describe, DESCRIBE_PATIENCE).ok()?));
-    let asked = folder.pids().into_iter().filter_map(ask);
+    let folders = folder.of_other_users().into_iter().chain([folder]);
+    let pids: BTreeSet<u32> = folders.flat_map(|folder| folder.pids()).collect();
+    let asked = pids.into_iter().filter_map(ask);
     let mut listed: Vec<_> =
         asked.map(|(pid, mut it)| (pid, it.message(kind::DESCRIPTION))).collect();
     // A forked child keeps its dead parent's socket open.
@@ -88,8 +91,8 @@ fn not_listening(pid: u32, folder: &Folder) -> Error {
         true => format!(
             "process {pid} is not listening in {:?}: start it with SOLCO_LISTEN=1 if it calls \
              `Session::from_env`, or give its session `.listen(true)`, and run this command as the \
-             same user",
-            folder.0
+             same user or as root",
+            folder.path
         ),
     };
     Error::new(ErrorKind::Io, message)
@@ -105,7 +108,8 @@ impl Connection {
             }
             _ => Error::io(format_args!("cannot reach process {pid}"), &cause),
         };
-        let mut socket = connect(&folder.socket_of(pid)).map_err(failed)?;
+        let elsewhere = |cause| connect(&Folder::of_process(pid).ok_or(cause)?.socket_of(pid));
+        let mut socket = connect(&folder.socket_of(pid)).or_else(elsewhere).map_err(failed)?;
         socket.set_read_timeout(Some(patience)).map_err(failed)?;
         // A process that refuses may have hung up by now, and its reason is still there to read.
         let _ = socket.write_all(&request.to_frame().map_err(failed)?);

@@ -1,6 +1,6 @@
 //! Listens on this process's socket, and gives each client a thread.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -28,8 +28,11 @@ pub(in crate::session) struct Server {
 
 struct Socket {
     listener: LocalListener,
+    folder: Folder,
     path: PathBuf,
     file: Option<FileId>,
+    /// The user that the process was when it made this.
+    user: u32,
 }
 
 impl Socket {
@@ -46,9 +49,18 @@ impl Socket {
         let listener = LocalListener::bind(&path)
             .map_err(|cause| Error::io(format_args!("cannot listen on {path:?}"), &cause))?;
         let _ = std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600));
-        let mut socket = Self { listener, path, file: None };
+        let mut socket =
+            Self { listener, folder: folder.clone(), path, file: None, user: os::user_id() };
         socket.file = socket.file_at_path();
         Ok(socket)
+    }
+
+    /// For a process that may have become another user since `folder` was chosen.
+    fn bind_as_new_user(folder: &Folder) -> Result<Self, Error> {
+        Self::bind(&folder.for_this_user()).or_else(|error| {
+            let is_own = folder.path.metadata().is_ok_and(|it| it.uid() == os::user_id());
+            if is_own { Err(error) } else { Self::bind(&Folder::usual()) }
+        })
     }
 
     fn file_at_path(&self) -> Option<FileId> {
@@ -72,10 +84,15 @@ impl Drop for Socket {
 impl Server {
     pub fn start(control: &Arc<Control>) -> Result<Self, Error> {
         let folder = Folder::from_env();
-        let socket = Socket::bind(&folder)?;
+        let socket = if control.is_fork {
+            Socket::bind_as_new_user(&folder)
+        } else {
+            Socket::bind(&folder)
+        }?;
+        crate::sample::expect_clients();
         let (path, is_stopping) = (socket.path.clone(), Arc::new(AtomicBool::new(false)));
         let (control, stop) = (Arc::downgrade(control), Arc::clone(&is_stopping));
-        let thread = os::spawn("solco-listen", move || run(socket, &folder, &control, &stop))
+        let thread = os::spawn("solco-listen", move || run(socket, &control, &stop))
             .map_err(|cause| Error::io("cannot start the socket's thread", &cause))?;
         Ok(Self { path, is_stopping, thread: Some(thread) })
     }
@@ -90,18 +107,26 @@ impl Drop for Server {
     }
 }
 
-fn run(socket: Socket, folder: &Folder, control: &Weak<Control>, is_stopping: &AtomicBool) {
+fn run(socket: Socket, control: &Weak<Control>, is_stopping: &AtomicBool) {
     writer::mute();
+    let (first_user, folder) = (socket.user, socket.folder.clone());
     let dead = folder.pids().into_iter().filter(|pid| !os::process_exists(*pid));
     dead.for_each(|pid| drop(connect(&folder.socket_of(pid))));
     let (mut socket, mut visits) = (Some(socket), Vec::<(JoinHandle<()>, Visit)>::new());
     while !is_stopping.load(Relaxed) {
-        let say = |error: &Error| {
-            control.upgrade().into_iter().for_each(|it| it.main.problems.note(error))
-        };
-        // The process may have become another user's.
-        let bind = || Socket::bind(&folder.for_this_user()).inspect_err(say).ok();
-        socket = socket.filter(Socket::is_reachable).or_else(bind);
+        if !socket.as_ref().is_some_and(Socket::is_reachable) {
+            let old =
+                socket.take().filter(|old| old.listener.is_ours() && old.user != os::user_id());
+            let new = match os::user_id() == first_user {
+                true => Socket::bind(&folder),
+                false => Socket::bind_as_new_user(&folder),
+            };
+            if let (Err(error), None, Some(control)) = (&new, &old, control.upgrade()) {
+                control.main.problems.note(error);
+            }
+            // A process that has given up its privileges may have no other place. Root still gets in.
+            socket = new.ok().or(old);
+        }
         let client = socket.as_ref().map(|socket| socket.listener.accept(CHECK_PERIOD, PATIENCE));
         visits.retain(|(thread, _)| !thread.is_finished());
         match (client, control.upgrade().filter(|control| control.is_running())) {
@@ -136,8 +161,8 @@ fn see_off(visits: Vec<(JoinHandle<()>, Visit)>) {
 }
 
 fn refusal(user: Option<u32>, clients: usize) -> Option<&'static str> {
-    if user != Some(os::user_id()) {
-        return Some("only the user that runs the process may attach to it");
+    if user != Some(os::user_id()) && user != Some(0) {
+        return Some("only the user that runs the process, or root, may attach to it");
     }
     (clients >= MAX_CLIENTS).then_some("it has 16 clients already")
 }
@@ -147,9 +172,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_same_user_is_served() {
+    fn only_the_same_user_and_root_are_served() {
         assert_eq!(refusal(Some(os::user_id()), 0), None);
-        for user in [None, Some(os::user_id() ^ 1)] {
+        assert_eq!(refusal(Some(0), 0), None);
+        for user in [None, Some(os::user_id() + 1)] {
             assert!(refusal(user, 0).unwrap().contains("only the user"));
         }
     }
