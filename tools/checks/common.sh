@@ -46,7 +46,8 @@ about() {
 }
 
 # Usage: run_tests CHECK [ARGUMENT...]: runs a check's integration tests, the ignored ones too.
-# A test that no other check claims is core's, so a new one cannot be forgotten.
+# A test that no other check claims is core's, so a new one cannot be forgotten. A module named
+# `only_with_long` is left to --long.
 run_tests() {
   local tests
   tests=$(cargo metadata --no-deps --format-version 1 | jq -r --arg check "$1" '
@@ -55,8 +56,10 @@ run_tests() {
     | (first(($package, .name) | select(IN("c", "cli", "ecosystem", "gpu", "library", "system"))) // "core") as $owner
     | select($owner == $check and .name != "bevy") | "--test=" + .name')
   [ -n "$tests" ] || die "$1 has no tests"
+  local skipped=(--skip only_with_long::)
+  ! is_long || skipped=()
   # shellcheck disable=SC2086
-  workspace test --no-fail-fast $tests "${@:2}" -- --include-ignored
+  workspace test --no-fail-fast $tests "${@:2}" -- --include-ignored "${skipped[@]}"
 }
 
 # Usage: meanwhile COMMAND...: starts a download, which `await` waits for.

@@ -11,6 +11,23 @@ pub enum Perf {
     Allowed,
     /// A filter makes the call fail, as Docker's does.
     Denied,
+    /// A filter kills the process for it, and for every other call that a systemd service may not make.
+    Fatal,
+}
+
+/// The calls of x86-64 that systemd 252 leaves out of `@system-service`, or has in `@resources`.
+const NOT_FOR_SERVICES: [u32; 77] = [
+    27, 101, 103, 134, 136, 139, 141, 142, 144, 153, 154, 155, 156, 159, 160, 161, 163, 164, 165,
+    166, 167, 168, 169, 170, 171, 172, 173, 174, 175, 176, 177, 178, 179, 180, 181, 182, 183, 184,
+    185, 203, 212, 227, 236, 237, 238, 246, 251, 256, 279, 298, 300, 301, 304, 305, 313, 314, 317,
+    320, 321, 329, 330, 331, 428, 429, 430, 431, 432, 433, 438, 442, 443, 444, 445, 446, 447, 448,
+    450,
+];
+
+/// Says that something was left out, even if the tests pass.
+pub fn not_tested(what: &str) {
+    // The test harness would swallow `eprintln!`.
+    std::io::stderr().write_all(format!("NOT TESTED: {what}\n").as_bytes()).unwrap();
 }
 
 /// Both kinds. Where the machine itself denies the call, it says so even if the tests pass.
@@ -23,9 +40,7 @@ pub fn both_ways() -> Vec<Perf> {
             == 0
     };
     if !is_allowed {
-        let notice = "NOT TESTED: sampling by perf_event_open, which this machine denies\n";
-        // The test harness would swallow `eprintln!`.
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        not_tested("sampling by perf_event_open, which this machine denies");
     }
     is_allowed.then_some(Perf::Allowed).into_iter().chain([Perf::Denied]).collect()
 }
@@ -33,26 +48,30 @@ pub fn both_ways() -> Vec<Perf> {
 impl Perf {
     /// Makes it so for `command`.
     pub fn apply(self, command: &mut Command) -> &mut Command {
-        let step = |code, k, jt, jf| libc::sock_filter { code, jt, jf, k };
-        let (denied, allowed) =
-            (libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, libc::SECCOMP_RET_ALLOW);
-        let mut steps = [
-            step(0x20, 0, 0, 0),
-            step(0x15, libc::SYS_perf_event_open as u32, 0, 1),
-            step(6, denied, 0, 0),
-            step(6, allowed, 0, 0),
-        ];
+        let (calls, verdict) = match self {
+            Self::Allowed => return command,
+            Self::Denied => (
+                &[libc::SYS_perf_event_open as u32][..],
+                libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
+            ),
+            Self::Fatal => (&NOT_FOR_SERVICES[..], libc::SECCOMP_RET_KILL_PROCESS),
+        };
+        let step = |code, k, jf| libc::sock_filter { code, jt: 0, jf, k };
+        let mut steps = vec![step(0x20, 0, 0)];
+        steps.extend(calls.iter().flat_map(|call| [step(0x15, *call, 1), step(6, verdict, 0)]));
+        steps.push(step(6, libc::SECCOMP_RET_ALLOW, 0));
         let deny = move || {
-            let program = libc::sock_fprog { len: 4, filter: steps.as_mut_ptr() };
-            // SAFETY: `program` is valid, and only makes one call fail.
+            let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+            // SAFETY: `program` is valid. Root may keep setuid working, as Docker does.
             let failed = unsafe {
-                libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
-                    || libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) != 0
+                let set = || libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program);
+                set() != 0
+                    && (libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || set() != 0)
             };
             if failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
         };
         // SAFETY: `prctl` is allowed between `fork` and `exec`.
-        if self == Self::Denied { unsafe { command.pre_exec(deny) } } else { command }
+        unsafe { command.pre_exec(deny) }
     }
 
     /// What the command printed, which must succeed.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use solco_test_support::{Trace, eventually};
 use tempfile::tempdir;
 
-use super::{Perf, assert_mostly, both_ways, compile, count, load, sampled_path};
+use super::{Perf, assert_mostly, both_ways, command_in, compile, count, load, sampled_path};
 use crate::{Running, solco, text};
 
 fn record(perf: Perf, path: &Path, arguments: &[&str]) -> (Trace, String) {
@@ -115,7 +115,7 @@ fn a_programs_slices_and_its_samples_share_the_timeline() {
             u64::from(perf == Perf::Denied)
         );
     }
-    // Stopping a thread must not interrupt its calls either.
+    // The preloaded timers must not interrupt its calls either.
     record(Perf::Denied, &path, &[program, "guarded"]);
 }
 
@@ -127,27 +127,17 @@ fn listening(perf: Perf, folder: &Path, mode: &str) -> (Running, String) {
     (host, pid)
 }
 
-fn command_in(folder: &Path, arguments: &[&str]) -> Command {
-    let mut command = solco();
-    command.args(arguments).env("SOLCO_SOCKET_DIR", folder.join("sockets")).current_dir(folder);
-    command
-}
-
 #[test]
 #[ignore = "needs the trace processor"]
 fn a_process_is_sampled_only_while_a_client_wants_it() {
-    for perf in both_ways() {
+    for perf in both_ways().into_iter().chain([Perf::Fatal]) {
         let folder = tempdir().unwrap();
         let (_host, pid) = listening(perf, folder.path(), "busy");
-        // With a rate of its own, the command does the sampling.
-        let own_rate = if perf == Perf::Allowed {
-            &["--stacks", "--stack-rate", "500"][..]
-        } else {
-            &["--stacks"]
-        };
+        // With a rate of its own, the command does the sampling, unless it may not.
+        let own_rate = &["--stacks", "--stack-rate", "500"];
         for more in [&["--stacks"][..], &[], own_rate] {
             let arguments = [&["record", "-o", "trace", "-d", "500ms", "-p", &pid], more].concat();
-            let said = Perf::Allowed.run(&mut command_in(folder.path(), &arguments));
+            let said = perf.run(&mut command_in(folder.path(), &arguments));
             let found =
                 count(&mut load(folder.path().join("trace")), "stack glob '*thread_start>*burn>*'");
             assert_eq!(

@@ -4,7 +4,11 @@
 
 mod answers;
 mod from_outside;
+mod hosts;
 mod in_process;
+mod preloaded;
+mod privileges;
+mod strangers;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,11 +16,57 @@ use std::process::Command;
 use solco_test_support::Trace;
 use solco_test_support::sampling::{Perf, SAMPLES, both_ways};
 
-use crate::subject_path;
+use crate::{solco, subject_path};
 
 fn sampled_path() -> PathBuf {
     subject_path().with_file_name("sampled")
 }
+
+/// The library that runs a session inside whichever program loads it.
+fn guest_path() -> PathBuf {
+    subject_path().with_file_name("libguest.so")
+}
+
+/// Has the program of `command` run a session with everything on, which writes to `folder`.
+fn with_guest<'a>(command: &'a mut Command, folder: &Path) -> &'a mut Command {
+    let switches =
+        ["STACKS", "THREAD_STATES", "HEAP", "PROCESS_COUNTERS", "LISTEN", "FOLLOW_FORKS"];
+    command.envs(switches.map(|name| (format!("SOLCO_{name}"), "1")));
+    command
+        .env("SOLCO_TRACE", folder.join("trace"))
+        .env("SOLCO_SOCKET_DIR", folder.join("sockets"));
+    command.env("LD_PRELOAD", guest_path())
+}
+
+/// `solco record`, with stacks and thread states, into `folder`. The program's name comes next.
+fn recorder(folder: &Path) -> Command {
+    let mut command = solco();
+    command
+        .args(["record", "--stacks", "--thread-states", "-o"])
+        .arg(folder.join("trace"))
+        .arg("--");
+    command
+}
+
+/// The command, in `folder`, where the sockets are too.
+fn command_in(folder: &Path, arguments: &[&str]) -> Command {
+    let mut command = solco();
+    command.args(arguments).env("SOLCO_SOCKET_DIR", folder.join("sockets")).current_dir(folder);
+    command
+}
+
+/// C for `burn(milliseconds)`, which takes so much of its thread's CPU time.
+const BURN: &str = "#define _GNU_SOURCE
+    #include <time.h>
+    __attribute__((noinline)) void burn(long millis) {
+        struct timespec start, now;
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+        do {
+            for (volatile int i = 0; i < 1000000; i++);
+            clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+        } while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 < millis);
+    }
+";
 
 /// Loads a trace, and makes the table `samples`.
 #[track_caller]
