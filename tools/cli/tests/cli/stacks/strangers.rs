@@ -20,8 +20,9 @@ fn outcome(perf: Perf, command: &mut Command) -> (Option<i32>, String, String) {
 
 fn has_samples(folder: &Path) -> bool {
     let traces = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let largest = traces.filter(|it| it.is_file()).max_by_key(|it| it.metadata().unwrap().len());
-    load(largest.unwrap()).count("perf_sample") > 0
+    let mut traces: Vec<_> = traces.filter(|path| path.is_file()).collect();
+    traces.sort_by_key(|path| path.metadata().unwrap().len());
+    traces.iter().rev().any(|path| load(path).count("perf_sample") > 0)
 }
 
 /// Runs `script` plainly, under the command, and with a session inside each of its programs. It must
