@@ -41,6 +41,7 @@ pub struct SessionBuilder {
     pub(super) triggers: Option<Triggers>,
     pub(super) process_counters: bool,
     pub(super) metadata: Vec<(String, String)>,
+    pub(super) command_line: bool,
     pub(super) outputs: Vec<Output>,
     pub(super) listen: bool,
     pub(super) follow_forks: bool,
@@ -280,16 +281,20 @@ impl SessionBuilder {
     /// Adds an entry to the trace's metadata, where the viewer shows it as `cr-KEY`. It replaces
     /// one with the same key, and an empty value removes it. Each text is cut at 4 KiB.
     ///
-    /// Every trace has `solco.version`, `solco.clock` and `solco.command_line`.
+    /// Every trace has `solco.version`, `solco.clock` and [`solco.command_line`](Self::command_line).
     ///
     /// ```
-    /// let builder = solco::Session::builder()
-    ///     .metadata("commit", "4f5126a")
-    ///     .metadata("solco.command_line", ""); // It holds a password.
+    /// let builder = solco::Session::builder().metadata("commit", "4f5126a");
     /// ```
     pub fn metadata(mut self, key: impl Into<String>, value: impl fmt::Display) -> Self {
         self.metadata.push((key.into(), value.to_string()));
         self
+    }
+
+    /// Puts the program's path and arguments into the metadata entry `solco.command_line`. By default
+    /// that has only the program's name, because arguments can hold passwords.
+    pub fn command_line(self, on: bool) -> Self {
+        Self { command_line: on, ..self }
     }
 
     /// Compresses a file or writer's packets with zlib, on the drain thread. The viewer reads

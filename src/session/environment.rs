@@ -67,6 +67,7 @@ pub(super) fn builder() -> Result<SessionBuilder, Error> {
         source_locations: switch("SOLCO_SOURCE_LOCATIONS")?,
         compress: switch("SOLCO_COMPRESS")?,
         process_counters: switch("SOLCO_PROCESS_COUNTERS")?,
+        command_line: switch("SOLCO_COMMAND_LINE")?,
         ..SessionBuilder::default()
     };
     if builder.compress && !cfg!(feature = "compress") {

@@ -28,6 +28,7 @@ pub(super) struct Settings {
     pub process_counters: bool,
     pub wake_delays: Option<bool>,
     pub metadata: Vec<(String, String)>,
+    pub command_line: bool,
     pub listen: bool,
     pub follow_forks: bool,
     pub wish: Wish,
@@ -76,6 +77,7 @@ impl Plan {
             process_counters: builder.process_counters,
             wake_delays: builder.wake_delays,
             metadata: builder.metadata,
+            command_line: builder.command_line,
             listen: builder.listen,
             follow_forks: builder.follow_forks,
             wish: Wish {

@@ -51,8 +51,8 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     let for_child = plan.settings.follow_forks.then(|| plan.for_child());
     let Plan { main, others, settings } = plan;
     let clock = ClockMap::new(clock::read_both());
-    let (pid, name, uuid) = (std::process::id(), os::process_name(), ids::salt());
-    let metadata = metadata::collect(settings.metadata.clone());
+    let (pid, name, uuid) = (std::process::id(), metadata::program_name(), ids::salt());
+    let metadata = metadata::collect(&settings);
     let process = Process { pid, name, uuid, metadata, ..Process::default() }.starting_now();
 
     let (storage, buffer) = open::storage(main.as_ref(), !others.is_empty(), &settings, &process)?;

@@ -56,14 +56,15 @@ struct State {
 
 pub(crate) struct Listener {
     address: Address,
+    producer_name: String,
     recorder: Arc<Recorder>,
     state: Mutex<State>,
     changed: Condvar,
 }
 
 impl Listener {
-    pub(super) fn new(address: Address, recorder: Arc<Recorder>) -> Self {
-        Self { address, recorder, state: Mutex::default(), changed: Condvar::new() }
+    pub(super) fn new(address: Address, producer_name: String, recorder: Arc<Recorder>) -> Self {
+        Self { address, producer_name, recorder, state: Mutex::default(), changed: Condvar::new() }
     }
 
     pub(super) fn no_answer_yet(&self) -> Error {
@@ -166,7 +167,7 @@ impl Listener {
     }
 
     fn listen(&self, connection: &Arc<Connection>) -> io::Result<std::convert::Infallible> {
-        let is_remote = initialize(connection)?;
+        let is_remote = initialize(connection, &self.producer_name)?;
         connection.ask(Method::GetAsyncCommand, &());
         let sources = Sources::register(connection);
         connection.ask(Method::Sync, &());
@@ -201,11 +202,11 @@ impl Listener {
 }
 
 /// Introduces this process, and returns whether the daemon cannot share memory with it.
-fn initialize(connection: &Connection) -> io::Result<bool> {
+fn initialize(connection: &Connection, name: &str) -> io::Result<bool> {
     let request = InitializeConnectionRequest {
         shared_memory_page_size_hint_bytes: Some(PAGE_BYTES),
         shared_memory_size_hint_bytes: Some(BUFFER_BYTES),
-        producer_name: Some(os::process_name()),
+        producer_name: Some(name.to_owned()),
         sdk_version: Some(concat!("solco ", env!("CARGO_PKG_VERSION")).to_owned()),
     };
     connection.ask(Method::InitializeConnection, &request);

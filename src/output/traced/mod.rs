@@ -86,7 +86,8 @@ impl SystemSink {
         source_locations: bool,
         process: Process,
     ) -> Result<Self, Error> {
-        let listener = Arc::new(Listener::new(Address::from_env()?, Arc::clone(recorder)));
+        let address = Address::from_env()?;
+        let listener = Arc::new(Listener::new(address, process.name.clone(), Arc::clone(recorder)));
         Ok(Self {
             status: Arc::new(Status::new(interests, limit, listener.no_answer_yet())),
             listener,

@@ -80,6 +80,9 @@ pub(super) struct Control {
     others: Vec<Problems>,
     outputs_added: AtomicU64,
     pub process: Process,
+    /// For `solco ps`, and never for a trace.
+    #[cfg(unix)]
+    pub command_line: String,
     source_locations: bool,
     /// Whether this is the session of a forked child that was followed.
     pub is_fork: bool,
@@ -113,6 +116,8 @@ impl Control {
             outputs_added: (others.len() as u64).into(),
             others,
             process: around.process.clone(),
+            #[cfg(unix)]
+            command_line: super::metadata::listed_command_line(around.settings),
             source_locations: around.settings.source_locations,
             is_fork: around.settings.is_fork,
             recorder: Arc::clone(around.recorder),

@@ -56,7 +56,7 @@ pub struct Description {
     /// The program's name.
     #[prost(string, tag = "1")]
     pub name: String,
-    /// Its command line, unless the session has left that out of its metadata.
+    /// Its command line, unless the program has replaced that entry of its metadata.
     #[prost(string, tag = "2")]
     pub command_line: String,
     /// Whether any output takes events.

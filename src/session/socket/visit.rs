@@ -55,10 +55,9 @@ impl Write for PacketWriter {
 pub(super) struct Visit(Arc<Link>);
 
 fn describe(control: &Control) -> Description {
-    let command_line = control.process.metadata.iter().find(|(key, _)| key == "solco.command_line");
     Description {
         name: control.process.name.clone(),
-        command_line: command_line.map(|(_, line)| line.clone()).unwrap_or_default(),
+        command_line: control.command_line.clone(),
         is_recording: control.is_recording(),
         partial: notes::about_earlier_slices().into_iter().collect(),
         can_sample: sample::check_available().is_ok(),

@@ -93,7 +93,7 @@ fn a_plain_trace_says_how_it_was_made_and_has_no_counters() {
     let (keys, values): (Vec<_>, Vec<_>) = metadata(&mut trace).into_iter().unzip();
     assert_eq!(keys, ["solco.clock", "solco.command_line", "solco.version"]);
     assert!(["rdtsc", "cntvct_el0", "CLOCK_BOOTTIME"].contains(&&*values[0]), "{values:?}");
-    assert!(std::env::args().all(|argument| values[1].contains(&argument)), "{values:?}");
+    assert_eq!(std::env::current_exe().unwrap().file_name().unwrap(), &*values[1]);
     let manifest = include_str!("../../../Cargo.toml");
     assert!(manifest.contains(&format!("\nversion = {:?}\n", values[2])), "{values:?}");
 }
