@@ -62,6 +62,8 @@ pub(super) struct FromEnvironment {
     pub is_optional: bool,
     /// `SOLCO_TRACE`, which is the main output unless the program names one.
     pub trace: Option<Output>,
+    /// `SOLCO_CATEGORIES`, even if the program has replaced it.
+    pub categories: Option<String>,
     pub is_sparse: bool,
     pub archives: Option<PathBuf>,
 }

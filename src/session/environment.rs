@@ -1,24 +1,32 @@
 //! Reads a session's settings from `SOLCO_*` variables. An empty one counts as unset.
 
+mod spelling;
+mod typed_filter;
+
 use std::env;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+pub(super) use typed_filter::{expand_all, warn_if_unmatched};
+
 use super::builder::FromEnvironment;
 use super::output::{Beside, Destination};
-use super::{Output, SessionBuilder};
-use crate::{Error, WhenFull};
+use super::{Output, SessionBuilder, metadata};
+use crate::{Error, WhenFull, os};
 
 /// Whether the environment asks for a session at all.
 pub(super) fn asks_for_session() -> Result<bool, Error> {
-    let has_path = ["SOLCO_TRACE", "SOLCO_BUFFER"].iter().any(|name| path(name, 0).is_some());
+    spelling::warn_of_unknown_variables();
+    let has_path = ["SOLCO_TRACE", "SOLCO_BUFFER"].into_iter().any(asks_for_file);
     Ok(has_path || switch("SOLCO_SYSTEM")? || switch("SOLCO_LISTEN")?)
 }
 
 pub(super) fn builder() -> Result<SessionBuilder, Error> {
     static SESSIONS: AtomicU32 = AtomicU32::new(1);
+    spelling::warn_of_unknown_variables();
     let number = SESSIONS.fetch_add(1, Relaxed);
-    let destination = match (path("SOLCO_TRACE", number), path("SOLCO_BUFFER", number)) {
+    let trace = path("SOLCO_TRACE", "perfetto-trace", number);
+    let destination = match (trace, path("SOLCO_BUFFER", "buffer", number)) {
         (None, None) if switch("SOLCO_SYSTEM")? => Some(system()?),
         (None, None) => None,
         _ if switch("SOLCO_SYSTEM")? => {
@@ -35,6 +43,7 @@ pub(super) fn builder() -> Result<SessionBuilder, Error> {
     if files.is_some() && max_size.is_none() {
         return Err(Error::setting("SOLCO_ROTATE needs SOLCO_MAX_SIZE, the size of each file"));
     }
+    let categories = text("SOLCO_CATEGORIES")?.map(|filter| expand_all(&filter));
     let mut builder = SessionBuilder {
         destination,
         beside: Beside::IfTaken,
@@ -50,6 +59,7 @@ pub(super) fn builder() -> Result<SessionBuilder, Error> {
         environment: FromEnvironment {
             is_optional: true,
             trace: None,
+            categories: categories.clone(),
             is_sparse: switch("SOLCO_BUFFER_SPARSE")?,
             archives: env::var_os("SOLCO_RECORD_ARCHIVES").map(PathBuf::from),
         },
@@ -57,7 +67,7 @@ pub(super) fn builder() -> Result<SessionBuilder, Error> {
         rotation: max_size.zip(files),
         drain_threads: count("SOLCO_DRAIN_THREADS")?,
         max_threads: count("SOLCO_MAX_THREADS")?,
-        categories: text("SOLCO_CATEGORIES")?.unwrap_or_default(),
+        categories: categories.unwrap_or_default(),
         ring_size: size("SOLCO_RING_SIZE")?,
         when_full: choice(
             "SOLCO_WHEN_FULL",
@@ -116,8 +126,22 @@ fn text(name: &str) -> Result<Option<String>, Error> {
     }
 }
 
-/// A path with `%p` and `%n` expanded. One that is not UTF-8 is taken as it is.
-fn path(name: &str, session: u32) -> Option<PathBuf> {
+/// Whether a variable that names a file is set, and not to a word for "off".
+fn asks_for_file(name: &str) -> bool {
+    !matches!(optional_switch(name), Ok(None | Some(false)))
+}
+
+/// A path with `%p` and `%n` expanded. One that is not UTF-8 is taken as it is. A word for "on"
+/// stands for the program's name with `extension`.
+fn path(name: &str, extension: &str, session: u32) -> Option<PathBuf> {
+    if !asks_for_file(name) {
+        return None;
+    }
+    if matches!(switch(name), Ok(true)) {
+        let path = format!("{}.{extension}", metadata::program_name());
+        os::warn(format_args!("{name} is on but names no file, so solco uses {path:?}"));
+        return Some(path.into());
+    }
     let Ok(pattern) = text(name) else { return env::var_os(name).map(PathBuf::from) };
     let (pid, session) = (std::process::id().to_string(), session.to_string());
     let expand = |piece: &str| piece.replace("%p", &pid).replace("%n", &session);

@@ -38,6 +38,8 @@ pub(super) struct Settings {
     pub times_scopes: bool,
     /// Whether this is the session of a child that was followed.
     pub is_fork: bool,
+    /// The environment's filter, if an output has it.
+    pub typed_filter: Option<String>,
     pub is_sparse: bool,
     pub archives: Option<PathBuf>,
 }
@@ -67,6 +69,9 @@ impl Plan {
         }
         // A session that the program sets up by itself is not the command's.
         let outside = std::env::var_os(OUTSIDE_VARIABLE).filter(|_| environment.is_optional);
+        let is_in_use = |filter: &String| {
+            main.iter().chain(&outputs).any(|output| output.categories.as_ref() == Some(filter))
+        };
         let mut settings = Settings {
             ring_words: builder.ring_size.map(checks::ring_words).transpose()?,
             when_full: builder.when_full,
@@ -89,6 +94,7 @@ impl Plan {
             sampled: Target::ThisProcess,
             times_scopes: outside.is_some_and(|value| value == TIME_SCOPES),
             is_fork: false,
+            typed_filter: environment.categories.filter(is_in_use),
             is_sparse: environment.is_sparse,
             archives: environment.archives,
         };
@@ -105,6 +111,8 @@ impl Plan {
     /// thousands, so its buffer is sparse.
     pub fn for_child(&self) -> Self {
         let mut settings = Settings { is_fork: true, is_sparse: true, ..self.settings.clone() };
+        // A worker may well reach only a few of the program's categories.
+        settings.typed_filter = None;
         settings.triggers.iter_mut().for_each(|triggers| triggers.path = anchored(&triggers.path));
         let mut others: Vec<_> = self.others.iter().filter_map(for_child).collect();
         let main = self.main.as_ref().and_then(for_child);

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 
 use super::open::Surroundings;
 use super::snapshots::Snapshots;
-use super::{PATIENCE, hooks};
+use super::{PATIENCE, environment, hooks};
 use crate::drain::{
     Categories, ClosedOutput, Drain, DrainLink, Interests, OutputId, Request, Wish, finished,
 };
@@ -86,6 +86,7 @@ pub(super) struct Control {
     source_locations: bool,
     /// Whether this is the session of a forked child that was followed.
     pub is_fork: bool,
+    typed_filter: Option<String>,
     pub recorder: Arc<Recorder>,
     interests: Arc<Interests>,
     pub sampler: Sampler,
@@ -120,6 +121,7 @@ impl Control {
             command_line: super::metadata::listed_command_line(around.settings),
             source_locations: around.settings.source_locations,
             is_fork: around.settings.is_fork,
+            typed_filter: around.settings.typed_filter.clone(),
             recorder: Arc::clone(around.recorder),
             interests: Arc::clone(around.interests),
             sampler: Sampler::new(
@@ -221,6 +223,9 @@ impl Control {
         let (claim, thread) = running.take().ok_or_else(finished)?;
         self.make_up_for_missed_panic();
         self.sampler.finish(&self.main.problems);
+        if let Some(filter) = &self.typed_filter {
+            environment::warn_if_unmatched(filter, &self.recorder);
+        }
         self.is_running.store(false, Relaxed);
         registry::deactivate(self.recorder.generation);
         let mut closed = self.drain.ask(PATIENCE, Request::Finish);

@@ -14,7 +14,7 @@ use crate::os::LocalConnection;
 use crate::read::buffer::Evidence;
 use crate::record::writer;
 use crate::session::control::{Control, Owner};
-use crate::session::{Output, PATIENCE};
+use crate::session::{Output, PATIENCE, environment};
 use crate::{Report, clock, sample};
 
 /// How often the thread checks that the session still runs.
@@ -120,6 +120,7 @@ impl Visit {
         wish: Wish,
         control: &Arc<Control>,
     ) -> Result<Vec<u8>, String> {
+        let categories = environment::expand_all(&categories);
         let output = Output::writer(PacketWriter(Arc::clone(&self.0))).categories(categories);
         let added = Arc::clone(control).add_output(output, Owner::Client(wish));
         let output = added.map_err(|error| error.to_string())?;
