@@ -1,8 +1,7 @@
 //! Opens an output's destination, and makes the sink for it.
 
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use super::Output;
 use super::control::MainOutput;
@@ -11,7 +10,7 @@ use super::plan::Settings;
 use super::snapshots::Snapshots;
 use crate::drain::{Interests, Sink};
 use crate::encode::{Encoder, Options, Process, SEQUENCE_IDS};
-use crate::output::file::{TraceFile, beside};
+use crate::output::file::{TraceFile, anchored, beside};
 use crate::output::history::{Allocation, ArchiveWriter, Buffer, BufferSink, MAX_RINGS, Sizes};
 use crate::output::problems::Problems;
 use crate::output::rotating::Rotating;
@@ -23,18 +22,20 @@ use crate::{Error, os};
 
 const DEFAULT_RING_WORDS: usize = 512 << 10;
 
-/// Whether the file was written during this process's life, but not by one of its sessions. A parent
-/// that has exited does that, and so does the program before an `exec`.
-fn is_a_relatives(path: &Path) -> bool {
-    static HAS_HAD_SESSION: AtomicU32 = AtomicU32::new(0);
-    static VERDICT: AtomicBool = AtomicBool::new(false);
-    if HAS_HAD_SESSION.swap(std::process::id(), Relaxed) != std::process::id() {
-        let age = os::process_age();
-        let found = path.metadata().ok().filter(|it| it.is_file() && it.len() != 0);
-        let since_written = found.and_then(|it| it.modified().ok()?.elapsed().ok());
-        VERDICT.store(since_written.zip(age).is_some_and(|(since, age)| since < age), Relaxed);
-    }
-    VERDICT.load(Relaxed)
+/// Whether the file was written during this process's life: by an earlier session, by a parent that
+/// has exited, or by the program before an `exec`.
+fn is_of_this_run(path: &Path) -> bool {
+    // A file's time is coarse, and only Linux tells a process's age.
+    static LATEST: Mutex<Option<PathBuf>> = Mutex::new(None);
+    // Sessions start one at a time, so it is locked only in a child that was forked meanwhile.
+    let earlier = LATEST.try_lock().ok().and_then(|mut latest| latest.replace(anchored(path)));
+    let age = os::process_age();
+    let Some(found) = path.metadata().ok().filter(|it| it.is_file() && it.len() != 0) else {
+        return false;
+    };
+    let since_written = found.modified().ok().and_then(|time| time.elapsed().ok());
+    earlier == Some(anchored(path))
+        || since_written.zip(age).is_some_and(|(since, age)| since < age)
 }
 
 /// Calls `open` with `path`, or with a name beside it.
@@ -45,7 +46,7 @@ fn at_own_path<T>(
 ) -> Result<T, Error> {
     match when {
         Beside::Never => open(path),
-        Beside::IfTaken if is_a_relatives(path) => open(&beside(path)),
+        Beside::IfTaken if is_of_this_run(path) => open(&beside(path)),
         Beside::IfTaken => open(path)
             .or_else(|error| if error.is_path_taken { open(&beside(path)) } else { Err(error) }),
         Beside::Always => open(&beside(path)),

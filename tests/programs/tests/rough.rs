@@ -209,3 +209,20 @@ fn a_window_that_does_not_fit_says_so_in_the_trace_and_on_stderr() {
     assert!(host.run(&["wide window"]).contains(warning));
     assert_eq!(Decoded::load(host.path("dump.0001")).count(|it| it.name.starts_with(warning)), 1);
 }
+
+#[test]
+fn later_sessions_under_one_name_write_beside_the_first() {
+    for variable in ["SOLCO_TRACE", "SOLCO_BUFFER"] {
+        let host = Host::new();
+        let mut command = host.command(&["three sessions"]);
+        let mut child =
+            command.env(variable, "app").env("SOLCO_BUFFER_SIZE", "1M").spawn().unwrap();
+        assert!(child.wait().unwrap().success());
+        let beside = format!("app.pid-{}", child.id());
+        assert_eq!(host.names(), ["app", &beside, &format!("{beside}-2")]);
+        if variable == "SOLCO_TRACE" {
+            let counts = host.names().into_iter().map(|it| events(&Decoded::load(host.path(&it))));
+            assert_eq!(counts.collect::<Vec<_>>(), [1, 2, 3]);
+        }
+    }
+}

@@ -257,6 +257,13 @@ fn wide_window() {
     });
 }
 
+fn three_sessions() {
+    for events in 1..=3 {
+        let _session = Session::from_env().unwrap();
+        record(events);
+    }
+}
+
 fn main() {
     let buffer = || Session::builder().shared_memory("buffer", 8 << 20);
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -279,6 +286,7 @@ fn main() {
         ["contends", "buffer"] => contends(buffer()),
         ["contends", "trace"] => contends(Session::builder().file("trace").rotate(64 << 10, 1)),
         ["wide window"] => wide_window(),
+        ["three sessions"] => three_sessions(),
         _ => panic!("unknown arguments"),
     }
 }
