@@ -1,11 +1,12 @@
 //! An open file or socket that the host may close at any time, as a daemon closes all it has.
 //!
-//! The number may then come to mean one of the host's files. So each use first checks that it still
-//! means what solco opened.
+//! The number may then come to mean one of the host's files, or a later opening by solco, even of
+//! the same file. So each use first checks that it still means this opening.
 
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::seam::{self, Call};
 use super::signals;
@@ -31,6 +32,8 @@ pub(crate) struct Descriptor {
     /// `None` only while it is dropped.
     file: Option<File>,
     mark: Option<platform::Mark>,
+    /// Once it has been seen closed, nothing that gets its number is this opening.
+    is_closed: AtomicBool,
 }
 
 impl Descriptor {
@@ -44,8 +47,12 @@ impl Descriptor {
     }
 
     pub fn adopt(file: File) -> Self {
-        let file = platform::set_apart(file);
-        Self { mark: platform::mark(&file), file: Some(file) }
+        Self::holding(platform::set_apart(file))
+    }
+
+    fn holding(file: File) -> Self {
+        platform::count_opening(&file);
+        Self { mark: platform::mark(&file), file: Some(file), is_closed: false.into() }
     }
 
     /// False once the host has closed it.
@@ -54,9 +61,15 @@ impl Descriptor {
     }
 
     pub(super) fn file(&self) -> io::Result<&File> {
-        let is_ours = |file: &&File| self.mark.is_some() && platform::mark(file) == self.mark;
-        let closed = || io::Error::other("the program closed solco's descriptor for it");
-        self.file.as_ref().filter(is_ours).ok_or_else(closed)
+        if let Some(file) = &self.file
+            && !self.is_closed.load(Relaxed)
+            && self.mark.is_some()
+            && platform::mark(file) == self.mark
+        {
+            return Ok(file);
+        }
+        self.is_closed.store(true, Relaxed);
+        Err(io::Error::other("the program closed solco's descriptor for it"))
     }
 
     pub fn metadata(&self) -> io::Result<Metadata> {
@@ -133,6 +146,7 @@ mod platform {
     use std::fs::File;
     use std::io;
     use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
     use super::FileId;
 
@@ -140,9 +154,28 @@ mod platform {
     /// a use does not get this one. From 64 on, Linux would pause to enlarge its table.
     const FIRST_NUMBER: libc::c_int = 48;
 
-    /// The file, how it is open, and its owner, which tells solco's opening from the host's.
+    /// How often solco has been given each number. A higher number relies on `is_closed` alone.
+    static OPENINGS: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; 4096];
+
     #[derive(PartialEq)]
-    pub struct Mark(FileId, libc::c_int, libc::c_int);
+    pub struct Mark {
+        file: FileId,
+        access: libc::c_int,
+        /// Tells solco's openings from the host's.
+        owner: libc::c_int,
+        /// Tells solco's openings from each other. All perf events, for example, are one file.
+        opening: Option<u32>,
+    }
+
+    fn openings(file: &File) -> Option<&'static AtomicU32> {
+        OPENINGS.get(file.as_raw_fd() as usize)
+    }
+
+    pub fn count_opening(file: &File) {
+        if let Some(count) = openings(file) {
+            count.fetch_add(1, Relaxed);
+        }
+    }
 
     fn control(file: &File, command: libc::c_int, number: libc::c_int) -> libc::c_int {
         // SAFETY: every command in this module takes an integer or nothing, and touches no memory.
@@ -169,8 +202,12 @@ mod platform {
     }
 
     pub fn mark(file: &File) -> Option<Mark> {
-        let access = control(file, libc::F_GETFL, 0) & libc::O_ACCMODE;
-        Some(Mark(FileId::of(&file.metadata().ok()?), access, control(file, libc::F_GETOWN, 0)))
+        Some(Mark {
+            file: FileId::of(&file.metadata().ok()?),
+            access: control(file, libc::F_GETFL, 0) & libc::O_ACCMODE,
+            owner: control(file, libc::F_GETOWN, 0),
+            opening: openings(file).map(|count| count.load(Relaxed)),
+        })
     }
 
     #[allow(clippy::useless_conversion, reason = "the limit has 32 bits on some targets")]
@@ -220,6 +257,8 @@ mod platform {
         file
     }
 
+    pub fn count_opening(_: &File) {}
+
     pub fn mark(_: &File) -> Option<Mark> {
         Some(())
     }
@@ -240,5 +279,27 @@ mod platform {
 
     pub fn unlock(file: &File) {
         let _ = file.unlock();
+    }
+}
+
+#[cfg(all(test, unix, not(miri)))]
+mod tests {
+    use std::os::fd::{AsRawFd, FromRawFd};
+
+    use super::*;
+
+    #[test]
+    fn a_number_that_a_later_opening_of_the_same_file_got_is_left_alone() {
+        let open = || File::options().write(true).open("/dev/null").unwrap();
+        let (earlier, again) = (Descriptor::adopt(open()), platform::set_apart(open()));
+        let number = earlier.file().unwrap().as_raw_fd();
+        // SAFETY: the number is this test's, `dup2` leaves no moment at which it is free, and
+        // `earlier` does not close a number that it has lost.
+        let later = Descriptor::holding(unsafe {
+            File::from_raw_fd(libc::dup2(again.as_raw_fd(), number))
+        });
+        assert!(!earlier.is_ours());
+        drop(earlier);
+        later.write_all(b"still open").unwrap();
     }
 }

@@ -102,6 +102,17 @@ fn descriptors_that_became_the_hosts_are_not_written_unlocked_or_closed() {
 }
 
 #[test]
+fn a_daemon_that_closes_every_descriptor_loses_nothing() {
+    let plain = (&["closes and goes on"][..], "trace");
+    for (arguments, name) in [plain, (&["closes and goes on", "rotating"], "trace.0001")] {
+        let host = Host::new();
+        let said = host.run(arguments);
+        assert!(said.starts_with("60 events written") && said.contains(" 0 lost"), "{said}");
+        assert_eq!(events(&Decoded::load(host.path(name))), 60);
+    }
+}
+
+#[test]
 fn a_new_thread_takes_no_signal_from_the_host() {
     Host::new().run(&["waits for a signal"]);
 }

@@ -99,6 +99,20 @@ fn closes_descriptors(start: impl Fn() -> SessionBuilder) {
     start().start().unwrap().finish().unwrap();
 }
 
+/// Leaves the numbers free, so that solco's next descriptor gets the one that it had.
+fn closes_and_goes_on(builder: SessionBuilder) {
+    let session = builder.start().unwrap();
+    for round in 0..6 {
+        record(10);
+        session.flush().unwrap();
+        if round % 3 == 0 {
+            // SAFETY: nothing in this program but solco has a descriptor.
+            (3..1024).for_each(|number| _ = unsafe { libc::close(number) });
+        }
+    }
+    finish(session);
+}
+
 fn destination() -> &'static str {
     if fs::exists("buffer").unwrap() { "buffer" } else { "trace" }
 }
@@ -271,6 +285,10 @@ fn main() {
         ["late destructor"] => late_destructor(),
         ["closes", "trace"] => closes_descriptors(|| Session::builder().file("trace")),
         ["closes", "buffer"] => closes_descriptors(buffer),
+        ["closes and goes on"] => closes_and_goes_on(Session::builder().file("trace")),
+        ["closes and goes on", "rotating"] => {
+            closes_and_goes_on(Session::builder().file("trace").rotate(1 << 20, 9));
+        }
         ["waits for a signal"] => waits_for_a_signal(),
         ["small files"] => small_files(),
         ["little memory"] => little_memory(),
