@@ -3,7 +3,7 @@
 //! The number may then come to mean one of the host's files, or a later opening by solco, even of
 //! the same file. So each use first checks that it still means this opening.
 
-use std::fs::{File, Metadata, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions, Permissions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -75,6 +75,10 @@ impl Descriptor {
     pub fn metadata(&self) -> io::Result<Metadata> {
         seam::enter(Call::Inspect)?;
         self.file()?.metadata()
+    }
+
+    pub fn set_permissions(&self, permissions: Permissions) -> io::Result<()> {
+        self.file()?.set_permissions(permissions)
     }
 
     /// Up to `most` bytes, from the position on.

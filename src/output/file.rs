@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::problems::Problems;
+use super::readers::Readers;
 use crate::Error;
 use crate::os::{Descriptor, FileId};
 
@@ -55,17 +56,19 @@ pub(crate) fn creation_error(what: &str, path: &Path, cause: &io::Error) -> Erro
 
 impl TraceFile {
     /// Replaces any file at `path`.
-    pub fn create(path: &Path, problems: &Problems) -> Result<Self, Error> {
+    pub fn create(path: &Path, readers: Readers, problems: &Problems) -> Result<Self, Error> {
+        let is_new = !path.exists();
         // Emptied only once it is locked, so that a second writer destroys nothing.
-        let file = Descriptor::open(path, File::options().write(true).create(true).truncate(false));
-        Self::claim(file, path, problems)
+        let file =
+            Descriptor::open(path, readers.options().write(true).create(true).truncate(false));
+        Self::claim(file, path, is_new, readers, problems)
     }
 
     /// Fails if there is anything at `path`.
-    pub fn create_new(path: &Path, problems: &Problems) -> Result<Self, Error> {
-        let file = Descriptor::open(path, File::options().write(true).create_new(true));
+    pub fn create_new(path: &Path, readers: Readers, problems: &Problems) -> Result<Self, Error> {
+        let file = Descriptor::open(path, readers.options().write(true).create_new(true));
         let is_made = file.is_ok();
-        Self::claim(file, path, problems).inspect_err(|_| {
+        Self::claim(file, path, true, readers, problems).inspect_err(|_| {
             if is_made {
                 let _ = crate::os::remove(path);
             }
@@ -75,6 +78,8 @@ impl TraceFile {
     fn claim(
         file: io::Result<Descriptor>,
         path: &Path,
+        is_new: bool,
+        readers: Readers,
         problems: &Problems,
     ) -> Result<Self, Error> {
         let failed = |cause| creation_error("trace file", path, &cause);
@@ -88,6 +93,16 @@ impl TraceFile {
                      another name, or put `%p` into SOLCO_TRACE to give each process its own"
                 );
                 return Err(Error::path_taken(message));
+            }
+            // A new file refuses only on a file system that has no permissions.
+            if let Some(permissions) = readers.narrowed(&found)
+                && let Err(cause) = file.set_permissions(permissions)
+                && !is_new
+            {
+                return Err(Error::io(
+                    format_args!("cannot make {path:?} as private as its source"),
+                    &cause,
+                ));
             }
             file.resume_at(0).map_err(failed)?;
         }

@@ -6,6 +6,7 @@ pub(crate) mod file;
 pub(crate) mod history;
 pub(crate) mod problems;
 mod queue;
+pub(crate) mod readers;
 mod retention;
 pub(crate) mod rotating;
 pub(crate) mod series;

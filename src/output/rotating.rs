@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::problems::Problems;
+use super::readers::Readers;
 use super::retention::Retention;
 use super::series::Series;
 use super::stream::{self, Stream};
@@ -38,7 +39,7 @@ impl Rotating {
         stream: impl FnOnce(NamedWriter) -> Stream,
     ) -> Result<Self, Error> {
         let (mut series, earlier) = Series::resume(pattern, problems);
-        let file = series.create_next(problems)?;
+        let file = series.create_next(Readers::Anyone, problems)?;
         let path = file.path().to_owned();
         let mut stream = stream(NamedWriter::file(file, &path));
         stream.suit_file_size(file_bytes);
@@ -67,7 +68,7 @@ impl Rotating {
         let gap = self.stream.flush().err();
         // A number is left out for a gap, so that `solco merge` does not join the files across it.
         self.part += 1 + u64::from(gap.is_some());
-        let file = match self.series.create_next(&self.problems) {
+        let file = match self.series.create_next(Readers::Anyone, &self.problems) {
             Ok(file) => file,
             Err(_) if gap.is_some() => return,
             Err(error) => return self.stream.switch_to(NamedWriter::failed(error), &[]),

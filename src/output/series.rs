@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::file::{TraceFile, anchored, with_part};
 use super::problems::Problems;
+use super::readers::Readers;
 use crate::{Error, os};
 
 pub(crate) struct Series {
@@ -51,9 +52,13 @@ impl Series {
     }
 
     /// Makes the file with the next free number.
-    pub fn create_next(&mut self, problems: &Problems) -> Result<TraceFile, Error> {
+    pub fn create_next(
+        &mut self,
+        readers: Readers,
+        problems: &Problems,
+    ) -> Result<TraceFile, Error> {
         loop {
-            let created = TraceFile::create_new(&self.path(self.next_number), problems);
+            let created = TraceFile::create_new(&self.path(self.next_number), readers, problems);
             let is_taken = |error: &Error| error.io_kind() == Some(io::ErrorKind::AlreadyExists);
             if created.as_ref().is_err_and(is_taken) {
                 self.next_number += 1;

@@ -75,4 +75,5 @@ pub mod __private {
     pub use super::slice::{Role, SliceDetails};
     pub use super::timeline::Step;
     pub use super::wire::{Field, fields};
+    pub use crate::output::readers::Readers;
 }

@@ -13,6 +13,7 @@ use crate::encode::{Encoder, Options, Process, SEQUENCE_IDS};
 use crate::output::file::{TraceFile, anchored, beside};
 use crate::output::history::{Allocation, ArchiveWriter, Buffer, BufferSink, MAX_RINGS, Sizes};
 use crate::output::problems::Problems;
+use crate::output::readers::Readers;
 use crate::output::rotating::Rotating;
 use crate::output::series::Series;
 use crate::output::stream::Stream;
@@ -81,7 +82,10 @@ pub(super) fn stream(
             Ok(Box::new(Rotating::new(path, limits, problems, stream)?) as _)
         }),
         (Destination::File(path), None) => at_own_path(&path, output.beside, |path| {
-            Ok(Box::new(stream(NamedWriter::file(TraceFile::create(path, problems)?, path))) as _)
+            Ok(Box::new(stream(NamedWriter::file(
+                TraceFile::create(path, Readers::Anyone, problems)?,
+                path,
+            ))) as _)
         }),
         (Destination::Writer(writer), _) => Ok(Box::new(stream(NamedWriter::new(writer)))),
         _ => Err(Error::setting("only the main output can be a flight recorder or the daemon")),

@@ -183,7 +183,8 @@ impl Snapshots {
             writing = 1;
             self.writing.fetch_add(writing, Relaxed);
             let series = self.series.try_lock_for(PATIENCE).ok_or_else(stalled);
-            series?.create_next(&self.problems).inspect(|file| path = Some(file.path().to_owned()))
+            let file = series?.create_next(self.buffer.readers(), &self.problems);
+            file.inspect(|file| path = Some(file.path().to_owned()))
         };
         let result = self.buffer.write_excerpt(excerpt, create, &self.problems);
         if let (Err(_), Some(partial)) = (&result, &path) {

@@ -11,6 +11,7 @@ use crate::Error;
 use crate::encode::Process;
 use crate::output::file::TraceFile;
 use crate::output::problems::Problems;
+use crate::output::readers::Readers;
 
 fn path_in(folder: &Path, process: &Process) -> PathBuf {
     folder.join(format!("{:x}-{}.archive", process.uuid, process.start_nanos))
@@ -25,7 +26,8 @@ pub(crate) struct ArchiveWriter {
 
 impl ArchiveWriter {
     pub fn create(folder: &Path, process: &Process, problems: &Problems) -> Result<Self, Error> {
-        let file = Some(TraceFile::create_new(&path_in(folder, process), problems)?);
+        let file =
+            Some(TraceFile::create_new(&path_in(folder, process), Readers::Nobody, problems)?);
         Ok(Self { file, piece: Vec::new(), problems: problems.clone() })
     }
 

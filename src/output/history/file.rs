@@ -13,6 +13,7 @@ use super::{Allocation, Buffer, Sizes, acquire};
 use crate::encode::Process;
 use crate::os::{self, Descriptor, FileId, Region};
 use crate::output::file::creation_error;
+use crate::output::readers::Readers;
 use crate::{Error, ErrorKind};
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -161,6 +162,12 @@ impl Buffer {
         let file = Descriptor::open(path, fs::File::options().read(true).write(writable));
         let file = file.map_err(failed)?;
         Self::parse(Region::of_file(&file, writable).map_err(failed)?, file).map_err(unreadable)
+    }
+
+    /// Who may read a snapshot of it.
+    pub(crate) fn readers(&self) -> Readers {
+        let Some(file) = &self.file else { return Readers::Anyone };
+        file.metadata().map_or(Readers::Nobody, |found| Readers::of(&found))
     }
 
     /// Whether its session ended in good order.

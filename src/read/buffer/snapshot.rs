@@ -110,7 +110,7 @@ impl Buffer {
     /// has kept that in the folder `archives`.
     pub fn snapshot(&self, path: &Path, archives: Option<&Path>) -> Result<Snapshot, Error> {
         let problems = Problems::default();
-        let (create, mut whole) = (|| TraceFile::create(path, &problems), None);
+        let (create, mut whole) = (|| TraceFile::create(path, self.readers(), &problems), None);
         if let Some(folder) = archives {
             let copy = self.copy_for_trace()?;
             if let Ok(archive) = ArchiveReader::open(folder, &self.process, copy.checkpoint.head) {

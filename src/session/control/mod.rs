@@ -201,7 +201,7 @@ impl Control {
         if buffer.has_rings_outside() {
             self.recorder.let_drain_catch_up();
         }
-        let create = || TraceFile::create(path, &self.main.problems);
+        let create = || TraceFile::create(path, buffer.readers(), &self.main.problems);
         buffer.write_excerpt(Excerpt::ALL, create, &self.main.problems).map(drop)
     }
 

@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use solco::read::__private::Readers;
 use tempfile::NamedTempFile;
 
 /// As many as Linux follows.
@@ -26,7 +27,22 @@ enum Delivery {
 
 impl<'a> Output<'a> {
     pub fn create(path: &'a Path) -> Result<Self> {
-        let (draft, delivery) = prepare(path).with_context(|| failure(path))?;
+        Self::for_readers(path, Readers::Anyone)
+    }
+
+    /// An output that is no more readable than any of `inputs`, and is none of them.
+    pub fn derived_from(inputs: &[PathBuf], path: &'a Path) -> Result<Self> {
+        let mut readers = Readers::Anyone;
+        for input in inputs {
+            refuse_to_overwrite(input, path)?;
+            // An input that is missing gets its error when it is read.
+            readers = readers.and(input.metadata().map_or(Readers::Nobody, |it| Readers::of(&it)));
+        }
+        Self::for_readers(path, readers)
+    }
+
+    fn for_readers(path: &'a Path, readers: Readers) -> Result<Self> {
+        let (draft, delivery) = prepare(path, readers).with_context(|| failure(path))?;
         Ok(Self { path, draft: BufWriter::with_capacity(256 << 10, draft), delivery })
     }
 
@@ -61,7 +77,7 @@ fn failure(path: &Path) -> String {
     format!("cannot write {path:?}")
 }
 
-fn prepare(path: &Path) -> Result<(NamedTempFile, Delivery)> {
+fn prepare(path: &Path, readers: Readers) -> Result<(NamedTempFile, Delivery)> {
     let target = follow_links(path)?;
     let folder =
         target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -70,7 +86,14 @@ fn prepare(path: &Path) -> Result<(NamedTempFile, Delivery)> {
     let Ok(found) = path.metadata() else {
         ensure!(folder.is_dir(), "folder {folder:?} does not exist, so create it first");
         // Not the default opening, whose file only its owner could read.
-        let draft = drafts.make_in(folder, |name| File::create_new(name))?;
+        let create = |readers: Readers| {
+            drafts.make_in(folder, |name| readers.options().write(true).create_new(true).open(name))
+        };
+        let mut draft = create(readers)?;
+        // It has turned out to belong to another group.
+        if readers.narrowed(&draft.as_file().metadata()?).is_some() {
+            draft = create(Readers::Nobody)?;
+        }
         return Ok((draft, Delivery::Rename(target)));
     };
     ensure!(found.is_file(), "it is not a plain file");
@@ -81,13 +104,20 @@ fn prepare(path: &Path) -> Result<(NamedTempFile, Delivery)> {
         }
         _ => _ = old.unlock(),
     }
+    let narrowed = readers.narrowed(&found);
     match drafts.tempfile_in(folder) {
         Ok(draft) if can_replace(&draft.as_file().metadata()?, &found) => {
-            draft.as_file().set_permissions(found.permissions())?;
+            draft.as_file().set_permissions(narrowed.unwrap_or(found.permissions()))?;
             Ok((draft, Delivery::Rename(target)))
         }
         // A file may be writable in a folder that is not.
-        draft => Ok((draft.or_else(|_| drafts.tempfile())?, Delivery::CopyInto(old))),
+        draft => {
+            if let Some(permissions) = narrowed {
+                old.set_permissions(permissions)
+                    .context("it cannot be made as private as the inputs")?;
+            }
+            Ok((draft.or_else(|_| drafts.tempfile())?, Delivery::CopyInto(old)))
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use prost::encoding::{message, uint32};
 use solco::__private::REPLAY_SEQUENCE_IDS;
 use solco::read::__private::lost_in_statistics;
 
-use crate::output::{Output, refuse_to_overwrite};
+use crate::output::Output;
 use crate::packets::{self, Damage, for_each_field};
 use crate::terminal::progress;
 
@@ -56,8 +56,7 @@ fn write_packet(output: &mut Output<'_>, packet: &[u8], frame: &mut Vec<u8>) -> 
 }
 
 pub fn run(inputs: &[PathBuf], output: &Path) -> Result<()> {
-    inputs.iter().try_for_each(|input| refuse_to_overwrite(input, output))?;
-    merge(inputs, Output::create(output)?)
+    merge(inputs, Output::derived_from(inputs, output)?)
 }
 
 pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {

@@ -14,6 +14,7 @@ mod formats;
 mod hangs;
 #[cfg(target_arch = "x86_64")]
 mod heap;
+mod permissions;
 mod record;
 #[cfg(target_arch = "x86_64")]
 mod stacks;

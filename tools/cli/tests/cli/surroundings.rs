@@ -64,11 +64,15 @@ fn under_nohup_a_hangup_passes_and_another_signal_arrives() {
 #[test]
 fn every_output_goes_through_links_and_keeps_its_permissions() {
     let folder = tempdir().unwrap();
-    let input = folder.path().join("input");
-    stdout(&[&"snapshot", &fixture(), &"-o", &input]);
+    let [buffer, input] = ["buffer", "input"].map(|name| folder.path().join(name));
+    fs::copy(fixture(), &buffer).unwrap();
+    stdout(&[&"snapshot", &buffer, &"-o", &input]);
+    for public in [&buffer, &input] {
+        fs::set_permissions(public, Permissions::from_mode(0o644)).unwrap();
+    }
     let writers: [&dyn Fn(&Path); 3] = [
         &|output| drop(stdout(&[&"merge", &input, &"-o", &output])),
-        &|output| drop(stdout(&[&"snapshot", &fixture(), &"-o", &output])),
+        &|output| drop(stdout(&[&"snapshot", &buffer, &"-o", &output])),
         &|output| {
             let status = record(output).arg(subject_path()).args(["child", "1"]).status();
             assert!(status.unwrap().success());
