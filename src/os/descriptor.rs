@@ -46,6 +46,16 @@ impl Descriptor {
         Self::open(path, File::options().read(true))
     }
 
+    /// Opens a named pipe to write to it. `None` while it has no reader, for which `open` would wait.
+    pub fn open_pipe(path: &Path) -> io::Result<Option<Self>> {
+        seam::enter(Call::Open)?;
+        Ok(platform::open_pipe(path)?.map(Self::adopt))
+    }
+
+    pub fn is_pipe(path: &Path) -> bool {
+        platform::is_pipe(path)
+    }
+
     pub fn adopt(file: File) -> Self {
         Self::holding(platform::set_apart(file))
     }
@@ -150,6 +160,8 @@ mod platform {
     use std::fs::File;
     use std::io;
     use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+    use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+    use std::path::Path;
     use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
     use super::FileId;
@@ -184,6 +196,21 @@ mod platform {
     fn control(file: &File, command: libc::c_int, number: libc::c_int) -> libc::c_int {
         // SAFETY: every command in this module takes an integer or nothing, and touches no memory.
         unsafe { libc::fcntl(file.as_raw_fd(), command, number) }
+    }
+
+    pub fn is_pipe(path: &Path) -> bool {
+        path.metadata().is_ok_and(|found| found.file_type().is_fifo())
+    }
+
+    pub fn open_pipe(path: &Path) -> io::Result<Option<File>> {
+        match File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path) {
+            Ok(file) => {
+                control(&file, libc::F_SETFL, control(&file, libc::F_GETFL, 0) & !libc::O_NONBLOCK);
+                Ok(Some(file))
+            }
+            Err(cause) if cause.raw_os_error() == Some(libc::ENXIO) => Ok(None),
+            Err(cause) => Err(cause),
+        }
     }
 
     pub fn set_apart(file: File) -> File {
@@ -254,8 +281,18 @@ mod platform {
 mod platform {
     use std::fs::{File, TryLockError};
     use std::io;
+    use std::path::Path;
 
     pub type Mark = ();
+
+    /// Opening a pipe never waits here, so it needs no care.
+    pub fn is_pipe(_: &Path) -> bool {
+        false
+    }
+
+    pub fn open_pipe(_: &Path) -> io::Result<Option<File>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     pub fn set_apart(file: File) -> File {
         file

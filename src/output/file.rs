@@ -75,6 +75,12 @@ impl TraceFile {
         })
     }
 
+    /// `None` while the pipe has no reader.
+    pub(super) fn open_pipe(path: &Path) -> Result<Option<Self>, Error> {
+        let claim = |file| Self::claim(file, path, false, Readers::Anyone, &Problems::default());
+        Descriptor::open_pipe(path).transpose().map(claim).transpose()
+    }
+
     fn claim(
         file: io::Result<Descriptor>,
         path: &Path,

@@ -4,6 +4,7 @@
 //! the drain leaves new events out of this output from the next pass on.
 
 use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,13 +13,15 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::transport::NamedWriter;
 use crate::drain::Delivery;
 use crate::record::writer;
-use crate::{Error, os};
+use crate::{Error, ErrorKind, os};
 
 const MAX_BYTES: u64 = 32 << 20;
 /// The drain waits this long for a destination that sets its pace. It is less than threads wait for
 /// their rings.
 const PACE_PATIENCE: Duration = Duration::from_millis(500);
 const NAP: Duration = Duration::from_millis(50);
+/// Nothing tells a writer when a pipe gets a reader, so the thread looks this often.
+const READER_PERIOD: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Default)]
 struct Totals {
@@ -30,6 +33,8 @@ struct Totals {
 struct State {
     /// Until the thread takes it.
     writer: Option<NamedWriter>,
+    /// The pipe whose first reader the thread is waiting for. Only the end of the output waits too.
+    unopened: Option<PathBuf>,
     /// Packets, and how many events they hold.
     pieces: VecDeque<(Vec<u8>, u64)>,
     accepted: Totals,
@@ -51,7 +56,7 @@ struct Shared {
 /// The drain's end. Dropping it lets the thread finish.
 pub(super) struct Queue {
     shared: Arc<Shared>,
-    sets_pace: bool,
+    pub sets_pace: bool,
 }
 
 impl State {
@@ -70,7 +75,10 @@ impl Queue {
     }
 
     pub fn deliver_to(&self, writer: NamedWriter) {
-        self.shared.change(|state| state.writer = Some(writer));
+        self.shared.change(|state| {
+            state.unopened = writer.unopened_pipe().map(Path::to_owned);
+            state.writer = Some(writer);
+        });
     }
 
     /// Returns false if the destination has failed.
@@ -78,8 +86,9 @@ impl Queue {
         let (piece, mut state) = (packets.to_vec(), self.shared.state.lock());
         let has_room = |state: &State| state.backlog() < MAX_BYTES || state.error.is_some();
         if !state.is_blocked && !has_room(&state) {
+            let sets_pace = self.sets_pace && state.unopened.is_none();
             state.is_blocked =
-                !(self.sets_pace && self.shared.wait_until(&mut state, PACE_PATIENCE, has_room));
+                !(sets_pace && self.shared.wait_until(&mut state, PACE_PATIENCE, has_room));
         }
         if state.error.is_none() {
             state.accepted.events += events;
@@ -133,11 +142,25 @@ impl Shared {
         is_done(state)
     }
 
-    fn run(&self) {
+    /// Gives up once nobody wants the packets any more.
+    fn wait_for_reader(self: &Arc<Self>, writer: &mut NamedWriter) {
+        while let Some(path) = writer.unopened_pipe() {
+            if self.state.lock().is_abandoned || Arc::strong_count(self) == 1 {
+                *writer = NamedWriter::failed(no_reader(path));
+                break;
+            }
+            std::thread::sleep(READER_PERIOD);
+            writer.look_for_reader();
+        }
+        self.change(|state| (state.unopened, state.error) = (None, writer.status().err()));
+    }
+
+    fn run(self: &Arc<Self>) {
         writer::mute();
         let mut state = self.state.lock();
         self.changed.wait_while(&mut state, |state| state.writer.is_none());
         let Some(mut writer) = state.writer.take() else { return };
+        MutexGuard::unlocked(&mut state, || self.wait_for_reader(&mut writer));
         while state.error.is_none() {
             self.changed
                 .wait_while(&mut state, |state| state.pieces.is_empty() && !state.is_closed);
@@ -159,16 +182,26 @@ impl Shared {
     }
 }
 
+fn no_reader(pipe: &Path) -> Error {
+    let message = format!("nothing has opened the pipe {pipe:?} to read it, so the trace is lost");
+    Error::new(ErrorKind::Stalled, message)
+}
+
 impl Delivery for Shared {
     fn wait(&self, patience: Duration) -> Result<(), Error> {
         let mut state = self.state.lock();
+        if state.unopened.is_some() && !state.is_closed {
+            return Ok(());
+        }
         let target = state.accepted.bytes;
         let is_done = |it: &State| it.has_ended || !it.is_closed && it.delivered.bytes >= target;
         self.wait_until(&mut state, patience, |state| is_done(state) || state.is_abandoned);
         match &state.error {
             Some(error) => Err(error.clone()),
             None if is_done(&state) && state.delivered.bytes >= target => Ok(()),
-            None => Err(Error::stalled(patience)),
+            None => {
+                Err(state.unopened.as_deref().map_or_else(|| Error::stalled(patience), no_reader))
+            }
         }
     }
 

@@ -2,12 +2,16 @@
 
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::file::TraceFile;
+use super::file::{TraceFile, anchored};
+use super::problems::Problems;
 use super::queue::Queue;
+use super::readers::Readers;
 use crate::Error;
 use crate::drain::Delivery;
+use crate::os::Descriptor;
 
 /// A writer, and what to call it in an error. It is given up at its first error or panic.
 pub(crate) struct NamedWriter {
@@ -15,20 +19,49 @@ pub(crate) struct NamedWriter {
     name: String,
     /// False for a plain file, which takes data without anyone reading it.
     may_block: bool,
+    /// A pipe that has had no reader yet. Until it has, `writer` is a stand-in that must get nothing.
+    unopened: Option<PathBuf>,
 }
 
 impl NamedWriter {
     pub fn new(writer: Box<dyn Write + Send>) -> Self {
-        Self { writer: Ok(writer), name: "the trace to its writer".to_owned(), may_block: true }
+        let name = "the trace to its writer".to_owned();
+        Self { writer: Ok(writer), name, may_block: true, unopened: None }
     }
 
-    pub fn file(file: TraceFile, path: &std::path::Path) -> Self {
+    /// Replaces any file at `path`. It does not wait for a pipe's reader.
+    pub fn create(path: &Path, problems: &Problems) -> Result<Self, Error> {
+        if !Descriptor::is_pipe(path) {
+            return Ok(Self::file(TraceFile::create(path, Readers::Anyone, problems)?, path));
+        }
+        Ok(match TraceFile::open_pipe(path)? {
+            Some(file) => Self::file(file, path),
+            None => Self { unopened: Some(anchored(path)), ..Self::new(Box::new(io::sink())) },
+        })
+    }
+
+    pub fn file(file: TraceFile, path: &Path) -> Self {
         let (name, may_block) = (format!("trace file {path:?}"), !file.is_plain());
-        Self { writer: Ok(Box::new(file)), name, may_block }
+        Self { writer: Ok(Box::new(file)), name, may_block, unopened: None }
     }
 
     pub fn failed(error: Error) -> Self {
-        Self { writer: Err(error), name: String::new(), may_block: false }
+        Self { writer: Err(error), name: String::new(), may_block: false, unopened: None }
+    }
+
+    /// The pipe that it cannot write to yet. Such a writer needs a queue.
+    pub fn unopened_pipe(&self) -> Option<&Path> {
+        self.unopened.as_deref()
+    }
+
+    /// Opens that pipe if a reader has come.
+    pub(super) fn look_for_reader(&mut self) {
+        let Some(path) = &self.unopened else { return };
+        match TraceFile::open_pipe(path) {
+            Ok(None) => {}
+            Ok(Some(file)) => *self = Self::file(file, path),
+            Err(error) => *self = Self::failed(error),
+        }
     }
 
     pub(super) fn status(&self) -> Result<(), Error> {
@@ -82,6 +115,8 @@ impl Transport {
             let queue = Queue::spawn(sets_pace)?;
             queue.deliver_to(std::mem::replace(writer, NamedWriter::new(Box::new(io::sink()))));
             *self = Self::Queued(queue);
+        } else if let Self::Queued(queue) = self {
+            queue.sets_pace = sets_pace;
         }
         Ok(())
     }

@@ -10,10 +10,9 @@ use super::plan::Settings;
 use super::snapshots::Snapshots;
 use crate::drain::{Interests, Sink};
 use crate::encode::{Encoder, Options, Process, SEQUENCE_IDS};
-use crate::output::file::{TraceFile, anchored, beside};
+use crate::output::file::{anchored, beside};
 use crate::output::history::{Allocation, ArchiveWriter, Buffer, BufferSink, MAX_RINGS, Sizes};
 use crate::output::problems::Problems;
-use crate::output::readers::Readers;
 use crate::output::rotating::Rotating;
 use crate::output::series::Series;
 use crate::output::stream::Stream;
@@ -82,10 +81,13 @@ pub(super) fn stream(
             Ok(Box::new(Rotating::new(path, limits, problems, stream)?) as _)
         }),
         (Destination::File(path), None) => at_own_path(&path, output.beside, |path| {
-            Ok(Box::new(stream(NamedWriter::file(
-                TraceFile::create(path, Readers::Anyone, problems)?,
-                path,
-            ))) as _)
+            let writer = NamedWriter::create(path, problems)?;
+            let needs_queue = writer.unopened_pipe().is_some();
+            let mut stream = stream(writer);
+            if needs_queue {
+                stream.stop_blocking(true)?;
+            }
+            Ok(Box::new(stream) as _)
         }),
         (Destination::Writer(writer), _) => Ok(Box::new(stream(NamedWriter::new(writer)))),
         _ => Err(Error::setting("only the main output can be a flight recorder or the daemon")),

@@ -18,6 +18,7 @@ mod long_files;
 mod outputs;
 mod own_values;
 mod parents;
+mod pipes;
 #[cfg(feature = "read")]
 mod reading;
 mod renames;
