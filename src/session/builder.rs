@@ -103,7 +103,7 @@ impl SessionBuilder {
     /// `solco` command, even if this process has hung or died. On Linux, put it in `/dev/shm`.
     ///
     /// The file stays when the session ends. If `path` holds the buffer of a run that did not
-    /// finish, that is kept as `PATH.crashed-1`, or the next free number.
+    /// finish, that is kept as `PATH.crashed-N`. The first of those and the latest two stay.
     pub fn shared_memory(self, path: impl Into<PathBuf>, bytes: usize) -> Self {
         self.main_output(Destination::Buffer(Some(path.into()), bytes))
     }

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Release;
 use std::time::Duration;
 
 use super::layout::{FINISHED, MAGIC};
+use super::leftovers::Leftovers;
 use super::{Allocation, Buffer, Sizes, acquire};
 use crate::encode::Process;
 use crate::os::{self, Descriptor, FileId, Region};
@@ -16,13 +17,14 @@ use crate::output::file::creation_error;
 use crate::output::readers::Readers;
 use crate::{Error, ErrorKind};
 
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
 }
 
-/// The right to put a buffer at a path. Without it, two processes could both find the path free.
+/// The right to make and remove files around a buffer's path. Without it, two processes could both find
+/// the path free, or one could take the other's draft for a dead one before it is locked.
 ///
 /// It is the lock of a file beside the buffer, which is there only for this moment.
 struct Turn {
@@ -126,20 +128,24 @@ impl Buffer {
         let failed = |cause| {
             creation_error(&format!("a buffer of {} bytes at", 8 * sizes.total), path, &cause)
         };
-        // Now as well as later, to spare a large allocation.
+        // Before any file is made, since the path may be unfit for a buffer.
         holds_a_crash(path)?;
+        let turn = Turn::take(path).map_err(failed)?;
+        // Thousands of processes may each make a sparse buffer in one folder, which is slow to list.
+        let is_one_of_many = matches!(allocation, Allocation::AsWritten) && !path.exists();
+        let leftovers = if is_one_of_many { Leftovers::default() } else { Leftovers::of(path) };
+        leftovers.make_room(path, holds_a_crash(path)?.into());
         let fresh = with_suffix(path, &format!(".new-{:x}", process.uuid));
         let file = Descriptor::open(&fresh, os::private_file().create_new(true)).map_err(failed)?;
         let finish = || {
-            let (memory, sizes) = map(&file, sizes, allocation).map_err(failed)?;
             file.try_lock().map_err(failed)?;
+            // Others need not wait for a large allocation.
+            drop(turn);
+            let (memory, sizes) = map(&file, sizes, allocation).map_err(failed)?;
             let buffer = Self::format(memory, sizes, process, source_locations, Some(file))?;
             let _turn = Turn::take(path).map_err(failed)?;
-            let keep_old = holds_a_crash(path)?;
-            let mut names =
-                (1_u64..).map(|number| with_suffix(path, &format!(".crashed-{number}")));
-            if keep_old && let Some(free) = names.find(|name| name.symlink_metadata().is_err()) {
-                os::rename(path, &free).map_err(failed)?;
+            if holds_a_crash(path)? {
+                os::rename(path, &leftovers.next_crash_path(path)).map_err(failed)?;
             }
             os::rename(&fresh, path).map_err(failed).map(|()| buffer)
         };

@@ -10,6 +10,7 @@ mod blocks;
 mod checkpoint;
 mod file;
 mod layout;
+mod leftovers;
 mod sink;
 
 pub(crate) use archive::{ArchiveReader, ArchiveWriter};

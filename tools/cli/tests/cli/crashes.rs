@@ -125,6 +125,34 @@ fn a_new_run_keeps_a_crashed_buffer_and_leaves_other_files_alone() {
 }
 
 #[test]
+fn a_service_that_keeps_crashing_keeps_its_first_crash_and_its_latest() {
+    let folder = tempdir().unwrap();
+    let path = |suffix: &str| folder.path().join(format!("buffer{suffix}"));
+    // Two that are not solco's, one that a process is making, and one whose process died.
+    std::fs::write(path(".crashed-2"), "notes").unwrap();
+    std::fs::write(path(".new-a"), "notes").unwrap();
+    let in_use = std::fs::File::create(path(".new-b")).unwrap();
+    in_use.lock().unwrap();
+    std::fs::write(path(".new-c"), [0; 4096]).unwrap();
+
+    let (mut buffers, mut said) = (Vec::new(), String::new());
+    for _ in 0..7 {
+        let output = subject(&path(""), "256K").args(["fill", "1", "abort"]).output().unwrap();
+        said += &text(&output.stderr);
+        buffers.push(std::fs::read(path("")).unwrap());
+    }
+    for (suffix, run) in [(".crashed-3", 0), (".crashed-7", 4), (".crashed-8", 5), ("", 6)] {
+        assert!(std::fs::read(path(suffix)).unwrap() == buffers[run], "{suffix}");
+    }
+    for suffix in [".crashed-4", ".crashed-5", ".crashed-6"] {
+        assert!(said.contains(&format!("solco: removed {:?}", path(suffix))), "{said}");
+    }
+    assert_eq!(said.lines().count(), 3, "{said}");
+    assert!([".crashed-2", ".new-a", ".new-b"].into_iter().all(|suffix| path(suffix).exists()));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 7);
+}
+
+#[test]
 fn a_full_dev_shm_is_an_error_at_the_start() {
     let folder = tempfile::tempdir_in("/dev/shm").unwrap();
     let room = rustix::fs::statvfs(folder.path()).unwrap();
