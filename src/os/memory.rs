@@ -4,6 +4,8 @@ use std::io;
 
 use super::seam::{self, Call};
 
+pub(crate) type MappedBytes = memmap2::MmapMut;
+
 /// Enough for the small allocations that go with a large one.
 const SPARE_BYTES: usize = 4 << 20;
 
@@ -16,6 +18,12 @@ pub(super) fn check_room(bytes: usize) -> io::Result<()> {
 pub(crate) fn expect_to_allocate(bytes: usize) -> io::Result<()> {
     seam::enter(Call::Reserve)?;
     check_room(bytes.saturating_add(SPARE_BYTES))
+}
+
+/// Zeroed bytes that go back to the system when they are dropped. An allocator may keep what is freed.
+pub(crate) fn mapped_bytes(bytes: usize) -> io::Result<MappedBytes> {
+    seam::enter(Call::Map)?;
+    MappedBytes::map_anon(bytes)
 }
 
 /// An empty vector with room for `items`.

@@ -1,5 +1,6 @@
 //! Where packets go. Each kind of output is a sink for the drain.
 
+mod backlog;
 #[cfg(feature = "compress")]
 mod compress;
 pub(crate) mod file;

@@ -3,13 +3,13 @@
 //! A full queue refuses nothing, since packets depend on each other. It says that it is blocked, and
 //! the drain leaves new events out of this output from the next pass on.
 
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::backlog::Backlog;
 use super::transport::NamedWriter;
 use crate::drain::Delivery;
 use crate::record::writer;
@@ -35,8 +35,7 @@ struct State {
     writer: Option<NamedWriter>,
     /// The pipe whose first reader the thread is waiting for. Only the end of the output waits too.
     unopened: Option<PathBuf>,
-    /// Packets, and how many events they hold.
-    pieces: VecDeque<(Vec<u8>, u64)>,
+    pieces: Backlog,
     accepted: Totals,
     delivered: Totals,
     error: Option<Error>,
@@ -83,7 +82,7 @@ impl Queue {
 
     /// Returns false if the destination has failed.
     pub fn push(&self, packets: &[u8], events: u64) -> bool {
-        let (piece, mut state) = (packets.to_vec(), self.shared.state.lock());
+        let mut state = self.shared.state.lock();
         let has_room = |state: &State| state.backlog() < MAX_BYTES || state.error.is_some();
         if !state.is_blocked && !has_room(&state) {
             let sets_pace = self.sets_pace && state.unopened.is_none();
@@ -91,9 +90,16 @@ impl Queue {
                 !(sets_pace && self.shared.wait_until(&mut state, PACE_PATIENCE, has_room));
         }
         if state.error.is_none() {
-            state.accepted.events += events;
-            state.accepted.bytes += piece.len() as u64;
-            state.pieces.push_back((piece, events));
+            match state.pieces.push(packets, events) {
+                Ok(()) => {
+                    state.accepted.events += events;
+                    state.accepted.bytes += packets.len() as u64;
+                }
+                Err(cause) => {
+                    state.error =
+                        Some(Error::io("cannot map memory for the output's queue", &cause));
+                }
+            }
             self.shared.changed.notify_all();
         }
         state.error.is_none()
@@ -152,7 +158,25 @@ impl Shared {
             std::thread::sleep(READER_PERIOD);
             writer.look_for_reader();
         }
-        self.change(|state| (state.unopened, state.error) = (None, writer.status().err()));
+        self.change(|state| {
+            state.unopened = None;
+            state.error = state.error.take().or(writer.status().err());
+        });
+    }
+
+    /// Returns whether more may follow.
+    fn deliver(&self, writer: &mut NamedWriter, packets: &[u8], events: u64) -> bool {
+        let is_written = writer.attempt(|it| it.write_all(packets).and_then(|()| it.flush()));
+        let mut state = self.state.lock();
+        let counts = is_written && !state.is_abandoned;
+        if counts {
+            state.delivered.events += events;
+            state.delivered.bytes += packets.len() as u64;
+            state.is_blocked &= state.backlog() > MAX_BYTES / 2;
+        }
+        state.error = state.error.take().or(writer.status().err());
+        self.changed.notify_all();
+        counts
     }
 
     fn run(self: &Arc<Self>) {
@@ -161,21 +185,20 @@ impl Shared {
         self.changed.wait_while(&mut state, |state| state.writer.is_none());
         let Some(mut writer) = state.writer.take() else { return };
         MutexGuard::unlocked(&mut state, || self.wait_for_reader(&mut writer));
-        while state.error.is_none() {
-            self.changed
-                .wait_while(&mut state, |state| state.pieces.is_empty() && !state.is_closed);
-            let Some((piece, events)) = state.pieces.pop_front() else { break };
-            let write =
-                || writer.attempt(|writer| writer.write_all(&piece).and_then(|()| writer.flush()));
-            if MutexGuard::unlocked(&mut state, write) && !state.is_abandoned {
-                state.delivered.events += events;
-                state.delivered.bytes += piece.len() as u64;
-                state.is_blocked &= state.backlog() > MAX_BYTES / 2;
-            }
-            state.error = writer.status().err();
-            self.changed.notify_all();
+        while state.error.is_none() && !state.is_abandoned {
+            let is_idle = |it: &mut State| it.pieces.is_empty() && !it.is_closed;
+            self.changed.wait_while(&mut state, is_idle);
+            let Some(block) = state.pieces.pop() else { break };
+            MutexGuard::unlocked(&mut state, || {
+                for (packets, events) in block.pieces() {
+                    if !self.deliver(&mut writer, packets, events) {
+                        break;
+                    }
+                }
+            });
+            state.pieces.recycle(block);
         }
-        state.pieces.clear();
+        state.pieces = Backlog::default();
         drop(state);
         drop(writer);
         self.change(|state| (state.has_ended, state.is_blocked) = (true, false));
@@ -207,7 +230,7 @@ impl Delivery for Shared {
 
     fn abandon(&self) -> (u64, u64) {
         let mut state = self.state.lock();
-        (state.is_abandoned, state.pieces) = (true, VecDeque::new());
+        (state.is_abandoned, state.pieces) = (true, Backlog::default());
         (state.accepted.events - state.delivered.events, state.backlog())
     }
 }

@@ -211,6 +211,30 @@ fn a_client_that_reads_slowly_does_not_keep_the_host_from_ending() {
 }
 
 #[test]
+fn the_queues_of_clients_that_have_gone_leave_no_memory_behind() {
+    let mut host = Host::start(&["serve", "20000"], None);
+    let status = format!("/proc/{}/status", host.pid());
+    let resident_mib = || {
+        let text = std::fs::read_to_string(&status).unwrap();
+        let kib = text.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap();
+        kib.parse::<u64>().unwrap() >> 10
+    };
+    // Several times, because what malloc keeps depends on the order of the frees.
+    for _ in 0..4 {
+        let mut clients = [(); 4].map(|()| UnixStream::connect(host.socket()).unwrap());
+        clients.iter_mut().for_each(|client| client.write_all(b"R\0\0\0\0").unwrap());
+        eventually("the queues fill", || {
+            // A sip, so that the host does not drop them.
+            clients.iter_mut().for_each(|client| _ = client.read(&mut [0; 2000]).unwrap());
+            resident_mib() > 80
+        });
+        drop(clients);
+        eventually("the host is idle", || !host.tell(""));
+        eventually("the memory goes back", || resident_mib() < 32);
+    }
+}
+
+#[test]
 fn the_socket_comes_back_after_it_is_closed_or_removed() {
     let mut host = Host::start(&["serve", "2000"], None);
     host.tell("close");
