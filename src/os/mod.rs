@@ -50,7 +50,7 @@ pub(crate) use descriptor::{Descriptor, FileId};
 pub(crate) use files::{allocate, lengthen, names_in, private_file, remove, rename, warn};
 #[cfg(unix)]
 pub(crate) use local_socket::{LocalConnection, LocalListener, process_exists, user_id};
-pub(crate) use memory::{expect_to_allocate, reserved};
+pub(crate) use memory::{MappedBytes, expect_to_allocate, mapped_bytes, reserved};
 pub(crate) use region::{Lease, Region};
 #[cfg(all(feature = "system", unix))]
 pub(crate) use socket::Socket;
