@@ -112,7 +112,7 @@ impl Session {
     ///
     /// | Variable | Meaning |
     /// |---|---|
-    /// | `SOLCO_TRACE` | the file to write; `%p` becomes the process id, `%n` the number of the session in this process, and `%%` a `%` |
+    /// | `SOLCO_TRACE` | the file to write; `%p` becomes the process id, `%n` the number of the session in this process, and `%%` a `%`; `1` names it after the program, and `0` is off |
     /// | `SOLCO_MAX_SIZE`, `SOLCO_ROTATE` | the file's [largest size](SessionBuilder::max_size); if `SOLCO_ROTATE` gives a number of files to keep, the file [rotates](SessionBuilder::rotate) at that size |
     /// | `SOLCO_BUFFER`, `SOLCO_BUFFER_SIZE` | a [flight recorder](SessionBuilder::shared_memory) instead, of 64 MiB by default |
     /// | `SOLCO_MAX_THREADS` | [how many threads](SessionBuilder::max_threads) the flight recorder has room for |
@@ -124,14 +124,18 @@ impl Session {
     /// | `SOLCO_HEAP` | `1` to [profile the heap](SessionBuilder::heap) |
     /// | `SOLCO_FOLLOW_FORKS` | `1` to trace [forked children](SessionBuilder::follow_forks) too |
     /// | `SOLCO_SYSTEM` | `1` to record for the `traced` daemon instead (feature `system`) |
-    /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories) |
+    /// | `SOLCO_CATEGORIES` | a [filter](SessionBuilder::categories), in which `all` means `*` |
+    /// | `SOLCO_COMMAND_LINE` | `1` to keep the program's [arguments](SessionBuilder::command_line) |
     /// | `SOLCO_RING_SIZE` | [each thread's ring](SessionBuilder::ring_size), such as `16M` or `512 KiB` |
     /// | `SOLCO_DRAIN_THREADS` | [how many threads encode](SessionBuilder::drain_threads) |
     /// | `SOLCO_WHEN_FULL` | `wait` or `drop` |
     /// | `SOLCO_SOURCE_LOCATIONS`, `SOLCO_COMPRESS`, `SOLCO_PROCESS_COUNTERS` | `1` or `0` |
     ///
-    /// Child processes inherit these. If another process is writing the file or the buffer, this one
-    /// writes beside it, as in `app.pid-1234.perfetto-trace`. To add settings of your own, use
+    /// Any other `SOLCO_` variable gets a line on stderr.
+    ///
+    /// Child processes inherit these. If another process is writing the file or the buffer, or an earlier
+    /// session of this one has, the session writes beside it, as in `app.pid-1234.perfetto-trace`. To add
+    /// settings of your own, use
     /// [`SessionBuilder::from_env`].
     ///
     /// ```
