@@ -2,9 +2,10 @@
  *
  * It needs C11 or C++17, and gcc or clang. C++ programs will prefer solco.hpp.
  *
- * Every function may be called on any thread, but not from a signal handler. A null pointer, or a handle
- * of 0, is accepted everywhere, and records nothing. Texts are copied, and bytes that are not UTF-8 are
- * replaced. With SOLCO_DISABLE defined, everything compiles to nothing and needs no library.
+ * Every function may be called on any thread, but not from a signal handler. None is a cancellation point.
+ * A null pointer, or a handle of 0, is accepted everywhere, and records nothing. Texts are copied, and
+ * bytes that are not UTF-8 are replaced. With SOLCO_DISABLE defined, everything compiles to nothing and
+ * needs no library.
  *
  * Names that end in `_` are for the macros. Programs must not use them, but built programs keep working.
  */
@@ -51,6 +52,8 @@ SOLCO_API_ bool solco_flush(solco_session *session, solco_error *error);
 SOLCO_API_ bool solco_snapshot(solco_session *session, const char *file, solco_error *error);
 /* Writes the rest and frees the session, even if it fails. */
 SOLCO_API_ bool solco_finish(solco_session *session, uint64_t *events_lost, solco_error *error);
+/* Prints a line on stderr. `fprintf` is a cancellation point, which a destructor must not have. */
+SOLCO_API_ void solco_warn_(const char *message);
 
 /* ---- Callsites ---- */
 

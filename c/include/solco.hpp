@@ -68,7 +68,7 @@ struct Free {
   void operator()(solco_gpu_stage *stage) const { solco_gpu_finish(stage, 0, 0, nullptr); }
   void operator()(solco_session *session) const {
     solco_error error;
-    if (!solco_finish(session, nullptr, &error)) std::fprintf(stderr, "solco: %s\n", error.message);
+    if (!solco_finish(session, nullptr, &error)) solco_warn_(error.message);
   }
 };
 

@@ -12,6 +12,7 @@ pub(super) fn attempt<T, E: Display>(
     error: Option<&mut ErrorText>,
     work: impl FnOnce() -> Result<T, E>,
 ) -> Option<T> {
+    let _uncancellable = crate::os::Uncancellable::begin();
     let result = catch_unwind(AssertUnwindSafe(|| work().map_err(|cause| cause.to_string())));
     let result = result.unwrap_or_else(|_| Err("solco has panicked".to_owned()));
     if let Some(ErrorText(room)) = error {
@@ -22,4 +23,9 @@ pub(super) fn attempt<T, E: Display>(
             .for_each(|(slot, byte)| _ = slot.write(byte));
     }
     result.ok()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn solco_warn_(message: super::CText) {
+    super::guarded(|| message.lossy().into_iter().for_each(crate::os::warn));
 }

@@ -89,7 +89,7 @@ impl<T: Default> Lock<T> {
                 ..100 => std::hint::spin_loop(),
                 100..110 => std::thread::yield_now(),
                 // The holder is off its core, or waits for room in its ring.
-                _ => std::thread::sleep(Duration::from_micros(50)),
+                _ => super::sleep(Duration::from_micros(50)),
             }
         }
     }

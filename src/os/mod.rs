@@ -6,6 +6,7 @@
     deny(clippy::unreachable, clippy::string_slice)
 )]
 
+mod cancellation;
 mod descriptor;
 mod files;
 #[cfg(any(feature = "locks", feature = "tracing"))]
@@ -46,6 +47,7 @@ mod usage;
 #[cfg(windows)]
 mod windows;
 
+pub(crate) use cancellation::{Uncancellable, sleep};
 pub(crate) use descriptor::{Descriptor, FileId};
 pub(crate) use files::{allocate, lengthen, names_in, private_file, remove, rename, warn};
 #[cfg(unix)]

@@ -74,8 +74,9 @@ mod platform {
         unsafe { libc::sigwait(&set_of(&[signal]), &mut 0) };
     }
 
-    /// Runs `write` so that it fails with an error and no signal.
+    /// Runs `write` so that it fails with an error and no signal, and is no cancellation point.
     pub fn without_signal<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let _uncancellable = crate::os::Uncancellable::begin();
         let _blocked = Blocked::new(&set_of(&OF_WRITES));
         // A signal that is waiting already belongs to the host.
         let were_pending = OF_WRITES.map(is_pending);

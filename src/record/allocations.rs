@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, compiler_fence};
 
+use super::Uncancellable;
 use super::field::Fixed;
 use super::layout::Tag;
 
@@ -34,7 +35,7 @@ pub(crate) struct Account {
     pub ceiling: Cell<u64>,
     /// The counts when the outermost `Uncounted` began.
     pub before_uncounted: Cell<Option<Allocated>>,
-    /// The headroom when the outermost `OwnWork` began.
+    /// The headroom when the outermost `OwnAllocations` began.
     pub before_own_work: Cell<Option<i64>>,
 }
 
@@ -137,12 +138,12 @@ impl Drop for Uncounted {
 /// The same, but the live bytes do not change either. It suits memory that only such work, or one of
 /// solco's threads, will free.
 #[must_use]
-pub(crate) struct OwnWork {
+pub(crate) struct OwnAllocations {
     is_outermost: bool,
     _uncounted: Uncounted,
 }
 
-impl OwnWork {
+impl OwnAllocations {
     #[inline(always)]
     pub fn begin() -> Self {
         let is_outermost = COUNTED && with_account(|it| keep(&it.before_own_work, it.headroom()));
@@ -150,7 +151,7 @@ impl OwnWork {
     }
 }
 
-impl Drop for OwnWork {
+impl Drop for OwnAllocations {
     #[inline(always)]
     fn drop(&mut self) {
         if COUNTED && self.is_outermost {
@@ -158,5 +159,18 @@ impl Drop for OwnWork {
                 own.before_own_work.take().into_iter().for_each(|it| own.set_headroom(it))
             });
         }
+    }
+}
+
+/// What solco does for itself on a thread of the host's. It has [`OwnAllocations`], and may call the system.
+#[must_use]
+pub(crate) struct OwnWork {
+    _allocations: OwnAllocations,
+    _uncancellable: Uncancellable,
+}
+
+impl OwnWork {
+    pub fn begin() -> Self {
+        Self { _allocations: OwnAllocations::begin(), _uncancellable: Uncancellable::begin() }
     }
 }

@@ -123,6 +123,7 @@ impl Hooks {
 
     /// Calls them, and any that they add.
     fn run(&self, is_exiting: bool) {
+        let _uncancellable = crate::os::Uncancellable::begin();
         let next = || self.lock().pop_front();
         for hook in std::iter::from_fn(next).filter_map(|hook| hook.upgrade()) {
             hook.before_finish(is_exiting);

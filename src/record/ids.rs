@@ -36,7 +36,7 @@ fn start_block() -> u64 {
 /// Makes this copy's ids start far from those of the process's other copies. They stay below 2^53, which
 /// JSON can hold.
 pub(crate) fn move_apart() {
-    let start = 1 << 52 | RandomState::new().hash_one(crate::os::boot_nanos()) >> 13;
+    let start = 1 << 52 | random() >> 13;
     NEXT_BLOCK.fetch_add(start - start % BLOCK, Relaxed);
 }
 
@@ -49,11 +49,16 @@ pub(crate) fn salt() -> u64 {
     }
 }
 
+fn random() -> u64 {
+    let _uncancellable = crate::os::Uncancellable::begin();
+    // A forked child has its parent's keys.
+    RandomState::new().hash_one((std::process::id(), crate::os::boot_nanos()))
+}
+
 #[cold]
 fn draw_salt() -> u64 {
     super::registry::guard_against_fork();
-    let entropy = (std::process::id(), crate::os::boot_nanos());
-    let salt = RandomState::new().hash_one(entropy) | 1;
+    let salt = random() | 1;
     SALT.compare_exchange(0, salt, Relaxed, Relaxed).err().unwrap_or(salt)
 }
 

@@ -1,6 +1,15 @@
 //! Stands in for the recorder when it is not compiled in. No callsite ever gives a permit then,
 //! so only the clock and the ids can be reached.
 
+pub(crate) struct Uncancellable;
+
+impl Uncancellable {
+    #[inline]
+    pub fn begin() -> Self {
+        Self
+    }
+}
+
 pub(crate) mod clock {
     pub const TICKS_APART: u64 = 1;
 

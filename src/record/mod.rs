@@ -62,10 +62,10 @@ pub(crate) mod writer;
 #[cfg(not(feature = "record"))]
 mod inert;
 #[cfg(not(feature = "record"))]
-pub(crate) use inert::{clock, copies, gpu, ids, registry, writer};
+pub(crate) use inert::{Uncancellable, clock, copies, gpu, ids, registry, writer};
 
 #[cfg(feature = "record")]
-pub(crate) use crate::clock;
+pub(crate) use crate::{clock, os::Uncancellable};
 pub use callsite::{Callsite, Metadata, RecordPermit};
 
 /// Whether the recorder is compiled in.

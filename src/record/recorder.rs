@@ -332,7 +332,11 @@ impl Recorder {
         let is_done = || self.passes.load(Acquire) >= number || self.closed.load(Relaxed);
         if !is_done() {
             self.wait_on_drain(patience, || {
-                is_done().then_some(()).or_else(|| (sleep(FIRST_NAP), None).1)
+                if is_done() {
+                    return Some(());
+                }
+                sleep(FIRST_NAP);
+                None
             });
         }
     }
@@ -417,6 +421,10 @@ impl Recorder {
 
 impl Drop for Recorder {
     fn drop(&mut self) {
+        // A thread of the host's can be the last to have it, and descriptors may close with it.
+        let _uncancellable = crate::os::Uncancellable::begin();
+        drop(self.sampler_catch_up.take());
+        drop(self.rings.get_mut().take());
         self.common.get_mut().detach();
     }
 }

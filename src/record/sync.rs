@@ -5,7 +5,7 @@
 use std::sync as plain;
 use std::sync::PoisonError;
 #[cfg(not(all(test, loom)))]
-pub(super) use std::{thread::sleep, time::Instant};
+pub(super) use std::time::Instant;
 
 #[cfg(all(test, loom))]
 use loom::sync as plain;
@@ -14,7 +14,7 @@ pub(super) use model::{Instant, NAP_LENGTH, Words, sleep};
 pub(super) use plain::atomic::{AtomicBool, AtomicU64};
 
 #[cfg(not(all(test, loom)))]
-pub(super) use crate::os::Region as Words;
+pub(super) use crate::os::{Region as Words, sleep};
 
 /// Not parking_lot's, because threads take these at exit. Waiting for one of those sets up a
 /// thread-local, which then leaks: its destructor comes too late to run.

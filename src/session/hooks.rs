@@ -13,8 +13,7 @@ static HAS_PANIC_HOOK: AtomicBool = AtomicBool::new(false);
 
 /// Gives up on a lock that stays held, as it does in a child that was forked at a bad moment.
 fn with_current<R>(work: impl FnOnce(&mut Option<Arc<Control>>) -> R) -> Option<R> {
-    let retry =
-        |_| CURRENT.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))).ok();
+    let retry = |_| CURRENT.try_lock().inspect_err(|_| os::sleep(Duration::from_millis(1))).ok();
     (0..100).find_map(retry).map(|mut current| work(&mut current))
 }
 
@@ -30,6 +29,7 @@ pub(super) fn current() -> Option<Arc<Control>> {
 
 pub(super) fn watch(control: Arc<Control>) {
     extern "C" fn finish_at_exit() {
+        let _uncancellable = os::Uncancellable::begin();
         if let Some(control) = current() {
             control.recorder.gpu.note_exit_of_process();
             control.finish_aloud();
@@ -67,6 +67,7 @@ pub(super) fn install_panic_hook() {
     let (earlier, guard) = (std::panic::take_hook(), PanicHookGuard);
     std::panic::set_hook(Box::new(move |panic| {
         let _ = &guard;
+        let _uncancellable = os::Uncancellable::begin();
         match current() {
             Some(control) => control.on_panic(panic.location(), || earlier(panic)),
             None => earlier(panic),

@@ -53,6 +53,7 @@ pub use output::{Capture, Output};
 pub use triggers::Triggers;
 
 use crate::heap::watch::own_work;
+use crate::record::Uncancellable;
 use crate::{Error, Report};
 
 /// How long a request waits on a thread of solco's that makes no progress.
@@ -146,6 +147,7 @@ impl Session {
     /// In a plugin whose host or sibling is recording already, it starts nothing, and stands for that session.
     /// Finishing it then leaves that session running, and gives an empty report.
     pub fn from_env() -> Result<Self, Error> {
+        let _uncancellable = Uncancellable::begin();
         match environment::asks_for_session()? {
             true => SessionBuilder::from_env()?.start(),
             false => Ok(Self::joined().unwrap_or(Self::new(None))),
@@ -281,6 +283,14 @@ impl Handle {
         let _own = own_work();
         self.control().is_some_and(|control| control.trigger(reason))
             || self.joined.is_some_and(|joined| joined.trigger(reason))
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // The last one closes the session's files.
+        let _uncancellable = Uncancellable::begin();
+        self.control = None;
     }
 }
 

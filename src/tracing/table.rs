@@ -49,6 +49,8 @@ pub(super) struct Shard {
 
 impl SpanTable {
     pub fn new() -> Arc<Self> {
+        // A map draws random keys.
+        let _uncancellable = crate::os::Uncancellable::begin();
         fork_safe::watch_for_forks();
         let shards = std::iter::repeat_with(Aligned::default).take(1 << SHARD_BITS).collect();
         let (spare, shows_futures) = (Aligned::default(), true.into());

@@ -28,6 +28,7 @@ SOLCO_API_ bool solco_finish(solco_session *session, uint64_t *events_lost, solc
   if (events_lost != NULL) *events_lost = 0;
   return true;
 }
+SOLCO_API_ void solco_warn_(const char *message) {}
 SOLCO_API_ bool solco_register_(solco_site *site, solco_module_ *module) { return false; }
 SOLCO_API_ void solco_unload_(solco_module_ *module) {}
 SOLCO_API_ uint64_t solco_flow_new(void) { return 0; }

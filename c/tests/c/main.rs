@@ -6,6 +6,7 @@
 
 mod build;
 mod c_api;
+mod cancellation;
 mod compiling;
 mod coroutines;
 mod cpp_api;

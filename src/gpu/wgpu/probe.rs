@@ -9,6 +9,7 @@ use super::pool::Pool;
 use super::query_set::Use;
 use super::wgpu;
 use crate::Timestamp;
+use crate::record::Uncancellable;
 
 /// A probe that is seen complete this soon after its submission needs no second one.
 pub(super) const QUICK: Duration = Duration::from_micros(200);
@@ -76,6 +77,7 @@ impl Prober {
         pool: &Arc<Pool>,
         patience: &mut Duration,
     ) -> Option<Duration> {
+        let _uncancellable = Uncancellable::begin();
         let (claim, lease) = pool.claim(device, 1).ok()?;
         let commands = self.encode(device, lease.attach(Use::Compute)?.for_compute_pass())?;
         let took = Arc::new(OnceLock::new());

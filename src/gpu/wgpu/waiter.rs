@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::lock;
 use super::shared::Shared;
+use crate::record::Uncancellable;
 
 /// How long to wait for another thread, and for the GPU where nobody asked for the wait.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -25,12 +26,19 @@ pub(super) struct Waiter<'a> {
     started: Instant,
     /// `None` waits for as long as the GPU takes.
     limit: Option<Duration>,
+    _uncancellable: Uncancellable,
 }
 
 impl<'a> Waiter<'a> {
     pub fn new(shared: &'a Shared) -> Self {
         let may_submit = !shared.frame_thread.is_elsewhere();
-        Self { shared, may_submit, started: Instant::now(), limit: None }
+        Self {
+            shared,
+            may_submit,
+            started: Instant::now(),
+            limit: None,
+            _uncancellable: Uncancellable::begin(),
+        }
     }
 
     /// Records all that was submitted before the call. Returns false if it had to give up.
@@ -130,11 +138,12 @@ pub(super) fn flush_at_end(shared: &Arc<Shared>) -> bool {
     if !shared.pool.counts().has_stages() {
         return true;
     }
+    let _uncancellable = Uncancellable::begin();
     let (may_submit, started) = (!shared.frame_thread.is_elsewhere(), Instant::now());
     let (shared, (sender, receiver)) = (Arc::clone(shared), mpsc::channel());
     let flush = move || {
         let is_done =
-            Waiter { shared: &shared, may_submit, started, limit: Some(PATIENCE) }.flush();
+            Waiter { may_submit, started, limit: Some(PATIENCE), ..Waiter::new(&shared) }.flush();
         drop(shared);
         let _ = sender.send(is_done);
     };

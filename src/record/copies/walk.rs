@@ -67,7 +67,7 @@ impl Walk {
 /// Walks until `attempt` succeeds, and lets a fork through after each failure.
 pub(super) fn until_done(attempt: impl Fn(Walk) -> bool) {
     while !attempt(Walk::begin()) {
-        std::thread::sleep(Duration::from_micros(100));
+        os::sleep(Duration::from_micros(100));
     }
 }
 

@@ -64,7 +64,7 @@ pub(super) fn lock_once_restarted() -> MutexGuard<'static, Registry> {
             State::Starting(id) if id != os::thread_id() && !os::is_own_thread() => {
                 registry.forks = State::Starting(id);
                 drop(registry);
-                std::thread::sleep(Duration::from_micros(100));
+                os::sleep(Duration::from_micros(100));
             }
             other => {
                 registry.forks = other;

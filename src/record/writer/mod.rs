@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub(crate) use forwarding::task_of_host;
 use measures::{Baseline, MEASURED};
 
-use super::allocations::OwnWork;
+use super::allocations::{OwnAllocations, OwnWork};
 use super::copies::table::count;
 use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number};
 use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
@@ -427,7 +427,7 @@ impl ThreadWriter {
                 return None;
             }
         }
-        let _own = OwnWork::begin();
+        let _own = OwnAllocations::begin();
         self.mode.set(Mode::Busy);
         if self.session() != need.generation
             && let Some(recorder) = registry::recorder(need.generation)
@@ -487,6 +487,7 @@ impl ThreadWriter {
 
     /// Moves to a ring of `recorder` and introduces this thread in it.
     fn attach(&self, recorder: &Arc<Recorder>) -> bool {
+        let _uncancellable = os::Uncancellable::begin();
         drop(self.detach());
         let loan = os::on_thread_exit(|| this_writer().exit()).then(|| recorder.lend_ring());
         let Some(loan) = loan.flatten() else { return false };
