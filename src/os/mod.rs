@@ -11,6 +11,8 @@ mod descriptor;
 mod files;
 #[cfg(any(feature = "locks", feature = "tracing"))]
 pub(crate) mod fork_safe;
+#[cfg(all(any(target_os = "linux", target_os = "android"), not(miri)))]
+mod last_thread;
 #[cfg(unix)]
 mod local_socket;
 mod memory;

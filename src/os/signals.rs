@@ -19,22 +19,41 @@ mod platform {
         }
     }
 
-    /// Holds this thread's earlier mask, and puts it back.
-    struct Blocked(libc::sigset_t);
+    /// The signals that a thread blocks.
+    pub struct Mask(libc::sigset_t);
 
-    impl Blocked {
-        fn new(signals: &libc::sigset_t) -> Self {
+    impl Mask {
+        #[cfg(all(any(target_os = "linux", target_os = "android"), not(miri)))]
+        pub fn of_this_thread() -> Self {
+            Self::before_blocking(&set_of(&[]))
+        }
+
+        fn before_blocking(signals: &libc::sigset_t) -> Self {
             let mut before = set_of(&[]);
             // SAFETY: both sets are initialised.
             unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, signals, &mut before) };
             Self(before)
         }
+
+        /// Makes it this thread's.
+        pub fn apply(&self) {
+            // SAFETY: the set is initialised, and the call takes null for the old mask.
+            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+        }
+    }
+
+    /// Holds this thread's earlier mask, and puts it back.
+    struct Blocked(Mask);
+
+    impl Blocked {
+        fn new(signals: &libc::sigset_t) -> Self {
+            Self(Mask::before_blocking(signals))
+        }
     }
 
     impl Drop for Blocked {
         fn drop(&mut self) {
-            // SAFETY: the set is initialised, and the call takes null for the old mask.
-            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+            self.0.apply();
         }
     }
 

@@ -9,10 +9,12 @@ use super::{memory, signals};
 
 const STACK_BYTES: usize = 2 << 20;
 
-/// The sampler knows solco's threads by these names, also in other processes.
-pub(crate) const THREAD_NAMES: [&str; 10] = [
+/// solco's threads are known by these names, also to its other copies and in other processes.
+pub(crate) const THREAD_NAMES: [&str; 12] = [
     "solco-client",
     "solco-drain",
+    "solco-exit",
+    "solco-gpu",
     "solco-listen",
     "solco-nudge",
     "solco-output",
@@ -25,7 +27,7 @@ pub(crate) const THREAD_NAMES: [&str; 10] = [
 
 thread_local!(static IS_OWN: Cell<bool> = const { Cell::new(false) });
 
-/// Starts a thread that never takes one of the host's signals.
+/// Starts a thread that never takes one of the host's signals, and does not keep the process alive.
 pub(crate) fn spawn(
     name: &str,
     work: impl FnOnce() + Send + 'static,
@@ -34,7 +36,11 @@ pub(crate) fn spawn(
     seam::enter(Call::Spawn)?;
     // std aborts if a new thread has a stack but no room for its signal stack.
     memory::check_room(2 * STACK_BYTES)?;
+    #[cfg(all(any(target_os = "linux", target_os = "android"), not(miri)))]
+    let counted = super::last_thread::OwnThread::count();
     let work = seam::inherited(move || {
+        #[cfg(all(any(target_os = "linux", target_os = "android"), not(miri)))]
+        let _counted = counted;
         IS_OWN.set(true);
         work();
     });

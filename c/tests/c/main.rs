@@ -10,5 +10,6 @@ mod cancellation;
 mod compiling;
 mod coroutines;
 mod cpp_api;
+mod last_thread;
 mod misuse;
 mod perfetto;
