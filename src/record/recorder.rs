@@ -150,7 +150,7 @@ pub(crate) struct Recorder {
     pub max_heap_stacks: usize,
     /// Waits until the sampler has written what happened before the call.
     pub sampler_catch_up: OnceLock<Box<dyn Fn() + Send + Sync>>,
-    when_full: WhenFull,
+    pub(super) when_full: WhenFull,
     /// `None` once the session has ended, so that a parked thread keeps none of them.
     rings: Mutex<Option<Rings>>,
     common: Mutex<Producer>,

@@ -209,19 +209,34 @@ impl Producer {
 
     /// Gets credit for at least `words` words, if the ring has them free.
     pub fn refill(&self, words: usize) -> bool {
-        let Some(ring) = self.ring.take() else { return false };
-        let free = (ring.released() + ring.capacity() as u64).saturating_sub(self.granted.get());
+        self.refill_sparing(words, 0)
+    }
+
+    /// The same, if that leaves `spare` words free.
+    pub fn refill_sparing(&self, words: usize, spare: usize) -> bool {
         // Small instalments bring the thread back here in time to wake the drain. They also keep
         // a record that passes `take` within `max_record`.
-        let instalment = words.max(ring.max_record() / 2);
-        let mut more = instalment.saturating_sub(self.credit.get()).min(free as usize);
+        self.raise_credit(|ring| words.max(ring.max_record() / 2), spare) >= words
+    }
+
+    /// The same as `refill`, but it leaves no credit for later records.
+    pub fn refill_exactly(&self, words: usize) -> bool {
+        self.raise_credit(|_| words, 0) >= words
+    }
+
+    /// Raises the credit towards `goal`, and returns it.
+    fn raise_credit(&self, goal: impl FnOnce(&Ring) -> usize, spare: usize) -> usize {
+        let Some(ring) = self.ring.take() else { return 0 };
+        let free = (ring.released() + ring.capacity() as u64).saturating_sub(self.granted.get());
+        let usable = (free as usize).saturating_sub(spare);
+        let mut more = goal(&ring).saturating_sub(self.credit.get()).min(usable);
         if !ring.secure(self.granted.get(), more) {
             more = 0;
         }
         self.ring.set(Some(ring));
         self.granted.set(self.granted.get() + more as u64);
         self.credit.set(self.credit.get() + more);
-        self.credit.get() >= words
+        self.credit.get()
     }
 
     /// Where the next record will start.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::hooks;
 use crate::record::copies::table::{Span, Status, Table, request};
-use crate::record::{copies, registry};
+use crate::record::{copies, registry, writer};
 use crate::{Error, ErrorKind};
 
 #[derive(Clone, Copy)]
@@ -66,12 +66,14 @@ impl Joined {
 
 /// Carries out a guest's request in this copy's session.
 pub(crate) fn serve(request: u32, text: &[u8]) -> Result<bool, Error> {
-    let handle = super::Handle { control: hooks::current(), joined: None };
+    let handle = || super::Handle { control: hooks::current(), joined: None };
     match request {
-        request::SET_CATEGORIES => handle.set_categories(&String::from_utf8_lossy(text)),
-        request::FLUSH => handle.flush(),
-        request::SNAPSHOT => handle.snapshot(crate::os::path_from_bytes(text)),
-        request::TRIGGER => return Ok(handle.trigger(&String::from_utf8_lossy(text))),
+        request::BEGIN_URGENT => return Ok(writer::set_urgent(true)),
+        request::END_URGENT => return Ok(writer::set_urgent(false)),
+        request::SET_CATEGORIES => handle().set_categories(&String::from_utf8_lossy(text)),
+        request::FLUSH => handle().flush(),
+        request::SNAPSHOT => handle().snapshot(crate::os::path_from_bytes(text)),
+        request::TRIGGER => return Ok(handle().trigger(&String::from_utf8_lossy(text))),
         _ => Err(Error::setting("the solco that runs this session is too old for that")),
     }
     .map(|()| true)

@@ -1,5 +1,6 @@
 //! Waits for `solco::sync`'s locks. The command's tests have the deadlocks.
 
+use std::io::{self, Write};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -9,10 +10,10 @@ use std::time::Duration;
 use solco::sync::{
     AsyncLock, Condvar, Mutex, MutexGuard, RwLock, RwLockUpgradableReadGuard, RwLockWriteGuard,
 };
-use solco::{Session, trace_task};
-use solco_test_support::{Decoded, Turn, eventually, thread_id};
+use solco::{Report, Session, trace_event, trace_task};
+use solco_test_support::{Decoded, Trace, Turn, eventually, thread_id};
 
-use crate::{assert_times, record, timed};
+use crate::{Gate, assert_times, record, timed};
 
 fn place(line: u32) -> String {
     format!("{}:{line}", file!())
@@ -285,4 +286,81 @@ fn a_wait_for_an_empty_semaphore_shows_without_a_holder() {
         assert!(poll(wait).is_ready());
     });
     assert_eq!(trace.one("wait for ready").text("holder"), "unknown");
+}
+
+/// Records `work` into small rings, and for a destination that it soon outruns.
+fn record_slowly(work: impl FnOnce()) -> (Trace, Report) {
+    struct Slow(std::fs::File);
+    impl Write for Slow {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            thread::sleep(Duration::from_millis(10));
+            self.0.write(bytes)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let turn = Turn::take();
+    let writer = Slow(std::fs::File::create(turn.path("trace")).unwrap());
+    let session = Session::builder().writer(writer).ring_size(16 << 10).start().unwrap();
+    work();
+    let report = session.finish().unwrap();
+    (Trace::load(turn.path("trace")), report)
+}
+
+#[test]
+fn a_lock_changes_hands_on_a_full_ring_without_a_wait_or_a_loss() {
+    let lock = AsyncLock::named("m", tokio::sync::Mutex::new(()));
+    let (mut trace, report) = record_slowly(|| {
+        for _ in 0..2000 {
+            trace_event!("t", "held");
+            let held = futures::executor::block_on(lock.exclusive(|it| it.lock()));
+            let mut next = pin!(lock.exclusive(|it| it.lock()));
+            assert!(poll(next.as_mut()).is_pending());
+            drop(held);
+            assert!(poll(next).is_ready());
+        }
+    });
+    assert!(report.waits > 0 && report.events_lost == 0, "{report}");
+    assert_eq!(trace.count("slice where name = 'solco: ring full' and depth > 0"), 0);
+    assert_eq!(trace.count("slice where name = 'wait for m' and dur > 0"), 2000);
+    assert_eq!(trace.count("flow"), 2000);
+}
+
+#[test]
+fn a_thread_that_only_waits_for_locks_is_slowed_down_and_loses_nothing() {
+    let (mutex, condvar) = (Mutex::named("m", ()), Condvar::named("c"));
+    let (mut trace, report) = record_slowly(|| {
+        let mut guard = mutex.lock();
+        for _ in 0..2000 {
+            assert!(condvar.wait_for(&mut guard, Duration::ZERO).timed_out());
+        }
+        for _ in 0..2000 {
+            assert!(mutex.try_lock_for(Duration::ZERO).is_none());
+        }
+    });
+    assert!(report.waits > 0 && report.events_lost == 0, "{report}");
+    assert_eq!(trace.count("slice where name in ('wait for m', 'wait for c')"), 4000);
+}
+
+#[test]
+fn a_holder_that_others_wait_for_does_not_wait_for_a_stuck_drain() {
+    let (outer, inner, condvar) = (Mutex::new(()), Mutex::new(()), Condvar::new());
+    let (turn, gate) = (Turn::take(), Gate::default());
+    let session = Session::builder().writer(gate.writer(&turn)).ring_size(4096).start().unwrap();
+    gate.shut();
+    thread::scope(|scope| {
+        blocked(scope, "sleeper", || condvar.wait(&mut inner.lock()));
+        let _held = (outer.lock(), inner.lock());
+        blocked(scope, "waiter", || drop(outer.lock()));
+        for _ in 0..200 {
+            assert!(inner.try_lock_for(Duration::ZERO).is_none());
+        }
+        assert!(condvar.notify_one());
+    });
+    gate.open();
+    let (_, report) = crate::load(&turn, session);
+    // A thread that had waited would have given up, which is a problem.
+    assert!(report.events_lost > 0 && report.waits == 0 && report.problems.is_empty(), "{report}");
 }

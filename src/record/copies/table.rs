@@ -105,6 +105,9 @@ pub(crate) mod request {
     pub const FLUSH: u32 = 2;
     pub const SNAPSHOT: u32 = 3;
     pub const TRIGGER: u32 = 4;
+    /// The calling thread's events must not wait for room from now on. The answer is whether that was so.
+    pub const BEGIN_URGENT: u32 = 5;
+    pub const END_URGENT: u32 = 6;
 }
 
 /// A slice, as C has one.

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use forwarding::task_of_host;
 use measures::{Baseline, MEASURED};
+pub(crate) use spare::set_urgent;
 
 use super::allocations::{OwnAllocations, OwnWork};
 use super::copies::table::count;
@@ -31,6 +32,9 @@ pub(crate) mod forwarding;
 mod measures;
 #[cfg(all(test, loom))]
 mod models;
+mod spare;
+#[cfg(feature = "locks")]
+pub(crate) mod urgent;
 
 const WAIT_WORDS: usize = BARE_WORDS + 2;
 
@@ -57,6 +61,8 @@ struct ThreadWriter {
     generation: Cell<u32>,
     producer: Producer,
     mode: Cell<Mode>,
+    /// Its events take the spare room, and do not wait.
+    is_urgent: Cell<bool>,
     /// solco's id for the thread in this session, and its tid.
     identity: Cell<(u64, u32)>,
     attachment: Cell<Option<ManuallyDrop<Attachment>>>,
@@ -334,6 +340,7 @@ impl ThreadWriter {
             generation: Cell::new(0),
             producer: Producer::new(),
             mode: Cell::new(Mode::Ready),
+            is_urgent: Cell::new(false),
             identity: Cell::new((0, 0)),
             attachment: Cell::new(None),
         }
@@ -468,21 +475,36 @@ impl ThreadWriter {
             return Some(limit);
         }
         recorder.wake_drain_for(ring);
-        if !self.producer.refill(words) && recorder.may_wait() {
-            let start = clock::ticks();
-            // Waiting for more than this record makes pauses few.
-            let enough = self.producer.reserved() + words + ring.capacity() / 8;
-            recorder.wait_for_room(|| ring.backlog().saturating_add(enough) <= ring.capacity());
-            if self.generation.get() != 0
-                && self.producer.refill(words + WAIT_WORDS)
-                && self.producer.take(WAIT_WORDS)
-            {
-                let header = Header::new(Kind::Wait, 0, 0).with_words(WAIT_WORDS);
-                // SAFETY: the generation is not 0, so there is a ring.
-                unsafe { self.put(header, start, &number(Tag::Unsigned, clock::ticks()), 0) };
+        let spare = attachment.spare_words();
+        if !self.producer.refill_sparing(words, spare) {
+            self.wait_for_room(attachment, words, &|| self.is_urgent.get());
+            if !self.producer.refill_sparing(words, spare) && spare != 0 {
+                self.producer.refill_exactly(words);
             }
         }
-        (self.producer.refill(words) && self.producer.take(words)).then_some(limit)
+        self.producer.take(words).then_some(limit)
+    }
+
+    /// Waits until `words` words are free beside the spare ones, or the thread `must_go_on`.
+    fn wait_for_room(&self, attachment: &Attachment, words: usize, must_go_on: &dyn Fn() -> bool) {
+        let Attachment { recorder, loan: Loan { ring, .. }, .. } = attachment;
+        if !recorder.may_wait() || must_go_on() {
+            return;
+        }
+        let start = clock::ticks();
+        // Waiting for more than this record makes pauses few.
+        let enough =
+            self.producer.reserved() + words + attachment.spare_words() + ring.capacity() / 8;
+        let has_room = || ring.backlog().saturating_add(enough) <= ring.capacity();
+        recorder.wait_for_room(|| has_room() || must_go_on());
+        if self.generation.get() != 0
+            && self.producer.refill_exactly(words + WAIT_WORDS)
+            && self.producer.take(WAIT_WORDS)
+        {
+            let header = Header::new(Kind::Wait, 0, 0).with_words(WAIT_WORDS);
+            // SAFETY: the generation is not 0, so there is a ring.
+            unsafe { self.put(header, start, &number(Tag::Unsigned, clock::ticks()), 0) };
+        }
     }
 
     /// Moves to a ring of `recorder` and introduces this thread in it.

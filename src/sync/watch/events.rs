@@ -1,10 +1,13 @@
 //! What a wait and a release look like in the trace.
+//!
+//! A lock is held at most of these events, and an outer one may be at any. So all are [`Urgent`].
 
 use std::fmt::{self, Display};
 
 use super::party::{Claim, Party};
 use super::queues::{self, Arrow, Watched};
 use crate::record::allocations::Uncounted;
+use crate::record::writer::urgent::{self, Urgent};
 use crate::sync::terms::{Access, Place};
 use crate::{Scope, Span, trace_enabled, trace_instant, trace_scope, trace_span};
 
@@ -46,6 +49,12 @@ macro_rules! begin_wait {
     }};
 }
 
+/// Slows down a thread whose locks record faster than the drain writes, unless that would keep another
+/// from a lock. Call it without the lock in question.
+pub(super) fn keep_pace_with_drain() {
+    urgent::wait_for_spare_room(|| queues::is_in_anothers_way(Party::this_thread()));
+}
+
 pub(super) fn begin_threads_wait(lock: &dyn Watched, claim: Claim) -> Scope {
     if claim.access == Access::Signal {
         let name = lock.name().title(claim.access);
@@ -73,6 +82,7 @@ pub(super) fn release(lock: &dyn Watched, from: Party, access: Access, most: usi
         return;
     }
     let (_own, name) = (Uncounted::begin(), lock.name().title(access));
+    let _urgent = Urgent::begin();
     let flows = queues::leave_arrows(lock, from, access, most);
     if !flows.is_empty() {
         let verb = if access == Access::Signal { "notify" } else { "release" };

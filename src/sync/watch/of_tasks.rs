@@ -12,6 +12,7 @@ use super::queues::{Ticket, Watched};
 use crate::Span;
 use crate::os::fork_safe::{self, Lock};
 use crate::record::allocations::Uncounted;
+use crate::record::writer::urgent::Urgent;
 use crate::sync::terms::{Access, Line, LockName};
 
 pub(in crate::sync) struct AsyncWatch {
@@ -86,6 +87,7 @@ impl Wait {
     #[cold]
     fn begin(watch: &Arc<SharedWatch>, claim: Claim) -> Self {
         let _own = Uncounted::begin();
+        let _urgent = Urgent::begin();
         // tokio also yields at a free lock, once a task has used up its budget. A semaphore can be empty
         // with no holder, so for one that cannot be told.
         let is_in_the_way =
@@ -99,6 +101,7 @@ impl Wait {
 
     #[cold]
     fn end(mut self, watch: &SharedWatch, access: Access, is_taken: bool) {
+        let _urgent = Urgent::begin();
         self.ticket.leave(is_taken).into_iter().for_each(|arrow| events::got(watch, access, arrow));
         let slice = std::mem::replace(&mut self.slice, Span::none());
         if !is_taken {
@@ -109,7 +112,11 @@ impl Wait {
 
 impl Drop for Wait {
     fn drop(&mut self) {
-        self.slice.arg("cancelled", true);
+        if self.slice.is_recording() {
+            // The lock may have been handed to this task already.
+            let _urgent = Urgent::begin();
+            std::mem::replace(&mut self.slice, Span::none()).arg("cancelled", true);
+        }
     }
 }
 

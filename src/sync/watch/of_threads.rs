@@ -8,6 +8,7 @@ use super::line_cell::LineCell;
 use super::party::{Claim, Party};
 use super::queues::{self, Watched};
 use super::{events, threads};
+use crate::record::writer::urgent::Urgent;
 use crate::sync::terms::{Access, Line, LockName, Patience};
 
 /// Each round is twice as long as the last, and all take about a microsecond. A shorter wait is not seen.
@@ -66,8 +67,17 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
         try_now: impl Fn() -> bool,
         block: impl FnOnce() -> bool,
     ) -> bool {
-        let spin = |round| ((0..2_u32 << round).for_each(|_| std::hint::spin_loop()), try_now()).1;
-        (0..SPIN_ROUNDS).any(spin) || self.wait(terms, line, block)
+        for round in 0..SPIN_ROUNDS {
+            (0..2_u32 << round).for_each(|_| std::hint::spin_loop());
+            if try_now() {
+                return true;
+            }
+        }
+        // A thread that upgrades holds the lock already.
+        if terms.0 != Access::Upgrade {
+            events::keep_pace_with_drain();
+        }
+        self.wait(terms, line, block)
     }
 
     fn wait(
@@ -76,6 +86,7 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
         line: Line,
         block: impl FnOnce() -> bool,
     ) -> bool {
+        let _urgent = Urgent::begin();
         let claim = Claim { party: Party::this_thread(), access, line };
         let slice = events::begin_threads_wait(self, claim);
         let (is_taken, arrow) = queues::wait_in_queue(self, (claim, patience), block);
@@ -123,14 +134,18 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
     pub fn bump(&self, access: Access, bump: impl FnOnce()) {
         if self.queue_stamp.load(Relaxed) != 0 {
             self.releasing(access);
-            self.wait((access, Patience::Endless), Location::caller(), || (bump(), true).1);
+            self.wait((access, Patience::Endless), Location::caller(), || {
+                bump();
+                true
+            });
             self.took(access);
         }
     }
 
-    /// For a condvar. `block` returns whether it was notified.
+    /// For a condvar. `block` returns whether it was notified, and leaves no lock held.
     pub fn await_signal(&self, line: Line, block: impl FnOnce() -> bool) {
         self.wait((Access::Signal, Patience::Limited), line, block);
+        events::keep_pace_with_drain();
     }
 
     /// Call it just before up to `most` of a condvar's waiters are woken.
@@ -158,8 +173,7 @@ impl<const HAS_READERS: bool> Watched for LockWatch<HAS_READERS> {
         // Finding them means a look at every thread.
         let may_have_readers =
             HAS_READERS && holder.is_none_or(|it| it.access != Access::Exclusive);
-        let readers =
-            may_have_readers.then(|| threads::readers_of(self.address())).into_iter().flatten();
+        let readers = may_have_readers.then(|| threads::readers_of(self.address())).into_iter().flatten();
         holder.into_iter().chain(readers.map(|it| claim(Access::Shared, it))).take(most).collect()
     }
 }

@@ -234,6 +234,14 @@ pub(super) fn leave_arrows(
     queue.arrows.range(first..).map(|arrow| arrow.flow).collect()
 }
 
+/// Whether `party` holds a lock that has waiters.
+pub(super) fn is_in_anothers_way(party: Party) -> bool {
+    let holds = |queue: &Queue| {
+        queue.lock().holders(usize::MAX).iter().any(|it| it.party.key() == party.key())
+    };
+    ALL.iter().any(|shard| shard.lock().queues.values().any(holds))
+}
+
 /// A lock with waiters, at one moment.
 pub(super) struct Contest {
     pub name: LockName,
