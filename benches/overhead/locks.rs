@@ -1,7 +1,8 @@
 //! `solco::sync` beside the locks that it wraps, while a session records.
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::sync::Barrier;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use solco::Session;
@@ -24,6 +25,26 @@ fn contended(work: impl Fn() + Sync) -> f64 {
         (0..4).for_each(|_| drop(scope.spawn(|| (0..1_000_000).for_each(|_| work()))))
     });
     start.elapsed().as_secs_f64()
+}
+
+/// The nanoseconds of a writer's wait that times out at once, beside `threads` idle ones that have read.
+fn wait_beside_idle_readers(threads: usize) -> f64 {
+    let (lock, barrier) = (RwLock::new(0_u64), Barrier::new(threads + 1));
+    std::thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| {
+                drop(lock.read());
+                barrier.wait();
+                barrier.wait();
+            });
+        }
+        barrier.wait();
+        let _reading = lock.read();
+        let wait = |_| assert!(lock.try_write_for(Duration::ZERO).is_none());
+        let nanos = median((0..100).map(|_| batch(wait)).collect());
+        barrier.wait();
+        nanos
+    })
 }
 
 pub fn run() {
@@ -49,6 +70,10 @@ pub fn run() {
             || _ = black_box(*plain.read()),
             || _ = black_box(*own.read()),
         );
+
+        let (alone, beside) = (wait_beside_idle_readers(0), wait_beside_idle_readers(1000));
+        let detail = format!("{beside:.0} ns, and {alone:.0} alone");
+        row("a wait beside 1,000 idle readers", beside / alone, "x", None, &detail);
 
         let (plain, own) =
             (tokio::sync::Mutex::new(0_u64), AsyncLock::new(tokio::sync::Mutex::new(0_u64)));

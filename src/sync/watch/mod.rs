@@ -11,6 +11,7 @@ mod of_threads;
 mod party;
 mod picture;
 mod queues;
+mod readers;
 mod threads;
 
 pub(super) use of_tasks::{AsyncWatch, Holding};

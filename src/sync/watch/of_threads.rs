@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::line_cell::LineCell;
 use super::party::{Claim, Party};
 use super::queues::{self, Watched};
-use super::{events, threads};
+use super::{events, readers, threads};
 use crate::record::writer::urgent::Urgent;
 use crate::sync::terms::{Access, Line, LockName, Patience};
 
@@ -170,10 +170,10 @@ impl<const HAS_READERS: bool> Watched for LockWatch<HAS_READERS> {
         let claim = |access, (number, line)| Claim { party: Party::Thread(number), access, line };
         let access = if number & UPGRADABLE == 0 { Access::Exclusive } else { Access::Upgradable };
         let holder = line.map(|line| claim(access, (number & !UPGRADABLE, line)));
-        // Finding them means a look at every thread.
+        // Finding them means a look at every thread that has read lately.
         let may_have_readers =
             HAS_READERS && holder.is_none_or(|it| it.access != Access::Exclusive);
-        let readers = may_have_readers.then(|| threads::readers_of(self.address())).into_iter().flatten();
+        let readers = may_have_readers.then(|| readers::of(self.address())).into_iter().flatten();
         holder.into_iter().chain(readers.map(|it| claim(Access::Shared, it))).take(most).collect()
     }
 }

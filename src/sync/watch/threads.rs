@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::line_cell::LineCell;
+use super::readers::{self, Reads};
 use crate::os;
 use crate::os::fork_safe::{self, Lock};
 use crate::record::allocations::OwnWork;
@@ -14,20 +14,22 @@ use crate::sync::terms::Line;
 
 /// A thread that is too far into its exit to have a number.
 pub(super) const UNKNOWN: u32 = u32::MAX / 2;
-/// A thread's further read locks are not noted.
-const MAX_READS: usize = 16;
 
 pub(super) struct Thread {
+    pub number: u32,
     pub name: String,
     pub tid: AtomicU64,
-    /// Each one's address, or 0, and where it was taken.
-    reads: [(AtomicUsize, LineCell); MAX_READS],
+    pub reads: Reads,
 }
 
 /// By number.
 static THREADS: Lock<BTreeMap<u32, Arc<Thread>>> = Lock::new(BTreeMap::new());
 
-struct Membership(Option<Arc<Thread>>);
+struct Membership {
+    thread: Arc<Thread>,
+    /// Begins as this is dropped, and lasts until `thread` is freed.
+    leaving: Option<OwnWork>,
+}
 
 thread_local! {
     /// Not 0 once the thread has used a lock.
@@ -41,7 +43,10 @@ impl Membership {
         extern "C" fn nothing() {}
         extern "C" fn in_child() {
             if NUMBER.get() != 0 {
-                with_own(|own| own.tid.store(os::thread_id(), Relaxed));
+                with_own(|own| {
+                    own.tid.store(os::thread_id(), Relaxed);
+                    own.reads.list_at_next_read();
+                });
             }
         }
         let (_own, earlier) = (OwnWork::begin(), NUMBERS.fetch_add(1, Relaxed));
@@ -50,24 +55,25 @@ impl Membership {
             os::on_fork(nothing, nothing, in_child);
         }
         let (name, tid) = (os::thread_name(), os::thread_id().into());
-        let thread = Arc::new(Thread { name, tid, reads: Default::default() });
-        NUMBER.set(earlier % (UNKNOWN - 1) + 1);
-        THREADS.lock().insert(NUMBER.get(), Arc::clone(&thread));
-        Self(Some(thread))
+        let number = earlier % (UNKNOWN - 1) + 1;
+        let thread = Arc::new(Thread { number, name, tid, reads: Reads::default() });
+        NUMBER.set(number);
+        THREADS.lock().insert(number, Arc::clone(&thread));
+        Self { thread, leaving: None }
     }
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        let _own = OwnWork::begin();
+        self.leaving = Some(OwnWork::begin());
         THREADS.lock().remove(&NUMBER.replace(UNKNOWN));
-        self.0 = None;
+        readers::remove(&self.thread);
     }
 }
 
 #[inline(always)]
-fn with_own(work: impl FnOnce(&Thread)) {
-    let _ = MEMBERSHIP.try_with(|own| own.0.as_deref().map(work));
+fn with_own(work: impl FnOnce(&Arc<Thread>)) {
+    let _ = MEMBERSHIP.try_with(|own| work(&own.thread));
 }
 
 /// Never 0. Numbers repeat only after two billion threads.
@@ -90,23 +96,10 @@ pub(super) fn find(number: u32) -> Option<Arc<Thread>> {
 
 #[inline(always)]
 pub(super) fn note_read(lock: usize, line: Line) {
-    with_own(|own| {
-        if let Some((address, place)) = own.reads.iter().find(|it| it.0.load(Relaxed) == 0) {
-            place.set(line);
-            address.store(lock, Release);
-        }
-    });
+    with_own(|own| readers::note(own, lock, line));
 }
 
 #[inline(always)]
 pub(super) fn forget_read(lock: usize) {
-    with_own(|own| {
-        own.reads.iter().find(|it| it.0.load(Relaxed) == lock).inspect(|it| it.0.store(0, Relaxed));
-    });
-}
-
-/// The numbers of the threads that are reading `lock`, and where each took it.
-pub(super) fn readers_of(lock: usize) -> Vec<(u32, Line)> {
-    let line = |thread: &Thread| thread.reads.iter().find(|it| it.0.load(Acquire) == lock)?.1.get();
-    THREADS.lock().iter().filter_map(|(number, thread)| Some((*number, line(thread)?))).collect()
+    with_own(|own| own.reads.forget(lock));
 }
