@@ -55,7 +55,7 @@ mod sync;
 #[cfg(feature = "record")]
 pub(crate) mod table;
 #[cfg(feature = "record")]
-mod weak_list;
+pub(crate) mod weak_list;
 #[cfg(feature = "record")]
 pub(crate) mod writer;
 
