@@ -6,7 +6,8 @@ use std::path::Path;
 
 use super::hooks;
 use crate::record::copies::table::{Span, Status, Table, request};
-use crate::record::{copies, registry, writer};
+use crate::record::writer::spare;
+use crate::record::{copies, registry};
 use crate::{Error, ErrorKind};
 
 #[derive(Clone, Copy)]
@@ -68,8 +69,19 @@ impl Joined {
 pub(crate) fn serve(request: u32, text: &[u8]) -> Result<bool, Error> {
     let handle = || super::Handle { control: hooks::current(), joined: None };
     match request {
-        request::BEGIN_URGENT => return Ok(writer::set_urgent(true)),
-        request::END_URGENT => return Ok(writer::set_urgent(false)),
+        request::BEGIN_URGENT => return Ok(spare::set_urgent(true)),
+        request::END_URGENT => return Ok(spare::set_urgent(false)),
+        request::WAIT_FOR_SPARE_ROOM => {
+            let address = text.try_into().map_or(0, usize::from_ne_bytes);
+            let pointer = std::ptr::with_exposed_provenance::<()>(address);
+            // SAFETY: with this request a guest passes the address of such a function of its own, and it
+            // stays loaded during its call. Null becomes `None`.
+            let must_go_on = unsafe {
+                std::mem::transmute::<*const (), Option<extern "C" fn() -> bool>>(pointer)
+            };
+            must_go_on.into_iter().for_each(spare::wait_for_spare_room);
+            Ok(())
+        }
         request::SET_CATEGORIES => handle().set_categories(&String::from_utf8_lossy(text)),
         request::FLUSH => handle().flush(),
         request::SNAPSHOT => handle().snapshot(crate::os::path_from_bytes(text)),

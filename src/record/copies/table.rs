@@ -108,6 +108,8 @@ pub(crate) mod request {
     /// The calling thread's events must not wait for room from now on. The answer is whether that was so.
     pub const BEGIN_URGENT: u32 = 5;
     pub const END_URGENT: u32 = 6;
+    /// Its text is the address of an `extern "C" fn() -> bool`, which says whether the wait must end.
+    pub const WAIT_FOR_SPARE_ROOM: u32 = 7;
 }
 
 /// A slice, as C has one.

@@ -17,7 +17,6 @@ use std::sync::Arc;
 
 pub(crate) use forwarding::task_of_host;
 use measures::{Baseline, MEASURED};
-pub(crate) use spare::set_urgent;
 
 use super::allocations::{OwnAllocations, OwnWork};
 use super::copies::table::count;
@@ -32,7 +31,7 @@ pub(crate) mod forwarding;
 mod measures;
 #[cfg(all(test, loom))]
 mod models;
-mod spare;
+pub(crate) mod spare;
 #[cfg(feature = "locks")]
 pub(crate) mod urgent;
 

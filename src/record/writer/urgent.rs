@@ -2,9 +2,7 @@
 
 use std::ffi::c_void;
 
-use super::spare::set_urgent;
-use super::{Mode, this_writer};
-use crate::record::allocations::OwnAllocations;
+use super::spare;
 use crate::record::copies::table::{Span, Table, request};
 use crate::record::registry;
 
@@ -30,27 +28,21 @@ impl Drop for Urgent {
 }
 
 fn set_in(host: Option<&Table>, is_urgent: bool) -> bool {
-    extern "C" fn ignore_failure(_: *mut c_void, _: Span<'_, u8>) {}
-    let Some(host) = host else { return set_urgent(is_urgent) };
-    let request = if is_urgent { request::BEGIN_URGENT } else { request::END_URGENT };
-    (host.steer)(request, Span::new(&[]), std::ptr::null_mut(), ignore_failure)
+    let Some(host) = host else { return spare::set_urgent(is_urgent) };
+    ask(host, if is_urgent { request::BEGIN_URGENT } else { request::END_URGENT }, &[])
 }
 
-/// If urgent events have used some of the spare room, waits for it as another event would, but
-/// only until the thread `must_go_on`.
-pub(crate) fn wait_for_spare_room(must_go_on: fn() -> bool) {
-    let writer = this_writer();
-    if writer.mode.get() != Mode::Ready {
-        return;
-    }
-    let Some(attachment) = writer.attachment.take() else { return };
-    let ring = &attachment.loan.ring;
-    let needed = writer.producer.reserved() + attachment.spare_words();
-    if ring.backlog().saturating_add(needed) > ring.capacity() {
-        let _own = OwnAllocations::begin();
-        writer.mode.set(Mode::Busy);
-        writer.wait_for_room(&attachment, 0, &must_go_on);
-        writer.mode.set(Mode::Ready);
-    }
-    writer.attachment.set(Some(attachment));
+/// [`spare::wait_for_spare_room`], in the copy of solco that has this thread's ring.
+pub(crate) fn wait_for_spare_room(must_go_on: extern "C" fn() -> bool) {
+    let Some((host, _)) = registry::host_in_use() else {
+        return spare::wait_for_spare_room(must_go_on);
+    };
+    let address = (must_go_on as *const ()).expose_provenance();
+    ask(host, request::WAIT_FOR_SPARE_ROOM, &address.to_ne_bytes());
+}
+
+/// A host that is too old for the request answers false.
+fn ask(host: &Table, request: u32, text: &[u8]) -> bool {
+    extern "C" fn ignore_failure(_: *mut c_void, _: Span<'_, u8>) {}
+    (host.steer)(request, Span::new(text), std::ptr::null_mut(), ignore_failure)
 }

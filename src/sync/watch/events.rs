@@ -52,7 +52,10 @@ macro_rules! begin_wait {
 /// Slows down a thread whose locks record faster than the drain writes, unless that would keep another
 /// from a lock. Call it without the lock in question.
 pub(super) fn keep_pace_with_drain() {
-    urgent::wait_for_spare_room(|| queues::is_in_anothers_way(Party::this_thread()));
+    extern "C" fn must_go_on() -> bool {
+        queues::is_in_anothers_way(Party::this_thread())
+    }
+    urgent::wait_for_spare_room(must_go_on);
 }
 
 pub(super) fn begin_threads_wait(lock: &dyn Watched, claim: Claim) -> Scope {
