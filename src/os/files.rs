@@ -37,10 +37,10 @@ pub(super) fn kernel_text(path: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// Writes a line to stderr. `eprintln!` would panic if that failed.
+/// Writes to stderr, with solco's name on each line. `eprintln!` would panic if that failed.
 pub(crate) fn warn(message: impl std::fmt::Display) {
-    let line = format!("solco: {message}\n");
-    let _ = signals::without_signal(|| io::stderr().write_all(line.as_bytes()));
+    let lines: String = message.to_string().lines().map(|line| format!("solco: {line}\n")).collect();
+    let _ = signals::without_signal(|| io::stderr().write_all(lines.as_bytes()));
 }
 
 /// Gives an empty file `bytes` zeros that take no room until they are written.

@@ -8,8 +8,8 @@ use windows_sys::Win32::Foundation::FILETIME;
 /// The bytes of this process that are in physical memory.
 #[cfg(all(unix, not(target_vendor = "apple")))]
 pub(crate) fn resident_bytes() -> Option<u64> {
-    // Unlike `smaps`, this does not walk the page tables.
-    let sizes = super::files::kernel_text("/proc/self/statm")?;
+    // Unlike `smaps`, this does not walk the page tables. `self` is empty once `main` has exited.
+    let sizes = super::files::kernel_text("/proc/thread-self/statm")?;
     let pages: u64 = sizes.split(' ').nth(1)?.parse().ok()?;
     // SAFETY: it has no preconditions.
     let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };

@@ -119,7 +119,7 @@ impl Collector {
 
     fn deliver(&mut self, done: Option<Sender<()>>) {
         // The programs of a build or a script come and go all the time.
-        let kept = if self.order.target == Target::ThisProcess { 2 } else { 64 };
+        let kept = if self.order.target == Target::ThisProcess { 0 } else { 64 };
         self.world.modules.forget_unused(kept);
         if std::mem::take(&mut self.world.has_sleeps_without_stacks) {
             self.status.limits.note(

@@ -509,6 +509,8 @@ impl ThreadWriter {
     /// Moves to a ring of `recorder` and introduces this thread in it.
     fn attach(&self, recorder: &Arc<Recorder>) -> bool {
         let _uncancellable = os::Uncancellable::begin();
+        #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+        os::sampling::own_timers::adopt_this_thread();
         drop(self.detach());
         let loan = os::on_thread_exit(|| this_writer().exit()).then(|| recorder.lend_ring());
         let Some(loan) = loan.flatten() else { return false };

@@ -145,9 +145,10 @@ impl Control {
     #[cfg_attr(not(unix), allow(unused_variables))]
     pub fn begin(self: &Arc<Self>, listens: bool) -> Result<(), Error> {
         let categories = self.main.filter.lock().categories.clone();
-        categories.iter().for_each(|categories| self.want_for_main(categories));
-        if categories.is_some() {
+        if let Some(categories) = &categories {
+            // First, so that a thread can get its timer at its first event.
             self.sampler.set(OutputId::MAIN, self.wish)?;
+            self.want_for_main(categories);
         }
         #[cfg(all(feature = "system", unix))]
         if let Some((status, listener)) =
