@@ -39,7 +39,8 @@ pub(super) fn kernel_text(path: &str) -> Option<String> {
 
 /// Writes to stderr, with solco's name on each line. `eprintln!` would panic if that failed.
 pub(crate) fn warn(message: impl std::fmt::Display) {
-    let lines: String = message.to_string().lines().map(|line| format!("solco: {line}\n")).collect();
+    let lines: String =
+        message.to_string().lines().map(|line| format!("solco: {line}\n")).collect();
     let _ = signals::without_signal(|| io::stderr().write_all(lines.as_bytes()));
 }
 
