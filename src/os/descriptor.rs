@@ -28,6 +28,11 @@ impl FileId {
     }
 }
 
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+pub(super) fn note_own_table() {
+    platform::HAS_OWN_TABLE.set(true);
+}
+
 pub(crate) struct Descriptor {
     /// `None` only while it is dropped.
     file: Option<File>,
@@ -157,6 +162,7 @@ impl Drop for Descriptor {
 
 #[cfg(unix)]
 mod platform {
+    use std::cell::Cell;
     use std::fs::File;
     use std::io;
     use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
@@ -173,18 +179,23 @@ mod platform {
     /// How often solco has been given each number. A higher number relies on `is_closed` alone.
     static OPENINGS: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; 4096];
 
+    thread_local! {
+        /// Whether this thread's numbers have nothing to do with those of the other threads.
+        pub static HAS_OWN_TABLE: Cell<bool> = const { Cell::new(false) };
+    }
+
     #[derive(PartialEq)]
     pub struct Mark {
         file: FileId,
         access: libc::c_int,
         /// Tells solco's openings from the host's.
         owner: libc::c_int,
-        /// Tells solco's openings from each other. All perf events, for example, are one file.
+        /// Tells solco's openings from each other.
         opening: Option<u32>,
     }
 
     fn openings(file: &File) -> Option<&'static AtomicU32> {
-        OPENINGS.get(file.as_raw_fd() as usize)
+        OPENINGS.get(file.as_raw_fd() as usize).filter(|_| !HAS_OWN_TABLE.get())
     }
 
     pub fn count_opening(file: &File) {

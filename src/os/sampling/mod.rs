@@ -23,6 +23,10 @@ pub(crate) type Registers = [u64; 17];
 
 /// Up to `bytes` bytes of the memory of the process of thread `tid`, as far as it can be read.
 pub(crate) fn read_memory(tid: u32, address: u64, bytes: usize) -> Vec<u8> {
+    // The program's new filter may kill for the call.
+    if own_timers::has_given_up() {
+        return Vec::new();
+    }
     let mut copy = vec![0; bytes];
     // SAFETY: the vector is that long.
     let copied =

@@ -9,6 +9,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
+use super::own_timers::has_given_up;
 use super::timers::sys;
 use super::{Registers, STACK_BYTES};
 
@@ -138,8 +139,8 @@ impl<T: Send> Pile<T> {
         // SAFETY: the allocation has room for a node and `room` bytes. The kernel does the copying, since a
         // stack that the program has made can lie anywhere, with a guard page above it.
         let stack_bytes = unsafe {
-            let copied = sys::copy_memory(sys::thread_id(), start, node.add(1).cast(), room);
-            let stack_bytes = copied.unwrap_or(0);
+            let copy = || sys::copy_memory(sys::thread_id(), start, node.add(1).cast(), room);
+            let stack_bytes = if has_given_up() { 0 } else { copy().unwrap_or(0) };
             node.write(Node { older: ptr::null_mut(), layout, stack_bytes, registers, note });
             stack_bytes
         };

@@ -8,7 +8,7 @@ use super::timers::mailbox::Mailbox;
 use super::timers::{handler, sys, threads};
 use crate::os::{self, Region};
 
-pub(crate) use threads::{adopt_this_thread, with_timers};
+pub(crate) use threads::{adopt_this_thread, has_given_up, with_timers};
 
 #[cfg(not(target_feature = "crt-static"))]
 mod hooking {
@@ -18,6 +18,47 @@ mod hooking {
     use crate::os::modules::for_each_module;
     use crate::os::sampling::imports::{Redirect, redirect};
     use crate::os::sampling::timers::hooks::{self, Original};
+    use crate::os::sampling::timers::sys::{self, number};
+    use crate::os::sampling::timers::threads;
+
+    static PRCTL: Original = Original::new();
+    static SYSCALL: Original = Original::new();
+
+    /// Neither of the calls that can set up a filter has a sixth argument.
+    unsafe extern "C" fn watched_call(
+        call: usize,
+        a: usize,
+        b: usize,
+        c: usize,
+        d: usize,
+        e: usize,
+    ) -> isize {
+        if hooks::ends_timers(call, [a, b, c]) {
+            threads::give_up();
+        }
+        // SAFETY: the caller vouches for the arguments.
+        sys::as_in_c(unsafe { sys::call(call, [a, b, c, d, e]) })
+    }
+
+    unsafe extern "C" fn prctl(option: usize, a: usize, b: usize, c: usize, d: usize) -> isize {
+        // SAFETY: as above.
+        unsafe { watched_call(number::PRCTL, option, a, b, c, d) }
+    }
+
+    #[unsafe(naked)]
+    unsafe extern "C" fn syscall() {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "cmp rdi, {prctl}", "je {watched}",
+            "cmp rdi, {seccomp}", "je {watched}",
+            "jmp [rip + {original}]",
+            ".cfi_endproc",
+            prctl = const number::PRCTL,
+            seccomp = const number::SECCOMP,
+            watched = sym watched_call,
+            original = sym SYSCALL,
+        );
+    }
 
     fn to_hook(
         name: &'static CStr,
@@ -53,7 +94,8 @@ mod hooking {
         let create = libc::pthread_create as _;
         let redirects = [
             of_sigaltstack(),
-            to_hook(c"sigaction", &hooks::SIGACTION, libc::sigaction as _, hooks::sigaction as _),
+            to_hook(c"prctl", &PRCTL, libc::prctl as _, prctl as _),
+            to_hook(c"syscall", &SYSCALL, libc::syscall as _, syscall as _),
             to_hook(c"dlclose", &hooks::DLCLOSE, libc::dlclose as _, hooks::dlclose as _),
             to_hook(c"pthread_create", &hooks::PTHREAD_CREATE, create, hooks::pthread_create as _),
         ];
@@ -157,7 +199,6 @@ impl OwnTimers {
         // They are an earlier session's, or the parent process's.
         mailbox.take(u64::MAX, |_| ());
         mailbox.header.lost.store(0, Relaxed);
-        handler::guard_existing_handlers();
         handler::install();
         threads::start_timers(period_nanos);
         Ok(Self { mailbox })

@@ -77,9 +77,11 @@ pub(crate) fn leave_descriptor_table() -> bool {
         true
     };
     // systemd before 247 does not know the quicker call, and kills for it. Docker refuses the other.
-    let has_left =
-        if has_filter() { unshare() || close_range() } else { close_range() || unshare() };
+    let ways: [&dyn Fn() -> bool; 2] =
+        if has_filter() { [&unshare, &close_range] } else { [&close_range, &unshare] };
+    let has_left = ways.iter().any(|leave| leave());
     if has_left {
+        os::descriptor::note_own_table();
         // Or a panic's message would go to one of the sampler's files.
         for _ in 0..3 {
             let _ = File::open("/dev/null").map(IntoRawFd::into_raw_fd);

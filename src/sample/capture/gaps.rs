@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::os;
-use crate::os::sampling::own_timers::with_timers;
+use crate::os::sampling::own_timers::{has_given_up, with_timers};
 use crate::os::sampling::procfs::ThreadId;
 use crate::sample::Target;
 use crate::sample::world::World;
@@ -90,15 +90,17 @@ impl Gaps {
         if missed > 25 * period_nanos + used / 5 {
             let others = if sentences.is_empty() { "" } else { "those programs, and " };
             sentences.push(format!(
-                "about {}% of the CPU time has no samples: timers miss {others}most threads that \
-                 run for only a few milliseconds",
+                "about {}% of the CPU time has no samples: timers miss {others}some threads, above all \
+                 those that run for only a few milliseconds",
                 100 * u128::from(missed) / u128::from(used)
             ));
         }
-        if !self.thread_names.is_empty() {
+        if has_given_up() {
+            sentences.push("the samples end where the program set up a seccomp filter".to_owned());
+        } else if !self.thread_names.is_empty() {
             sentences.push(format!(
                 "the threads {} have no samples: timers need a thread to start or to trace after \
-                 the sampling has begun, and to have no signal stack that is too small",
+                 the sampling has begun, and to let solco choose its signal stack",
                 listed(self.thread_names.iter())
             ));
         }

@@ -9,7 +9,9 @@ use core::ptr;
 
 use crate::timers::executable::PATH_BYTES;
 use crate::timers::settings::{LIBRARY, PADDING_VARIABLE, VARIABLE};
+use crate::timers::stacks::SCRATCH_BYTES;
 use crate::timers::sys::join;
+use crate::timers::threads::Thread;
 
 pub const LD_PRELOAD: &str = "LD_PRELOAD";
 
@@ -116,25 +118,24 @@ impl Hidden {
 
     /// Calls `start` with a copy of `environment` that has the variables again, unless it is too large.
     ///
-    /// The copy is on the stack: a child of `vfork` would leak any other memory into its parent.
+    /// A child of `vfork` would leak any new memory into its parent, and a signal handler has little stack.
     pub fn with_variables<T>(
         &self,
         environment: Environment<'_>,
         start: &mut dyn FnMut(List) -> T,
     ) -> Option<T> {
-        match environment.0.len() {
-            ..200 => self.with_room::<204, T>(environment, start),
-            200..2000 => self.with_room::<2004, T>(environment, start),
-            _ => self.with_room::<20_004, T>(environment, start),
-        }
-    }
-
-    #[inline(never)]
-    fn with_room<const ENTRIES: usize, T>(
-        &self,
-        environment: Environment<'_>,
-        start: &mut dyn FnMut(List) -> T,
-    ) -> Option<T> {
+        let mut small = [MaybeUninit::uninit(); 200];
+        let scratch = Thread::in_memory().and_then(|thread| thread.stacks.scratch());
+        let list = match scratch.filter(|_| environment.0.len() + 3 > small.len()) {
+            // SAFETY: the memory is this thread's, or that of a parent that waits for this `vfork` to end.
+            Some(start) => unsafe {
+                core::slice::from_raw_parts_mut(
+                    ptr::with_exposed_provenance_mut(start),
+                    SCRATCH_BYTES / 8,
+                )
+            },
+            None => small.as_mut_slice(),
+        };
         let (mut preloads, mut padding) = ([0; PATH_BYTES], [0; 32]);
         let own = environment.get(LD_PRELOAD);
         let colon: &[u8] = if own.is_some() { b":" } else { b"" };
@@ -146,7 +147,6 @@ impl Hidden {
         };
         let replace = |entry| if value_in(entry, LD_PRELOAD).is_some() { preloads } else { entry };
         let entries = environment.entries().map(replace).chain([self.entry(), second]);
-        let mut list = [MaybeUninit::uninit(); ENTRIES];
         for (index, entry) in entries.map(CStr::as_ptr).chain([ptr::null()]).enumerate() {
             list.get_mut(index)?.write(entry);
         }

@@ -74,8 +74,10 @@ impl<'a> Program<'a> {
     pub unsafe fn start(self, list: List, mut start: impl FnMut(List) -> c_int) -> c_int {
         // SAFETY: the caller vouches for it.
         let environment = unsafe { Environment::new(list) };
-        // If it is set, this process is another `solco record`.
-        let recording = process::recording().filter(|_| environment.get(VARIABLE).is_none());
+        // With the first, this process is another `solco record`. The second would list the library.
+        let is_set = |name| environment.get(name).is_some();
+        let is_wanted = !is_set(VARIABLE) && !is_set("LD_TRACE_LOADED_OBJECTS");
+        let recording = process::recording().filter(|_| is_wanted);
         let Some((hidden, settings, mailbox)) = recording else { return start(list) };
         mailbox.header.starting.fetch_add(1, Relaxed);
         let started = self.check(hidden.library(), settings.loader).and_then(|()| {
@@ -89,6 +91,9 @@ impl<'a> Program<'a> {
             let result = start(list);
             if result != 0 {
                 tell(Kind::NotStarted, self.name(), obstacle);
+            } else if obstacle == Obstacle::Missing {
+                // `posix_spawn` has changed the folder first.
+                tell(Kind::Unreached, self.name(), Obstacle::Unreadable);
             }
             result
         })

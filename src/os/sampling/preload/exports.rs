@@ -11,13 +11,14 @@ use crate::exec::Program;
 use crate::process;
 use crate::shell::Wrapped;
 use crate::timers::executable::Obstacle;
-use crate::timers::handler::SIGNAL;
-use crate::timers::hooks::{self, Action, Original};
+use crate::timers::hooks::{self, Original};
+use crate::timers::stacks::SignalStack;
 use crate::timers::sys::{self, AT_EMPTY_PATH, AT_FDCWD, address, number};
-use crate::timers::threads::SignalStack;
 
-const PR_SET_SECCOMP: usize = 22;
-
+static THRD_CREATE: Original = Original::new();
+static SETUID: Original = Original::new();
+static SETREUID: Original = Original::new();
+static SETRESUID: Original = Original::new();
 static EXECVPE: Original = Original::new();
 static POSIX_SPAWN: Original = Original::new();
 static POSIX_SPAWNP: Original = Original::new();
@@ -40,7 +41,10 @@ pub fn find_originals() {
         for (original, name) in [
             (&hooks::PTHREAD_CREATE, c"pthread_create"),
             (&hooks::SIGALTSTACK, c"sigaltstack"),
-            (&hooks::SIGACTION, c"sigaction"),
+            (&THRD_CREATE, c"thrd_create"),
+            (&SETUID, c"setuid"),
+            (&SETREUID, c"setreuid"),
+            (&SETRESUID, c"setresuid"),
             (&hooks::DLCLOSE, c"dlclose"),
             (&EXECVPE, c"execvpe"),
             (&SYSTEM, c"system"),
@@ -71,8 +75,35 @@ macro_rules! export_hooks {
 export_hooks! {
     pthread_create(id: *mut c_void, attributes: *const c_void, function: usize, argument: usize);
     sigaltstack(new: *const SignalStack, old: *mut SignalStack);
-    sigaction(signal: c_int, new: *const Action, old: *mut Action);
     dlclose(library: *mut c_void);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn thrd_create(id: usize, function: usize, argument: usize) -> c_int {
+    type Create = unsafe extern "C" fn(usize, usize, usize) -> c_int;
+    find_originals();
+    // SAFETY: the caller vouches for the arguments, and that is the original's type.
+    let create =
+        |function, argument| unsafe { THRD_CREATE.get::<Create>()(id, function, argument) };
+    hooks::start_thread(function, argument, create)
+}
+
+macro_rules! export_user_changes {
+    ($($name:ident($($user:ident),*), $original:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($user: u32),*) -> c_int {
+            find_originals();
+            // SAFETY: that is the original's type.
+            let original = unsafe { $original.get::<extern "C" fn($($user: u32),*) -> c_int>() };
+            process::change_user(|| original($($user),*))
+        }
+    )*};
+}
+
+export_user_changes! {
+    setuid(user), SETUID;
+    setreuid(real, effective), SETREUID;
+    setresuid(real, effective, saved), SETRESUID;
 }
 
 /// The kernel refuses a null path, and the caller should hear that from it.
@@ -246,16 +277,7 @@ unsafe extern "C" fn watched_call(
     d: usize,
     e: usize,
 ) -> isize {
-    let is_harmful = match (call, a as u32 as usize) {
-        // The program's own filter may forbid the handler's calls. Mode 1 without a filter only probes.
-        (number::PRCTL, PR_SET_SECCOMP) => b as u32 == 1 || c != 0,
-        (number::SECCOMP, 0) => b as u32 == 0,
-        (number::SECCOMP, 1) => c != 0,
-        // Without the handler, the signal would kill the process.
-        (number::RT_SIGACTION, SIGNAL) => b != 0,
-        _ => false,
-    };
-    if is_harmful {
+    if hooks::ends_timers(call, [a, b, c]) && process::has_own_memory() {
         process::give_up(Obstacle::OwnSandbox);
     }
     let pointer = core::ptr::with_exposed_provenance_mut::<c_void>;

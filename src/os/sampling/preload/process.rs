@@ -3,7 +3,7 @@
 use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::environment::Hidden;
 use crate::exports;
@@ -19,7 +19,8 @@ struct SetAtStart(UnsafeCell<Option<Hidden>>);
 unsafe impl Sync for SetAtStart {}
 
 static HIDDEN: SetAtStart = SetAtStart(UnsafeCell::new(None));
-static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+/// The process that this memory belongs to.
+static PID: AtomicU32 = AtomicU32::new(0);
 
 unsafe extern "C" {
     safe fn pthread_atfork(before: usize, parent: usize, child: extern "C" fn()) -> c_int;
@@ -39,7 +40,7 @@ pub fn recording() -> Option<(&'static Hidden, Settings<'static>, Mailbox<'stati
     // SAFETY: nothing writes it any more.
     let hidden = unsafe { &*HIDDEN.0.get() }.as_ref()?;
     let mailbox = handler::mailbox()?;
-    let is_over = mailbox.header.is_closed.load(Relaxed) != 0 || HAS_GIVEN_UP.load(Relaxed);
+    let is_over = mailbox.header.is_closed.load(Relaxed) != 0 || threads::has_given_up();
     (!is_over).then_some((hidden, Settings::parse(hidden.settings())?, mailbox))
 }
 
@@ -64,16 +65,42 @@ fn tell_of_this_program(obstacle: Obstacle) {
 
 /// Leaves this process, and all that it starts, alone from now on.
 pub fn give_up(obstacle: Obstacle) {
-    if !HAS_GIVEN_UP.swap(true, Relaxed) {
-        threads::give_up();
+    if threads::give_up() {
         tell_of_this_program(obstacle);
     }
 }
 
-/// Each user has a mailbox of their own, since samples show what is on a stack.
-fn map_mailbox(settings: &Settings<'_>) -> Option<&'static [AtomicU64]> {
+/// False in a child of `vfork`, which must leave its parent's timers alone.
+pub fn has_own_memory() -> bool {
+    PID.load(Relaxed) == sys::process_id()
+}
+
+/// Calls `change`. A process that has become another user then moves to that user's mailbox.
+pub fn change_user(change: impl FnOnce() -> c_int) -> c_int {
+    const FIXED_ANONYMOUS: usize = 0x10 | 0x20;
+    let Some((_, settings, mailbox)) = recording().filter(|_| has_own_memory()) else {
+        return change();
+    };
+    // The C library makes every thread take part in the change, so none is in the handler afterwards.
+    threads::stop_timers();
+    let (before, result) = (sys::user(), change());
+    let place = address(mailbox.header);
+    if sys::user() != before && map_mailbox(&settings, Some(place)).is_none() {
+        give_up(Obstacle::LibraryOutOfReach);
+        let bytes = 8 * Mailbox::words(settings.slots as usize);
+        let zeros = [place, bytes, PROT_READ | PROT_WRITE, sys::MAP_PRIVATE | FIXED_ANONYMOUS, !0];
+        // SAFETY: it replaces only the mailbox, and zeros are an empty one.
+        let _ = unsafe { sys::call(number::MMAP, zeros) };
+    }
+    threads::start_timers(settings.period_nanos);
+    result
+}
+
+/// Each user has a mailbox of their own, since samples show what is on a stack. It replaces the one at `place`.
+fn map_mailbox(settings: &Settings<'_>, place: Option<usize>) -> Option<&'static [AtomicU64]> {
     const CREATE_TO_WRITE_WITHOUT_LINKS: usize = 2 | 0o100 | 0o400_000;
     const MAP_SHARED: usize = 1;
+    const MAP_FIXED: usize = 0x10;
     const RLIMIT_FSIZE: usize = 1;
     let (user, words) = (sys::user(), Mailbox::words(settings.slots as usize));
     let name: [u8; 8] = core::array::from_fn(|index| b'a' + (user >> (4 * index) & 15) as u8);
@@ -92,7 +119,8 @@ fn map_mailbox(settings: &Settings<'_>) -> Option<&'static [AtomicU64]> {
             }
             sys::call(number::FALLOCATE, [file.0, 0, 0, 8 * words]).ok()?;
         }
-        let arguments = [0, 8 * words, PROT_READ | PROT_WRITE, MAP_SHARED, file.0];
+        let flags = if place.is_some() { MAP_SHARED | MAP_FIXED } else { MAP_SHARED };
+        let arguments = [place.unwrap_or(0), 8 * words, PROT_READ | PROT_WRITE, flags, file.0];
         let start = sys::call(number::MMAP, arguments).ok()?;
         Some(core::slice::from_raw_parts(core::ptr::with_exposed_provenance(start), words))
     }
@@ -111,7 +139,8 @@ unsafe extern "C" fn at_start(_: c_int, _: usize, environment: *mut *const c_cha
     let Some(settings) = hidden.and_then(|hidden| Settings::parse(hidden.settings())) else {
         return;
     };
-    let Some(words) = map_mailbox(&settings) else { return };
+    PID.store(sys::process_id(), Relaxed);
+    let Some(words) = map_mailbox(&settings, None) else { return };
     handler::set_mailbox(words);
     handler::mailbox().inspect(|mailbox| _ = mailbox.header.starting.fetch_sub(1, Relaxed));
     if own_pid_namespace().is_some_and(|own| own != settings.pid_namespace) {
@@ -133,6 +162,7 @@ extern "C" fn in_forked_child() {
     if !threads::gives_stacks() {
         return;
     }
+    PID.store(sys::process_id(), Relaxed);
     let period_nanos = threads::after_fork();
     // A parent in another pid namespace has no pid here.
     if sys::parent_id() == 0 {

@@ -7,19 +7,19 @@ use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::mailbox::{BODY_BYTES, Kind, Mailbox};
 use super::mappings;
+use super::stacks::SignalStack;
 use super::sys::{self, address, number};
 use super::threads::{self, MAX_THREADS, THREADS, Thread};
 
 /// glibc tells threads of a `setuid` with it, and musl cancels them. Their handlers ignore a timer's.
 pub(crate) const SIGNAL: usize = 33;
-pub(super) const SIGNAL_BIT: u64 = 1 << (SIGNAL - 1);
+const SIGNAL_BIT: u64 = 1 << (SIGNAL - 1);
 
 const SI_TIMER: i32 = -2;
 const SA_SIGINFO: u64 = 4;
 const SA_RESTORER: u64 = 0x400_0000;
 const SA_ONSTACK: u64 = 0x800_0000;
 const SA_RESTART: u64 = 0x1000_0000;
-const SA_NODEFER: u64 = 0x4000_0000;
 /// No handler of the program's can run inside solco's. A signal blocks itself anyway, so leaving that
 /// one out marks the handler of any copy of solco. The kernel leaves out `SIGKILL` and `SIGSTOP`.
 const MASK: u64 = !(SIGNAL_BIT | 1 << 8 | 1 << 18);
@@ -50,7 +50,8 @@ struct TimerSignal {
 /// The start of a `ucontext_t`.
 #[repr(C)]
 struct Context {
-    flags_link_and_stack: [u64; 5],
+    flags_and_link: [u64; 2],
+    signal_stack: SignalStack,
     /// r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp and rip.
     registers: [u64; 17],
 }
@@ -109,12 +110,14 @@ extern "C" fn return_from_signal() {
     naked_asm!("mov rax, {call}", "syscall", call = const number::RT_SIGRETURN);
 }
 
-extern "C" fn take_sample(_: i32, signal: &TimerSignal, context: &Context) {
+extern "C" fn take_sample(_: i32, signal: &TimerSignal, context: &mut Context) {
     const PR_GET_NAME: usize = 16;
     let is_read = |mailbox: &Mailbox<'_>| mailbox.header.is_closed.load(Relaxed) == 0;
     let Some(mailbox) = mailbox().filter(is_read).filter(|_| threads::are_timers_on()) else {
         return signal.thread.stop_timer();
     };
+    let stack_pointer = context.registers[15] as usize;
+    signal.thread.replace_stack(&mut context.signal_stack, stack_pointer);
     mappings::send_first(mailbox);
     // The kernel sends one signal for all the periods that have passed.
     let periods = 1 + u64::from(signal.overruns);
@@ -127,7 +130,7 @@ extern "C" fn take_sample(_: i32, signal: &TimerSignal, context: &Context) {
     for (word, place) in slot.registers.iter().zip(REGISTER_PLACES) {
         word.store(register(place), Relaxed);
     }
-    let (tid, stack_pointer) = (slot.tid.load(Relaxed) as u32, register(15) as usize);
+    let tid = slot.tid.load(Relaxed) as u32;
     // SAFETY: a name has 16 bytes at most, and the body has room for `BODY_BYTES`.
     let copied = unsafe {
         let _ = sys::call(number::PRCTL, [PR_GET_NAME, address(&slot.thread_name)]);
@@ -171,26 +174,9 @@ pub(crate) fn install() {
     unsafe { exchange(SIGNAL, Some(&own)) };
 }
 
-/// Whether a handler with these flags must keep `SIGNAL` out, since a signal stack may not have room for
-/// both. One with `SA_NODEFER` may mean to jump out, which would leave the signal blocked.
-pub(super) fn must_block_signal(flags: u64) -> bool {
-    flags & (SA_ONSTACK | SA_NODEFER) == SA_ONSTACK
-}
-
-/// Does for the handlers that the program already has what `hooks::sigaction` does for later ones.
-pub(crate) fn guard_existing_handlers() {
-    for signal in (1..=64).filter(|signal| *signal != SIGNAL) {
-        // SAFETY: it sets only the program's own actions, one of them with a larger mask.
-        unsafe {
-            let found = exchange(signal, None);
-            if must_block_signal(found.flags) && found.mask & SIGNAL_BIT == 0 {
-                let guarded = Action { mask: found.mask | SIGNAL_BIT, ..found };
-                let replaced = exchange(signal, Some(&guarded));
-                // The program has just changed it.
-                if replaced != found {
-                    exchange(signal, Some(&replaced));
-                }
-            }
-        }
-    }
+/// Whether the program handles `SIGUSR1` or `SIGUSR2` on the signal stack.
+pub(super) fn has_user_signal_on_stack() -> bool {
+    // SAFETY: it sets nothing.
+    let actions = [10, 12].map(|signal| unsafe { exchange(signal, None) });
+    actions.iter().any(|action| action.handler > 1 && action.flags & SA_ONSTACK != 0)
 }

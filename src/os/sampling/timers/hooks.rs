@@ -1,4 +1,4 @@
-//! Stand in for four functions of the C library, and call the originals.
+//! Stand in for a few functions of the C library, and call the originals.
 //!
 //! The preloaded library exports them. A program that samples itself has its imports redirected to them.
 
@@ -8,11 +8,13 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::{mem, ptr};
 
+use super::stacks::SignalStack;
 use super::sys::{self, address, number};
-use super::threads::{self, SignalStack, Thread};
+use super::threads::{self, Thread};
 use super::{handler, mappings};
 
 /// The address of a function that a hook stands in for. It must be set before the hook can be called.
+#[repr(transparent)]
 pub(crate) struct Original(AtomicUsize);
 
 impl Original {
@@ -40,18 +42,7 @@ impl Original {
 
 pub(crate) static PTHREAD_CREATE: Original = Original::new();
 pub(crate) static SIGALTSTACK: Original = Original::new();
-pub(crate) static SIGACTION: Original = Original::new();
 pub(crate) static DLCLOSE: Original = Original::new();
-
-/// The C library's `struct sigaction`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct Action {
-    handler: usize,
-    mask: [u64; 16],
-    flags: u32,
-    restorer: usize,
-}
 
 /// # Safety
 ///
@@ -67,6 +58,15 @@ pub(crate) unsafe extern "C" fn pthread_create(
     let create = |function, argument| unsafe {
         PTHREAD_CREATE.get::<Create>()(id, attributes, function, argument)
     };
+    start_thread(function, argument, create)
+}
+
+/// Has `create` start a thread that gets a timer, and then calls `function(argument)`. Both return 0 or an error.
+pub(crate) fn start_thread(
+    function: usize,
+    argument: usize,
+    create: impl Fn(usize, usize) -> c_int,
+) -> c_int {
     let Some(thread) = threads::gives_stacks().then(Thread::reserve).flatten() else {
         return create(function, argument);
     };
@@ -130,7 +130,7 @@ pub(super) unsafe fn original_sigaltstack(new: *const SignalStack, old: *mut Sig
     }
 }
 
-/// The program's signal stack replaces solco's, which the program never sees.
+/// The program never sees solco's signal stack, which stays in place where it can.
 ///
 /// # Safety
 ///
@@ -145,38 +145,44 @@ pub(crate) unsafe extern "C" fn sigaltstack(
         let Some(thread) = Thread::own(stack.is_some()) else {
             return original_sigaltstack(new, old);
         };
-        let had_own_stack = thread.uses_own_stack();
-        stack.iter().for_each(|stack| thread.expect_stack(stack));
-        let result = original_sigaltstack(new, old);
-        if result == 0 && had_own_stack && !old.is_null() {
-            old.write(SignalStack::NONE);
+        let installed = SignalStack::installed();
+        let before = thread.stacks.as_the_program_sees(installed);
+        match stack {
+            None => {}
+            // The kernel refuses a change during a handler, and the program should hear that.
+            Some(stack)
+                if thread.stacks.is_own(&installed)
+                    && stack.can_be_replaced()
+                    && !before.is_in_use() =>
+            {
+                thread.stacks.remember(&stack);
+            }
+            Some(_) => {
+                thread.note_no_room();
+                let result = original_sigaltstack(new, ptr::null_mut());
+                thread.look_at_stack();
+                if result != 0 {
+                    return result;
+                }
+            }
         }
-        if stack.is_some() {
-            thread.look_at_stack();
+        if !old.is_null() {
+            old.write(before);
         }
-        result
+        0
     }
 }
 
-/// # Safety
-///
-/// As for the C library's.
-pub(crate) unsafe extern "C" fn sigaction(
-    signal: c_int,
-    new: *const Action,
-    old: *mut Action,
-) -> c_int {
-    type Set = unsafe extern "C" fn(c_int, *const Action, *mut Action) -> c_int;
-    // SAFETY: that is the original's type, and the caller's pointers are null or valid. The copy may have
-    // bytes that the caller has not initialised, and only its flags and its first mask are read.
-    unsafe {
-        let set = SIGACTION.get::<Set>();
-        if new.is_null() || !handler::must_block_signal((*new).flags.into()) {
-            return set(signal, new, old);
-        }
-        let mut guarded = new.cast::<mem::MaybeUninit<Action>>().read();
-        (*guarded.as_mut_ptr()).mask[0] |= handler::SIGNAL_BIT;
-        set(signal, guarded.as_ptr(), old)
+/// Whether this system call sets up a filter, which may forbid the handler's calls, or takes the handler away.
+pub(crate) fn ends_timers(call: usize, [a, b, c]: [usize; 3]) -> bool {
+    const PR_SET_SECCOMP: usize = 22;
+    match (call, a as u32 as usize) {
+        // Without a filter, a call only asks what the kernel can do.
+        (number::PRCTL, PR_SET_SECCOMP) => b as u32 == 1 || c != 0,
+        (number::SECCOMP, 0) => b as u32 == 0,
+        (number::SECCOMP, 1) => c != 0,
+        (number::RT_SIGACTION, handler::SIGNAL) => b != 0,
+        _ => false,
     }
 }
 

@@ -9,8 +9,8 @@
 //! - The signal is one that the C library keeps for itself. A program cannot block it, wait for it or
 //!   handle it, and the library's own handler still gets what is meant for it.
 //! - The kernel writes kilobytes of registers for each signal, which may not fit where the thread is
-//!   running. So a thread gets a timer only while it is known to have a signal stack with room. `hooks`
-//!   sees threads start and change their signal stacks.
+//!   running. So each thread gets a signal stack of solco's. `hooks` sees threads start, and sees the
+//!   program set signal stacks.
 
 pub(crate) mod executable;
 pub(crate) mod handler;
@@ -18,5 +18,6 @@ pub(crate) mod hooks;
 pub(crate) mod mailbox;
 pub(crate) mod mappings;
 pub(crate) mod settings;
+pub(crate) mod stacks;
 pub(crate) mod sys;
 pub(crate) mod threads;

@@ -1,26 +1,20 @@
-//! The threads that can have a timer: those that are known to have a signal stack with room.
+//! The threads that can have a timer: those that are known to have a safe signal stack.
 //!
 //! Only a thread itself can set or read its signal stack. So each one keeps its own entry up to date, and
 //! any thread may start or stop its timer.
 
 use core::ffi::{c_int, c_uint, c_void};
 use core::ptr;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::handler::SIGNAL;
 use super::hooks::original_sigaltstack;
+use super::stacks::{SignalStack, Stacks};
 use super::sys::{self, address, number};
 
 /// Further threads are not sampled.
 pub(super) const MAX_THREADS: usize = 8192;
-/// The program's handlers run there too, if they ask for a signal stack.
-const SIGNAL_STACK_BYTES: usize = 256 << 10;
-/// Lies above the signal stack.
-const HANDLER_STACK_BYTES: usize = 16 << 10;
-
-const SS_DISABLE: c_int = 2;
-const SS_AUTODISARM: c_int = c_int::MIN;
 
 // The lower half of an entry's state. The upper half is its thread's tid.
 const NO_ROOM: u32 = 0;
@@ -32,51 +26,19 @@ const FREE: u64 = 0;
 /// For a thread that is about to start.
 const RESERVED: u64 = u64::MAX << 32;
 
-/// `stack_t`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct SignalStack {
-    start: usize,
-    flags: c_int,
-    bytes: usize,
-}
-
-impl SignalStack {
-    pub(super) const NONE: Self = Self { start: 0, flags: SS_DISABLE, bytes: 0 };
-
-    fn is_none(&self) -> bool {
-        self.flags & SS_DISABLE != 0
-    }
-
-    /// One that disarms itself is gone while the program's handler runs.
-    fn has_room(&self) -> bool {
-        const AT_MINSIGSTKSZ: core::ffi::c_ulong = 51;
-        // Kernels before 5.14 do not say, and AVX-512 needs the most there.
-        let frame_bytes = match sys::getauxval(AT_MINSIGSTKSZ) {
-            0 => 3632,
-            bytes => bytes as usize,
-        };
-        self.flags & (SS_DISABLE | SS_AUTODISARM) == 0 && self.bytes >= frame_bytes
-    }
-}
-
 #[repr(C)]
 pub(crate) struct Thread {
-    /// The top of solco's stacks for it, or 0. They stay with the entry, for the next thread. The handler's
-    /// assembly expects this field first.
-    stack_top: AtomicUsize,
+    /// They stay with the entry, for the next thread. The handler's assembly expects this field first.
+    pub stacks: Stacks,
     state: AtomicU64,
-    /// Whether its signal stack is solco's.
-    uses_own_stack: AtomicBool,
     /// The function and the argument that a new thread is to begin with.
     pub(super) start: [AtomicUsize; 2],
 }
 
 pub(super) static THREADS: [Thread; MAX_THREADS] = [const {
     Thread {
-        stack_top: AtomicUsize::new(0),
+        stacks: Stacks::new(),
         state: AtomicU64::new(FREE),
-        uses_own_stack: AtomicBool::new(false),
         start: [const { AtomicUsize::new(0) }; 2],
     }
 }; MAX_THREADS];
@@ -84,8 +46,9 @@ pub(super) static THREADS: [Thread; MAX_THREADS] = [const {
 static USED: AtomicUsize = AtomicUsize::new(0);
 /// One more than the key under which each thread has its entry.
 static KEY: AtomicU64 = AtomicU64::new(0);
-/// Whether a thread without a signal stack is given one.
+/// Whether threads are given solco's signal stack.
 static GIVES_STACKS: AtomicBool = AtomicBool::new(false);
+static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
 /// In nanoseconds of CPU time. It is 0 while the timers are off.
 static PERIOD: AtomicU64 = AtomicU64::new(0);
 
@@ -118,13 +81,13 @@ extern "C" fn at_thread_exit(entry: *mut c_void) {
     // SAFETY: the key only ever holds an entry of `THREADS`.
     let thread = unsafe { &*entry.cast::<Thread>() };
     // After `give_up`, a filter may forbid the calls. The stack then stays this thread's for good.
-    if thread.uses_own_stack.load(Relaxed) && !gives_stacks() {
+    if has_given_up() {
         return;
     }
     thread.note_no_room();
     // SAFETY: it only takes the thread's signal stack away.
     let disable = || unsafe { original_sigaltstack(&SignalStack::NONE, ptr::null_mut()) == 0 };
-    if !thread.uses_own_stack.swap(false, Relaxed) || disable() {
+    if !thread.stacks.is_own(&SignalStack::installed()) || disable() {
         thread.release();
     }
 }
@@ -172,7 +135,7 @@ impl Thread {
     }
 
     /// The entry that this thread's memory leads to. In a child of `vfork` or `clone` it is the parent's.
-    fn in_memory() -> Option<&'static Self> {
+    pub fn in_memory() -> Option<&'static Self> {
         // SAFETY: the key exists, and holds null or an entry of `THREADS`.
         unsafe { pthread_getspecific(existing_key()?).cast::<Self>().as_ref() }
     }
@@ -190,65 +153,48 @@ impl Thread {
         (self.state.load(Relaxed) >> 32) as u32
     }
 
-    pub(super) fn uses_own_stack(&self) -> bool {
-        self.uses_own_stack.load(Relaxed)
-    }
-
-    fn stack_top(&self) -> Option<usize> {
-        const BYTES: usize = SIGNAL_STACK_BYTES + HANDLER_STACK_BYTES;
-        if self.stack_top.load(Acquire) == 0 {
-            let start = sys::map_stack(BYTES)?;
-            if self.stack_top.compare_exchange(0, start + BYTES, AcqRel, Acquire).is_err() {
-                let whole = [start - sys::PAGE_BYTES, BYTES + sys::PAGE_BYTES];
-                // SAFETY: nothing else knows of this mapping.
-                let _ = unsafe { sys::call(number::MUNMAP, whole) };
-            }
-        }
-        Some(self.stack_top.load(Acquire))
-    }
-
-    fn note_no_room(&self) {
+    pub(super) fn note_no_room(&self) {
         delete_timer_of(self.state.swap(state(self.tid(), NO_ROOM), SeqCst));
-    }
-
-    /// Called by the thread itself, before the program gives it `stack`.
-    pub(super) fn expect_stack(&self, stack: &SignalStack) {
-        if !stack.has_room() {
-            self.note_no_room();
-        }
     }
 
     /// Called by the thread itself, after its signal stack may have changed.
     pub(super) fn look_at_stack(&self) {
-        let mut stack = SignalStack::NONE;
-        // SAFETY: `stack` is valid for the write.
-        unsafe { original_sigaltstack(ptr::null(), &mut stack) };
-        let own_start = |top: usize| top.wrapping_sub(HANDLER_STACK_BYTES + SIGNAL_STACK_BYTES);
-        if stack.is_none()
-            && gives_stacks()
-            && let Some(top) = self.stack_top()
-        {
-            let own = SignalStack { start: own_start(top), flags: 0, bytes: SIGNAL_STACK_BYTES };
-            // SAFETY: the memory is never unmapped, and is this thread's until it has disabled it again.
-            if unsafe { original_sigaltstack(&own, ptr::null_mut()) } == 0 {
-                stack = own;
-            }
-        }
-        self.uses_own_stack.store(stack.start == own_start(self.stack_top.load(Relaxed)), Relaxed);
-        if stack.has_room() {
+        let stack = SignalStack::installed();
+        let is_safe = if self.stacks.is_own(&stack) {
+            true
+        } else if gives_stacks() {
+            stack.can_be_replaced() && self.stacks.stand_in_for(&stack).is_some()
+        } else {
+            // If a timer ever starts, its first signal replaces this one.
+            stack.is_like_rusts()
+        };
+        if is_safe {
             let (before, now) = (state(self.tid(), NO_ROOM), state(self.tid(), NO_TIMER));
             let _ = self.state.compare_exchange(before, now, SeqCst, Relaxed);
             self.start_timer();
         }
     }
 
+    /// Called by the handler, with the signal stack that the kernel will put back afterwards. That is not
+    /// solco's if the thread is older than the sampling, or if no hook has seen it change.
+    pub(super) fn replace_stack(&self, saved: &mut SignalStack, stack_pointer: usize) {
+        if self.stacks.is_own(saved) || saved.contains(stack_pointer) {
+            return;
+        }
+        let is_replaceable = saved.is_none() || saved.can_be_replaced();
+        match is_replaceable.then(|| self.stacks.stand_in_for(saved)).flatten() {
+            Some(own) => *saved = own,
+            None => self.note_no_room(),
+        }
+    }
+
     fn start_timer(&self) -> Option<()> {
         const SIGEV_THREAD_ID: usize = 4;
         let (period, before) = (PERIOD.load(SeqCst), self.state.load(SeqCst));
-        if period == 0 || before as u32 != NO_TIMER {
+        if period == 0 || has_given_up() || before as u32 != NO_TIMER {
             return None;
         }
-        self.stack_top()?;
+        self.stacks.top()?;
         let (tid, mut id) = ((before >> 32) as u32, 0_u32);
         let event = [address(self), SIGEV_THREAD_ID << 32 | SIGNAL, tid as usize, 0, 0, 0, 0, 0];
         let arguments = [cpu_clock_of(tid) as usize, address(&event), address(&raw mut id)];
@@ -283,10 +229,10 @@ pub(crate) fn cpu_clock_of(tid: u32) -> c_int {
 }
 
 pub(crate) fn gives_stacks() -> bool {
-    GIVES_STACKS.load(Relaxed)
+    GIVES_STACKS.load(Relaxed) && !has_given_up()
 }
 
-/// From now on, each thread that passes a hook or calls `adopt_this_thread` gets a signal stack if it has none.
+/// From now on, each thread that passes a hook or calls `adopt_this_thread` gets solco's signal stack.
 pub(crate) fn give_stacks() {
     GIVES_STACKS.store(true, Relaxed);
 }
@@ -301,7 +247,7 @@ pub(crate) fn adopt_this_thread() {
 }
 
 pub(super) fn are_timers_on() -> bool {
-    PERIOD.load(Relaxed) != 0
+    PERIOD.load(Relaxed) != 0 && !has_given_up()
 }
 
 /// The handler must be installed.
@@ -316,9 +262,15 @@ pub(crate) fn stop_timers() {
 }
 
 /// Stops the timers, and makes no more system calls on any thread's behalf.
-pub(crate) fn give_up() {
-    GIVES_STACKS.store(false, Relaxed);
+/// Returns false if that has been done before.
+pub(crate) fn give_up() -> bool {
+    let is_first = !HAS_GIVEN_UP.swap(true, SeqCst);
     stop_timers();
+    is_first
+}
+
+pub(crate) fn has_given_up() -> bool {
+    HAS_GIVEN_UP.load(Relaxed)
 }
 
 /// The tids of the threads that have a timer.
@@ -335,7 +287,6 @@ pub(crate) fn after_fork() -> u64 {
             let lower = (thread.state.load(Relaxed) as u32).min(NO_TIMER);
             thread.state.store(state(sys::thread_id(), lower), Relaxed);
         } else {
-            thread.uses_own_stack.store(false, Relaxed);
             thread.release();
         }
     }

@@ -45,20 +45,39 @@ fn small_stacks_and_signal_stacks_of_the_programs_own_are_enough() {
         }
         void *little_left(void *name) { prctl(PR_SET_NAME, name); on_stack(512, only_burn); return 0; }
         void *self_made(void *name) { prctl(PR_SET_NAME, name); on_stack(4096, work); return 0; }
-        void handler(int signal) { burn(15); }
+        void handler(int signal) { burn(50); }
         void *own_signals(void *name) {
             prctl(PR_SET_NAME, name);
             stack_t before, own = {.ss_sp = fenced(16384), .ss_size = sysconf(_SC_MINSIGSTKSZ) + 512};
             assert(sigaltstack(&own, &before) == 0 && before.ss_flags == SS_DISABLE);
-            sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, 0);
-            raise(SIGUSR1);
+            sigaction(SIGHUP, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK | SA_NODEFER}, 0);
+            raise(SIGHUP);
             work();
             return 0;
         }
         void *tiny_signals(void *name) {
             prctl(PR_SET_NAME, name);
             sigaltstack(&(stack_t){.ss_sp = fenced(4096), .ss_size = 2048}, 0);
-            burn(400);
+            burn(150);
+            return 0;
+        }
+        void *freed_signals(void *name) {
+            prctl(PR_SET_NAME, name);
+            stack_t seen, own = {.ss_sp = fenced(65536), .ss_size = 65536};
+            assert(!sigaltstack(&own, 0) && !sigaltstack(0, &seen) && seen.ss_sp == own.ss_sp);
+            munmap(own.ss_sp, own.ss_size);
+            burn(150);
+            return 0;
+        }
+        /* Some libraries find a new stack in this way. */
+        char *volatile found;
+        void note_stack(int signal) { found = __builtin_frame_address(0); }
+        void *coroutine(void *name) {
+            stack_t own = {.ss_sp = fenced(65536), .ss_size = 65536};
+            sigaction(SIGUSR2, &(struct sigaction){.sa_handler = note_stack, .sa_flags = SA_ONSTACK}, 0);
+            sigaltstack(&own, 0);
+            raise(SIGUSR2);
+            assert((size_t)(found - (char *)own.ss_sp) < own.ss_size);
             return 0;
         }
         void run(void *(*function)(void *), char *name) {
@@ -71,6 +90,8 @@ fn small_stacks_and_signal_stacks_of_the_programs_own_are_enough() {
             run(self_made, "self-made");
             run(own_signals, "own signals");
             run(tiny_signals, "tiny signals");
+            run(freed_signals, "freed signals");
+            run(coroutine, "coroutine");
         }"#;
     let program = host(folder.path(), source);
     Perf::Allowed.run(&mut Command::new(&program));
@@ -82,7 +103,9 @@ fn small_stacks_and_signal_stacks_of_the_programs_own_are_enough() {
                 false => perf.run(recorder(out.path()).arg(&program)),
             };
             let mut trace = load(out.path().join("trace"));
-            for thread in ["little left", "self-made", "own signals"] {
+            for thread in
+                ["little left", "self-made", "own signals", "tiny signals", "freed signals"]
+            {
                 assert_mostly(&mut trace, thread, "*burn>*");
             }
             assert_eq!(heap_bytes(&mut trace, "guest_allocate").0 > 50 << 20, is_inside);
@@ -114,6 +137,27 @@ fn a_service_under_systemds_filter_lives_and_is_sampled_by_timers() {
     with_guest(&mut command, folder.path()).env_remove("SOLCO_TRACE").env("SOLCO_BUFFER", &buffer);
     Perf::Fatal.run(&mut command);
     assert_mostly(&mut load(crate::snapshot(&buffer)), "main", "_start>*main>burn>*");
+}
+
+#[test]
+fn a_program_that_sets_up_a_filter_of_its_own_lives() {
+    let folder = tempdir().unwrap();
+    let source = "#include <linux/filter.h>
+        #include <linux/seccomp.h>
+        #include <sys/syscall.h>
+        int main(void) {
+            struct sock_filter steps[] = {
+                {0x20}, {0x15, 0, 1, SYS_process_vm_readv}, {6, 0, 0, SECCOMP_RET_KILL_PROCESS}, {6, 0, 0, SECCOMP_RET_ALLOW}};
+            prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+            assert(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){4, steps}) == 0);
+            burn(100);
+            if (guest_allocate) guest_allocate();
+        }";
+    let program = host(folder.path(), source);
+    let said = Perf::Denied.run(recorder(folder.path()).arg(&program));
+    assert!(said.contains("it has set up a sandbox"), "{said}");
+    let said = Perf::Denied.run(with_guest(&mut Command::new(&program), folder.path()));
+    assert!(said.contains("the program set up a seccomp filter"), "{said}");
 }
 
 #[test]

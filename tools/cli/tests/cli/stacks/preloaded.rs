@@ -18,12 +18,16 @@ fn every_way_to_start_a_program_is_followed() {
         #include <stdlib.h>
         #include <sys/prctl.h>
         #include <sys/wait.h>
+        #include <threads.h>
         #include <unistd.h>
         int work(char *name) { prctl(PR_SET_NAME, name); burn(120); return 0; }
         int main(int count, char **words) {
             if (count > 1) return work(words[1]);
             char *self = words[0], line[4096];
             pid_t child;
+            thrd_t thread;
+            thrd_create(&thread, (thrd_start_t)work, "thread");
+            thrd_join(thread, 0);
             if (!fork()) _exit(work("fork"));
             if (!vfork()) execl(self, self, "vfork", NULL);
             if (!fork()) execle(self, self, "no-variables", NULL, (char *[]){0});
@@ -36,9 +40,11 @@ fn every_way_to_start_a_program_is_followed() {
             execvp(self, (char *[]){self, "exec", 0});
         }"#;
     let program = compile(folder.path(), "starter", &[BURN, source].concat(), &["-no-pie"]);
-    let said = Perf::Denied.run(recorder(folder.path()).arg(program));
-    assert!(!said.contains("there are no samples"), "{said}");
+    let many = (0..3000).map(|number| (format!("V{number}"), "1"));
+    let said = Perf::Denied.run(recorder(folder.path()).arg(program).envs(many));
+    assert!(!said.contains("there are no samples") && !said.contains("descriptor"), "{said}");
     let mut trace = load(folder.path().join("trace"));
+    assert_mostly(&mut trace, "thread", "*>work>burn>*");
     for name in ["fork", "vfork", "no-variables", "spawn", "system", "popen", "exec"] {
         assert_mostly(&mut trace, name, "_start>*main>work>burn>*");
         let processes = format!("select distinct process from samples where thread = '{name}'");

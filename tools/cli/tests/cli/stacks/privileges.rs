@@ -27,6 +27,9 @@ const SERVICE: &str = r#"
         int status;
         if (strstr(words[1], "fork") && fork()) return wait(&status) < 0 || status;
         assert(setgid(65534) == 0 && setuid(65534) == 0);
+        /* Root's mailbox, which holds other processes' stacks. */
+        char line[4096];
+        for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);) assert(!strstr(line, "/aaaaaaaa"));
         guest_trace();
         printf("%d\n", getpid());
         fflush(stdout);
