@@ -37,7 +37,7 @@ impl HeapEntries {
     pub fn write(
         &mut self,
         dump: HeapDump,
-        _: (&mut CodeTable<'_>, &mut Symbols<'_>),
+        _: (&mut CodeTable<'_>, &mut Symbols),
         _: (&Recorder, &Status),
     ) {
         match dump {}
