@@ -149,9 +149,6 @@ fn should_exit(witness: &mut Option<u32>) -> Option<bool> {
     }
     let names = files::names_in("/proc/self/task".as_ref()).ok()?;
     let tids: Vec<u32> = names.iter().filter_map(|name| name.to_str()?.parse().ok()).collect();
-    // The list can miss a thread while others come and go. But if all that it has are still there after
-    // this count, and are as many, then there was no other at that moment.
-    let main = Status::read("/proc/self/stat")?;
     let mut first_watcher = u32::MAX;
     for tid in &tids {
         let thread = Status::of(*tid)?;
@@ -163,6 +160,10 @@ fn should_exit(witness: &mut Option<u32>) -> Option<bool> {
             first_watcher = first_watcher.min(thread.tid);
         }
     }
+    // The list can miss a thread while others come and go. But none that it has can start one of the host's
+    // any more. So if they are all still there after this count, and are as many, there is no other.
+    let main = Status::read("/proc/self/stat")?;
+    tids.iter().try_for_each(|tid| Status::of(*tid).map(drop))?;
     // `gettid` gives another number if `/proc` belongs to another pid namespace.
     let own = Status::read("/proc/thread-self/stat")?;
     Some(main.has_ended && main.threads_in_process == tids.len() && own.tid == first_watcher)
