@@ -71,13 +71,17 @@ pub fn list() -> Result<Vec<(u32, Result<Description, Error>)>, Error> {
 
 /// What is open in process `pid`.
 pub fn stuck(pid: u32) -> Result<Stuck, Error> {
-    let mut stuck: Stuck =
-        Connection::open(pid, &Request::Stuck, 4 * PATIENCE)?.message(kind::OPEN_SLICES)?;
+    let ask = |skips_native_stacks| -> Result<Stuck, Error> {
+        let request = Request::Stuck { skips_native_stacks };
+        Connection::open(pid, &request, 4 * PATIENCE)?.message(kind::OPEN_SLICES)
+    };
+    // Reading debug info takes tens of megabytes, so the process does that only if this one may not look.
+    let mut stuck = ask(true)?;
     // In another pid namespace, its threads have other ids.
     if stuck.pid == pid {
         stuck.add_native_stacks(pid, crate::sample::native_stacks);
     }
-    Ok(stuck)
+    if stuck.has_native_stacks { Ok(stuck) } else { ask(false) }
 }
 
 /// What process `pid` says of itself.

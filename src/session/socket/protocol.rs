@@ -35,7 +35,7 @@ pub(super) mod kind {
 pub(super) enum Request {
     Describe,
     Record { categories: String, wish: Wish },
-    Stuck,
+    Stuck { skips_native_stacks: bool },
 }
 
 #[derive(Message)]
@@ -48,6 +48,8 @@ struct Settings {
     thread_states: bool,
     #[prost(bool, tag = "4")]
     heap: bool,
+    #[prost(bool, tag = "5")]
+    skips_native_stacks: bool,
 }
 
 /// A process that listens.
@@ -114,10 +116,17 @@ impl Request {
         let (kind, categories, Wish { stacks, thread_states, heap }) = match self {
             Self::Describe => (kind::DESCRIBE, "", Wish::default()),
             Self::Record { categories, wish } => (kind::RECORD, categories.as_str(), *wish),
-            Self::Stuck => (kind::STUCK, "", Wish::default()),
+            Self::Stuck { .. } => (kind::STUCK, "", Wish::default()),
         };
-        let body = Settings { categories: categories.to_owned(), stacks, thread_states, heap }
-            .encode_to_vec();
+        let skips_native_stacks = *self == Self::Stuck { skips_native_stacks: true };
+        let body = Settings {
+            categories: categories.to_owned(),
+            stacks,
+            thread_states,
+            heap,
+            skips_native_stacks,
+        }
+        .encode_to_vec();
         Ok([&head(kind, &body)?, body.as_slice()].concat())
     }
 
@@ -139,12 +148,12 @@ impl Request {
             ));
         }
         let Some(body) = rest.get(..length) else { return Ok(None) };
-        let Settings { categories, stacks, thread_states, heap } =
+        let Settings { categories, stacks, thread_states, heap, skips_native_stacks } =
             Settings::decode(body).map_err(|_| unknown())?;
         Ok(Some(match *kind {
             kind::DESCRIBE => Self::Describe,
             kind::RECORD => Self::Record { categories, wish: Wish { stacks, thread_states, heap } },
-            _ => Self::Stuck,
+            _ => Self::Stuck { skips_native_stacks },
         }))
     }
 }

@@ -88,7 +88,9 @@ impl Visit {
         writer::mute();
         let served = self.read_request(&control).and_then(|request| match request {
             Request::Describe => Ok((kind::DESCRIPTION, describe(&control).encode_to_vec())),
-            Request::Stuck => Ok((kind::OPEN_SLICES, stuck(&control)?)),
+            Request::Stuck { skips_native_stacks } => {
+                Ok((kind::OPEN_SLICES, stuck(&control, skips_native_stacks)?))
+            }
             Request::Record { categories, wish } => {
                 Ok((kind::OUTCOME, self.record(categories, wish, &control)?))
             }
@@ -145,7 +147,7 @@ impl Visit {
     }
 }
 
-fn stuck(control: &Control) -> Result<Vec<u8>, String> {
+fn stuck(control: &Control, skips_native_stacks: bool) -> Result<Vec<u8>, String> {
     let inspection = control.drain.ask(PATIENCE, drain::Request::Inspect);
     let Inspection { records, not_kept, losses } = inspection.map_err(|error| error.to_string())?;
     let mut catalog = Catalog::default();
@@ -166,6 +168,8 @@ fn stuck(control: &Control) -> Result<Vec<u8>, String> {
         stuck.partial = vec![why.to_owned()];
         stuck.partial.extend(stuck.locks.as_ref().and_then(|picture| picture.gap("")));
     }
-    stuck.add_native_stacks(process.pid, sample::native_stacks);
+    if !skips_native_stacks {
+        stuck.add_native_stacks(process.pid, sample::native_stacks);
+    }
     Ok(stuck.encode_to_vec())
 }
