@@ -67,5 +67,8 @@ fn one_part() {
 }
 
 pub fn shares(seconds: u64) {
-    repeat_for(seconds, || (three_parts(), one_part()).1);
+    repeat_for(seconds, || {
+        three_parts();
+        one_part();
+    });
 }

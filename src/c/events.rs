@@ -95,7 +95,8 @@ unsafe extern "C" fn solco_span_begin(
     let (track, given) = (arguments::track(args), arguments::time(args));
     let begin = |Event { permit, name, values, .. }: Event<'_>| match (given, track) {
         (Some(nanos), _) if !arguments::is_in_range(nanos) => {
-            (writer::count_lost_event(permit), Span::none()).1
+            writer::count_lost_event(permit);
+            Span::none()
         }
         (Some(nanos), _) => Span::begin_at(permit, nanos, (track.map(Track::path), (name, values))),
         (None, Some(track)) => Span::begin(permit, track, (name, values)),

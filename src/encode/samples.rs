@@ -103,7 +103,10 @@ fn bytes_of(hexadecimal: &str) -> Vec<u8> {
 }
 
 fn interned_string(out: &mut Packets, table: u32, iid: u64, text: impl AsRef<[u8]>) {
-    out.message(table, |out| (out.uint(1, iid), out.bytes(2, text)).0);
+    out.message(table, |out| {
+        out.uint(1, iid);
+        out.bytes(2, text);
+    });
 }
 
 fn place_ids(stack: &[Word]) -> impl DoubleEndedIterator<Item = u32> + Clone {
@@ -154,7 +157,8 @@ impl RingEncoder<'_> {
             out.message(PROCESS_TREE, |out| {
                 if let Some(process) = &process {
                     out.message(1, |out| {
-                        (out.uint(1, pid.into()), out.bytes(3, process.as_bytes())).0
+                        out.uint(1, pid.into());
+                        out.bytes(3, process.as_bytes());
                     });
                 }
                 out.message(2, |out| {

@@ -127,7 +127,10 @@ impl Sequence {
             flags.inspect(|flags| out.uint(field::packet::SEQUENCE_FLAGS, (*flags).into()));
         };
         let event = |out: &mut Packets, body: fn(&mut Packets)| {
-            Piece::new(out, |out| (sign(out), out.message(field::packet::TRACK_EVENT, body)).1)
+            Piece::new(out, |out| {
+                sign(out);
+                out.message(field::packet::TRACK_EVENT, body);
+            })
         };
         let end = |out: &mut Packets| out.uint(field::event::TYPE, Type::SliceEnd as u64);
         Self {

@@ -64,7 +64,9 @@ impl Account {
 #[inline(always)]
 pub(crate) fn with_account<T>(work: impl FnOnce(&Account) -> T) -> T {
     compiler_fence(SeqCst);
-    (ACCOUNT.with(work), compiler_fence(SeqCst)).0
+    let result = ACCOUNT.with(work);
+    compiler_fence(SeqCst);
+    result
 }
 
 impl Allocated {

@@ -26,7 +26,12 @@ thread_local! {
 /// allocator that traces a formatted argument would otherwise recurse without end.
 fn allocating<R>(work: impl FnOnce() -> R) -> Option<R> {
     let _own = Uncounted::begin();
-    (!IN_ALLOCATOR.replace(true)).then(|| (work(), IN_ALLOCATOR.set(false)).0)
+    if IN_ALLOCATOR.replace(true) {
+        return None;
+    }
+    let result = work();
+    IN_ALLOCATOR.set(false);
+    Some(result)
 }
 
 struct PooledBytes(Vec<u8>);

@@ -120,7 +120,10 @@ impl Condvar {
     /// Unlocks the mutex, waits for a notification, and locks it again.
     #[track_caller]
     pub fn wait<T: ?Sized>(&self, guard: &mut MutexGuard<'_, T>) {
-        self.wait_with(guard, |gate| (self.inner.wait(gate), true).1);
+        self.wait_with(guard, |gate| {
+            self.inner.wait(gate);
+            true
+        });
     }
 
     /// The same, but it gives up at `deadline`.
@@ -146,7 +149,10 @@ impl Condvar {
     ) -> WaitTimeoutResult {
         match Instant::now().checked_add(timeout) {
             Some(deadline) => self.wait_until(guard, deadline),
-            None => (self.wait(guard), in_time()).1,
+            None => {
+                self.wait(guard);
+                in_time()
+            }
         }
     }
 
@@ -187,7 +193,10 @@ impl Condvar {
     ) -> WaitTimeoutResult {
         match Instant::now().checked_add(timeout) {
             Some(deadline) => self.wait_while_until(guard, condition, deadline),
-            None => (self.wait_while(guard, condition), in_time()).1,
+            None => {
+                self.wait_while(guard, condition);
+                in_time()
+            }
         }
     }
 }

@@ -41,13 +41,20 @@ unsafe impl lock_api::RawMutex for RawMutex {
     #[inline]
     #[track_caller]
     fn lock(&self) {
-        self.acquire(Patience::Endless, || (self.inner.lock(), true).1);
+        self.acquire(Patience::Endless, || {
+            self.inner.lock();
+            true
+        });
     }
 
     #[inline]
     #[track_caller]
     fn try_lock(&self) -> bool {
-        self.inner.try_lock() && (self.watch.took(Exclusive), true).1
+        let is_taken = self.inner.try_lock();
+        if is_taken {
+            self.watch.took(Exclusive);
+        }
+        is_taken
     }
 
     #[inline]

@@ -39,7 +39,10 @@ macro_rules! takes {
         $($unsafe)? fn $block(&self) {
             // SAFETY: the caller's promises are the same, and at most one of the calls succeeds.
             let (try_now, block) = (|| $($unsafe)? { self.inner.$try() }, || $($unsafe)? { self.inner.$block() });
-            self.watch.acquire($access, Endless, try_now, || (block(), true).1);
+            self.watch.acquire($access, Endless, try_now, || {
+                block();
+                true
+            });
         }
 
         #[inline]
@@ -47,7 +50,10 @@ macro_rules! takes {
         $($unsafe)? fn $try(&self) -> bool {
             // SAFETY: the caller's promises are the same.
             let is_taken = $($unsafe)? { self.inner.$try() };
-            is_taken && (self.watch.took($access), true).1
+            if is_taken {
+                self.watch.took($access);
+            }
+            is_taken
         }
     };
 }

@@ -31,8 +31,10 @@ fn a_consumer_starts_with_the_profile_so_far() {
     let _kept = early();
     session.flush().unwrap();
     let recording = daemon.record("trace", &config(""));
-    let (before, (), after) =
-        (boot_nanos(), (drop(late()), session.flush().unwrap()).1, boot_nanos());
+    let before = boot_nanos();
+    drop(late());
+    session.flush().unwrap();
+    let after = boot_nanos();
     let mut trace = Trace::load_sampled(recording.stop());
     let bytes = BYTES as i64;
     assert_eq!(

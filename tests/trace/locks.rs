@@ -49,6 +49,11 @@ fn lock_arrows(trace: &Decoded) -> Vec<String> {
     trace.arrows().into_iter().filter(|it| it.contains("-> got ")).collect()
 }
 
+/// Releases a lock at once, and returns the `line` that took it.
+fn line_after<G>(_guard: G, line: u32) -> u32 {
+    line
+}
+
 #[test]
 fn a_free_lock_writes_nothing() {
     let trace = record(|| {
@@ -77,8 +82,11 @@ fn a_wait_names_the_lock_and_its_holder_and_has_an_arrow_from_the_release() {
         thread::scope(|scope| {
             let (guard, held_at) = (mutex.lock(), line!());
             let (waiter, begin) =
-                timed(|| blocked(scope, "waiter", || (drop(mutex.lock()), line!()).1));
-            let (at, end) = timed(|| (drop(guard), waiter.join().unwrap()).1);
+                timed(|| blocked(scope, "waiter", || line_after(mutex.lock(), line!())));
+            let (at, end) = timed(|| {
+                drop(guard);
+                waiter.join().unwrap()
+            });
             (lines, times) = ((held_at, at), vec![(begin, end)]);
         });
     });

@@ -60,12 +60,17 @@ fn work_sleep_work_is_one_bar_and_two_polls() {
             let (mut sender, mut wait) = (Some(sender), pin!(wait));
             let sleep = |sender: tokio::sync::oneshot::Sender<()>| {
                 std::thread::spawn(|| {
-                    (std::thread::sleep(Duration::from_millis(50)), sender.send(()))
+                    std::thread::sleep(Duration::from_millis(50));
+                    sender.send(())
                 })
             };
-            poll_fn(|context| (wait.as_mut().poll(context), sender.take().map(sleep)).0)
-                .await
-                .unwrap();
+            poll_fn(|context| {
+                let poll = wait.as_mut().poll(context);
+                drop(sender.take().map(sleep));
+                poll
+            })
+            .await
+            .unwrap();
             work();
         });
         let runtime = runtime();

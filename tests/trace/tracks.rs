@@ -12,11 +12,9 @@ fn overlapping_spans_on_one_track_keep_their_durations() {
     let (disk, mut windows) = (Track::new("disk"), Vec::new());
     let trace = record(|| {
         let begin = |id| {
-            (
-                timed(|| trace_span!("io", "read", id; track = &disk)),
-                spin(Duration::from_micros(300)),
-            )
-                .0
+            let begun = timed(|| trace_span!("io", "read", id; track = &disk));
+            spin(Duration::from_micros(300));
+            begun
         };
         for (span, begin) in [0, 1, 2].map(begin) {
             windows.push((begin, timed(|| drop(span)).1));

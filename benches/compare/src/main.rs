@@ -42,7 +42,10 @@ fn main() {
     wait_until_idle();
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => (peers::compare(), scaling::run()).1,
+        [] => {
+            peers::compare();
+            scaling::run()
+        }
         ["peers"] => peers::compare(),
         ["scaling"] => scaling::run(),
         ["--case", tracer, case] => peers::run_case(tracer, case),

@@ -69,7 +69,8 @@ fn measure_case<T: Tracer + 'static>(case: &str) -> Vec<f64> {
         "arguments" if T::HAS_ARGUMENTS => sustained::<T>(1, T::two_arguments),
         "threads" => sustained::<T>(2, T::empty),
         "off" if T::HAS_OFF => {
-            vec![(T::stay_off(), measure::against_floor(T::two_arguments)).1.ratio()]
+            T::stay_off();
+            vec![measure::against_floor(T::two_arguments).ratio()]
         }
         _ => vec![f64::NAN; 2],
     }

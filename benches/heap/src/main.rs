@@ -72,7 +72,15 @@ fn show(name: &str, [wall, cpu]: [f64; 2], goal: Option<f64>) {
 }
 
 fn compare(&Workload { name, run }: &Workload) {
-    let solco = || profiling(|session| time(|| (run(60), session.flush().unwrap()).0));
+    let solco = || {
+        profiling(|session| {
+            time(|| {
+                let result = run(60);
+                session.flush().unwrap();
+                result
+            })
+        })
+    };
     show(&format!("{name}: solco"), ratios(9, || run(60), solco), Some(1.1));
     if cfg!(feature = "mimalloc") {
         return;

@@ -19,7 +19,9 @@ static WAY: AtomicU8 = AtomicU8::new(0);
 impl Through {
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         WAY.store(self as u8, Relaxed);
-        (work(), WAY.store(0, Relaxed)).0
+        let result = work();
+        WAY.store(0, Relaxed);
+        result
     }
 }
 

@@ -409,7 +409,9 @@ impl<'a> Entered<'a> {
                 bar_start = state.begin_bar(parent.as_deref_mut(), storage);
                 swap_current(parent);
             }
-            (state.begin_poll(bar_start), state.begin_turn()).0
+            let poll = state.begin_poll(bar_start);
+            state.begin_turn();
+            poll
         });
         let parent = ManuallyDrop::new(swap_current(home.take()));
         Self { home, parent, poll, outcome: Some(Outcome::Panicked) }

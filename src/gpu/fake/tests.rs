@@ -207,7 +207,10 @@ fn only_the_frames_thread_submits_while_it_is_drawing() {
         let (rig, is_over) = (Rig::new(Backend::Vulkan), AtomicBool::new(false));
         thread::scope(|scope| {
             scope.spawn(|| {
-                (0..5).for_each(|_| (rig.gpu.calibrate(), rig.gpu.flush()).0);
+                for _ in 0..5 {
+                    rig.gpu.calibrate();
+                    rig.gpu.flush();
+                }
                 is_over.store(true, Relaxed);
             });
             while !is_over.load(Relaxed) {
@@ -239,7 +242,9 @@ fn a_session_that_finishes_under_a_running_frame_loop_loses_nothing() {
                 }
             });
             eventually("it has drawn", || device.machine().truth.len() > 2);
-            (session.finish(), is_over.store(true, Relaxed)).0.unwrap()
+            let finished = session.finish();
+            is_over.store(true, Relaxed);
+            finished.unwrap()
         });
         assert!(report.is_clean() && report.events_written >= 6, "{report}");
     }

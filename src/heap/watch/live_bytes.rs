@@ -24,8 +24,10 @@ thread_local! {
 
 #[inline(always)]
 pub(super) fn subtract(size: usize) {
-    let raise =
-        |own: &Account| (own.ceiling.update(|it| it.wrapping_add(size as u64)), own.headroom()).1;
+    let raise = |own: &Account| {
+        own.ceiling.update(|it| it.wrapping_add(size as u64));
+        own.headroom()
+    };
     if ACCOUNT.with(raise) > WINDOW.get() {
         publish();
     }
@@ -44,7 +46,11 @@ pub(super) fn publish() {
 }
 
 fn publish_and_allow(headroom: i64) {
-    let left = with_account(|own| (own.headroom(), own.set_headroom(headroom)).0);
+    let left = with_account(|own| {
+        let left = own.headroom();
+        own.set_headroom(headroom);
+        left
+    });
     let bytes = (WINDOW.replace(2 * headroom) / 2).wrapping_sub(left);
     if bytes != 0 && !os::is_own_thread() {
         let live = LIVE.fetch_add(bytes, Relaxed).wrapping_add(bytes);

@@ -23,7 +23,8 @@ pub(super) fn ask_host(
     callsite: &Callsite,
     registry: MutexGuard<'_, Registry>,
 ) -> u64 {
-    let epoch = (registry.epoch, drop(registry)).0;
+    let epoch = registry.epoch;
+    drop(registry);
     let state = (host.permit)(&SiteView::new(&callsite.metadata, callsite.class));
     let registry = lock();
     if registry.epoch == epoch {

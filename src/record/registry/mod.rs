@@ -145,7 +145,9 @@ pub(super) fn register(callsite: &'static Callsite) -> Option<RecordPermit> {
         Some((host, _)) => guest::ask_host(host, callsite, registry),
         None => {
             registry.update(callsite, true);
-            (callsite.state.load(Relaxed), drop(registry)).0
+            let state = callsite.state.load(Relaxed);
+            drop(registry);
+            state
         }
     };
     guard_against_fork();

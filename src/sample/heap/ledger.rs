@@ -136,10 +136,10 @@ impl HeapLedger {
             }
         }
         let next = self.stack_numbers.len() as u32;
-        *self
-            .stack_numbers
-            .entry(key(&stack))
-            .or_insert_with(|| (self.new_stacks.push(stack), next).1)
+        *self.stack_numbers.entry(key(&stack)).or_insert_with(|| {
+            self.new_stacks.push(stack);
+            next
+        })
     }
 
     fn look_for_frees(&mut self) {

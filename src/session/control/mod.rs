@@ -163,7 +163,10 @@ impl Control {
                 Ok(server) => *self.server.lock() = Some(server),
                 Err(error) if categories.is_none() => return Err(error),
                 // The outputs are worth having without it.
-                Err(error) => (self.main.problems.note(&error), os::warn(error)).0,
+                Err(error) => {
+                    self.main.problems.note(&error);
+                    os::warn(error);
+                }
             }
         }
         Ok(())
@@ -184,7 +187,10 @@ impl Control {
 
     /// The same, for a use that needs the session of a followed child even before its first event.
     pub fn started_here(self: &Arc<Self>) -> Option<Arc<Self>> {
-        self.here().or_else(|| (registry::restart_if_due(), self.here()).1)
+        self.here().or_else(|| {
+            registry::restart_if_due();
+            self.here()
+        })
     }
 
     pub fn is_running(&self) -> bool {

@@ -112,7 +112,10 @@ impl Control {
         let attached = Attached { control: self, id, closed: closed.into(), problems, wish };
         match sampled {
             Ok(()) => Ok(attached),
-            Err(error) => Err((attached.finish(), error).1),
+            Err(error) => {
+                let _ = attached.finish();
+                Err(error)
+            }
         }
     }
 

@@ -128,7 +128,8 @@ fn a_chain_of_delegations_is_cut_before_dropping_it_could_overflow_the_stack() {
     let turn = Turn::take();
     let session = Session::builder().file(turn.path("trace")).start().unwrap();
     (0..50_000).fold(Parent::default(), |parent, _| {
-        (trace_scope!("t", "step"; parent = parent), Parent::current()).1
+        let _step = trace_scope!("t", "step"; parent = parent);
+        Parent::current()
     });
     session.finish().unwrap();
     let mut reader = Reader::open(turn.path("trace")).unwrap();
@@ -192,7 +193,8 @@ fn events_that_are_written_long_after_their_time_find_their_places() {
         });
         for round in 0..3 {
             (0..10_000).for_each(|_| {
-                (drop(trace_scope!("t", "filler", filler)), trace_instant!("t", "filler")).0
+                drop(trace_scope!("t", "filler", filler));
+                trace_instant!("t", "filler");
             });
             drop(trace_scope!("t", "child"; parent = parent));
             if round == 1 {

@@ -20,10 +20,17 @@ fn serve(trace: &Path, percent: u64) {
     for _ in 0..REQUESTS {
         let numbers: Vec<u64> = (0..random.u64(200..2000)).map(|_| random.u64(..)).collect();
         trace_event!("bench", "request");
-        let text = (trace_scope!("bench", "print"), serde_json::to_string(&numbers).unwrap()).1;
-        let mut parsed: Vec<u64> =
-            (trace_scope!("bench", "parse"), serde_json::from_str(&text).unwrap()).1;
-        (trace_scope!("bench", "sort"), parsed.sort()).1;
+        let text = {
+            trace_event!("bench", "print");
+            serde_json::to_string(&numbers).unwrap()
+        };
+        let mut parsed: Vec<u64> = {
+            trace_event!("bench", "parse");
+            serde_json::from_str(&text).unwrap()
+        };
+        let sort = trace_scope!("bench", "sort");
+        parsed.sort();
+        drop(sort);
         trace_event!("bench", "hash");
         let bytes = text.bytes().cycle().take(text.len() * percent as usize / 100);
         black_box(

@@ -223,7 +223,10 @@ mod linux {
             ["shares", rounds] => {
                 trace_event!("t", "whole");
                 named("untraced", || {
-                    (0..rounds.parse().unwrap()).for_each(|_| (three_parts(), one_part()).1)
+                    for _ in 0..rounds.parse().unwrap() {
+                        three_parts();
+                        one_part();
+                    }
                 });
             }
             ["rough"] => rough(),

@@ -22,7 +22,10 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
 /// Says that it is ready, and calls `each` for each line of its input.
 fn serve(mut each: impl FnMut()) {
     println!("ready");
-    std::io::stdin().lines().for_each(|_| (each(), println!("done")).0);
+    for _ in std::io::stdin().lines() {
+        each();
+        println!("done");
+    }
 }
 
 fn threads() {
@@ -140,6 +143,9 @@ fn main() {
         "delegate" => delegate(),
         "threads" => threads(),
         "tasks" => tasks(),
-        _ => (leaks(), serve(leaks)).0,
+        _ => {
+            leaks();
+            serve(leaks);
+        }
     }
 }

@@ -44,7 +44,10 @@ pub fn for_each(
                 }
             }
             visit(packet).map(|()| None).map_err(|error| {
-                error.downcast().unwrap_or_else(|error| (failure = Some(error), Damage("")).1)
+                error.downcast().unwrap_or_else(|error| {
+                    failure = Some(error);
+                    Damage("")
+                })
             })
         });
         let offset = packets.offset();

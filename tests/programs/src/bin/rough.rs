@@ -298,7 +298,11 @@ fn main() {
         ["idles", "shared memory"] => idle_threads(buffer),
         ["changes folder"] => changes_folder(),
         ["runs out of descriptors"] => runs_out_of_descriptors(),
-        ["rotates"] => (rotating(2), record(200)).0.flush().unwrap(),
+        ["rotates"] => {
+            let session = rotating(2);
+            record(200);
+            session.flush().unwrap();
+        }
         ["hook", how] => replaces_the_panic_hook(how == "forgotten"),
         ["aborts", how] => aborts(how),
         ["contends", "buffer"] => contends(buffer()),

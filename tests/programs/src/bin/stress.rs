@@ -30,8 +30,10 @@ fn lap(track: &Track) {
     // These end wherever the ring is full by then, so also in the common ring.
     let spans: Vec<_> = (0..20).map(|_| trace_span!("b", "span"; track = track)).collect();
     let mut task: Task = Box::pin(trace_task!("a", "task"; wakes = true).wrap(async {
-        let wakes_itself =
-            |context: &mut Context<'_>| (context.waker().wake_by_ref(), Poll::Pending).1;
+        let wakes_itself = |context: &mut Context<'_>| {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        };
         trace_task!("b", "child").wrap(std::future::poll_fn(wakes_itself)).await
     }));
     poll(&mut task);

@@ -33,7 +33,13 @@ impl Estimate {
 fn weighted_median(mut values: Vec<(f64, f64)>) -> f64 {
     values.sort_by(|a, b| a.0.total_cmp(&b.0));
     let (half, mut seen) = (values.iter().map(|it| it.1).sum::<f64>() / 2.0, 0.0);
-    values.iter().find(|(_, weight)| (seen += weight, seen >= half).1).map_or(0.0, |it| it.0)
+    for (value, weight) in values {
+        seen += weight;
+        if seen >= half {
+            return value;
+        }
+    }
+    0.0
 }
 
 /// The median of weighted values, and its standard error.

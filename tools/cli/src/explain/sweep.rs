@@ -198,7 +198,9 @@ impl Sweep {
         self.latest = self.latest.max(slice.start());
         let around = slice.thread().and_then(|thread| {
             let stack = &mut self.catch_up(thread, slice.start()).stack;
-            (stack.last().cloned(), stack.push(slice.clone())).0
+            let around = stack.last().cloned();
+            stack.push(slice.clone());
+            around
         });
         let mut ties = self.inherited_ties(slice, around.as_ref());
         if self.is_wanted(slice) {

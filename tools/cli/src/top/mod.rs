@@ -83,7 +83,10 @@ pub fn run(pid: u32, categories: &str, interval: Duration, count: Option<u64>) -
                     error.map_or("the process's session has ended".to_owned(), |it| it.to_string()),
                 );
             }
-            Ok(News::Sort(order)) => (top.order = order, top.draw()?).1,
+            Ok(News::Sort(order)) => {
+                top.order = order;
+                top.draw()?;
+            }
             Ok(News::Redraw) => top.draw()?,
             Ok(News::Quit) | Err(RecvTimeoutError::Disconnected) => break None,
             Err(RecvTimeoutError::Timeout) => {}

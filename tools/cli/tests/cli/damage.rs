@@ -183,7 +183,10 @@ fn fuzz_the_trace_reader() {
     };
     for compress in [false, true] {
         let session = Session::builder().file(&path).compress(compress).start().unwrap();
-        (0..3).for_each(|_| (record_some_of_everything(), session.flush().unwrap()).1);
+        for _ in 0..3 {
+            record_some_of_everything();
+            session.flush().unwrap();
+        }
         session.finish().unwrap();
         let original = std::fs::read(&path).unwrap();
         for seed in 0..rounds(80, 10_000) {

@@ -95,11 +95,15 @@ fn a_tasks_time_is_polled_woken_or_idle_and_its_delegated_work_counts_even_after
         let request = async {
             let _query = trace_span!("t", "query");
             std::future::poll_fn(|context| {
-                (context.waker().wake_by_ref(), std::task::Poll::Ready(())).1
+                context.waker().wake_by_ref();
+                std::task::Poll::Ready(())
             })
             .await;
             trace_task!("t", "child")
-                .wrap(async { (yields(1).await, drop(trace_scope!("t", "grandchild"))).0 })
+                .wrap(async {
+                    yields(1).await;
+                    drop(trace_scope!("t", "grandchild"));
+                })
                 .await;
             send.send(Parent::current()).unwrap();
         };

@@ -15,7 +15,10 @@ use crate::{assert_fails, assert_tidy, fixture, json, recorded, rows, run, solco
 /// Pending for so many polls.
 pub async fn yields(mut times: u32) {
     std::future::poll_fn(|_| {
-        times.checked_sub(1).map_or(Poll::Ready(()), |left| (times = left, Poll::Pending).1)
+        times.checked_sub(1).map_or(Poll::Ready(()), |left| {
+            times = left;
+            Poll::Pending
+        })
     })
     .await;
 }
@@ -134,7 +137,8 @@ fn the_tree_follows_tasks_and_delegated_work() {
             yields(1).await;
             let parent = solco::Parent::current();
             let work = move || {
-                (trace_scope!("t", "render"; parent = parent), drop(trace_scope!("t", "parse"))).1
+                let _render = trace_scope!("t", "render"; parent = parent);
+                drop(trace_scope!("t", "parse"));
             };
             std::thread::spawn(work).join().unwrap();
         };

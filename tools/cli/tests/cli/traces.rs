@@ -119,8 +119,14 @@ fn merge_keeps_every_time_and_adds_up_losses() {
             )
         })
     };
-    record(Session::builder().file(&first).compress(true), || (workload(), lose(2)).1);
-    record(Session::builder().file(&second), || (workload(), lose(3)).1);
+    record(Session::builder().file(&first).compress(true), || {
+        workload();
+        lose(2);
+    });
+    record(Session::builder().file(&second), || {
+        workload();
+        lose(3);
+    });
     // The later one first, which goes wrong if they share a sequence id.
     stdout(&[&"merge", &second, &first, &"-o", &merged]);
     let slices = |path: &Path| {
