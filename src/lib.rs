@@ -136,7 +136,6 @@ pub mod __private {
     #[cfg(feature = "record")]
     pub use crate::{
         drain::Wish,
-        encode::REPLAY_SEQUENCE_IDS,
         output::history::Buffer,
         read::buffer::{
             Argument, NativeFrame, OpenSlice, Snapshot, Stuck, StuckThread, TaskActivity,

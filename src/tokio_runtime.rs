@@ -8,12 +8,13 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 
 use gauge::{KeptAlive, RuntimeGauge};
+use solco_format::vocabulary::{self, category};
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 
 use crate::event::task::wake_delays;
 use crate::{Scope, trace_scope};
 
-const CATEGORY: &str = "tokio";
+const CATEGORY: &str = category::TOKIO;
 
 /// Builds a tokio runtime that shows in the trace. It adds to what [`watch_tokio`] does a slice `park` for
 /// each time that a worker has nothing to do.
@@ -36,7 +37,7 @@ pub fn build_tokio(builder: &mut Builder) -> io::Result<Runtime> {
         }
         // A panic in between can have left one open.
         unpark();
-        _ = PARKED.try_with(|parked| parked.set(trace_scope!(CATEGORY, "park")));
+        _ = PARKED.try_with(|parked| parked.set(trace_scope!(CATEGORY, vocabulary::PARK)));
     };
     let runtime = builder.on_thread_park(park).on_thread_unpark(unpark).build()?;
     gauge.get_or_init(|| watch(runtime.handle()));

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
+use solco_format::field::{debug_annotation, track_event};
+
 use super::catalog::{Interned, SiteInfo};
 use super::own_keys::{OwnKey, OwnKeys};
 use super::wire::Packets;
-use super::wire::field::{annotation, event};
 use crate::clock::ClockMap;
 use crate::record::field::CUT_MARK;
 use crate::record::layout::{Outcome, Tag, Word};
@@ -24,45 +25,52 @@ pub(super) fn write(
 ) {
     let (mut keys, mut own_key) = (keys.iter(), None);
     let own = |out: &mut Packets, key, number, value| {
-        out.message(event::ANNOTATION, |out| {
-            out.uint(annotation::NAME_IID, own_keys.iid(key));
+        out.message(track_event::DEBUG_ANNOTATIONS, |out| {
+            out.uint(debug_annotation::NAME_IID, own_keys.iid(key));
             out.uint(number, value);
         });
     };
     while let Some(field) = fields.next() {
         match field.tag {
             Tag::Key => own_key = Some(field),
-            Tag::Flow => out.fixed64(event::FLOW_ID, field.number()),
-            Tag::FlowEnd => out.fixed64(event::TERMINATING_FLOW_ID, field.number()),
-            Tag::Task => own(out, OwnKey::TaskId, annotation::UINT, field.number()),
-            Tag::Parent => own(out, OwnKey::ParentTaskId, annotation::UINT, field.number()),
+            Tag::Flow => out.fixed64(track_event::FLOW_IDS, field.number()),
+            Tag::FlowEnd => out.fixed64(track_event::TERMINATING_FLOW_IDS, field.number()),
+            Tag::Task => own(out, OwnKey::TaskId, debug_annotation::UINT_VALUE, field.number()),
+            Tag::Parent => {
+                own(out, OwnKey::ParentTaskId, debug_annotation::UINT_VALUE, field.number())
+            }
             Tag::TaskEnd => {
                 if let Some(outcome) = Outcome::from_byte(field.label.extra() as u8) {
-                    own(out, OwnKey::Outcome, annotation::STRING_IID, outcome as u64);
+                    own(out, OwnKey::Outcome, debug_annotation::STRING_VALUE_IID, outcome as u64);
                 }
-                own(out, OwnKey::Polls, annotation::UINT, field.word(0));
-                own(out, OwnKey::BusyNanos, annotation::UINT, clock.duration(field.word(1)));
+                own(out, OwnKey::Polls, debug_annotation::UINT_VALUE, field.word(0));
+                own(
+                    out,
+                    OwnKey::BusyNanos,
+                    debug_annotation::UINT_VALUE,
+                    clock.duration(field.word(1)),
+                );
             }
             Tag::Allocated => {
-                own(out, OwnKey::AllocatedBytes, annotation::UINT, field.word(0));
-                own(out, OwnKey::Allocations, annotation::UINT, field.word(1));
+                own(out, OwnKey::AllocatedBytes, debug_annotation::UINT_VALUE, field.word(0));
+                own(out, OwnKey::Allocations, debug_annotation::UINT_VALUE, field.word(1));
             }
             Tag::WakeDelay => {
                 let keys = [OwnKey::WakeDelay, OwnKey::LongestWakeDelay];
                 for (index, key) in keys.into_iter().enumerate().take(field.body.len()) {
-                    own(out, key, annotation::UINT, clock.duration(field.word(index)));
+                    own(out, key, debug_annotation::UINT_VALUE, clock.duration(field.word(index)));
                 }
             }
-            Tag::Items => own(out, OwnKey::Items, annotation::UINT, field.number()),
+            Tag::Items => own(out, OwnKey::Items, debug_annotation::UINT_VALUE, field.number()),
             Tag::Name | Tag::Track | Tag::Unit | Tag::TrackId | Tag::GpuId | Tag::Lists => {}
             Tag::SliceId | Tag::Owner | Tag::Activity | Tag::Caller => {}
-            _ => out.message(event::ANNOTATION, |out| {
+            _ => out.message(track_event::DEBUG_ANNOTATIONS, |out| {
                 if let Some(key) = own_key.take() {
-                    write_text(out, annotation::NAME, &key);
+                    write_text(out, debug_annotation::NAME, &key);
                 } else if let Some(key) = keys.next() {
-                    out.uint(annotation::NAME_IID, key.iid);
+                    out.uint(debug_annotation::NAME_IID, key.iid);
                 } else {
-                    out.bytes(annotation::NAME, "value");
+                    out.bytes(debug_annotation::NAME, "value");
                 }
                 write_value(out, field, &mut fields, clock, 0);
             }),
@@ -95,8 +103,8 @@ pub(super) fn write_late(
         };
         write(out, FieldReader(&run[..run.len() - before]), &[], own_keys, clock);
         if follows_list {
-            out.message(event::ANNOTATION, |out| {
-                out.bytes(annotation::NAME, format!("{}_later", key.text()));
+            out.message(track_event::DEBUG_ANNOTATIONS, |out| {
+                out.bytes(debug_annotation::NAME, format!("{}_later", key.text()));
                 write_value(out, value, &mut fields, clock, 0);
             });
         } else {
@@ -153,9 +161,9 @@ pub(super) fn show<'a>(
 
 /// Writes an argument of solco's own.
 pub(super) fn write_note(out: &mut Packets, key: &str, text: &str) {
-    out.message(event::ANNOTATION, |out| {
-        out.bytes(annotation::NAME, key);
-        out.bytes(annotation::STRING, text);
+    out.message(track_event::DEBUG_ANNOTATIONS, |out| {
+        out.bytes(debug_annotation::NAME, key);
+        out.bytes(debug_annotation::STRING_VALUE, text);
     });
 }
 
@@ -175,29 +183,31 @@ fn write_value(
 ) {
     match field.tag {
         Tag::Unsigned => write_unsigned(out, field.number().into()),
-        Tag::Signed => out.uint(annotation::INT, field.number()),
-        Tag::Float => out.fixed64(annotation::DOUBLE, field.number()),
-        Tag::Bool => out.uint(annotation::BOOL, field.label.extra().into()),
-        Tag::Text => write_text(out, annotation::STRING, &field),
-        Tag::Ticks => out.uint(annotation::UINT, clock.duration(field.number())),
+        Tag::Signed => out.uint(debug_annotation::INT_VALUE, field.number()),
+        Tag::Float => out.fixed64(debug_annotation::DOUBLE_VALUE, field.number()),
+        Tag::Bool => out.uint(debug_annotation::BOOL_VALUE, field.label.extra().into()),
+        Tag::Text => write_text(out, debug_annotation::STRING_VALUE, &field),
+        Tag::Ticks => out.uint(debug_annotation::UINT_VALUE, clock.duration(field.number())),
         Tag::Wide => {
             let bits = u128::from(field.word(1)) << 64 | u128::from(field.word(0));
             match (field.label.extra() == 1, i64::try_from(bits as i128)) {
                 (false, _) => write_unsigned(out, bits),
-                (true, Ok(narrow)) => out.uint(annotation::INT, narrow as u64),
-                (true, Err(_)) => out.bytes(annotation::STRING, (bits as i128).to_string()),
+                (true, Ok(narrow)) => out.uint(debug_annotation::INT_VALUE, narrow as u64),
+                (true, Err(_)) => {
+                    out.bytes(debug_annotation::STRING_VALUE, (bits as i128).to_string())
+                }
             }
         }
         Tag::List if depth < MAX_LIST_DEPTH => write_list(out, field, rest, clock, depth),
-        _ => out.bytes(annotation::STRING, "None"),
+        _ => out.bytes(debug_annotation::STRING_VALUE, "None"),
     }
 }
 
 /// The viewer would show a number from 2^63 on as negative, so such a one becomes text.
 fn write_unsigned(out: &mut Packets, value: u128) {
     match i64::try_from(value) {
-        Ok(narrow) => out.uint(annotation::UINT, narrow as u64),
-        Err(_) => out.bytes(annotation::STRING, value.to_string()),
+        Ok(narrow) => out.uint(debug_annotation::UINT_VALUE, narrow as u64),
+        Err(_) => out.bytes(debug_annotation::STRING_VALUE, value.to_string()),
     }
 }
 
@@ -210,12 +220,16 @@ fn write_list(
 ) {
     for _ in 0..list.label.extra() {
         let Some(item) = rest.next() else { break };
-        out.message(annotation::ITEM, |out| write_value(out, item, rest, clock, depth + 1));
+        out.message(debug_annotation::ARRAY_VALUES, |out| {
+            write_value(out, item, rest, clock, depth + 1)
+        });
     }
     if list.label.is_cut() {
-        out.message(annotation::ITEM, |out| out.bytes(annotation::STRING, CUT_MARK));
+        out.message(debug_annotation::ARRAY_VALUES, |out| {
+            out.bytes(debug_annotation::STRING_VALUE, CUT_MARK)
+        });
     } else if list.label.extra() == 0 {
         // The viewer would drop the key of a list without items.
-        out.bytes(annotation::STRING, "[]");
+        out.bytes(debug_annotation::STRING_VALUE, "[]");
     }
 }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use solco_format::vocabulary;
+
 use super::key_map::hash;
 use super::own_keys::{OwnKeys, RESERVED_IIDS};
 use crate::record::layout::{Kind, Tag};
@@ -37,7 +39,7 @@ impl SiteInfo {
 
     /// Whether it is the sampler's, whose slices are not the program's.
     pub fn is_own(&self) -> bool {
-        self.category.text.starts_with("solco.")
+        self.category.text.starts_with(vocabulary::OWN_PREFIX)
     }
 
     /// What to call the callsite, or an event of it that has no name.

@@ -3,10 +3,11 @@
 //! A flow cannot branch, so each child needs a start of its own, and all of them lie at one moment.
 //! Instants at one moment would nest in each other, until the viewer breaks at 512 levels.
 
+use solco_format::proto::track_event::Type;
+use solco_format::proto::{ThreadDescriptor, TrackDescriptor};
+
 use super::RingEncoder;
 use super::catalog::SiteInfo;
-use super::proto::track_event::Type;
-use super::proto::{ThreadDescriptor, TrackDescriptor};
 use super::sequence::Time;
 use crate::record::layout::Tag;
 use crate::record::reader::Record;

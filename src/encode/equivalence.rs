@@ -6,8 +6,8 @@ use std::collections::{HashMap, HashSet};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use prost::Message;
+use solco_format::proto::Trace;
 
-use super::proto::Trace;
 use super::{Batch, Catalog, Context, Encoder, Options, Process};
 use crate::clock::{ClockMap, Reading};
 use crate::os::Region;
@@ -339,7 +339,7 @@ fn decoded(bytes: &[u8]) -> Vec<Vec<u8>> {
         }
         event.name = event.name_iid.take().map_or(event.name.take(), |iid| names[&iid].clone());
         // An end may come before its begin, which describes the track.
-        if event.r#type() != super::proto::track_event::Type::SliceEnd {
+        if event.r#type() != solco_format::proto::track_event::Type::SliceEnd {
             packet.track_descriptor = event.track_uuid.map(|uuid| tracks[&uuid].clone());
         }
         // As bytes, so that NaN equals itself.
@@ -369,7 +369,8 @@ fn the_fast_path_writes_what_the_reference_does() {
             let [first, second] =
                 [Some(&fast_events), None].map(|fast| program.encode(daemon, fast));
             let [fast, reference] = [&first, &second].map(|it| decoded(it.out.as_bytes()));
-            let show = |bytes: &Vec<u8>| super::proto::TracePacket::decode(&bytes[..]).unwrap();
+            let show =
+                |bytes: &Vec<u8>| solco_format::proto::TracePacket::decode(&bytes[..]).unwrap();
             if let Some((fast, reference)) = fast.iter().zip(&reference).find(|(a, b)| a != b) {
                 prop_assert!(false, "{:#?}\nis not\n{:#?}", show(fast), show(reference));
             }

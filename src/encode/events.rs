@@ -1,16 +1,20 @@
 //! Writes any one record, field by field. It takes what the fast path leaves, and is the reference
 //! that the fast path must equal.
 
+use solco_format::field::{
+    interned_data, log_message, log_message_body, trace_packet, track_event,
+};
+use solco_format::proto::trace_stats::BufferStats;
+use solco_format::proto::track_event::Type;
+use solco_format::proto::{TracePacket, TraceStats};
+use solco_format::vocabulary::counter;
+
 use super::catalog::SiteInfo;
 use super::interning::Identity;
 use super::own_keys::OwnKey;
-use super::proto::trace_stats::BufferStats;
-use super::proto::track_event::Type;
-use super::proto::{TracePacket, TraceStats};
 use super::sequence::Time;
 use super::span_tracks::Borrowed;
 use super::wire::Packets;
-use super::wire::field::{event, log, packet};
 use super::{RingEncoder, annotations};
 use crate::record::layout::{Group, Kind, Label, Tag, Word, flag};
 use crate::record::reader::Record;
@@ -99,10 +103,10 @@ impl RingEncoder<'_> {
     ) {
         self.open_sequence(time);
         self.sequence.timed_packet(self.out, time, |out| {
-            out.message(packet::TRACK_EVENT, |out| {
-                out.uint(event::TYPE, kind as u64);
+            out.message(trace_packet::TRACK_EVENT, |out| {
+                out.uint(track_event::TYPE, kind as u64);
                 if let Some(uuid) = track {
-                    out.uint(event::TRACK_UUID, uuid);
+                    out.uint(track_event::TRACK_UUID, uuid);
                 }
                 body(out);
             });
@@ -150,20 +154,20 @@ impl RingEncoder<'_> {
         let (iid, clock) = (self.sequence.last_log.get() + 1, self.context.clock);
         self.sequence.last_log.set(iid);
         self.sequence.timed_packet(self.out, time, |out| {
-            out.message(packet::TRACK_EVENT, |out| {
-                out.uint(event::TYPE, Type::Instant as u64);
+            out.message(trace_packet::TRACK_EVENT, |out| {
+                out.uint(track_event::TYPE, Type::Instant as u64);
                 identity.write(out);
                 annotations::write(out, record.fields, &site.keys, site.own_keys, clock);
-                out.message(event::LOG_MESSAGE, |out| {
-                    out.uint(log::LOCATION_IID, site.id.into());
-                    out.uint(log::BODY_IID, iid);
-                    out.uint(log::PRIORITY, record.header.log_level().into());
+                out.message(track_event::LOG_MESSAGE, |out| {
+                    out.uint(log_message::SOURCE_LOCATION_IID, site.id.into());
+                    out.uint(log_message::BODY_IID, iid);
+                    out.uint(log_message::PRIO, record.header.log_level().into());
                 });
             });
-            out.message(packet::INTERNED_DATA, |out| {
-                out.message(log::BODIES, |out| {
-                    out.uint(log::IID, iid);
-                    out.bytes(log::BODY, site.name_of(record).as_bytes());
+            out.message(trace_packet::INTERNED_DATA, |out| {
+                out.message(interned_data::LOG_MESSAGE_BODY, |out| {
+                    out.uint(log_message_body::IID, iid);
+                    out.bytes(log_message_body::BODY, site.name_of(record).as_bytes());
                 });
             });
         });
@@ -181,10 +185,12 @@ impl RingEncoder<'_> {
             for field in record.fields {
                 match (field.tag, field.number()) {
                     (Tag::Unsigned, huge) if huge > i64::MAX as u64 => {
-                        out.fixed64(event::DOUBLE_COUNTER_VALUE, (huge as f64).to_bits());
+                        out.fixed64(track_event::DOUBLE_COUNTER_VALUE, (huge as f64).to_bits());
                     }
-                    (Tag::Unsigned | Tag::Signed, value) => out.uint(event::COUNTER_VALUE, value),
-                    (Tag::Float, bits) => out.fixed64(event::DOUBLE_COUNTER_VALUE, bits),
+                    (Tag::Unsigned | Tag::Signed, value) => {
+                        out.uint(track_event::COUNTER_VALUE, value)
+                    }
+                    (Tag::Float, bits) => out.fixed64(track_event::DOUBLE_COUNTER_VALUE, bits),
                     _ => {}
                 }
             }
@@ -238,8 +244,10 @@ impl RingEncoder<'_> {
     pub(super) fn losses(&mut self, total: u64) {
         let time = Time::Running(self.context.clock.latest().nanos);
         self.open_sequence(time);
-        let track = self.counter_track(None, None, "solco: events lost", None);
-        self.event(time, Type::Counter, Some(track), |out| out.uint(event::COUNTER_VALUE, total));
+        let track = self.counter_track(None, None, counter::EVENTS_LOST, None);
+        self.event(time, Type::Counter, Some(track), |out| {
+            out.uint(track_event::COUNTER_VALUE, total)
+        });
         // A daemon that assigns sequence ids also keeps the statistics to itself.
         if self.options.first_sequence_id.is_some() {
             self.loss_statistics(total);
@@ -256,8 +264,8 @@ impl RingEncoder<'_> {
 
     pub(super) fn note(&mut self, text: &str, nanos: u64) {
         self.event(Time::Absolute(nanos), Type::Instant, None, |out| {
-            out.bytes(event::CATEGORY, "solco");
-            out.bytes(event::NAME, text);
+            out.bytes(track_event::CATEGORIES, "solco");
+            out.bytes(track_event::NAME, text);
         });
     }
 }

@@ -6,35 +6,21 @@
 
 use std::collections::{HashMap, HashSet};
 
+use solco_format::field::{gpu_info, gpu_render_stage_event, trace, trace_packet, track_event};
+use solco_format::proto::track_event::Type;
+use solco_format::proto::{
+    InternedData, InternedGpuRenderStageSpecification, InternedGraphicsContext,
+};
+use solco_format::vocabulary;
+
 use super::catalog::SiteInfo;
 use super::key_map::hash;
 use super::own_keys::OwnKey;
-use super::proto::track_event::Type;
-use super::proto::{InternedData, InternedGpuRenderStageSpecification, InternedGraphicsContext};
 use super::sequence::Time;
 use super::wire::Packets;
-use super::wire::field::{PACKET, event};
 use super::{RingEncoder, annotations};
 use crate::record::layout::{GpuTiming, Label as FieldLabel, Tag};
 use crate::record::reader::{FieldReader, Record};
-
-/// The numbers of the fields that are written by hand.
-mod number {
-    pub const RENDER_STAGE_EVENT: u32 = 53;
-    pub const EVENT_ID: u32 = 1;
-    pub const DURATION: u32 = 2;
-    pub const CONTEXT: u32 = 5;
-    pub const EXTRA_DATA: u32 = 6;
-    pub const GPU_ID: u32 = 11;
-    pub const QUEUE_IID: u32 = 13;
-    pub const STAGE_IID: u32 = 14;
-    pub const EXTRA_NAME: u32 = 1;
-    pub const EXTRA_VALUE: u32 = 2;
-    /// From v55 on. Earlier viewers pass over it.
-    pub const GPU_INFO: u32 = 128;
-    pub const INFO_GPU: u32 = 1;
-    pub const INFO_NAME: u32 = 1;
-}
 
 /// A sequence that has interned this many stages or queues forgets them, and interns them again.
 const MAX_REMEMBERED: usize = 4096;
@@ -63,7 +49,7 @@ impl RingEncoder<'_> {
         self.event(time, Type::Instant, None, |out| {
             identity.write(out);
             annotations::write(out, record.fields, &site.keys, site.own_keys, clock);
-            out.fixed64(event::FLOW_ID, id);
+            out.fixed64(track_event::FLOW_IDS, id);
         });
         self.tally.written += 1;
     }
@@ -84,13 +70,13 @@ impl RingEncoder<'_> {
         let (queue, context) = self.intern_queue(record, track.uuid, api, gpu_id);
         let stage = self.intern_stage(site, record, work);
         self.sequence.timed_packet(self.out, time, |out| {
-            out.message(number::RENDER_STAGE_EVENT, |out| {
-                out.uint(number::EVENT_ID, id.number());
-                out.uint(number::DURATION, timing.duration);
-                out.uint(number::CONTEXT, context);
-                out.uint(number::GPU_ID, gpu_id.into());
-                out.uint(number::QUEUE_IID, queue);
-                out.uint(number::STAGE_IID, stage);
+            out.message(trace_packet::GPU_RENDER_STAGE_EVENT, |out| {
+                out.uint(gpu_render_stage_event::EVENT_ID, id.number());
+                out.uint(gpu_render_stage_event::DURATION, timing.duration);
+                out.uint(gpu_render_stage_event::CONTEXT, context);
+                out.uint(gpu_render_stage_event::GPU_ID, gpu_id.into());
+                out.uint(gpu_render_stage_event::HW_QUEUE_IID, queue);
+                out.uint(gpu_render_stage_event::STAGE_IID, stage);
                 write_arguments(out, site, record.fields);
                 write_extra(
                     out,
@@ -108,7 +94,7 @@ impl RingEncoder<'_> {
             let identity = self.identify(site, record);
             self.event(time, Type::Instant, Some(track.uuid), |out| {
                 identity.write(out);
-                out.fixed64(event::TERMINATING_FLOW_ID, id.number());
+                out.fixed64(track_event::TERMINATING_FLOW_IDS, id.number());
             });
         }
         let end = Time::Absolute(time.nanos().saturating_add(timing.duration));
@@ -127,7 +113,9 @@ impl RingEncoder<'_> {
         let Some(nanos) = nanos else { return };
         let nanoseconds = [FieldLabel::new(Tag::Unit, false, 0, 1).0.to_ne_bytes()];
         let track = self.counter_track(Some(queue), None, name, FieldReader(&nanoseconds).next());
-        self.event(time, Type::Counter, Some(track), |out| out.uint(event::COUNTER_VALUE, nanos));
+        self.event(time, Type::Counter, Some(track), |out| {
+            out.uint(track_event::COUNTER_VALUE, nanos)
+        });
     }
 
     /// The iids of the queue and of its GPU's context. The record's track path names both.
@@ -166,11 +154,11 @@ impl RingEncoder<'_> {
         if self.options.first_sequence_id.is_none() {
             return;
         }
-        self.out.message(PACKET, |out| {
+        self.out.message(trace::PACKET, |out| {
             self.sequence.sign(out);
-            out.message(number::GPU_INFO, |out| {
-                (0..id).for_each(|_| out.message(number::INFO_GPU, |_| {}));
-                out.message(number::INFO_GPU, |out| out.bytes(number::INFO_NAME, name));
+            out.message(trace_packet::GPU_INFO, |out| {
+                (0..id).for_each(|_| out.message(gpu_info::GPUS, |_| {}));
+                out.message(gpu_info::GPUS, |out| out.bytes(gpu_info::gpu::NAME, name));
             });
         });
     }
@@ -204,9 +192,9 @@ impl RingEncoder<'_> {
 }
 
 fn write_extra(out: &mut Packets, name: &str, value: &str) {
-    out.message(number::EXTRA_DATA, |out| {
-        out.bytes(number::EXTRA_NAME, name);
-        out.bytes(number::EXTRA_VALUE, value);
+    out.message(gpu_render_stage_event::EXTRA_DATA, |out| {
+        out.bytes(gpu_render_stage_event::extra_data::NAME, name);
+        out.bytes(gpu_render_stage_event::extra_data::VALUE, value);
     });
 }
 
@@ -216,7 +204,11 @@ fn write_arguments(out: &mut Packets, site: &SiteInfo, mut fields: FieldReader<'
     while let Some(field) = fields.next() {
         if field.tag == Tag::Key {
             let is_taken = site.keys.iter().any(|key| key.text.as_bytes() == field.bytes());
-            own_key = Some(format!("{}{}", if is_taken { "solco." } else { "" }, field.text()));
+            own_key = Some(format!(
+                "{}{}",
+                if is_taken { vocabulary::OWN_PREFIX } else { "" },
+                field.text()
+            ));
         } else if let Some(value) = annotations::show(field, &mut fields, 0) {
             match own_key.take() {
                 Some(key) => write_extra(out, &key, &value),

@@ -1,4 +1,4 @@
-//! The heap profile, as ProfilePackets. The constants are the numbers of Perfetto's fields.
+//! The heap profile, as ProfilePackets.
 //!
 //! The viewer subtracts a stack's last totals from its new ones, and forgets them when the sequence
 //! starts afresh. So a packet has what the stack has gained since then, and the encoder remembers what
@@ -6,28 +6,25 @@
 
 use std::collections::HashMap;
 
+use solco_format::field::profile_packet::{heap_sample, process_heap_samples};
+use solco_format::field::{profile_packet, trace_packet};
+use solco_format::proto::clock_snapshot::Clock;
+use solco_format::proto::{BuiltinClock, ClockSnapshot, TracePacket};
+
 use super::RingEncoder;
-use super::proto::clock_snapshot::Clock;
-use super::proto::{ClockSnapshot, TracePacket};
 use super::sequence::{BOOTTIME, Time};
 use crate::record::layout::{Tag, Word};
 use crate::record::reader::Record;
 
-const PROFILE_PACKET: u32 = 37;
-// Of ProfilePacket.
-const PROCESS_DUMPS: u32 = 5;
-const INDEX: u32 = 7;
-// Of ProcessHeapSamples.
-const PID: u32 = 1;
-const SAMPLES: u32 = 2;
-const TIMESTAMP: u32 = 9;
-const HEAP_NAME: u32 = 11;
-// Of HeapSample.
-const CALLSTACK_ID: u32 = 1;
-const TOTALS: [u32; 4] = [2, 3, 5, 6];
+const TOTALS: [u32; 4] = [
+    heap_sample::SELF_ALLOCATED,
+    heap_sample::SELF_FREED,
+    heap_sample::ALLOC_COUNT,
+    heap_sample::FREE_COUNT,
+];
 
 /// The clock that the viewer reads a dump's time on.
-const MONOTONIC_COARSE: u32 = 4;
+const MONOTONIC_COARSE: u32 = BuiltinClock::MonotonicCoarse as u32;
 /// Snapshots of the same clocks must not go back in time. With a clock of its own, each sequence's stand
 /// apart from the others'.
 const OWN_CLOCK: u32 = 65;
@@ -99,15 +96,15 @@ impl RingEncoder<'_> {
         let (index, new_places) = (told.packets, std::mem::take(&mut told.new_places));
         (told.packets, told.offset) = (index + 1, Some(offset));
         self.sequence.timed_packet(self.out, time, |out| {
-            out.message(PROFILE_PACKET, |out| {
-                out.uint(INDEX, index);
-                out.message(PROCESS_DUMPS, |out| {
-                    out.uint(PID, pid.into());
-                    out.uint(TIMESTAMP, nanos.saturating_sub(offset));
-                    out.bytes(HEAP_NAME, "Rust heap");
+            out.message(trace_packet::PROFILE_PACKET, |out| {
+                out.uint(profile_packet::INDEX, index);
+                out.message(profile_packet::PROCESS_DUMPS, |out| {
+                    out.uint(process_heap_samples::PID, pid.into());
+                    out.uint(process_heap_samples::TIMESTAMP, nanos.saturating_sub(offset));
+                    out.bytes(process_heap_samples::HEAP_NAME, "Rust heap");
                     for (iid, totals) in samples {
-                        out.message(SAMPLES, |out| {
-                            out.uint(CALLSTACK_ID, iid.into());
+                        out.message(process_heap_samples::SAMPLES, |out| {
+                            out.uint(heap_sample::CALLSTACK_ID, iid.into());
                             TOTALS
                                 .into_iter()
                                 .zip(totals)
@@ -129,11 +126,8 @@ impl RingEncoder<'_> {
         let now = self.sequence.nanos;
         let clocks =
             [(BOOTTIME, now), (MONOTONIC_COARSE, now.saturating_sub(offset)), (OWN_CLOCK, now)];
-        let clock = |(id, nanos)| Clock {
-            clock_id: Some(id),
-            timestamp: Some(nanos),
-            is_incremental: None,
-        };
+        let clock =
+            |(id, nanos)| Clock { clock_id: Some(id), timestamp: Some(nanos), ..Clock::default() };
         let clock_snapshot = Some(ClockSnapshot { clocks: clocks.map(clock).into() });
         self.out.packet(&TracePacket { clock_snapshot, ..self.sequence.packet() });
         offset

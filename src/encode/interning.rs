@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 
-use super::catalog::SiteInfo;
-use super::key_map::{KeyMap, mix, mix_all};
-use super::proto::{
+use solco_format::field::track_event;
+use solco_format::proto::{
     DebugAnnotationName, EventCategory, EventName, InternedData, SourceLocation, TracePacket,
 };
-use super::wire::{Packets, field};
+use solco_format::vocabulary::prefix;
+
+use super::catalog::SiteInfo;
+use super::key_map::{KeyMap, mix, mix_all};
+use super::wire::Packets;
 use super::{RingEncoder, own_keys};
 use crate::record::layout::{Header, Label, Tag, Word, flag};
 use crate::record::reader::{FieldReader, Record};
@@ -15,10 +18,10 @@ use crate::record::reader::{FieldReader, Record};
 /// Later run-time names are written out each time, so that memory stays flat.
 const MAX_RUN_TIME_NAMES: usize = 4096;
 const ROLES: [(u16, &str); 6] = [
-    (flag::POLL, "poll "),
-    (flag::SPAWN, "spawn "),
+    (flag::POLL, prefix::POLL),
+    (flag::SPAWN, prefix::SPAWN),
     (flag::WAKE, "wake "),
-    (flag::GPU_ISSUE, "issue "),
+    (flag::GPU_ISSUE, prefix::ISSUE),
     (flag::GPU_START, "start "),
     (flag::DELEGATE, "delegate "),
 ];
@@ -90,16 +93,16 @@ pub(super) struct Identity<'a> {
 impl Identity<'_> {
     pub fn write(&self, out: &mut Packets) {
         match &self.name {
-            EventTitle::Interned(iid) => out.uint(field::event::NAME_IID, (*iid).into()),
-            EventTitle::Inline(name) => out.bytes(field::event::NAME, name.as_bytes()),
+            EventTitle::Interned(iid) => out.uint(track_event::NAME_IID, (*iid).into()),
+            EventTitle::Inline(name) => out.bytes(track_event::NAME, name.as_bytes()),
         }
         self.write_without_name(out);
     }
 
     pub fn write_without_name(&self, out: &mut Packets) {
-        out.uint(field::event::CATEGORY_IID, self.category_iid);
+        out.uint(track_event::CATEGORY_IIDS, self.category_iid);
         if let Some(iid) = self.location_iid {
-            out.uint(field::event::LOCATION_IID, iid);
+            out.uint(track_event::SOURCE_LOCATION_IID, iid);
         }
     }
 }

@@ -18,7 +18,6 @@ mod interning;
 mod key_map;
 mod late;
 mod own_keys;
-pub(crate) mod proto;
 #[cfg(feature = "stacks")]
 mod samples;
 mod sequence;
@@ -37,8 +36,9 @@ use delegation::ParentTimes;
 use interning::Names;
 use key_map::KeyMap;
 pub(crate) use key_map::{hash, mix};
-use proto::{TracePacket, TraceUuid};
 use sequence::{Sequence, Time};
+use solco_format::proto::{TracePacket, TraceUuid};
+pub(crate) use solco_format::vocabulary::{REPLAY_SEQUENCE_IDS, SEQUENCE_IDS, TAIL_SEQUENCE_IDS};
 use span_tracks::SpanTracks;
 pub(crate) use templates::counter_key;
 use templates::{MAX_SPAN_TRACKS, MAX_TRACK_TEMPLATES, Template};
@@ -53,13 +53,6 @@ use crate::record::reader::Record;
 
 /// Decides whether a category is wanted. It must not allocate.
 pub(crate) type Filter = std::sync::Arc<dyn Fn(&str) -> bool + Send + Sync>;
-
-/// A ring's sequence id is its index plus one of these. This one is the drain's.
-pub(crate) const SEQUENCE_IDS: u32 = 1;
-/// For what a snapshot finds in the rings, so that it need not know the drain's clock.
-pub(crate) const TAIL_SEQUENCE_IDS: u32 = 1 << 15;
-/// Sequence ids from here on hold replayed begins, which an earlier file may have too.
-pub const REPLAY_SEQUENCE_IDS: u32 = 1 << 20;
 
 /// Which of a session's traces this is.
 #[derive(Clone, Copy)]

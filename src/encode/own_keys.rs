@@ -1,7 +1,9 @@
 //! The arguments that solco adds to events. One whose key the callsite uses too gets a prefix, so
 //! that both survive.
 
-use super::proto::{DebugAnnotationName, InternedData, InternedString};
+use solco_format::proto::{DebugAnnotationName, InternedData, InternedString};
+use solco_format::vocabulary::key;
+
 use crate::record::layout::Outcome;
 
 /// solco's arguments. Those up to `Items` are frequent, and are interned.
@@ -25,17 +27,17 @@ pub(super) enum OwnKey {
 
 /// Each key's usual name, and its name beside a user's argument of that name.
 const NAMES: [[&str; 2]; 14] = [
-    ["task_id", "solco.task_id"],
-    ["parent_task_id", "solco.parent_task_id"],
-    ["outcome", "solco.outcome"],
-    ["polls", "solco.polls"],
-    ["busy_ns", "solco.busy_ns"],
-    ["allocated_bytes", "solco.allocated_bytes"],
-    ["allocations", "solco.allocations"],
-    ["wake_delay_ns", "solco.wake_delay_ns"],
+    [key::TASK_ID, "solco.task_id"],
+    [key::PARENT_TASK_ID, "solco.parent_task_id"],
+    [key::OUTCOME, "solco.outcome"],
+    [key::POLLS, "solco.polls"],
+    [key::BUSY, "solco.busy_ns"],
+    [key::ALLOCATED_BYTES, "solco.allocated_bytes"],
+    [key::ALLOCATIONS, "solco.allocations"],
+    [key::WAKE_DELAY, "solco.wake_delay_ns"],
     ["max_wake_delay_ns", "solco.max_wake_delay_ns"],
     ["items", "solco.items"],
-    ["cut", "solco.cut"],
+    [key::CUT, "solco.cut"],
     ["continued", "solco.continued"],
     ["gap", "solco.gap"],
     ["alignment_error_ns", "solco.alignment_error_ns"],

@@ -1,26 +1,18 @@
-//! Sampled stacks and thread states. The constants are the numbers of Perfetto's fields.
+//! Sampled stacks and thread states.
 
 use std::collections::HashMap;
 
+use solco_format::field::{
+    address_symbols, callstack, frame, generic_kernel_task_state_event as task_state,
+    interned_data, interned_string, line, mapping, module_symbols, perf_sample, process_tree,
+    trace, trace_packet,
+};
+
 use super::key_map::{KeyMap, hash, mix, mix_all};
 use super::sequence::{Bits, Time};
-use super::wire::field::packet::INTERNED_DATA;
 use super::{Packets, RingEncoder};
 use crate::record::layout::{Kind, Tag, Word};
 use crate::record::reader::Record;
-
-// Of TracePacket.
-const PROCESS_TREE: u32 = 2;
-const MODULE_SYMBOLS: u32 = 61;
-const PERF_SAMPLE: u32 = 66;
-const TASK_STATE: u32 = 117;
-// Of InternedData.
-const FUNCTION_NAMES: u32 = 5;
-const FRAMES: u32 = 6;
-const CALLSTACKS: u32 = 7;
-const BUILD_IDS: u32 = 16;
-const MAPPING_PATHS: u32 = 17;
-const MAPPINGS: u32 = 19;
 
 /// Past so many stacks or threads, a sequence forgets them and describes them again.
 const MAX_REMEMBERED: usize = 32 << 10;
@@ -104,8 +96,8 @@ fn bytes_of(hexadecimal: &str) -> Vec<u8> {
 
 fn interned_string(out: &mut Packets, table: u32, iid: u64, text: impl AsRef<[u8]>) {
     out.message(table, |out| {
-        out.uint(1, iid);
-        out.bytes(2, text);
+        out.uint(interned_string::IID, iid);
+        out.bytes(interned_string::STR, text);
     });
 }
 
@@ -122,19 +114,19 @@ impl RingEncoder<'_> {
         let Some(stack) = record.field(Tag::Stack) else {
             let extra = u64::from(thread.label.extra());
             return self.sequence.timed_packet(self.out, time, |out| {
-                out.message(TASK_STATE, |out| {
-                    out.uint(1, extra >> 8);
-                    out.uint(3, tid.into());
-                    out.uint(4, extra & 0xff);
+                out.message(trace_packet::GENERIC_KERNEL_TASK_STATE_EVENT, |out| {
+                    out.uint(task_state::CPU, extra >> 8);
+                    out.uint(task_state::TID, tid.into());
+                    out.uint(task_state::STATE, extra & 0xff);
                 });
             });
         };
         let Some((iid, new_places)) = self.intern_stack(stack.body) else { return };
         self.sequence.timed_packet(self.out, time, |out| {
-            out.message(PERF_SAMPLE, |out| {
-                out.uint(2, pid.into());
-                out.uint(3, tid.into());
-                out.uint(4, iid.into());
+            out.message(trace_packet::PERF_SAMPLE, |out| {
+                out.uint(perf_sample::PID, pid.into());
+                out.uint(perf_sample::TID, tid.into());
+                out.uint(perf_sample::CALLSTACK_IID, iid.into());
             });
         });
         new_places.into_iter().for_each(|place| self.give_lines(place, time));
@@ -154,17 +146,18 @@ impl RingEncoder<'_> {
             return;
         }
         self.sequence.timed_packet(self.out, time, |out| {
-            out.message(PROCESS_TREE, |out| {
+            out.message(trace_packet::PROCESS_TREE, |out| {
                 if let Some(process) = &process {
-                    out.message(1, |out| {
-                        out.uint(1, pid.into());
-                        out.bytes(3, process.as_bytes());
+                    out.message(process_tree::PROCESSES, |out| {
+                        out.uint(process_tree::process::PID, pid.into());
+                        out.bytes(process_tree::process::CMDLINE, process.as_bytes());
                     });
                 }
-                out.message(2, |out| {
-                    out.uint(1, tid.into());
-                    name.iter().for_each(|name| out.bytes(2, name.as_bytes()));
-                    out.uint(3, pid.into());
+                out.message(process_tree::THREADS, |out| {
+                    out.uint(process_tree::thread::TID, tid.into());
+                    name.iter()
+                        .for_each(|name| out.bytes(process_tree::thread::NAME, name.as_bytes()));
+                    out.uint(process_tree::thread::TGID, pid.into());
                 });
             });
         });
@@ -188,18 +181,18 @@ impl RingEncoder<'_> {
 
         let signature = self.sequence.signature;
         let known = &mut self.sequence.samples;
-        self.out.message(super::wire::field::PACKET, |out| {
+        self.out.message(trace::PACKET, |out| {
             out.raw(&signature.bytes[..signature.len.into()]);
-            out.message(INTERNED_DATA, |out| {
+            out.message(trace_packet::INTERNED_DATA, |out| {
                 for (id, place) in
                     places.clone().filter(|(id, _)| known.places.insert(*id as usize))
                 {
-                    intern_place(out, (id, place), code, &mut known.texts);
+                    intern_place(out, id, place, code, &mut known.texts);
                     new_places.push(id);
                 }
-                out.message(CALLSTACKS, |out| {
-                    out.uint(1, iid.into());
-                    places.for_each(|(id, _)| out.uint(2, id.into()));
+                out.message(interned_data::CALLSTACKS, |out| {
+                    out.uint(callstack::IID, iid.into());
+                    places.for_each(|(id, _)| out.uint(callstack::FRAME_IDS, id.into()));
                 });
             });
         });
@@ -213,16 +206,16 @@ impl RingEncoder<'_> {
         let Some(place) = code.place(id).filter(has_lines) else { return };
         let (build_id, path) = code.module(place.module);
         self.sequence.timed_packet(self.out, time, |out| {
-            out.message(MODULE_SYMBOLS, |out| {
-                out.bytes(1, path);
-                out.bytes(2, bytes_of(build_id));
-                out.message(3, |out| {
-                    out.uint(1, place.address);
+            out.message(trace_packet::MODULE_SYMBOLS, |out| {
+                out.bytes(module_symbols::PATH, path);
+                out.bytes(module_symbols::BUILD_ID, bytes_of(build_id));
+                out.message(module_symbols::ADDRESS_SYMBOLS, |out| {
+                    out.uint(address_symbols::ADDRESS, place.address);
                     for [name, file, line] in &place.functions {
-                        out.message(2, |out| {
-                            out.bytes(1, code.text(*name));
-                            out.bytes(2, code.text(*file));
-                            out.uint(3, *line);
+                        out.message(address_symbols::LINES, |out| {
+                            out.bytes(line::FUNCTION_NAME, code.text(*name));
+                            out.bytes(line::SOURCE_FILE_NAME, code.text(*file));
+                            out.uint(line::LINE_NUMBER, *line);
                         });
                     }
                 });
@@ -231,22 +224,25 @@ impl RingEncoder<'_> {
     }
 }
 
-fn intern_place(out: &mut Packets, (id, place): (u32, &Place), code: &Code, texts: &mut Bits) {
+fn intern_place(out: &mut Packets, id: u32, place: &Place, code: &Code, texts: &mut Bits) {
     let (module, name) = (place.module, place.functions.last().map_or(0, |[name, ..]| *name));
     if texts.insert(module as usize) {
         let (build_id, path) = code.module(module);
-        interned_string(out, BUILD_IDS, module, bytes_of(build_id));
-        interned_string(out, MAPPING_PATHS, module, path);
-        out.message(MAPPINGS, |out| {
-            [1, 2, 7].into_iter().for_each(|field| out.uint(field, module))
+        interned_string(out, interned_data::BUILD_IDS, module, bytes_of(build_id));
+        interned_string(out, interned_data::MAPPING_PATHS, module, path);
+        out.message(interned_data::MAPPINGS, |out| {
+            out.uint(mapping::IID, module);
+            out.uint(mapping::BUILD_ID, module);
+            out.uint(mapping::PATH_STRING_IDS, module);
         });
     }
     if name != 0 && texts.insert(name as usize) {
-        interned_string(out, FUNCTION_NAMES, name, code.text(name));
+        interned_string(out, interned_data::FUNCTION_NAMES, name, code.text(name));
     }
-    out.message(FRAMES, |out| {
-        [(1, id.into()), (2, name), (3, module), (4, place.address)]
-            .into_iter()
-            .for_each(|(field, value)| out.uint(field, value));
+    out.message(interned_data::FRAMES, |out| {
+        out.uint(frame::IID, id.into());
+        out.uint(frame::FUNCTION_NAME_ID, name);
+        out.uint(frame::MAPPING_ID, module);
+        out.uint(frame::REL_PC, place.address);
     });
 }

@@ -2,23 +2,25 @@
 
 use std::cell::Cell;
 
-use super::key_map::{KeyMap, mix};
-use super::proto::clock_snapshot::Clock;
-use super::proto::track_event::Type;
-use super::proto::{
-    ChromeEventBundle, ChromeMetadata, ClockSnapshot, ProcessDescriptor, ThreadDescriptor,
-    TracePacket, TracePacketDefaults, TrackDescriptor, TrackEventDefaults,
+use solco_format::field::{trace, trace_packet, track_event};
+use solco_format::proto::clock_snapshot::Clock;
+use solco_format::proto::track_event::Type;
+use solco_format::proto::{
+    BuiltinClock, ChromeEventBundle, ChromeMetadata, ClockSnapshot, ProcessDescriptor,
+    ThreadDescriptor, TracePacket, TracePacketDefaults, TrackDescriptor, TrackEventDefaults,
 };
+
+use super::key_map::{KeyMap, mix};
 use super::thread::Thread;
-use super::wire::{Packets, Piece, field};
+use super::wire::{Packets, Piece};
 use super::{Options, Process, gpu};
 
-const REALTIME: u32 = 1;
-pub(super) const BOOTTIME: u32 = 6;
+const REALTIME: u32 = BuiltinClock::Realtime as u32;
+pub(super) const BOOTTIME: u32 = BuiltinClock::Boottime as u32;
 /// The first id that a sequence may define for itself.
 const INCREMENTAL: u32 = 64;
-const STATE_CLEARED: u32 = 1;
-const NEEDS_STATE: u32 = 2;
+const STATE_CLEARED: u32 = trace_packet::SEQ_INCREMENTAL_STATE_CLEARED as u32;
+const NEEDS_STATE: u32 = trace_packet::SEQ_NEEDS_INCREMENTAL_STATE as u32;
 /// A sequence that has described this many tracks forgets them, and describes them again.
 const MAX_REMEMBERED_TRACKS: usize = 4096;
 
@@ -123,16 +125,16 @@ impl Sequence {
         let id = options.first_sequence_id.map(|first| first + index as u32);
         let flags = options.may_lose_packets.then_some(NEEDS_STATE);
         let sign = |out: &mut Packets| {
-            id.inspect(|id| out.uint(field::packet::SEQUENCE_ID, (*id).into()));
-            flags.inspect(|flags| out.uint(field::packet::SEQUENCE_FLAGS, (*flags).into()));
+            id.inspect(|id| out.uint(trace_packet::TRUSTED_PACKET_SEQUENCE_ID, (*id).into()));
+            flags.inspect(|flags| out.uint(trace_packet::SEQUENCE_FLAGS, (*flags).into()));
         };
         let event = |out: &mut Packets, body: fn(&mut Packets)| {
             Piece::new(out, |out| {
                 sign(out);
-                out.message(field::packet::TRACK_EVENT, body);
+                out.message(trace_packet::TRACK_EVENT, body);
             })
         };
-        let end = |out: &mut Packets| out.uint(field::event::TYPE, Type::SliceEnd as u64);
+        let end = |out: &mut Packets| out.uint(track_event::TYPE, Type::SliceEnd as u64);
         Self {
             id,
             flags,
@@ -186,6 +188,7 @@ impl Sequence {
             clock_id: Some(id),
             timestamp: Some(nanos),
             is_incremental: (id == INCREMENTAL).then_some(true),
+            ..Clock::default()
         };
         let mut clocks = vec![clock(BOOTTIME, self.nanos), clock(INCREMENTAL, self.nanos)];
         if thread.is_none() {
@@ -258,15 +261,15 @@ impl Sequence {
 
     /// Writes a packet at `time`, whose other fields `body` writes.
     pub fn timed_packet(&mut self, out: &mut Packets, time: Time, body: impl FnOnce(&mut Packets)) {
-        out.message(field::PACKET, |out| {
+        out.message(trace::PACKET, |out| {
             match time {
                 Time::Running(nanos) if nanos >= self.nanos => {
-                    out.uint(field::packet::TIMESTAMP, nanos - self.nanos);
+                    out.uint(trace_packet::TIMESTAMP, nanos - self.nanos);
                     self.nanos = nanos;
                 }
                 _ => {
-                    out.uint(field::packet::TIMESTAMP, time.nanos());
-                    out.uint(field::packet::CLOCK_ID, BOOTTIME.into());
+                    out.uint(trace_packet::TIMESTAMP, time.nanos());
+                    out.uint(trace_packet::TIMESTAMP_CLOCK_ID, BOOTTIME.into());
                 }
             }
             self.sign(out);

@@ -5,9 +5,10 @@
 //! that ends in the same batch borrows one that its sequence has described before. No destination
 //! splits a batch, so a borrowed uuid can never pair a begin with the wrong end.
 
+use solco_format::field::track_event;
+
 use super::key_map::{KeyMap, mix};
 use super::sequence::Sequence;
-use super::wire::field::event;
 use super::wire::spread;
 use crate::record::layout::{BARE_WORDS, Header, Kind, Word, flag};
 
@@ -39,7 +40,7 @@ impl Borrowed {
     fn first(hash: u64) -> Self {
         let uuid = (hash % UUID_TOP_BIT) & !63 | UUID_TOP_BIT;
         let varint = u64::from(spread(uuid as u32)) | u64::from(spread((uuid >> 28) as u32)) << 32;
-        Self((varint | 0x8080_8080_8080) << 8 | u64::from(event::TRACK_UUID << 3))
+        Self((varint | 0x8080_8080_8080) << 8 | u64::from(track_event::TRACK_UUID << 3))
     }
 
     #[inline(always)]

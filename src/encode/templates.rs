@@ -2,12 +2,13 @@
 
 use std::cell::Cell;
 
+use solco_format::field::{debug_annotation, track_event};
+use solco_format::proto::track_event::Type;
+
 use super::RingEncoder;
 use super::interning::{EventTitle, role};
 use super::key_map::{SPREAD, mix, mix_all};
 use super::own_keys::OwnKeys;
-use super::proto::track_event::Type;
-use super::wire::field::{annotation, event};
 use super::wire::{Packets, Piece};
 use crate::record::layout::{Group, Header, Kind, Label, Tag, Word, flag};
 use crate::record::reader::{FieldReader, Record};
@@ -154,8 +155,8 @@ impl RingEncoder<'_> {
         let brings_name = is_named && site.name.is_empty() && !header.is(Kind::Frame);
         template.name_role = brings_name.then(|| role(header));
         template.event = Piece::new(self.out, |out| {
-            out.uint(event::TYPE, kind as u64);
-            track.inspect(|uuid| out.uint(event::TRACK_UUID, *uuid));
+            out.uint(track_event::TYPE, kind as u64);
+            track.inspect(|uuid| out.uint(track_event::TRACK_UUID, *uuid));
             match identity {
                 Some(identity) if brings_name => identity.write_without_name(out),
                 Some(identity) => identity.write(out),
@@ -178,5 +179,7 @@ impl RingEncoder<'_> {
 }
 
 fn argument_start(out: &mut Packets, iid: u64) -> Option<Piece<8>> {
-    Piece::new(out, |out| out.message(event::ANNOTATION, |out| out.uint(annotation::NAME_IID, iid)))
+    Piece::new(out, |out| {
+        out.message(track_event::DEBUG_ANNOTATIONS, |out| out.uint(debug_annotation::NAME_IID, iid))
+    })
 }

@@ -5,14 +5,15 @@
 
 use std::collections::HashSet;
 
+use solco_format::field::track_event;
+use solco_format::proto::track_event::Type;
+
 use super::catalog::SiteInfo;
 use super::interning::{EventTitle, Identity};
 use super::key_map::hash;
 use super::late::LateArguments;
 use super::own_keys::{OwnKey, OwnKeys};
-use super::proto::track_event::Type;
 use super::sequence::Time;
-use super::wire::field::event;
 use super::{RingEncoder, annotations};
 use crate::record::layout::{Group, Header, Tag, Word, flag};
 use crate::record::reader::{FieldReader, Record};
@@ -230,8 +231,8 @@ impl RingEncoder<'_> {
             let time = self.on_thread(time);
             self.event(time, kind, None, |out| {
                 if kind == Type::SliceBegin {
-                    out.bytes(event::CATEGORY, "solco");
-                    out.bytes(event::NAME, "solco: ring full");
+                    out.bytes(track_event::CATEGORIES, "solco");
+                    out.bytes(track_event::NAME, "solco: ring full");
                 }
             });
         }

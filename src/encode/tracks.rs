@@ -1,12 +1,13 @@
 //! Track uuids and descriptors.
 
+use solco_format::field::{trace, trace_packet, track_descriptor};
+use solco_format::proto::track_descriptor::{ChildTracksOrdering, SiblingMergeBehavior};
+use solco_format::proto::{CounterDescriptor, TrackDescriptor};
+
 use super::RingEncoder;
 use super::catalog::SiteInfo;
 use super::key_map::{hash, mix};
-use super::proto::track_descriptor::{ChildTracksOrdering, SiblingMergeBehavior};
-use super::proto::{CounterDescriptor, TrackDescriptor};
 use super::wire::Packets;
-use super::wire::field::{self, descriptor};
 use crate::record::layout::{Group, Tag};
 use crate::record::reader::{Field, Record};
 
@@ -85,29 +86,34 @@ impl RingEncoder<'_> {
             None => leader.title_hash,
         };
         let describe = |out: &mut Packets| {
-            out.uint(descriptor::PARENT_UUID, track.map_or(parent, |track| track.parent));
+            out.uint(track_descriptor::PARENT_UUID, track.map_or(parent, |track| track.parent));
             let name = track.map_or(leader.title().into(), |track| track.level.text());
-            out.bytes(descriptor::NAME, name.as_bytes());
-            track.inspect(|it| out.uint(descriptor::ORDER, it.level.label.extra() as i32 as u64));
+            out.bytes(track_descriptor::NAME, name.as_bytes());
+            track.inspect(|it| {
+                out.uint(track_descriptor::SIBLING_ORDER_RANK, it.level.label.extra() as i32 as u64)
+            });
             if track.is_some() || self.options.continues_format_1 {
-                out.bytes(descriptor::MERGE_KEY, merge_key(key));
+                out.bytes(track_descriptor::SIBLING_MERGE_KEY, merge_key(key));
             } else if is_lane {
-                out.uint(descriptor::MERGE_KEY_INT, key);
+                out.uint(track_descriptor::SIBLING_MERGE_KEY_INT, key);
             } else {
                 // Spans of one name share a track, as they do in the viewer by default.
                 return;
             }
-            out.uint(descriptor::MERGE_BEHAVIOR, SiblingMergeBehavior::BySiblingMergeKey as u64);
+            out.uint(
+                track_descriptor::SIBLING_MERGE_BEHAVIOR,
+                SiblingMergeBehavior::BySiblingMergeKey as u64,
+            );
         };
         self.spans.find_or_add(mix(key, 0), || self.out.render(describe, |bytes| bytes.into()))
     }
 
     /// Describes `uuid` as one more part of a track that `span_track` gave.
     pub(super) fn describe_span(&mut self, uuid: u64, track: u32) {
-        self.out.message(field::PACKET, |out| {
+        self.out.message(trace::PACKET, |out| {
             self.sequence.sign(out);
-            out.message(field::packet::TRACK_DESCRIPTOR, |out| {
-                out.uint(descriptor::UUID, uuid);
+            out.message(trace_packet::TRACK_DESCRIPTOR, |out| {
+                out.uint(track_descriptor::UUID, uuid);
                 out.raw(self.spans.description(track));
             });
         });
@@ -141,6 +147,7 @@ impl RingEncoder<'_> {
                     unit_name: unit
                         .map(|unit| unit.text().into_owned())
                         .filter(|name| !name.is_empty()),
+                    ..CounterDescriptor::default()
                 }),
                 ..Default::default()
             }

@@ -6,11 +6,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use solco_format::field::{trace, trace_packet, track_event};
+use solco_format::proto::track_event::Type;
+use solco_format::wire::{self, Field, pick};
 
 use super::catalog::SiteInfo;
-use super::proto::track_event::Type;
-use super::wire::field::{self, event, packet};
 use super::{Context, Packets, REPLAY_SEQUENCE_IDS, SEQUENCE_IDS, TAIL_SEQUENCE_IDS, annotations};
 use crate::record::layout::Word;
 
@@ -31,40 +31,18 @@ pub(crate) struct UnfinishedScopes {
     completed: u64,
 }
 
-/// One field of a message.
-struct WireField<'a> {
-    number: u32,
-    whole: &'a [u8],
-    /// Without its key, and without its length if it has one.
-    body: &'a [u8],
-}
-
-fn fields(mut message: &[u8]) -> impl Iterator<Item = WireField<'_>> {
-    std::iter::from_fn(move || {
-        let start = message;
-        let (number, kind) = decode_key(&mut message).ok()?;
-        let mut body = message;
-        skip_field(kind, number, &mut message, DecodeContext::default()).ok()?;
-        if kind == WireType::LengthDelimited {
-            decode_varint(&mut body).ok()?;
-        }
-        let whole = &start[..start.len() - message.len()];
-        Some(WireField { number, whole, body: &body[..body.len() - message.len()] })
-    })
-}
-
-fn find(message: &[u8], number: u32) -> Option<&[u8]> {
-    fields(message).find(|field| field.number == number).map(|field| field.body)
+fn fields(message: &[u8]) -> impl Iterator<Item = Field<'_>> {
+    wire::fields(message).flatten()
 }
 
 /// The ring and the type of an event on a thread's own track.
 fn on_thread(packet: &[u8]) -> Option<(usize, u64)> {
-    let event = find(packet, packet::TRACK_EVENT)?;
-    let id = decode_varint(&mut find(packet, packet::SEQUENCE_ID)?).ok()? as u32;
-    let ranges = [REPLAY_SEQUENCE_IDS, TAIL_SEQUENCE_IDS, SEQUENCE_IDS];
+    let [event, id] =
+        pick(packet, [trace_packet::TRACK_EVENT, trace_packet::TRUSTED_PACKET_SEQUENCE_ID]).ok()?;
+    let [kind, track] = pick(event?.body, [track_event::TYPE, track_event::TRACK_UUID]).ok()?;
+    let (id, ranges) = (id?.value as u32, [REPLAY_SEQUENCE_IDS, TAIL_SEQUENCE_IDS, SEQUENCE_IDS]);
     let ring = ranges.into_iter().find_map(|first| id.checked_sub(first))?;
-    let kind = decode_varint(&mut find(event, event::TYPE)?).ok()?;
-    find(event, event::TRACK_UUID).is_none().then_some((ring as usize, kind))
+    track.is_none().then_some((ring as usize, kind?.value))
 }
 
 impl UnfinishedScopes {
@@ -120,9 +98,11 @@ impl UnfinishedScopes {
         for (at, more) in additions {
             let Some(begin) = packets.get(at..).and_then(|rest| fields(rest).next()) else { break };
             out.raw(&packets[copied..at]);
-            out.message(field::PACKET, |out| {
+            out.message(trace::PACKET, |out| {
                 fields(begin.body).for_each(|field| match field.number {
-                    packet::TRACK_EVENT => out.bytes(field.number, [field.body, more].concat()),
+                    trace_packet::TRACK_EVENT => {
+                        out.bytes(field.number, [field.body, more].concat())
+                    }
                     _ => out.raw(field.whole),
                 });
             });

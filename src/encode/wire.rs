@@ -2,74 +2,8 @@
 
 use bytes::BytesMut;
 use prost::Message;
-
-use super::proto::TracePacket;
-
-/// The numbers of the fields that are written by hand. The round-trip test checks them, by
-/// decoding with the types generated from `protos/`.
-pub(crate) mod field {
-    pub const PACKET: u32 = 1;
-
-    pub mod packet {
-        pub const TIMESTAMP: u32 = 8;
-        pub const SEQUENCE_ID: u32 = 10;
-        pub const TRACK_EVENT: u32 = 11;
-        pub const INTERNED_DATA: u32 = 12;
-        pub const SEQUENCE_FLAGS: u32 = 13;
-        #[cfg(feature = "compress")]
-        pub const COMPRESSED_PACKETS: u32 = 50;
-        pub const CLOCK_ID: u32 = 58;
-        pub const TRACK_DESCRIPTOR: u32 = 60;
-    }
-
-    pub mod event {
-        pub const CATEGORY_IID: u32 = 3;
-        pub const ANNOTATION: u32 = 4;
-        pub const TYPE: u32 = 9;
-        pub const NAME_IID: u32 = 10;
-        pub const TRACK_UUID: u32 = 11;
-        pub const LOG_MESSAGE: u32 = 21;
-        pub const CATEGORY: u32 = 22;
-        pub const NAME: u32 = 23;
-        pub const COUNTER_VALUE: u32 = 30;
-        pub const LOCATION_IID: u32 = 34;
-        pub const DOUBLE_COUNTER_VALUE: u32 = 44;
-        pub const FLOW_ID: u32 = 47;
-        pub const TERMINATING_FLOW_ID: u32 = 48;
-    }
-
-    pub mod annotation {
-        pub const NAME_IID: u32 = 1;
-        pub const BOOL: u32 = 2;
-        pub const UINT: u32 = 3;
-        pub const INT: u32 = 4;
-        pub const DOUBLE: u32 = 5;
-        pub const STRING: u32 = 6;
-        pub const NAME: u32 = 10;
-        pub const ITEM: u32 = 12;
-        pub const STRING_IID: u32 = 17;
-    }
-
-    pub mod log {
-        pub const LOCATION_IID: u32 = 1;
-        pub const BODY_IID: u32 = 2;
-        pub const PRIORITY: u32 = 3;
-        /// Of InternedData, and of each of its entries.
-        pub const BODIES: u32 = 20;
-        pub const IID: u32 = 1;
-        pub const BODY: u32 = 2;
-    }
-
-    pub mod descriptor {
-        pub const UUID: u32 = 1;
-        pub const NAME: u32 = 2;
-        pub const PARENT_UUID: u32 = 5;
-        pub const ORDER: u32 = 12;
-        pub const MERGE_BEHAVIOR: u32 = 15;
-        pub const MERGE_KEY: u32 = 16;
-        pub const MERGE_KEY_INT: u32 = 17;
-    }
-}
+use solco_format::field::{trace, trace_packet};
+use solco_format::proto::TracePacket;
 
 /// The low 28 bits of `value`, seven to a byte.
 #[inline(always)]
@@ -242,13 +176,13 @@ impl Packets {
     /// Writes a packet that holds others, as a zlib stream.
     #[cfg(feature = "compress")]
     pub fn compressed(&mut self, stream: &[u8]) {
-        self.message(field::PACKET, |out| out.bytes(field::packet::COMPRESSED_PACKETS, stream));
+        self.message(trace::PACKET, |out| out.bytes(trace_packet::COMPRESSED_PACKETS, stream));
     }
 
     /// Writes a packet that is too rare to be worth writing by hand.
     pub fn packet(&mut self, packet: &TracePacket) {
         let length = packet.encoded_len();
-        self.key_and_varint(field::PACKET, 2, length as u64);
+        self.key_and_varint(trace::PACKET, 2, length as u64);
         if packet.encode(&mut self.room(length)).is_ok() {
             self.len += length;
         }

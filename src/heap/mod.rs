@@ -77,3 +77,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
         new
     }
 }
+
+/// Begins the names of the allocator's functions, which a heap profile's stacks leave out.
+#[cfg(all(feature = "heap", target_os = "linux", target_arch = "x86_64"))]
+pub(crate) const MODULE_PATH: &str = module_path!();

@@ -8,18 +8,19 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use prost::Message;
-use prost::encoding::decode_varint;
+use solco_format::field::trace;
+use solco_format::proto::{TracePacket, TraceUuid};
+use solco_format::wire::varint;
 
 use super::problems::Problems;
-use crate::encode::proto::{TracePacket, TraceUuid};
 use crate::os::{self, Descriptor};
 
 /// Enough of a compressed file to unpack its first packet from.
 const START_BYTES: u64 = 4096;
 /// The keys of `Trace.packet` and `TracePacket.compressed_packets`.
-const PACKET: u64 = 1 << 3 | 2;
+const PACKET: u64 = (trace::PACKET << 3 | 2) as u64;
 #[cfg(feature = "compress")]
-const COMPRESSED: u64 = 50 << 3 | 2;
+const COMPRESSED: u64 = (solco_format::field::trace_packet::COMPRESSED_PACKETS << 3 | 2) as u64;
 
 pub(super) struct Retention {
     /// Oldest first.
@@ -29,8 +30,8 @@ pub(super) struct Retention {
 
 /// The first field, as far as it is there, if it has `key`.
 fn first_field(mut bytes: &[u8], key: u64) -> Option<&[u8]> {
-    decode_varint(&mut bytes).ok().filter(|found| *found == key)?;
-    let length = decode_varint(&mut bytes).ok()?;
+    varint(&mut bytes).filter(|found| *found == key)?;
+    let length = varint(&mut bytes)?;
     Some(bytes.get(..length as usize).unwrap_or(bytes))
 }
 

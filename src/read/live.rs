@@ -1,7 +1,9 @@
 //! Reads the packets of a recording while it runs.
 
+use solco_format::wire::Damage;
+
 use super::decode::{Decoder, Event, EventSink, Timing};
-use super::packets::{Damage, split_packet};
+use super::packets::split_packet;
 use super::timeline::{Step, Timeline};
 use super::{Item, Slice, order};
 

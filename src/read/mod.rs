@@ -52,8 +52,6 @@ mod slice;
 mod timeline;
 #[cfg(feature = "read")]
 mod value;
-#[cfg(feature = "read")]
-mod wire;
 
 #[cfg(feature = "read")]
 pub use item::{CounterSample, Item, StackSample, StateChange, Thread, ThreadState};
@@ -68,12 +66,10 @@ pub use value::Value;
 #[cfg(feature = "read")]
 #[doc(hidden)]
 pub mod __private {
-    pub use super::decode::lost_in_statistics;
     pub use super::live::LiveReader;
-    pub use super::packets::{Damage, PacketReader, Stop, check_start};
+    pub use super::packets::{PacketReader, Stop, check_start};
     pub use super::reader::ReaderDetails;
     pub use super::slice::{Role, SliceDetails};
     pub use super::timeline::Step;
-    pub use super::wire::{Field, fields};
     pub use crate::output::readers::Readers;
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use solco_format::field::trace_packet;
+
 /// Other kinds of packet share one count beyond this many.
 const MAX_KINDS: usize = 32;
 
@@ -76,14 +78,15 @@ impl Omissions {
 fn contents(number: u32) -> String {
     let known = match number {
         0 => "other kinds",
-        1 => "kernel events",
-        5 => "Chrome's older events",
-        7 => "system statistics",
-        9 => "process statistics",
-        37 => "heap profiles",
-        39 => "Android's log",
-        52 => "GPU counters",
-        54 => "streaming profiles",
+        trace_packet::FTRACE_EVENTS => "kernel events",
+        trace_packet::CHROME_EVENTS => "Chrome's older events",
+        trace_packet::SYS_STATS => "system statistics",
+        trace_packet::PROCESS_STATS => "process statistics",
+        trace_packet::PROFILE_PACKET => "heap profiles",
+        trace_packet::ANDROID_LOG => "Android's log",
+        trace_packet::GPU_COUNTER_EVENT => "GPU counters",
+        trace_packet::STREAMING_PROFILE_PACKET => "streaming profiles",
+        // The schema that `protos/` is checked against lacks these two.
         56 => "Java heap graphs",
         133 => "data compressed with zstd",
         _ => return format!("the kind that TracePacket has as field {number}"),

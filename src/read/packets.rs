@@ -1,31 +1,18 @@
 //! Cuts a trace into its packets, and unpacks compressed ones.
 
-use std::fmt;
 use std::io::{self, Read};
 
+use solco_format::field::trace::PACKET;
+use solco_format::wire::{Damage, varint};
 use zlib_rs::{Inflate, InflateFlush, Status};
-
-use super::wire::varint;
 
 /// The most that one packet may take, compressed or not. solco's stay under 2 MiB.
 const MAX_PACKET_BYTES: usize = 64 << 20;
-const PACKET_KEY: u8 = 0x0a;
+const PACKET_KEY: u8 = (PACKET << 3 | 2) as u8;
 const READ_BYTES: usize = 256 << 10;
 /// Has zlib tell a gzip header from its own.
 const ANY_HEADER: u8 = 32 + 15;
 const TRUNCATED: Damage = Damage("it is cut short inside a packet");
-
-/// What is wrong with a trace's bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct Damage(pub &'static str);
-
-impl fmt::Display for Damage {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.0)
-    }
-}
-
-impl std::error::Error for Damage {}
 
 /// Why a trace cannot be read any further.
 #[derive(Debug)]

@@ -6,6 +6,8 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, Take};
 use std::path::Path;
 
+use solco_format::vocabulary::counter;
+
 use super::decode::{Decoder, Event};
 use super::omissions::Omission;
 use super::order::{BLOCK_BYTES, Sorter, Survey};
@@ -110,14 +112,14 @@ impl Reader {
     /// How many events the trace says were lost while it was recorded. It is complete after the last item.
     pub fn events_lost(&self) -> u64 {
         // A daemon keeps the statistics to itself, so its traces have only the counter.
-        self.decoder.events_lost.max(self.count_of("solco: events lost"))
+        self.decoder.events_lost.max(self.count_of(counter::EVENTS_LOST))
     }
 
     /// A sentence for each way in which the items are not the whole truth: lost events, damage, and what the
     /// reader has left out because it does not understand it. It is complete after the last item.
     pub fn warnings(&self) -> Vec<String> {
         let lost =
-            [(self.events_lost(), "event"), (self.count_of("solco: samples lost"), "sample")];
+            [(self.events_lost(), "event"), (self.count_of(counter::SAMPLES_LOST), "sample")];
         let lost = lost.into_iter().filter(|(count, _)| *count != 0);
         let stages = MissingCause::ALL
             .map(|cause| MissingStages { cause, count: self.count_of(cause.counter_name()) });
@@ -228,7 +230,7 @@ impl ReaderDetails for Reader {
         loop {
             if let Some(step) = self.timeline.steps.pop_front() {
                 if let Step::Item(Item::Counter(sample)) = &step
-                    && sample.name().starts_with("solco: ")
+                    && sample.name().starts_with(counter::OWN_PREFIX)
                 {
                     self.note_count(sample);
                 }

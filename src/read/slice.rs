@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use solco_format::vocabulary::{self, key};
+
 use super::decode::{Label, Track};
 use super::value::Argument;
 use super::{Thread, Value};
@@ -180,12 +182,12 @@ impl Slice {
     /// How often a task was polled. For a `tracing` span that is how often it was entered, which a
     /// future's span also is to be dropped.
     pub fn polls(&self) -> Option<u64> {
-        self.of_task("polls", &self.0.polls)
+        self.of_task(key::POLLS, &self.0.polls)
     }
 
     /// How long a task's polls took together.
     pub fn busy_time(&self) -> Option<Duration> {
-        self.of_task("busy_ns", &self.0.busy).map(Duration::from_nanos)
+        self.of_task(key::BUSY, &self.0.busy).map(Duration::from_nanos)
     }
 
     /// The task's own count also has the polls that were not recorded.
@@ -277,8 +279,7 @@ impl SliceDetails for Slice {
 
     fn role(&self) -> Role {
         let says_cut = |it: &Argument| {
-            it.is_named("cut")
-                && it.value.as_str().is_some_and(|it| it.starts_with("it went on outside"))
+            it.is_named(key::CUT) && it.value.as_str() == Some(vocabulary::FRAGMENT)
         };
         match self.0.kind {
             SliceKind::Instant if self.0.is_delegation => Role::Delegation,

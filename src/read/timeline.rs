@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use solco_format::wire::Damage;
 
 use super::decode::{Details, Event, Label, Track, What};
 use super::links::Links;
 use super::omissions::{Omission, Omissions};
-use super::packets::Damage;
 use super::slice::{Node, add};
 use super::{CounterSample, Item, Slice, SliceKind, StackSample, StateChange};
 

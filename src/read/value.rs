@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use solco_format::vocabulary;
+
 /// The value of an argument.
 ///
 /// ```
@@ -86,6 +88,9 @@ impl Argument {
     }
 
     pub fn is_named(&self, name: &str) -> bool {
-        self.key.text.strip_suffix(name).is_some_and(|prefix| matches!(prefix, "" | "solco."))
+        self.key
+            .text
+            .strip_suffix(name)
+            .is_some_and(|prefix| matches!(prefix, "" | vocabulary::OWN_PREFIX))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
+use solco_format::field::generic_kernel_task_state_event as task_state;
 
 use super::heap::HeapDump;
 use super::unwind::Stack;
@@ -35,13 +36,13 @@ pub(super) struct NamedThread {
     pub process: Option<String>,
 }
 
-/// By Perfetto's numbers.
 #[derive(Clone, Copy, PartialEq)]
+#[repr(u64)]
 pub(super) enum ThreadState {
-    Runnable = 2,
-    Running = 3,
-    Asleep = 4,
-    Gone = 8,
+    Runnable = task_state::TASK_STATE_RUNNABLE,
+    Running = task_state::TASK_STATE_RUNNING,
+    Asleep = task_state::TASK_STATE_INTERRUPTIBLE_SLEEP,
+    Gone = task_state::TASK_STATE_DESTROYED,
 }
 
 pub(super) enum Fact {

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
 
+use solco_format::vocabulary::{self, counter};
+
 use super::code_table::CodeTable;
 use super::finding::{Delivery, Fact, Finding, NamedThread, Status};
 use super::heap::HeapEntries;
@@ -153,7 +155,7 @@ impl Scribe<'_> {
         let (name, own) =
             (format!("asleep in {waiter}"), format!("{} {}", thread.name, thread.id.tid));
         let (path, lines) =
-            ((text(Tag::Track, "long sleeps"), text(Tag::Track, &own)), lines.join("\n"));
+            ((text(Tag::Track, vocabulary::LONG_SLEEPS), text(Tag::Track, &own)), lines.join("\n"));
         let group = Group::new(self.states, Group::SHARED_LANE);
         let track_id = id.map(|id| Number { extra: group.0, ..number(Tag::TrackId, id) });
         let kind = if id.is_some() { Kind::SpanBegin } else { Kind::Instant };
@@ -171,8 +173,8 @@ impl Scribe<'_> {
         }
         let Some((method, rate)) = *self.status.method.lock() else { return };
         let values = [
-            (format!("solco: samples a second, by {method}"), rate.into()),
-            ("solco: samples lost".to_owned(), self.status.lost.load(Relaxed)),
+            (format!("{}{method}", counter::SAMPLE_RATE), rate.into()),
+            (counter::SAMPLES_LOST.to_owned(), self.status.lost.load(Relaxed)),
             ("solco: stacks cut".to_owned(), self.status.cut.load(Relaxed)),
         ];
         for (name, value) in values {

@@ -40,8 +40,8 @@ fn generated(name: &str) -> Vec<u8> {
 
 #[test]
 fn the_committed_code_is_up_to_date() {
-    for name in ["trace.rs", "system.rs"] {
-        let committed = std::fs::read(Path::new("src/encode/proto").join(name)).unwrap();
+    for name in ["field.rs", "trace.rs", "system.rs"] {
+        let committed = std::fs::read(Path::new("crates/format/src/generated").join(name)).unwrap();
         assert!(committed == generated(name), "{name} is out of date: run tools/generate");
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use solco_format::vocabulary::{self, key};
 use tracing_core::{Level, Metadata};
 
 use super::title::TitleField;
@@ -45,8 +46,8 @@ impl LayerCallsite {
         let keys = || (0..fields).filter_map(|index| Some(all.iter().nth(index)?.name()));
         // The viewer keeps one value for a key, and a field has the better claim to its name.
         let own = |key, moved| if keys().any(|it| it == key) { moved } else { key };
-        let (level, cut_key) = (own("level", "solco.level"), own("cut", "solco.cut"));
-        let span_id = metadata.is_span().then(|| own("span_id", "solco.span_id"));
+        let (level, cut_key) = (own(key::LEVEL, "solco.level"), own(key::CUT, "solco.cut"));
+        let span_id = metadata.is_span().then(|| own(key::SPAN_ID, "solco.span_id"));
         let keys = record::kept::list([level].into_iter().chain(span_id).chain(keys()), |key| key);
         Self {
             named: Callsite::new(record::Metadata { keys, name: metadata.name(), ..origin }),
@@ -107,7 +108,7 @@ impl LayerCallsite {
             Cut::GuardMoved => {
                 "its guard was dropped on another thread; use Instrument::instrument across .await"
             }
-            Cut::LeftParent => "it went on outside its parent; its whole bar has the same span_id",
+            Cut::LeftParent => vocabulary::FRAGMENT,
             Cut::LayerRemoved => "the layer was removed from the subscriber",
             Cut::ExitMissed => "it ended earlier, while the layer was out of the subscriber",
         };

@@ -1,10 +1,11 @@
 //! A record's arguments, flows and run-time name. `annotations` is the reference for this file.
 
+use solco_format::field::{debug_annotation, track_event};
+
 use super::FastPath;
 use super::cursor::{BYTES, Cursor, Room, VARINT};
 use crate::encode::own_keys::{OwnKey, OwnKeys};
 use crate::encode::templates::Template;
-use crate::encode::wire::field::{annotation, event};
 use crate::record::layout::{Label, Outcome, Tag, Word};
 
 type Words<'a> = std::slice::Iter<'a, Word>;
@@ -33,7 +34,8 @@ impl Cursor<'_> {
     #[inline(always)]
     fn own_argument(&mut self, keys: OwnKeys, key: OwnKey, field: u32, value: u64) {
         let start = self.at + 2;
-        let [outer, inner] = [event::ANNOTATION << 3 | BYTES, annotation::NAME_IID << 3 | VARINT];
+        let [outer, inner] =
+            [track_event::DEBUG_ANNOTATIONS << 3 | BYTES, debug_annotation::NAME_IID << 3 | VARINT];
         self.put((outer | inner << 16 | (keys.iid(key) as u32) << 24).to_le_bytes(), 4);
         self.uint(field, value);
         self.close_short(start);
@@ -55,20 +57,25 @@ impl FastPath<'_> {
             // The most frequent come first, because a comparison is quicker than a jump table.
             if label.0 == UNSIGNED.0 {
                 out.piece(keys.next()?);
-                out.uint(annotation::UINT, below_2_63(word(&mut words)?)?);
+                out.uint(debug_annotation::UINT_VALUE, below_2_63(word(&mut words)?)?);
                 out.close_short(start);
             } else if label.is(Tag::Text) {
                 out.piece(keys.next()?);
-                out.text(annotation::STRING, label, body(label, &mut words)?)?;
+                out.text(debug_annotation::STRING_VALUE, label, body(label, &mut words)?)?;
                 out.close(start);
             } else if label.is(Tag::Task) && self.has_own_keys {
                 let id = word(&mut words)?;
-                out.own_argument(template.own_keys, OwnKey::TaskId, annotation::UINT, id);
+                out.own_argument(
+                    template.own_keys,
+                    OwnKey::TaskId,
+                    debug_annotation::UINT_VALUE,
+                    id,
+                );
             } else if label.0 as u8 >> 1 == Tag::Flow as u8 >> 1 {
                 const { assert!(Tag::Flow as u8 | 1 == Tag::FlowEnd as u8) };
                 match (label.is(Tag::Flow), word(&mut words)?) {
-                    (true, id) => out.fixed64(event::FLOW_ID, id),
-                    (false, id) => out.fixed64(event::TERMINATING_FLOW_ID, id),
+                    (true, id) => out.fixed64(track_event::FLOW_IDS, id),
+                    (false, id) => out.fixed64(track_event::TERMINATING_FLOW_IDS, id),
                 }
             } else if label.is(Tag::Name) && name.is_none() {
                 name =
@@ -102,39 +109,59 @@ impl FastPath<'_> {
         let mut out = Cursor { room, at };
         match label.whole_tag()? {
             Tag::Parent if self.has_own_keys => {
-                out.own_argument(keys, OwnKey::ParentTaskId, annotation::UINT, word(words)?);
+                out.own_argument(
+                    keys,
+                    OwnKey::ParentTaskId,
+                    debug_annotation::UINT_VALUE,
+                    word(words)?,
+                );
             }
             Tag::TaskEnd if self.has_own_keys => {
                 let outcome = Outcome::from_byte(label.extra() as u8)? as u64;
-                out.own_argument(keys, OwnKey::Outcome, annotation::STRING_IID, outcome);
-                out.own_argument(keys, OwnKey::Polls, annotation::UINT, word(words)?);
+                out.own_argument(
+                    keys,
+                    OwnKey::Outcome,
+                    debug_annotation::STRING_VALUE_IID,
+                    outcome,
+                );
+                out.own_argument(keys, OwnKey::Polls, debug_annotation::UINT_VALUE, word(words)?);
                 let busy = self.clock.duration(word(words)?);
-                out.own_argument(keys, OwnKey::BusyNanos, annotation::UINT, busy);
+                out.own_argument(keys, OwnKey::BusyNanos, debug_annotation::UINT_VALUE, busy);
             }
             Tag::Allocated if self.has_own_keys => {
-                out.own_argument(keys, OwnKey::AllocatedBytes, annotation::UINT, word(words)?);
-                out.own_argument(keys, OwnKey::Allocations, annotation::UINT, word(words)?);
+                out.own_argument(
+                    keys,
+                    OwnKey::AllocatedBytes,
+                    debug_annotation::UINT_VALUE,
+                    word(words)?,
+                );
+                out.own_argument(
+                    keys,
+                    OwnKey::Allocations,
+                    debug_annotation::UINT_VALUE,
+                    word(words)?,
+                );
             }
             Tag::WakeDelay if self.has_own_keys => {
                 let names = [OwnKey::WakeDelay, OwnKey::LongestWakeDelay];
                 for (key, ticks) in names.into_iter().zip(body(label, words)?) {
                     let nanos = self.clock.duration(u64::from_ne_bytes(*ticks));
-                    out.own_argument(keys, key, annotation::UINT, nanos);
+                    out.own_argument(keys, key, debug_annotation::UINT_VALUE, nanos);
                 }
             }
             Tag::Items if self.has_own_keys => {
-                out.own_argument(keys, OwnKey::Items, annotation::UINT, word(words)?);
+                out.own_argument(keys, OwnKey::Items, debug_annotation::UINT_VALUE, word(words)?);
             }
             Tag::SliceId | Tag::Owner | Tag::Activity => _ = body(label, words)?,
             Tag::Key => {
-                out.open(event::ANNOTATION);
-                out.text(annotation::NAME, label, body(label, words)?)?;
+                out.open(track_event::DEBUG_ANNOTATIONS);
+                out.text(debug_annotation::NAME, label, body(label, words)?)?;
                 scalar(&mut out, Label(word(words)?), words)?;
                 out.close(start);
             }
             Tag::List if label.extra() != 0 => {
                 for _ in 0..label.extra() {
-                    let start = out.open(annotation::ITEM);
+                    let start = out.open(debug_annotation::ARRAY_VALUES);
                     scalar(&mut out, Label(word(words)?), words)?;
                     out.close(start);
                 }
@@ -149,11 +176,11 @@ impl FastPath<'_> {
     fn name(&self, out: &mut Cursor<'_>, role: u16, label: Label, text: &[Word]) -> Option<u32> {
         match self.names.find(role, label, text) {
             Some(iid) if self.sequence.names.contains(iid as usize) => {
-                out.uint(event::NAME_IID, iid.into());
+                out.uint(track_event::NAME_IID, iid.into());
                 Some(iid)
             }
             None if self.names.is_full() && role == 0 => {
-                out.text(event::NAME, label, text).map(|()| 0)
+                out.text(track_event::NAME, label, text).map(|()| 0)
             }
             _ => None,
         }
@@ -163,18 +190,22 @@ impl FastPath<'_> {
 #[inline(always)]
 fn scalar(out: &mut Cursor<'_>, label: Label, words: &mut Words<'_>) -> Option<()> {
     match label.whole_tag()? {
-        Tag::Unsigned => out.uint(annotation::UINT, below_2_63(word(words)?)?),
-        Tag::Signed => out.uint(annotation::INT, word(words)?),
-        Tag::Float => out.fixed64(annotation::DOUBLE, word(words)?),
-        Tag::Bool => out.uint(annotation::BOOL, label.extra().into()),
-        Tag::Text => out.text(annotation::STRING, label, body(label, words)?)?,
+        Tag::Unsigned => out.uint(debug_annotation::UINT_VALUE, below_2_63(word(words)?)?),
+        Tag::Signed => out.uint(debug_annotation::INT_VALUE, word(words)?),
+        Tag::Float => out.fixed64(debug_annotation::DOUBLE_VALUE, word(words)?),
+        Tag::Bool => out.uint(debug_annotation::BOOL_VALUE, label.extra().into()),
+        Tag::Text => out.text(debug_annotation::STRING_VALUE, label, body(label, words)?)?,
         Tag::None => {
-            out.key(annotation::STRING, BYTES);
+            out.key(debug_annotation::STRING_VALUE, BYTES);
             out.put(*b"\x04None", 5);
         }
         Tag::Wide => {
             let (low, high) = (below_2_63(word(words)?)?, word(words)?);
-            let field = if label.extra() == 1 { annotation::INT } else { annotation::UINT };
+            let field = if label.extra() == 1 {
+                debug_annotation::INT_VALUE
+            } else {
+                debug_annotation::UINT_VALUE
+            };
             (high == 0).then(|| out.uint(field, low))?;
         }
         _ => return None,

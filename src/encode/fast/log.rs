@@ -1,9 +1,12 @@
 //! An instant that is also a row of the log panel. `events` is the reference for this file.
 
+use solco_format::field::{
+    interned_data, log_message, log_message_body, trace_packet, track_event,
+};
+
 use super::cursor::{Cursor, Room};
 use super::{FastPath, MAX_FIELD_WORDS, Next};
 use crate::encode::templates::Shape;
-use crate::encode::wire::field::{event, log, packet};
 use crate::record::field::MAX_NAME_BYTES;
 use crate::record::layout::{Tag, Word};
 use crate::record::reader::FieldReader;
@@ -26,20 +29,21 @@ impl FastPath<'_> {
         let starts = self.open_event(&mut out, delta);
         out.piece(&template.event);
         self.fields(&mut out, next.fields, template)?;
-        let message = out.open(event::LOG_MESSAGE);
-        out.uint(log::LOCATION_IID, next.header.callsite().into());
-        out.uint(log::BODY_IID, iid);
-        out.uint(log::PRIORITY, next.header.log_level().into());
+        let message = out.open(track_event::LOG_MESSAGE);
+        out.uint(log_message::SOURCE_LOCATION_IID, next.header.callsite().into());
+        out.uint(log_message::BODY_IID, iid);
+        out.uint(log_message::PRIO, next.header.log_level().into());
         out.close_short(message);
         out.close(starts.event);
 
-        let (data, entry) = (out.open(packet::INTERNED_DATA), out.open(log::BODIES));
-        out.uint(log::IID, iid);
+        let (data, entry) =
+            (out.open(trace_packet::INTERNED_DATA), out.open(interned_data::LOG_MESSAGE_BODY));
+        out.uint(log_message_body::IID, iid);
         if template.name_role.is_some() {
             let name = FieldReader(next.fields).find(|field| field.tag == Tag::Name)?;
-            out.text(log::BODY, name.label, name.body)?;
+            out.text(log_message_body::BODY, name.label, name.body)?;
         } else {
-            let body = out.open(log::BODY);
+            let body = out.open(log_message_body::BODY);
             out.raw(self.catalog.site(next.header.callsite())?.title().as_bytes())?;
             out.close(body);
         }

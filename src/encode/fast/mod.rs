@@ -12,17 +12,17 @@ mod fields;
 mod log;
 
 use cursor::{BYTES, Cursor, REACH, ROOM_BYTES, Room};
+use solco_format::field::{trace, trace_packet, track_descriptor, track_event};
+use solco_format::proto::track_event::Type;
 
 use super::RingEncoder;
 use super::events::without_task_id;
 use super::interning::Names;
 use super::key_map::{FirstChoices, KeyMap};
-use super::proto::track_event::Type;
 use super::sequence::{BOOTTIME, Sequence};
 use super::span_tracks::SpanTracks;
 use super::templates::{Shape, Template};
 use super::thread::{MAX_DEPTH, Open, Thread};
-use super::wire::field::{self, descriptor, event, packet};
 use super::wire::{Piece, short_varint};
 use crate::clock::{ClockMap, ClockPiece};
 use crate::record::layout::{BARE_WORDS, Header, Kind, Label, Tag, Word, flag};
@@ -104,7 +104,7 @@ impl Cursor<'_> {
             None => length_and_time(delta),
         };
         let start = self.at + 2;
-        let head = (bytes + rest as u64) << 8 | u64::from(field::PACKET << 3 | BYTES);
+        let head = (bytes + rest as u64) << 8 | u64::from(trace::PACKET << 3 | BYTES);
         self.put(head.to_le_bytes(), 2 + usize::from(bytes as u8));
         start
     }
@@ -114,7 +114,7 @@ impl Cursor<'_> {
 #[inline(always)]
 const fn length_and_time(delta: u32) -> u64 {
     let (varint, len) = short_varint(delta);
-    (1 + len as u64) | (packet::TIMESTAMP as u64) << 11 | (varint as u64) << 16
+    (1 + len as u64) | (trace_packet::TIMESTAMP as u64) << 11 | (varint as u64) << 16
 }
 
 impl RingEncoder<'_> {
@@ -286,9 +286,9 @@ impl<'a> FastPath<'a> {
         match time {
             When::After(delta) => (self.open_event(out, delta), self.now + u64::from(delta)),
             When::Absolute(nanos) => {
-                let packet = out.open(field::PACKET);
-                out.uint(packet::TIMESTAMP, nanos);
-                out.uint(packet::CLOCK_ID, BOOTTIME.into());
+                let packet = out.open(trace::PACKET);
+                out.uint(trace_packet::TIMESTAMP, nanos);
+                out.uint(trace_packet::TIMESTAMP_CLOCK_ID, BOOTTIME.into());
                 out.piece(&self.event_start);
                 (Starts { packet, event: out.at }, self.now)
             }
@@ -398,7 +398,7 @@ impl<'a> FastPath<'a> {
     ) -> Option<usize> {
         let (mut out, mut words_left) = (Cursor { room, at }, MAX_FIELD_WORDS);
         let (starts, mut template) = (self.open_event(&mut out, delta), Template::default());
-        out.uint(event::TYPE, Type::SliceEnd as u64);
+        out.uint(track_event::TYPE, Type::SliceEnd as u64);
         let has_one = self.thread.late.of(scope).nth(1).is_none();
         for fields in self.thread.late.of(scope).filter(|it| !(has_one && is_only_lists(it))) {
             words_left = words_left.checked_sub(fields.len())?;
@@ -435,9 +435,9 @@ impl<'a> FastPath<'a> {
         out.piece(&template.event);
         let (label, value) = (Label(u64::from_ne_bytes(label)), u64::from_ne_bytes(value));
         if label.is(Tag::Unsigned) && value <= i64::MAX as u64 || label.is(Tag::Signed) {
-            out.uint(event::COUNTER_VALUE, value);
+            out.uint(track_event::COUNTER_VALUE, value);
         } else {
-            label.is(Tag::Float).then(|| out.fixed64(event::DOUBLE_COUNTER_VALUE, value))?;
+            label.is(Tag::Float).then(|| out.fixed64(track_event::DOUBLE_COUNTER_VALUE, value))?;
         }
         out.close_short_event(starts);
         (self.now, self.written) = (now, self.written + 1);
@@ -450,8 +450,8 @@ impl<'a> FastPath<'a> {
         let shape = Shape::of_frame(next.header, next.fields, self.seed)?;
         let (template, time) = (self.template(&shape)?, self.time(&next)?);
         let (starts, now) = self.open_event_at(&mut out, time);
-        out.uint(event::TYPE, Type::SliceEnd as u64);
-        out.uint(event::TRACK_UUID, template.frame_track);
+        out.uint(track_event::TYPE, Type::SliceEnd as u64);
+        out.uint(track_event::TRACK_UUID, template.frame_track);
         out.close_short_event(starts);
         let same_time = if let When::After(_) = time { When::After(0) } else { time };
         let (starts, _) = self.open_event_at(&mut out, same_time);
@@ -480,7 +480,7 @@ impl<'a> FastPath<'a> {
             let uuid = self.sequence.uuid(shape.track_id);
             out.at = self.describe_span(out.room, out.at, uuid, template.span_track)?;
             (starts, now) = self.open_event_at(&mut out, time);
-            out.uint(event::TRACK_UUID, uuid);
+            out.uint(track_event::TRACK_UUID, uuid);
         }
         out.piece(&template.event);
         if self.finish(&mut out, starts, shape.rest, template).is_none() {
@@ -494,10 +494,10 @@ impl<'a> FastPath<'a> {
     #[inline(never)]
     fn describe_span(&self, room: &mut Room, at: usize, uuid: u64, track: u32) -> Option<usize> {
         let mut out = Cursor { room, at };
-        let packet = out.open(field::PACKET);
+        let packet = out.open(trace::PACKET);
         out.piece(&self.sequence.signature);
-        let descriptor = out.open(packet::TRACK_DESCRIPTOR);
-        out.uint(descriptor::UUID, uuid);
+        let descriptor = out.open(trace_packet::TRACK_DESCRIPTOR);
+        out.uint(track_descriptor::UUID, uuid);
         out.raw(self.spans.description(track))?;
         out.close_event(Starts { packet, event: descriptor });
         Some(out.at)
@@ -509,11 +509,11 @@ impl<'a> FastPath<'a> {
         let shape = Shape::of_span_end(next.header, next.fields)?;
         let template = self.template(&shape)?;
         let (starts, now) = self.open_event_at(&mut out, self.time(&next)?);
-        out.uint(event::TYPE, Type::SliceEnd as u64);
+        out.uint(track_event::TYPE, Type::SliceEnd as u64);
         // If this record is left to `events` after all, that gets the same uuid.
         match self.spans.take_back(shape.track_id) {
             Some(uuid) => out.put(uuid.0.to_le_bytes(), 8),
-            None => out.uint(event::TRACK_UUID, self.sequence.uuid(shape.track_id)),
+            None => out.uint(track_event::TRACK_UUID, self.sequence.uuid(shape.track_id)),
         }
         let fields = if is_only_lists(shape.rest) { &[] } else { without_task_id(shape.rest) };
         self.finish(&mut out, starts, fields, template)?;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 use prost::Message;
+use solco_format::proto::IpcFrame;
+use solco_format::proto::ipc_frame::{BindService, InvokeMethod, Msg};
 
-use crate::encode::proto::IpcFrame;
-use crate::encode::proto::ipc_frame::{BindService, InvokeMethod, Msg};
 use crate::os::Socket;
 
 /// The daemon hangs up on a longer frame, and sends none.

@@ -10,16 +10,16 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use solco_format::proto::get_async_command_response::Cmd;
+use solco_format::proto::{
+    GetAsyncCommandResponse, InitializeConnectionRequest, InitializeConnectionResponse,
+};
 
 use super::address::{Address, VARIABLE};
 use super::connection::{Connection, Method, Reply, decode, malformed};
 use super::pages::Pages;
 use super::sources::Sources;
 use super::transport::DaemonTransport;
-use crate::encode::proto::get_async_command_response::Cmd;
-use crate::encode::proto::{
-    GetAsyncCommandResponse, InitializeConnectionRequest, InitializeConnectionResponse,
-};
 use crate::os::{self, Descriptor, Socket};
 use crate::record::recorder::Recorder;
 use crate::record::writer;

@@ -6,8 +6,9 @@
 
 use std::sync::Arc;
 
+use solco_format::proto::TrackEventConfig;
+
 use crate::encode::Filter;
-use crate::encode::proto::TrackEventConfig;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Round {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use solco_format::proto::DataSourceConfig;
+
 use super::rules;
 use super::sources::RENDER_STAGES;
 use crate::encode::Filter;
-use crate::encode::proto::DataSourceConfig;
 use crate::record::layout::GPU_STAGE_CLASS;
 use crate::record::registry::Wanted;
 

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::connection::{Connection, MAX_FRAME_BYTES, Method};
-use super::rules;
-use crate::encode::proto::{
+use solco_format::proto::{
     DataSourceDescriptor, RegisterDataSourceRequest, TrackEventCategory, TrackEventDescriptor,
 };
+
+use super::connection::{Connection, MAX_FRAME_BYTES, Method};
+use super::rules;
 use crate::record::registry::CategoryCursor;
 
 const TRACK_EVENT: &str = "track_event";

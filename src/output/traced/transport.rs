@@ -8,11 +8,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use solco_format::proto::commit_data_request::ChunksToMove;
+use solco_format::proto::{CommitDataRequest, RegisterTraceWriterRequest};
+
 use super::chunks::{self, ChunkWriter};
 use super::connection::{Connection, MAX_FRAME_BYTES, Method};
 use super::pages::Pages;
-use crate::encode::proto::commit_data_request::ChunksToMove;
-use crate::encode::proto::{CommitDataRequest, RegisterTraceWriterRequest};
 
 /// The highest writer id that every daemon takes.
 const MAX_WRITER_ID: u16 = 1023;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use prost::Message;
+use solco_format::vocabulary::{category, key, prefix};
 
 use super::snapshot::RINGS_OUTSIDE;
 use crate::drain::live::{OpenRecord, late_arguments_of, number_in, span_id};
@@ -196,7 +197,7 @@ fn take_inside(
 /// The line at which a wait for a lock began. It takes out the arguments, since the holder that they name
 /// is the one from back then.
 fn take_line(arguments: &mut Vec<Argument>) -> Option<(String, u32)> {
-    let place = std::mem::take(arguments).into_iter().find(|it| it.key == "at")?.value;
+    let place = std::mem::take(arguments).into_iter().find(|it| it.key == key::WAITS_AT)?.value;
     let (file, line) = place.rsplit_once(':')?;
     Some((file.to_owned(), line.parse().ok()?))
 }
@@ -224,10 +225,12 @@ impl Evidence<'_> {
             shows_wakes: record.header.has(flag::SHOWS_WAKES),
         });
         let is_task = is_poll || record.header.has(flag::TASK_BAR);
-        let waits_at = site.module.starts_with("solco::sync::").then(|| take_line(&mut arguments));
+        let is_wait = &*site.category.text == category::LOCK
+            && arguments.iter().any(|it| [key::HELD_AT, key::CONDVAR].contains(&it.key.as_str()));
+        let waits_at = is_wait.then(|| take_line(&mut arguments));
         let (file, line) = waits_at.flatten().unwrap_or_else(|| (site.file.clone(), site.line));
         Some(OpenSlice {
-            name: if is_poll { format!("poll {name}") } else { name.into_owned() },
+            name: if is_poll { format!("{}{name}", prefix::POLL) } else { name.into_owned() },
             file,
             line,
             nanos: self.now.saturating_sub(record.time),

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use solco_format::field::debug_annotation;
+use solco_format::vocabulary::{self, key};
+use solco_format::wire::{Damage, fields, text};
+
 use super::interned::Interned;
 use crate::read::Value;
 use crate::read::omissions::{Omission, Omissions};
-use crate::read::packets::Damage;
 use crate::read::value::{Argument, Key};
-use crate::read::wire::{fields, text};
 
 const MAX_DEPTH: usize = 64;
-/// The keys of solco's own that its first release wrote out each time.
-const UNINTERNED_OWN_KEYS: [&str; 5] = ["task_id", "parent_task_id", "polls", "busy_ns", "outcome"];
 
 pub(super) struct ArgumentReader<'a> {
     pub interned: &'a Interned,
@@ -37,28 +37,35 @@ impl ArgumentReader<'_> {
         for field in fields(annotation) {
             let field = field?;
             match field.number {
-                1 => {
+                debug_annotation::NAME_IID => {
                     key = self.interned.keys.get(&field.value).cloned();
                     if key.is_none() {
                         self.omissions.count(Omission::UnknownName);
                     }
                 }
-                10 => {
+                debug_annotation::NAME => {
                     let text: Box<str> = text(Some(field));
                     let is_own = self.is_solcos
-                        && (text.starts_with("solco.") || UNINTERNED_OWN_KEYS.contains(&&*text));
+                        && (text.starts_with(vocabulary::OWN_PREFIX)
+                            || key::UNINTERNED_IN_FORMAT_1.contains(&&*text));
                     key = Some(Arc::new(Key { text, is_own }));
                 }
-                2 => value = Some(Value::Bool(field.value != 0)),
-                3 | 7 => value = Some(Value::Unsigned(field.value)),
-                4 => value = Some(Value::Signed(field.value as i64)),
-                5 => value = Some(Value::Float(f64::from_bits(field.value))),
-                6 | 9 => value = Some(Value::Text(text(Some(field)))),
-                17 => {
+                debug_annotation::BOOL_VALUE => value = Some(Value::Bool(field.value != 0)),
+                debug_annotation::UINT_VALUE | debug_annotation::POINTER_VALUE => {
+                    value = Some(Value::Unsigned(field.value))
+                }
+                debug_annotation::INT_VALUE => value = Some(Value::Signed(field.value as i64)),
+                debug_annotation::DOUBLE_VALUE => {
+                    value = Some(Value::Float(f64::from_bits(field.value)))
+                }
+                debug_annotation::STRING_VALUE | debug_annotation::LEGACY_JSON_VALUE => {
+                    value = Some(Value::Text(text(Some(field))))
+                }
+                debug_annotation::STRING_VALUE_IID => {
                     value =
                         self.interned.texts.get(&field.value).map(|it| Value::Text(it.to_string()))
                 }
-                11 if depth < MAX_DEPTH => {
+                debug_annotation::DICT_ENTRIES if depth < MAX_DEPTH => {
                     let (key, item) = self.entry(field.body, depth + 1)?;
                     if let Value::Map(entries) = value.get_or_insert(Value::Map(Vec::new())) {
                         entries.extend(item.map(|item| {
@@ -66,7 +73,7 @@ impl ArgumentReader<'_> {
                         }));
                     }
                 }
-                12 if depth < MAX_DEPTH => {
+                debug_annotation::ARRAY_VALUES if depth < MAX_DEPTH => {
                     let (_, item) = self.entry(field.body, depth + 1)?;
                     if let Value::List(items) = value.get_or_insert(Value::List(Vec::new())) {
                         items.extend(item);
@@ -85,7 +92,9 @@ impl ArgumentReader<'_> {
 /// The layer starts the arguments of a `tracing` span with its level and its id.
 pub(in crate::read) fn tracing_span_id(arguments: &[Argument]) -> Option<u64> {
     match arguments {
-        [level, id, ..] if id.is_named("span_id") && level.is_named("level") => id.value.as_u64(),
+        [level, id, ..] if id.is_named(key::SPAN_ID) && level.is_named(key::LEVEL) => {
+            id.value.as_u64()
+        }
         _ => None,
     }
 }

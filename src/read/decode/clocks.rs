@@ -1,11 +1,14 @@
 //! Converts packets' timestamps to boot time.
 
 use foldhash::HashMap;
+use solco_format::field::clock_snapshot;
+use solco_format::field::clock_snapshot::clock::{
+    CLOCK_ID, IS_INCREMENTAL, TIMESTAMP, UNIT_MULTIPLIER_NS,
+};
+use solco_format::proto::BuiltinClock;
+use solco_format::wire::{Damage, Field, fields, number, pick};
 
-use crate::read::packets::Damage;
-use crate::read::wire::{Field, fields, number, pick};
-
-const BOOTTIME: u32 = 6;
+const BOOTTIME: u32 = BuiltinClock::Boottime as u32;
 /// The ids that each sequence may define for itself.
 const OWN_IDS: std::ops::Range<u32> = 64..128;
 const MAX_BUILTIN: usize = 256;
@@ -77,8 +80,10 @@ impl SequenceClocks {
     ) -> Result<(), Damage> {
         let mut readings = Vec::new();
         for field in fields(snapshot) {
-            if let clock @ Field { number: 1, .. } = field? {
-                let [id, time, is_incremental, unit] = pick(clock.body, [1, 2, 3, 4])?.map(number);
+            if let clock @ Field { number: clock_snapshot::CLOCKS, .. } = field? {
+                let [id, time, is_incremental, unit] =
+                    pick(clock.body, [CLOCK_ID, TIMESTAMP, IS_INCREMENTAL, UNIT_MULTIPLIER_NS])?
+                        .map(number);
                 readings.push((id as u32, time, is_incremental != 0, unit.max(1)));
             }
         }

@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
+use solco_format::field::interned_data;
+use solco_format::field::{
+    gpu_render_stage_event as stage, interned_gpu_render_stage_specification as specification,
+    interned_graphics_context as context,
+};
+use solco_format::wire::{Damage, Field, fields, number, pick, text};
+
 use super::{Decoder, Details, Event, Label, Track, What};
 use crate::read::Value;
 use crate::read::omissions::Omission;
-use crate::read::packets::Damage;
 use crate::read::recent::Recent;
 use crate::read::value::{Argument, Key};
-use crate::read::wire::{Field, fields, number, pick, text};
 
 /// What a sequence has interned for its stages. solco forgets them after 4,096, and uses new iids.
 #[derive(Default)]
@@ -23,13 +28,14 @@ pub(super) struct GpuNames {
 
 impl GpuNames {
     pub fn add(&mut self, entry: Field<'_>) -> Result<(), Damage> {
-        let [iid, second, description] = pick(entry.body, [1, 2, 3])?;
-        match entry.number {
-            23 => self.pids.insert(number(iid), number(second) as u32),
-            _ => self.labels.insert(
-                number(iid),
-                Arc::new(Label { name: text(second), category: text(description) }),
-            ),
+        if entry.number == interned_data::GRAPHICS_CONTEXTS {
+            let [iid, pid] = pick(entry.body, [context::IID, context::PID])?.map(number);
+            self.pids.insert(iid, pid as u32);
+        } else {
+            let numbers = [specification::IID, specification::NAME, specification::DESCRIPTION];
+            let [iid, name, description] = pick(entry.body, numbers)?;
+            let label = Label { name: text(name), category: text(description) };
+            self.labels.insert(number(iid), Arc::new(label));
         }
         Ok(())
     }
@@ -45,7 +51,17 @@ impl GpuNames {
 
 impl Decoder {
     pub(super) fn gpu_stage(&mut self, body: &[u8], time: u64) -> Result<Option<Event>, Damage> {
-        let [id, duration, context, queue, stage] = pick(body, [1, 2, 5, 13, 14])?.map(number);
+        let [id, duration, context, queue, stage] = pick(
+            body,
+            [
+                stage::EVENT_ID,
+                stage::DURATION,
+                stage::CONTEXT,
+                stage::HW_QUEUE_IID,
+                stage::STAGE_IID,
+            ],
+        )?
+        .map(number);
         let sequence = &mut *self.current.1;
         let names = sequence.interned.gpu.get_or_insert_default();
         let pid = names.pids.get(context).copied().unwrap_or(sequence.pid);
@@ -55,8 +71,9 @@ impl Decoder {
             return Ok(None);
         };
         let mut details = Box::<Details>::default();
-        for extra in fields(body).flatten().filter(|field| field.number == 6) {
-            let [key, value] = pick(extra.body, [1, 2])?;
+        for extra in fields(body).flatten().filter(|field| field.number == stage::EXTRA_DATA) {
+            let [key, value] =
+                pick(extra.body, [stage::extra_data::NAME, stage::extra_data::VALUE])?;
             let key = Arc::new(Key { text: text(key), is_own: false });
             details.arguments.push(Argument { key, value: Value::Text(text(value)) });
         }

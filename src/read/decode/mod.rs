@@ -1,6 +1,4 @@
 //! Turns packets into events that no longer depend on their sequences, in the order of the file.
-//!
-//! Numbers in patterns are those of Perfetto's fields.
 
 mod arguments;
 mod clocks;
@@ -19,16 +17,19 @@ use clocks::{BuiltinClocks, SequenceClocks};
 pub(super) use event::{Details, Event, Label, What};
 use foldhash::HashMap;
 use interned::Interned;
+use solco_format::field::trace_packet::*;
+use solco_format::field::track_event::{TIMESTAMP_ABSOLUTE_US, TIMESTAMP_DELTA_US};
+use solco_format::field::{
+    chrome_event_bundle, chrome_metadata, trace_packet_defaults, track_event_defaults,
+};
+use solco_format::vocabulary;
+use solco_format::wire::{Damage, fields, lost_in_statistics, number, pick};
 use stacks::SampledThreads;
 pub(super) use tracks::Track;
 use tracks::Tracks;
 
 use super::omissions::{Omission, Omissions};
-use super::packets::Damage;
-use super::wire::{fields, number, pick};
 
-const STATE_CLEARED: u64 = 1;
-const NEEDS_STATE: u64 = 2;
 const MAX_SEQUENCES: usize = 1 << 19;
 const MAX_INTERNED_BYTES: usize = 512 << 20;
 
@@ -113,22 +114,27 @@ impl Decoder {
         for field in fields(bytes) {
             let field = field?;
             match field.number {
-                8 => packet.timestamp = Some(field.value),
-                10 => packet.sequence = field.value as u32,
-                11 | 53 | 66 | 117 => packet.event = Some((field.number, field.body)),
-                13 => packet.flags |= field.value,
-                58 => packet.clock = Some(field.value as u32),
-                50 => return Ok(Some(field.body)),
+                TIMESTAMP => packet.timestamp = Some(field.value),
+                TRUSTED_PACKET_SEQUENCE_ID => packet.sequence = field.value as u32,
+                TRACK_EVENT
+                | GPU_RENDER_STAGE_EVENT
+                | PERF_SAMPLE
+                | GENERIC_KERNEL_TASK_STATE_EVENT => {
+                    packet.event = Some((field.number, field.body))
+                }
+                SEQUENCE_FLAGS => packet.flags |= field.value,
+                TIMESTAMP_CLOCK_ID => packet.clock = Some(field.value as u32),
+                COMPRESSED_PACKETS => return Ok(Some(field.body)),
                 // Who sent it, as the daemon adds to every packet.
-                3 | 79 | 98 => {}
+                TRUSTED_UID | TRUSTED_PID | MACHINE_ID => {}
                 _ => packet.has_more = true,
             }
         }
         if packet.sequence != self.current.0 {
             self.switch_to(packet.sequence)?;
         }
-        let is_usable = packet.flags & NEEDS_STATE == 0 || self.current.1.has_state;
-        if (packet.has_more || packet.flags & STATE_CLEARED != 0 || !is_usable)
+        let is_usable = packet.flags & SEQ_NEEDS_INCREMENTAL_STATE == 0 || self.current.1.has_state;
+        if (packet.has_more || packet.flags & SEQ_INCREMENTAL_STATE_CLEARED != 0 || !is_usable)
             && !self.prepare(bytes, packet.flags)?
         {
             return Ok(None);
@@ -138,14 +144,16 @@ impl Decoder {
         let time = packet.timestamp.and_then(|it| sequence.clocks.advance(clock, it, &self.clocks));
         match (packet.event, time) {
             (None, _) => {}
-            (Some((11, body)), Some(time)) if !sequence.has_samples => {
+            (Some((TRACK_EVENT, body)), Some(time)) if !sequence.has_samples => {
                 if sink.wants(sequence.pid, time, sequence.clocks.timing(time)) {
                     self.track_event(body, time)?.into_iter().for_each(|event| sink.take(event));
                 }
             }
             (Some((number, body)), Some(time)) => self.other_event(number, body, time, sink)?,
             (Some((number, body)), None) => {
-                let is_legacy = number == 11 && pick(body, [1, 16])?.iter().any(Option::is_some);
+                let times = [TIMESTAMP_DELTA_US, TIMESTAMP_ABSOLUTE_US];
+                let is_legacy =
+                    number == TRACK_EVENT && pick(body, times)?.iter().any(Option::is_some);
                 self.omissions.count(if is_legacy {
                     Omission::LegacyEvent
                 } else {
@@ -165,12 +173,12 @@ impl Decoder {
         sink: &mut impl EventSink,
     ) -> Result<(), Damage> {
         let event = match number {
-            11 => self.track_event(body, time)?.map(|event| {
+            TRACK_EVENT => self.track_event(body, time)?.map(|event| {
                 let track = self.tracks.get(event.uuid).filter(|track| track.sleeper.is_some());
                 Event { pid: track.map_or(event.pid, |track| track.pid), ..event }
             }),
-            53 => self.gpu_stage(body, time)?,
-            66 => self.stack_sample(body, time)?,
+            GPU_RENDER_STAGE_EVENT => self.gpu_stage(body, time)?,
+            PERF_SAMPLE => self.stack_sample(body, time)?,
             _ => self.state_change(body, time)?,
         };
         if let Some(event) =
@@ -195,15 +203,17 @@ impl Decoder {
     /// Takes in all of a packet but its event. Returns false if the packet cannot be used.
     #[inline(never)]
     fn prepare(&mut self, packet: &[u8], flags: u64) -> Result<bool, Damage> {
-        let [cleared, dropped] = pick(packet, [41, 42])?.map(|field| number(field) != 0);
+        let [cleared, dropped] =
+            pick(packet, [INCREMENTAL_STATE_CLEARED, PREVIOUS_PACKET_DROPPED])?
+                .map(|field| number(field) != 0);
         let sequence = &mut *self.current.1;
         self.interned_bytes -= sequence.interned.bytes;
         sequence.has_state &= !dropped;
-        if cleared || flags & STATE_CLEARED != 0 {
+        if cleared || flags & SEQ_INCREMENTAL_STATE_CLEARED != 0 {
             let (clocks, pid) = (std::mem::take(&mut sequence.clocks), sequence.pid);
             *sequence = Sequence { clocks, pid, has_state: true, ..Sequence::default() };
         }
-        let is_usable = flags & NEEDS_STATE == 0 || sequence.has_state;
+        let is_usable = flags & SEQ_NEEDS_INCREMENTAL_STATE == 0 || sequence.has_state;
         if is_usable {
             fields(packet)
                 .try_for_each(|field| field.and_then(|it| self.take_in(it.number, it.body)))?;
@@ -220,21 +230,30 @@ impl Decoder {
     fn take_in(&mut self, field: u32, body: &[u8]) -> Result<(), Damage> {
         let sequence = &mut *self.current.1;
         match field {
-            2 => {
+            PROCESS_TREE => {
                 sequence.has_samples = true;
                 self.sampled.add_tree(body)?;
             }
-            5 => self.chrome_events(body)?,
-            6 => sequence.clocks.add_snapshot(body, &mut self.clocks)?,
-            12 => sequence.interned.add(body)?,
-            35 => self.events_lost = lost_in_statistics(body)?,
-            59 => {
-                let [event, clock] = pick(body, [11, 58])?;
-                let [uuid] = pick(event.map_or(&[], |event| event.body), [11])?;
+            CHROME_EVENTS => self.chrome_events(body)?,
+            CLOCK_SNAPSHOT => sequence.clocks.add_snapshot(body, &mut self.clocks)?,
+            INTERNED_DATA => sequence.interned.add(body)?,
+            TRACE_STATS => self.events_lost = lost_in_statistics(body)?,
+            TRACE_PACKET_DEFAULTS => {
+                let [event, clock] = pick(
+                    body,
+                    [
+                        trace_packet_defaults::TRACK_EVENT_DEFAULTS,
+                        trace_packet_defaults::TIMESTAMP_CLOCK_ID,
+                    ],
+                )?;
+                let [uuid] = pick(
+                    event.map_or(&[], |event| event.body),
+                    [track_event_defaults::TRACK_UUID],
+                )?;
                 (sequence.default_uuid, sequence.default_track) = (number(uuid), None);
                 sequence.default_clock = number(clock) as u32;
             }
-            60 => {
+            TRACK_DESCRIPTOR => {
                 let (uuid, track) = self.tracks.describe(body, &mut self.sampled)?;
                 sequence.default_track.take_if(|_| uuid == sequence.default_uuid);
                 if track.pid != 0 && track.sleeper.is_none() {
@@ -242,11 +261,39 @@ impl Decoder {
                 }
             }
             // `packet` and `prepare` deal with these.
-            3 | 8 | 10 | 11 | 13 | 41 | 42 | 53 | 58 | 66 | 79 | 98 | 117 => {}
+            TRUSTED_UID
+            | TIMESTAMP
+            | TRUSTED_PACKET_SEQUENCE_ID
+            | TRACK_EVENT
+            | SEQUENCE_FLAGS
+            | INCREMENTAL_STATE_CLEARED
+            | PREVIOUS_PACKET_DROPPED
+            | GPU_RENDER_STAGE_EVENT
+            | TIMESTAMP_CLOCK_ID
+            | PERF_SAMPLE
+            | TRUSTED_PID
+            | MACHINE_ID
+            | GENERIC_KERNEL_TASK_STATE_EVENT => {}
             // These describe the trace or the machine, and hold no events.
-            33 | 34 | 36 | 43..=47 | 51 | 61 | 69 | 72 | 78 | 87 | 89 | 126 | 128 => {}
+            TRACE_CONFIG
+            | FTRACE_STATS
+            | SYNCHRONIZATION_MARKER
+            | PROCESS_DESCRIPTOR
+            | THREAD_DESCRIPTOR
+            | SYSTEM_INFO
+            | TRIGGER
+            | PACKAGES_LIST
+            | CHROME_METADATA
+            | MODULE_SYMBOLS
+            | SERVICE_EVENT
+            | EXTENSION_DESCRIPTOR
+            | UI_STATE
+            | FIRST_PACKET_ON_SEQUENCE
+            | TRACE_UUID
+            | TRACE_ATTRIBUTES
+            | GPU_INFO => {}
             // The manual says that the reader does not give solco's heap profile.
-            37 if self.is_solcos => {}
+            PROFILE_PACKET if self.is_solcos => {}
             other => self.omissions.count(Omission::Packet(other)),
         }
         Ok(())
@@ -256,24 +303,18 @@ impl Decoder {
         let mut has_events = false;
         for field in fields(bundle) {
             match field? {
-                entry if entry.number == 2 => {
-                    let [name] = pick(entry.body, [1])?;
-                    self.is_solcos |= name.is_some_and(|name| name.body.starts_with(b"solco."));
+                entry if entry.number == chrome_event_bundle::METADATA => {
+                    let [name] = pick(entry.body, [chrome_metadata::NAME])?;
+                    self.is_solcos |= name.is_some_and(|name| {
+                        name.body.starts_with(vocabulary::OWN_PREFIX.as_bytes())
+                    });
                 }
                 _ => has_events = true,
             }
         }
         if has_events {
-            self.omissions.count(Omission::Packet(5));
+            self.omissions.count(Omission::Packet(CHROME_EVENTS));
         }
         Ok(())
     }
-}
-
-/// The events that a TraceStats says were lost.
-pub fn lost_in_statistics(statistics: &[u8]) -> Result<u64, Damage> {
-    fields(statistics).try_fold(0, |sum: u64, field| {
-        let buffer = Some(field?).filter(|it| it.number == 1).map_or(&[][..], |it| it.body);
-        Ok(sum.saturating_add(number(pick(buffer, [19])?[0])))
-    })
 }

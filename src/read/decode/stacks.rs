@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use solco_format::field::{
+    callstack, frame, generic_kernel_task_state_event as task_state, interned_data,
+    interned_string, mapping, perf_sample, process_tree,
+};
+use solco_format::wire::{Damage, Field, fields, number, pick, text};
 
 use super::{Decoder, Event, What};
 use crate::read::item::Stack;
 use crate::read::omissions::Omission;
-use crate::read::packets::Damage;
 use crate::read::recent::Recent;
-use crate::read::wire::{Field, fields, number, pick, text};
 use crate::read::{Thread, ThreadState};
 
 const MAX_FRAMES: usize = 4096;
@@ -37,28 +40,34 @@ enum InternedStack {
 impl Code {
     /// Returns how many entries it now keeps for good that it did not before.
     pub fn add(&mut self, entry: Field<'_>) -> Result<usize, Damage> {
-        let [iid, second, third, seventh] = pick(entry.body, [1, 2, 3, 7])?;
-        let is_new = match (entry.number, number(iid)) {
-            (5, iid) => self.functions.insert(iid, text(second)).is_none(),
-            (6, iid) => self.frames.insert(iid, (number(second), number(third))).is_none(),
-            (17, iid) => {
-                let path: String = text(second);
-                let name = format!(
-                    "[{}]",
-                    path.rsplit('/').next().unwrap_or_default().trim_matches(['[', ']'])
-                );
-                self.paths.insert(iid, name.into()).is_none()
+        let string = || pick(entry.body, [interned_string::IID, interned_string::STR]);
+        let is_new = match entry.number {
+            interned_data::FUNCTION_NAMES => {
+                let [iid, name] = string()?;
+                self.functions.insert(number(iid), text(name)).is_none()
             }
-            (19, iid) => self
-                .mappings
-                .insert(iid, seventh.and_then(|it| it.varints().last()).unwrap_or(0))
-                .is_none(),
-            (_, iid) => {
-                let frames = fields(entry.body)
-                    .flatten()
-                    .filter(|it| it.number == 2)
-                    .flat_map(Field::varints);
-                self.stacks.insert(iid, InternedStack::Frames(frames.take(MAX_FRAMES).collect()));
+            interned_data::FRAMES => {
+                let numbers = [frame::IID, frame::FUNCTION_NAME_ID, frame::MAPPING_ID];
+                let [iid, function, mapping] = pick(entry.body, numbers)?.map(number);
+                self.frames.insert(iid, (function, mapping)).is_none()
+            }
+            interned_data::MAPPING_PATHS => {
+                let [iid, path] = string()?;
+                let path: String = text(path);
+                let file = path.rsplit('/').next().unwrap_or_default().trim_matches(['[', ']']);
+                self.paths.insert(number(iid), format!("[{file}]").into()).is_none()
+            }
+            interned_data::MAPPINGS => {
+                let [iid, path] = pick(entry.body, [mapping::IID, mapping::PATH_STRING_IDS])?;
+                let last_part = path.and_then(|it| it.varints().last()).unwrap_or(0);
+                self.mappings.insert(number(iid), last_part).is_none()
+            }
+            _ => {
+                let [iid] = pick(entry.body, [callstack::IID])?.map(number);
+                let frames =
+                    fields(entry.body).flatten().filter(|it| it.number == callstack::FRAME_IDS);
+                let frames = frames.flat_map(Field::varints).take(MAX_FRAMES);
+                self.stacks.insert(iid, InternedStack::Frames(frames.collect()));
                 false
             }
         };
@@ -89,8 +98,11 @@ pub(super) struct SampledThreads(Recent<u64, Arc<Thread>, { 1 << 17 }>);
 impl SampledThreads {
     /// Takes in a ProcessTree.
     pub fn add_tree(&mut self, tree: &[u8]) -> Result<(), Damage> {
-        for thread in fields(tree).flatten().filter(|field| field.number == 2) {
-            let [tid, name, pid] = pick(thread.body, [1, 2, 3])?;
+        for thread in fields(tree).flatten().filter(|field| field.number == process_tree::THREADS) {
+            let [tid, name, pid] = pick(
+                thread.body,
+                [process_tree::thread::TID, process_tree::thread::NAME, process_tree::thread::TGID],
+            )?;
             let thread = Thread { pid: number(pid) as u32, tid: number(tid), name: text(name) };
             self.0.insert(thread.tid, Arc::new(thread));
         }
@@ -111,7 +123,9 @@ impl SampledThreads {
 
 impl Decoder {
     pub(super) fn stack_sample(&mut self, body: &[u8], time: u64) -> Result<Option<Event>, Damage> {
-        let [pid, tid, stack] = pick(body, [2, 3, 4])?.map(number);
+        let [pid, tid, stack] =
+            pick(body, [perf_sample::PID, perf_sample::TID, perf_sample::CALLSTACK_IID])?
+                .map(number);
         let Some(stack) = self.current.1.interned.code.as_mut().and_then(|code| code.stack(stack))
         else {
             self.omissions.count(Omission::UnknownStack);
@@ -128,11 +142,15 @@ impl Decoder {
     }
 
     pub(super) fn state_change(&mut self, body: &[u8], time: u64) -> Result<Option<Event>, Damage> {
-        let [tid, state] = pick(body, [3, 4])?.map(number);
+        let [tid, state] = pick(body, [task_state::TID, task_state::STATE])?.map(number);
         let state = match state {
-            1 | 2 => ThreadState::Runnable,
-            3 => ThreadState::Running,
-            4..=6 => ThreadState::Asleep,
+            task_state::TASK_STATE_CREATED | task_state::TASK_STATE_RUNNABLE => {
+                ThreadState::Runnable
+            }
+            task_state::TASK_STATE_RUNNING => ThreadState::Running,
+            task_state::TASK_STATE_INTERRUPTIBLE_SLEEP..=task_state::TASK_STATE_STOPPED => {
+                ThreadState::Asleep
+            }
             _ => ThreadState::Gone,
         };
         let thread = self.sampled.get(None, tid);

@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
+use solco_format::field::track_event::*;
+use solco_format::vocabulary::key;
+use solco_format::wire::{Damage, Field, fields, text};
+
 use super::arguments::{ArgumentReader, tracing_span_id};
 use super::{Decoder, Details, Event, Label, Timing, Track, What};
 use crate::read::omissions::Omission;
-use crate::read::packets::Damage;
-use crate::read::wire::{Field, fields, text};
-
-const BEGIN: u64 = 1;
-const END: u64 = 2;
-const INSTANT: u64 = 3;
-const COUNTER: u64 = 4;
 
 impl Decoder {
     #[inline]
@@ -22,43 +19,48 @@ impl Decoder {
         for field in fields(body) {
             let field = field?;
             match field.number {
-                9 => kind = field.value,
-                10 => iids.0 = field.value,
-                3 if iids.1 == 0 && field.body.is_empty() => iids.1 = field.value,
-                3 | 22 | 23 => is_label_unusual = true,
-                11 => own_uuid = Some(field.value),
-                30 => value = field.value as i64 as f64,
-                44 => value = f64::from_bits(field.value),
-                4 => {
+                TYPE => kind = field.value,
+                NAME_IID => iids.0 = field.value,
+                CATEGORY_IIDS if iids.1 == 0 && field.body.is_empty() => iids.1 = field.value,
+                CATEGORY_IIDS | CATEGORIES | NAME => is_label_unusual = true,
+                TRACK_UUID => own_uuid = Some(field.value),
+                COUNTER_VALUE => value = field.value as i64 as f64,
+                DOUBLE_COUNTER_VALUE => value = f64::from_bits(field.value),
+                DEBUG_ANNOTATIONS => {
                     let (interned, omissions) = (&self.current.1.interned, &mut self.omissions);
                     let mut reader =
                         ArgumentReader { interned, omissions, is_solcos: self.is_solcos };
                     details.get_or_insert_default().arguments.extend(reader.argument(field.body)?);
                 }
                 // The viewer ignores packed ids too.
-                36 | 42 | 47 | 48 if field.body.is_empty() => {
-                    details
-                        .get_or_insert_default()
-                        .flows
-                        .push((field.value, matches!(field.number, 42 | 48)));
+                FLOW_IDS | FLOW_IDS_OLD | TERMINATING_FLOW_IDS | TERMINATING_FLOW_IDS_OLD
+                    if field.body.is_empty() =>
+                {
+                    details.get_or_insert_default().flows.push((
+                        field.value,
+                        matches!(field.number, TERMINATING_FLOW_IDS | TERMINATING_FLOW_IDS_OLD),
+                    ));
                 }
-                6 => is_legacy = true,
-                12 | 46 => self.omissions.count(Omission::ExtraCounter),
+                LEGACY_EVENT => is_legacy = true,
+                EXTRA_COUNTER_VALUES | EXTRA_DOUBLE_COUNTER_VALUES => {
+                    self.omissions.count(Omission::ExtraCounter)
+                }
                 _ => {}
             }
         }
         let (uuid, pid) = (own_uuid.unwrap_or(self.current.1.default_uuid), self.current.1.pid);
         let what = match kind {
             // solco names a thread's track only for a delegation, whose end says nothing.
-            END if self.is_solcos
-                && own_uuid.is_some()
-                && details.is_none()
-                && self.is_thread(uuid) =>
+            TYPE_SLICE_END
+                if self.is_solcos
+                    && own_uuid.is_some()
+                    && details.is_none()
+                    && self.is_thread(uuid) =>
             {
                 return Ok(None);
             }
-            END => What::End,
-            BEGIN | INSTANT => {
+            TYPE_SLICE_END => What::End,
+            TYPE_SLICE_BEGIN | TYPE_INSTANT => {
                 let label =
                     if is_label_unusual { self.unusual_label(body)? } else { self.label(iids) };
                 let track =
@@ -66,14 +68,14 @@ impl Decoder {
                 details.iter_mut().filter(|_| self.is_solcos).for_each(|it| find_ids(it));
                 let writer = if own_uuid.is_some() { self.writer_at(time) } else { 0 };
                 match kind {
-                    INSTANT => What::Instant { label, track, writer },
+                    TYPE_INSTANT => What::Instant { label, track, writer },
                     _ if self.is_solcos && own_uuid.is_some() && track.thread.is_some() => {
                         What::Delegation { label, track }
                     }
                     _ => What::Begin { label, track, writer },
                 }
             }
-            COUNTER => match self.counter(uuid, value) {
+            TYPE_COUNTER => match self.counter(uuid, value) {
                 Some(what) => what,
                 None => return Ok(None),
             },
@@ -162,10 +164,10 @@ impl Decoder {
         let (mut name, mut categories) = (Box::default(), Vec::<Box<str>>::new());
         for field in fields(body) {
             match field? {
-                Field { number: 10, value, .. } => name = self.label((value, 0)).name.clone(),
-                field @ Field { number: 23, .. } => name = text(Some(field)),
-                field @ Field { number: 22, .. } => categories.push(text(Some(field))),
-                field @ Field { number: 3, .. } => {
+                Field { number: NAME_IID, value, .. } => name = self.label((value, 0)).name.clone(),
+                field @ Field { number: NAME, .. } => name = text(Some(field)),
+                field @ Field { number: CATEGORIES, .. } => categories.push(text(Some(field))),
+                field @ Field { number: CATEGORY_IIDS, .. } => {
                     categories.extend(
                         field.varints().take(64).map(|iid| self.label((0, iid)).category.clone()),
                     );
@@ -180,9 +182,9 @@ impl Decoder {
 fn find_ids(details: &mut Details) {
     details.span = tracing_span_id(&details.arguments).unwrap_or(0);
     for argument in details.arguments.iter().filter(|it| it.key.is_own && details.span == 0) {
-        if argument.is_own("task_id") {
+        if argument.is_own(key::TASK_ID) {
             details.task = argument.value.as_u64().unwrap_or(0);
-        } else if argument.is_own("parent_task_id") {
+        } else if argument.is_own(key::PARENT_TASK_ID) {
             details.parent_task = argument.value.as_u64().unwrap_or(0);
         }
     }

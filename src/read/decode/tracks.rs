@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use solco_format::field::track_descriptor::*;
+use solco_format::field::{counter_descriptor, process_descriptor, thread_descriptor};
+use solco_format::vocabulary;
+use solco_format::wire::{Damage, Field, fields, number, pick, text};
 
 use super::SampledThreads;
 use crate::read::Thread;
-use crate::read::packets::Damage;
 use crate::read::recent::Recent;
-use crate::read::wire::{Field, fields, number, pick, text};
 
-const NEVER_MERGES: u64 = 2;
 const MAX_GROUP_BYTES: usize = 512;
 const MAX_RENAMED: usize = 1 << 18;
 
@@ -80,21 +81,33 @@ impl Tracks {
         descriptor: &[u8],
         sampled: &mut SampledThreads,
     ) -> Result<(u64, Arc<Track>), Damage> {
-        let first = fields(descriptor).next().transpose()?.filter(|field| field.number == 1);
+        let first = fields(descriptor).next().transpose()?.filter(|field| field.number == UUID);
         let rest = first.map(|uuid| &descriptor[uuid.whole.len()..]);
         if let Some(track) = rest.and_then(|rest| self.shared.get(rest)) {
             self.passing.insert(number(first), Arc::clone(track));
             return Ok((number(first), Arc::clone(track)));
         }
 
-        let [uuid, name, static_name, process, thread, parent, counter, merging, text_key] =
-            pick(descriptor, [1, 2, 10, 3, 4, 5, 8, 15, 16])?;
+        let [uuid, name, static_name, process, thread, parent, counter, merging, text_key] = pick(
+            descriptor,
+            [
+                UUID,
+                NAME,
+                STATIC_NAME,
+                PROCESS,
+                THREAD,
+                PARENT_UUID,
+                COUNTER,
+                SIBLING_MERGE_BEHAVIOR,
+                SIBLING_MERGE_KEY,
+            ],
+        )?;
         let (uuid, parent) = (number(uuid), parent.and_then(|it| self.get(it.value)).cloned());
         let mut track = Track {
             name: text(name.or(static_name)),
             group: parent.as_deref().map(Track::path).unwrap_or_default(),
             pid: parent.as_ref().map_or(0, |it| it.pid),
-            never_merges: number(merging) == NEVER_MERGES,
+            never_merges: number(merging) == SIBLING_MERGE_BEHAVIOR_NONE,
             is_named_by_solco: text_key.is_none(),
             ..Track::default()
         };
@@ -104,12 +117,12 @@ impl Tracks {
             .rsplit(' ')
             .next()
             .and_then(|tid| tid.parse().ok())
-            .filter(|_| track.group == "long sleeps");
+            .filter(|_| track.group == vocabulary::LONG_SLEEPS);
         track.pid = track.sleeper.and_then(|tid| sampled.pid_of(tid)).unwrap_or(track.pid);
         if let Some(thread) = thread {
             return Ok((uuid, self.describe_thread(uuid, thread, track)?));
         } else if let Some(process) = process {
-            track.pid = number(pick(process.body, [1])?[0]) as u32;
+            track.pid = number(pick(process.body, [process_descriptor::PID])?[0]) as u32;
         } else if let Some(counter) = counter {
             describe_counter(&mut track, counter)?;
         }
@@ -134,7 +147,10 @@ impl Tracks {
         thread: Field<'_>,
         mut track: Track,
     ) -> Result<Arc<Track>, Damage> {
-        let [pid, tid, name] = pick(thread.body, [1, 2, 5])?;
+        let [pid, tid, name] = pick(
+            thread.body,
+            [thread_descriptor::PID, thread_descriptor::TID, thread_descriptor::THREAD_NAME],
+        )?;
         let name =
             Some(text::<String>(name)).filter(|it| !it.is_empty()).unwrap_or(track.name.clone());
         let known = self.lasting.get(uuid).cloned();
@@ -158,13 +174,21 @@ impl Tracks {
 }
 
 fn describe_counter(track: &mut Track, counter: Field<'_>) -> Result<(), Damage> {
-    let [category, unit, multiplier, is_incremental, unit_name] =
-        pick(counter.body, [2, 3, 4, 5, 6])?;
+    let [category, unit, multiplier, is_incremental, unit_name] = pick(
+        counter.body,
+        [
+            counter_descriptor::CATEGORIES,
+            counter_descriptor::UNIT,
+            counter_descriptor::UNIT_MULTIPLIER,
+            counter_descriptor::IS_INCREMENTAL,
+            counter_descriptor::UNIT_NAME,
+        ],
+    )?;
     track.category = text(category);
     track.unit = match number(unit) {
-        1 => "ns".into(),
-        2 => "count".into(),
-        3 => "bytes".into(),
+        counter_descriptor::UNIT_TIME_NS => "ns".into(),
+        counter_descriptor::UNIT_COUNT => "count".into(),
+        counter_descriptor::UNIT_SIZE_BYTES => "bytes".into(),
         _ => text(unit_name),
     };
     track.multiplier = Some(multiplier.map_or(1.0, |it| it.value as i64 as f64));

@@ -26,7 +26,7 @@ pub(in crate::sample) struct HeapEntries {
 /// The functions between the program's request and the sample.
 fn is_allocator(function: &Function) -> bool {
     let name = function.name.trim_start_matches('<');
-    name.starts_with("solco::heap::")
+    name.strip_prefix(crate::heap::MODULE_PATH).is_some_and(|rest| rest.starts_with("::"))
         || ["__rust_alloc", "__rust_realloc"].iter().any(|it| name.contains(it))
 }
 

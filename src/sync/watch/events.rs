@@ -4,6 +4,8 @@
 
 use std::fmt::{self, Display};
 
+use solco_format::vocabulary::{category, prefix};
+
 use super::party::{Claim, Party};
 use super::queues::{self, Arrow, Watched};
 use crate::record::allocations::Uncounted;
@@ -11,7 +13,7 @@ use crate::record::writer::urgent::{self, Urgent};
 use crate::sync::terms::{Access, Place};
 use crate::{Scope, Span, trace_enabled, trace_instant, trace_scope, trace_span};
 
-const CATEGORY: &str = "lock";
+const CATEGORY: &str = category::LOCK;
 const MAX_HOLDERS_NAMED: usize = 4;
 
 /// Something about each of a lock's first holders.
@@ -39,7 +41,7 @@ macro_rules! begin_wait {
         let holders = $lock.holders(MAX_HOLDERS_NAMED + 1);
         $trace!(
             CATEGORY,
-            format_args!("wait for {name}"),
+            format_args!("{}{name}", prefix::WAIT),
             lock = %name,
             access = $claim.access.word(),
             at = %Place($claim.line),
@@ -61,7 +63,7 @@ pub(super) fn keep_pace_with_drain() {
 pub(super) fn begin_threads_wait(lock: &dyn Watched, claim: Claim) -> Scope {
     if claim.access == Access::Signal {
         let name = lock.name().title(claim.access);
-        return trace_scope!(CATEGORY, format_args!("wait for {name}"), condvar = %name, at = %Place(claim.line));
+        return trace_scope!(CATEGORY, format_args!("{}{name}", prefix::WAIT), condvar = %name, at = %Place(claim.line));
     }
     begin_wait!(trace_scope, Scope, lock, claim)
 }

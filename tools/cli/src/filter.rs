@@ -4,9 +4,42 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use solco::read::{Slice, StackSample, Thread};
+use solco_format::categories::CategoryFilter;
 use wildmatch::WildMatch;
 
 use crate::terminal::parse_time;
+
+#[derive(clap::Args)]
+pub struct CategoryOption {
+    /// Only these categories, such as "net.*,-net.poll"
+    #[arg(
+        short,
+        long,
+        visible_alias = "categories",
+        value_name = "FILTER",
+        allow_hyphen_values = true
+    )]
+    category: Vec<String>,
+}
+
+/// Without a filter it has all, even those that a recording leaves out by default.
+#[derive(Default)]
+pub struct Categories(Option<CategoryFilter>);
+
+impl CategoryOption {
+    pub fn parse(&self) -> Result<Categories> {
+        let filter =
+            (!self.category.is_empty()).then(|| CategoryFilter::parse(&self.category.join(",")));
+        Ok(Categories(filter.transpose().map_err(anyhow::Error::msg)?))
+    }
+}
+
+impl Categories {
+    #[inline]
+    pub fn matches(&self, category: &str) -> bool {
+        self.0.as_ref().is_none_or(|filter| filter.matches(category))
+    }
+}
 
 #[derive(clap::Args)]
 #[group(id = "filter")]
@@ -14,16 +47,8 @@ pub struct Options {
     /// Only these names, with * and ? as wildcards. It may be repeated
     #[arg(long, value_name = "PATTERN")]
     name: Vec<String>,
-    /// Only these categories, such as "net.*,-net.poll"
-    #[arg(
-        short,
-        long,
-        visible_alias = "categories",
-        value_name = "PATTERNS",
-        value_delimiter = ',',
-        allow_hyphen_values = true
-    )]
-    category: Vec<String>,
+    #[command(flatten)]
+    categories: CategoryOption,
     /// Only what is on the threads with this name or tid. It may be repeated
     #[arg(short, long, value_name = "PATTERN")]
     thread: Vec<String>,
@@ -36,42 +61,22 @@ pub struct Options {
 }
 
 /// Letter case does not count.
-#[derive(Default)]
-pub struct Patterns {
-    wanted: Vec<WildMatch>,
-    unwanted: Vec<WildMatch>,
-}
+struct Patterns(Vec<WildMatch>);
 
 impl Patterns {
     fn any_of(patterns: &[String]) -> Self {
-        Self {
-            wanted: patterns.iter().map(|it| WildMatch::new_case_insensitive(it)).collect(),
-            unwanted: Vec::new(),
-        }
-    }
-
-    /// One that starts with `-` excludes.
-    pub fn of_categories(patterns: &[String]) -> Self {
-        let mut all = Self::default();
-        for pattern in patterns.iter().map(|it| it.trim()).filter(|it| !it.is_empty()) {
-            match pattern.strip_prefix('-') {
-                Some(rest) => all.unwanted.push(WildMatch::new_case_insensitive(rest.trim())),
-                None => all.wanted.push(WildMatch::new_case_insensitive(pattern)),
-            }
-        }
-        all
+        Self(patterns.iter().map(|it| WildMatch::new_case_insensitive(it)).collect())
     }
 
     #[inline]
-    pub fn matches(&self, text: &str) -> bool {
-        let is_among = |patterns: &[WildMatch]| patterns.iter().any(|it| it.matches(text));
-        (self.wanted.is_empty() || is_among(&self.wanted)) && !is_among(&self.unwanted)
+    fn matches(&self, text: &str) -> bool {
+        self.0.is_empty() || self.0.iter().any(|it| it.matches(text))
     }
 }
 
 pub struct Filter {
     names: Patterns,
-    categories: Patterns,
+    categories: Categories,
     threads: Patterns,
     /// On the boot clock.
     times: std::ops::RangeInclusive<u64>,
@@ -88,7 +93,7 @@ impl Options {
             |after: Duration| start.saturating_add(after.as_nanos().try_into().unwrap_or(u64::MAX));
         Ok(Filter {
             names: Patterns::any_of(&self.name),
-            categories: Patterns::of_categories(&self.category),
+            categories: self.categories.parse()?,
             threads: Patterns::any_of(&self.thread),
             times: self.from.map_or(0, time)..=self.to.map_or(u64::MAX, |to| time(to) - 1),
         })
@@ -97,7 +102,7 @@ impl Options {
 
 impl Filter {
     pub fn names_threads(&self) -> bool {
-        !self.threads.wanted.is_empty()
+        !self.threads.0.is_empty()
     }
 
     #[inline]
@@ -116,7 +121,7 @@ impl Filter {
     /// With names or categories, that is a sample in one of those slices.
     pub fn has_sample(&self, sample: &StackSample) -> bool {
         let mut slices = std::iter::successors(sample.slice(), |slice| slice.parent());
-        let takes_all = self.names.wanted.is_empty() && self.categories.wanted.is_empty();
+        let takes_all = self.names.0.is_empty() && self.categories.0.is_none();
         self.has_place(sample.time, Some(sample.thread()))
             && (takes_all || slices.any(|it| self.has_name(it.name(), it.category())))
     }

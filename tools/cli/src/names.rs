@@ -6,6 +6,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use solco::read::__private::{Role, SliceDetails};
 use solco::read::{Slice, SliceKind};
+use solco_format::vocabulary::{self, category, key, prefix};
 
 const MAX_ROWS: usize = 10_000;
 const MAX_NAME_BYTES: usize = 2048;
@@ -23,7 +24,7 @@ pub struct RowName {
 pub fn name_of(slice: &Slice) -> Cow<'_, str> {
     match slice.kind() {
         SliceKind::GpuStage => format!("GPU: {}", slice.name()).into(),
-        _ if is_poll_of_tracing_span(slice) => format!("poll {}", slice.name()).into(),
+        _ if is_poll_of_tracing_span(slice) => format!("{}{}", prefix::POLL, slice.name()).into(),
         _ => slice.name().into(),
     }
 }
@@ -31,7 +32,7 @@ pub fn name_of(slice: &Slice) -> Cow<'_, str> {
 /// It has the name of its bar, unlike the poll of one of solco's tasks.
 #[inline]
 pub fn is_poll_of_tracing_span(slice: &Slice) -> bool {
-    slice.kind() == SliceKind::Poll && slice.own_number("task_id").is_none()
+    slice.kind() == SliceKind::Poll && slice.own_number(key::TASK_ID).is_none()
 }
 
 /// Whether it stands for one call of what it is named after.
@@ -49,7 +50,7 @@ pub fn is_call(slice: &Slice) -> bool {
 #[inline]
 pub fn is_no_work(slice: &Slice) -> bool {
     slice.category().split('.').next() == Some("solco")
-        || (slice.category(), slice.name()) == ("tokio", "park")
+        || (slice.category(), slice.name()) == (category::TOKIO, vocabulary::PARK)
 }
 
 #[inline]

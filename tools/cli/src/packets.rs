@@ -6,12 +6,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use indicatif::ProgressBar;
-pub use solco::read::__private::{Damage, Field};
-use solco::read::__private::{PacketReader, Stop, check_start, fields};
+use solco::read::__private::{PacketReader, Stop, check_start};
+use solco_format::field::trace_packet::COMPRESSED_PACKETS;
+use solco_format::wire::{Damage, Field, fields};
 
 use crate::terminal::say;
-
-const COMPRESSED_PACKETS: u32 = 50;
 
 /// Calls `visit` for each field, up to any that is malformed.
 pub fn for_each_field<'a>(message: &'a [u8], visit: impl FnMut(Field<'a>)) {

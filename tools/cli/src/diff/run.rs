@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use solco::read::__private::ReaderDetails;
 use solco::read::Item;
+use solco_format::vocabulary::counter;
 
 use crate::filter;
 use crate::input::Input;
@@ -75,7 +76,7 @@ impl Run {
                     *functions.row(sample.functions().next().unwrap_or("[unknown]"), "", None) += 1;
                 }
                 Item::Counter(rate)
-                    if rate.name().starts_with("solco: samples a second") && rate.value >= 1.0 =>
+                    if rate.name().starts_with(counter::SAMPLE_RATE) && rate.value >= 1.0 =>
                 {
                     sample_nanos = Some(1e9 / rate.value);
                 }

@@ -15,7 +15,7 @@ use report::Report;
 use solco::read::__private::ReaderDetails;
 use sweep::{Findings, Sweep};
 
-use crate::filter::Patterns;
+use crate::filter::CategoryOption;
 use crate::input::{Input, Reading};
 use crate::names::RowName;
 use crate::terminal::say;
@@ -29,17 +29,15 @@ pub struct Options {
     /// Explain the slowest call, instead of the average of all
     #[arg(short, long)]
     slowest: bool,
-    /// Its category, if several have that name
-    #[arg(short, long, value_delimiter = ',', allow_hyphen_values = true)]
-    category: Vec<String>,
+    #[command(flatten)]
+    categories: CategoryOption,
     /// Print JSON, with times in nanoseconds
     #[arg(long)]
     json: bool,
 }
 
 fn sweep(input: &Input<'_>, name: &str, options: &Options) -> Result<(Findings, Reading)> {
-    let (mut reading, mut sweep) =
-        (input.read()?, Sweep::new(name, Patterns::of_categories(&options.category)));
+    let (mut reading, mut sweep) = (input.read()?, Sweep::new(name, options.categories.parse()?));
     reading.reader.tell_begins();
     while let Some(step) = reading.reader.step() {
         sweep.add(step);

@@ -7,10 +7,11 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use solco::read::__private::{Role, SliceDetails, Step};
 use solco::read::{Item, Slice, SliceKind, StackSample, Thread, ThreadState};
+use solco_format::vocabulary::{category, counter, key, prefix};
 
 use super::account::{PartNames, Section};
 use super::calls::{Call, Calls};
-use crate::filter::Patterns;
+use crate::filter::Categories;
 use crate::names::{RowName, Rows, is_call, name_of, nanos};
 
 /// How many delegations and GPU issues may wait for their work, and how many slices that have delegated
@@ -65,7 +66,7 @@ struct ThreadNow {
 #[derive(Default)]
 pub struct Sweep {
     name: String,
-    wanted_categories: Patterns,
+    wanted_categories: Categories,
     all: Rc<RefCell<Calls>>,
     names: PartNames,
     recorded: Recorded,
@@ -86,7 +87,7 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn new(name: &str, wanted_categories: Patterns) -> Self {
+    pub fn new(name: &str, wanted_categories: Categories) -> Self {
         Self { name: name.to_owned(), wanted_categories, ..Self::default() }
     }
 
@@ -114,7 +115,7 @@ impl Sweep {
                 SliceKind::GpuStage => self.stage(&slice),
                 _ => self.end(&slice),
             },
-            Step::Item(Item::Flow { from, to }) if from.name().starts_with("spawn ") => {
+            Step::Item(Item::Flow { from, to }) if from.name().starts_with(prefix::SPAWN) => {
                 self.spawn(&from, &to)
             }
             Step::Item(Item::Stack(sample)) => self.sample(&sample),
@@ -123,7 +124,7 @@ impl Sweep {
                 self.catch_up(change.thread(), change.time).state = Some(change.state);
             }
             Step::Item(Item::Counter(sample))
-                if sample.name().starts_with("solco: samples a second") =>
+                if sample.name().starts_with(counter::SAMPLE_RATE) =>
             {
                 self.recorded.samples_per_second = Some(sample.value).filter(|rate| *rate >= 1.0);
             }
@@ -182,7 +183,7 @@ impl Sweep {
                 .into_iter()
                 .for_each(|state| account.add(self.names.id(Section::State, state), nanos, 0));
             let is_waiting = now.state == Some(ThreadState::Asleep)
-                || ["lock", "tokio"].contains(&top.category());
+                || [category::LOCK, category::TOKIO].contains(&top.category());
             if call.slice.kind() == SliceKind::Frame && !is_waiting {
                 account.add(
                     self.names.id(Section::Thread, &format!("{} ({})", thread.name, thread.tid)),
@@ -272,9 +273,10 @@ impl Sweep {
             let stack = &mut self.catch_up(thread, end).stack;
             stack.truncate(stack.iter().rposition(|open| open == slice).unwrap_or(stack.len()));
         }
-        let allocated = slice.own_number("allocated_bytes").zip(slice.own_number("allocations"));
+        let allocated =
+            slice.own_number(key::ALLOCATED_BYTES).zip(slice.own_number(key::ALLOCATIONS));
         self.recorded.allocations |= allocated.is_some();
-        self.recorded.locks |= slice.category() == "lock";
+        self.recorded.locks |= slice.category() == category::LOCK;
         let Some(Ties { owner: Some(call), host, child_of, .. }) = self.ties.remove(&slice.id())
         else {
             return;
@@ -309,8 +311,10 @@ impl Sweep {
             account.add(self.names.id_in(Section::Delegated, &name, category, None), duration, 1);
         } else if slice.sleeper().is_some() {
             account.add(self.names.id(Section::Sleep, &name), duration, 1);
-        } else if let Some(lock) = name.strip_prefix("wait for ").filter(|_| category == "lock") {
-            let holder = slice.argument("holder").zip(slice.argument("held_at"));
+        } else if let Some(lock) =
+            name.strip_prefix(prefix::WAIT).filter(|_| category == category::LOCK)
+        {
+            let holder = slice.argument(key::HOLDER).zip(slice.argument(key::HELD_AT));
             let holder = holder.map(|(who, place)| {
                 format!("held by {} at {place}", without_task_ids(&who.to_string()))
             });
@@ -330,7 +334,7 @@ impl Sweep {
             add(Section::Child, "(outside its children)", duration.saturating_sub(covered), 0);
         }
         if let Some((polls, busy)) = slice.polls().zip(slice.busy_time()) {
-            let (busy, delay) = (busy.as_nanos() as u64, slice.own_number("wake_delay_ns"));
+            let (busy, delay) = (busy.as_nanos() as u64, slice.own_number(key::WAKE_DELAY));
             let rest = duration.saturating_sub(busy).saturating_sub(delay.unwrap_or(0));
             add(Section::Phase, "polled", busy, polls);
             delay
@@ -342,7 +346,7 @@ impl Sweep {
                 rest,
                 0,
             );
-        } else if let Some(cpu) = slice.own_number("cpu_ns") {
+        } else if let Some(cpu) = slice.own_number(key::CPU_TIME) {
             add(Section::State, "running", cpu, 0);
             add(Section::State, "runnable or asleep", duration.saturating_sub(cpu), 0);
         }
@@ -353,7 +357,7 @@ impl Sweep {
         let Some(thread) = instant.thread() else { return };
         let owner = if instant.role() == Role::Delegation {
             self.owner_of_delegation(instant)
-        } else if instant.name().starts_with("issue ") {
+        } else if instant.name().starts_with(prefix::ISSUE) {
             self.owner_on(thread.pid, thread.tid)
         } else {
             None

@@ -4,29 +4,16 @@ use std::collections::HashMap;
 
 use prost::Message;
 use prost::encoding::{bytes, message, uint64};
+use solco_format::field::gpu_render_stage_event::GPU_ID;
+use solco_format::field::trace_packet::{GPU_INFO, GPU_RENDER_STAGE_EVENT};
+use solco_format::proto::GpuInfo;
+use solco_format::proto::gpu_info::Gpu;
+use solco_format::wire::Field;
 
-use crate::packets::{Field, for_each_field};
-
-// Fields of TracePacket, and of a stage.
-pub const STAGE: u32 = 53;
-pub const GPU_INFO: u32 = 128;
-const GPU_ID: u32 = 11;
+use crate::packets::for_each_field;
 
 /// As in one process, all beyond the last share its id.
 const LAST_ID: usize = 255;
-
-/// A GPU's place in the list is its id. solco names only the last, before its first stage.
-#[derive(Message)]
-struct GpuInfo {
-    #[prost(message, repeated, tag = "1")]
-    gpus: Vec<Gpu>,
-}
-
-#[derive(Message, Clone)]
-struct Gpu {
-    #[prost(string, optional, tag = "1")]
-    name: Option<String>,
-}
 
 #[derive(Default)]
 pub struct Gpus {
@@ -65,6 +52,6 @@ impl Gpus {
                 None => body.extend_from_slice(field.whole),
             }
         });
-        bytes::encode(STAGE, &body, out);
+        bytes::encode(GPU_RENDER_STAGE_EVENT, &body, out);
     }
 }

@@ -11,45 +11,25 @@ use anyhow::{Result, bail, ensure};
 use gpus::Gpus;
 use processes::Processes;
 use prost::Message;
-use prost::encoding::{message, uint32};
-use solco::__private::REPLAY_SEQUENCE_IDS;
-use solco::read::__private::lost_in_statistics;
+use prost::encoding::{WireType, encode_key, message, uint32};
+use solco_format::field::trace::PACKET;
+use solco_format::field::trace_packet::{
+    GPU_INFO, GPU_RENDER_STAGE_EVENT, TRACE_STATS, TRACE_UUID, TRUSTED_PACKET_SEQUENCE_ID,
+};
+use solco_format::proto::trace_stats::BufferStats;
+use solco_format::proto::{TraceStats, TraceUuid};
+use solco_format::vocabulary::REPLAY_SEQUENCE_IDS;
+use solco_format::wire::{Damage, lost_in_statistics};
 
 use crate::output::Output;
-use crate::packets::{self, Damage, for_each_field};
+use crate::packets::{self, for_each_field};
 use crate::terminal::progress;
 
-const SEQUENCE_ID: u32 = 10;
-const TRACE_STATS: u32 = 35;
-const TRACE_UUID: u32 = 89;
 const MAX_SEQUENCES: usize = 1 << 19;
-
-/// solco's use of TraceUuid.
-#[derive(Message)]
-struct Part {
-    #[prost(int64, tag = "1")]
-    session: i64,
-    /// The file's number in its session, or any negative number for a snapshot.
-    #[prost(int64, tag = "2")]
-    number: i64,
-}
-
-/// The part of TraceStats that counts losses.
-#[derive(Message)]
-struct TraceStats {
-    #[prost(message, repeated, tag = "1")]
-    buffers: Vec<BufferStats>,
-}
-
-#[derive(Message)]
-struct BufferStats {
-    #[prost(uint64, tag = "19")]
-    lost: u64,
-}
 
 fn write_packet(output: &mut Output<'_>, packet: &[u8], frame: &mut Vec<u8>) -> Result<()> {
     frame.clear();
-    frame.push(0x0a);
+    encode_key(PACKET, WireType::LengthDelimited, frame);
     prost::encode_length_delimiter(packet.len(), frame)?;
     output.write(frame)?;
     output.write(packet)
@@ -84,19 +64,19 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
             let (mut id, mut part, mut stats) = (None, None, None);
             copy.clear();
             for_each_field(packet, |field| match field.number {
-                SEQUENCE_ID => id = Some(field.value),
-                TRACE_UUID => part = Part::decode(field.body).ok(),
+                TRUSTED_PACKET_SEQUENCE_ID => id = Some(field.value),
+                TRACE_UUID => part = TraceUuid::decode(field.body).ok(),
                 TRACE_STATS => stats = lost_in_statistics(field.body).ok(),
-                gpus::GPU_INFO => gpus.copy_info(&field, &mut copy),
-                gpus::STAGE => gpus.copy_stage(&field, &mut copy),
+                GPU_INFO => gpus.copy_info(&field, &mut copy),
+                GPU_RENDER_STAGE_EVENT => gpus.copy_stage(&field, &mut copy),
                 _ => processes.copy_field(packet, &field, &mut copy),
             });
             if let Some(part) = part {
-                session = part.session;
+                session = part.msb();
                 if let Some((number, earlier)) =
-                    latest_parts.insert(session, (part.number, input)).filter(|_| !continues)
+                    latest_parts.insert(session, (part.lsb(), input)).filter(|_| !continues)
                 {
-                    if number < 0 || part.number.checked_sub(1) != Some(number) {
+                    if number < 0 || part.lsb().checked_sub(1) != Some(number) {
                         bail!(
                             "{earlier:?} and {input:?} are from one session, and would show its \
                              events twice or out of order: give one snapshot of a session, or its \
@@ -121,7 +101,7 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
                     let next = sequences_used + ids.len() as u32 + 1;
                     last_id = (id, *ids.entry(id).or_insert(next));
                 }
-                uint32::encode(SEQUENCE_ID, &last_id.1, &mut copy);
+                uint32::encode(TRUSTED_PACKET_SEQUENCE_ID, &last_id.1, &mut copy);
             }
             write_packet(&mut output, &copy, &mut frame)
         })?;
@@ -132,7 +112,9 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
         copy.clear();
         message::encode(
             TRACE_STATS,
-            &TraceStats { buffers: vec![BufferStats { lost }] },
+            &TraceStats {
+                buffer_stats: vec![BufferStats { trace_writer_packet_loss: Some(lost) }],
+            },
             &mut copy,
         );
         write_packet(&mut output, &copy, &mut frame)?;

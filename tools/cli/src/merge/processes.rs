@@ -8,88 +8,20 @@ use std::collections::{HashMap, HashSet};
 
 use prost::Message;
 use prost::encoding::{bytes, int32, int64, string, uint32, uint64};
+use solco_format::field::trace_packet::*;
+use solco_format::field::{
+    generic_kernel_task_state_event as task_state, interned_data, interned_graphics_context,
+    perf_sample, process_descriptor, process_tree, profile_packet, thread_descriptor,
+    track_descriptor,
+};
+use solco_format::proto::{BuiltinClock, ClockSnapshot, ProcessDescriptor, ThreadDescriptor};
+use solco_format::wire::{Field, number, pick};
 
-use crate::packets::{Field, for_each_field};
+use crate::packets::for_each_field;
 
-// Fields of TracePacket.
-const PROCESS_TREE: u32 = 2;
-const CLOCK_SNAPSHOT: u32 = 6;
-const TIMESTAMP: u32 = 8;
-const INTERNED_DATA: u32 = 12;
-const PROFILE_PACKET: u32 = 37;
-const CLOCK_ID: u32 = 58;
-const TRACK_DESCRIPTOR: u32 = 60;
-const PERF_SAMPLE: u32 = 66;
-const TASK_STATE: u32 = 117;
-// Of TrackDescriptor, and of the two messages in it.
-const PROCESS: u32 = 3;
-const THREAD: u32 = 4;
-const PID: u32 = 1;
-const TID: u32 = 2;
-const PROCESS_NAME: u32 = 6;
-// Of InternedData, and of the message in it.
-const GRAPHICS_CONTEXT: u32 = 23;
-const CONTEXT_PID: u32 = 2;
-// Of ProfilePacket. The message in it has a `PID` too.
-const PROCESS_DUMP: u32 = 5;
-
-const BOOTTIME: u32 = 6;
+const BOOTTIME: u32 = BuiltinClock::Boottime as u32;
 /// Above any id that Linux or macOS gives out, so that the last seven digits are the real id.
 const ID_STEP: i64 = 10_000_000;
-
-#[derive(Message)]
-struct Descriptor {
-    #[prost(uint64, tag = "1")]
-    uuid: u64,
-    #[prost(message, optional, tag = "3")]
-    process: Option<Process>,
-    #[prost(message, optional, tag = "4")]
-    thread: Option<Thread>,
-}
-
-#[derive(Message)]
-struct Process {
-    #[prost(int32, tag = "1")]
-    pid: i32,
-    #[prost(string, tag = "6")]
-    name: String,
-}
-
-#[derive(Message)]
-struct Thread {
-    #[prost(int32, tag = "1")]
-    pid: i32,
-    #[prost(int64, tag = "2")]
-    tid: i64,
-}
-
-#[derive(Message)]
-struct Tree {
-    #[prost(message, optional, tag = "2")]
-    thread: Option<SampledThread>,
-}
-
-#[derive(Message)]
-struct SampledThread {
-    #[prost(int32, tag = "1")]
-    tid: i32,
-    #[prost(int32, tag = "3")]
-    pid: i32,
-}
-
-#[derive(Message)]
-struct ClockSnapshot {
-    #[prost(message, repeated, tag = "1")]
-    clocks: Vec<Clock>,
-}
-
-#[derive(Message)]
-struct Clock {
-    #[prost(uint32, tag = "1")]
-    id: u32,
-    #[prost(uint64, tag = "2")]
-    nanos: u64,
-}
 
 /// The ids in the merged trace. Pids and tids share one set, as they do in the viewer.
 #[derive(Default)]
@@ -150,20 +82,32 @@ impl Processes {
             TRACK_DESCRIPTOR => return self.copy_descriptor(packet, field, out),
             // GPU stages find their process through a pid here.
             INTERNED_DATA if self.input.has_changed_pid => {
-                let changes = |context: &[u8]| self.pid_change(context, CONTEXT_PID);
-                return copy_changed(field, GRAPHICS_CONTEXT, changes, out);
+                let changes =
+                    |context: &[u8]| self.pid_change(context, interned_graphics_context::PID);
+                return copy_changed(field, interned_data::GRAPHICS_CONTEXTS, changes, out);
             }
             PROFILE_PACKET if self.input.has_changed_pid => {
-                return copy_changed(field, PROCESS_DUMP, |dump| self.pid_change(dump, PID), out);
+                let changes =
+                    |dump: &[u8]| self.pid_change(dump, profile_packet::process_heap_samples::PID);
+                return copy_changed(field, profile_packet::PROCESS_DUMPS, changes, out);
             }
-            PROCESS_TREE => return self.copy_tree(field, out),
-            PERF_SAMPLE | TASK_STATE if !self.input.sampled_tids.is_empty() => {
+            PROCESS_TREE => {
+                return copy_changed(
+                    field,
+                    process_tree::THREADS,
+                    |it| self.sampled_thread_changes(it),
+                    out,
+                );
+            }
+            PERF_SAMPLE | GENERIC_KERNEL_TASK_STATE_EVENT
+                if !self.input.sampled_tids.is_empty() =>
+            {
                 return self.copy_sampled(field, out);
             }
             CLOCK_SNAPSHOT => {
                 let clocks = ClockSnapshot::decode(field.body).unwrap_or_default().clocks;
-                let boot = clocks.iter().find(|clock| clock.id == BOOTTIME);
-                self.input.nanos = self.input.nanos.max(boot.map(|clock| clock.nanos));
+                let boot = clocks.iter().find(|clock| clock.clock_id() == BOOTTIME);
+                self.input.nanos = self.input.nanos.max(boot.map(|clock| clock.timestamp()));
             }
             _ => {}
         }
@@ -171,13 +115,21 @@ impl Processes {
     }
 
     fn copy_descriptor(&mut self, packet: &[u8], field: &Field<'_>, out: &mut Vec<u8>) {
-        let descriptor = Descriptor::decode(field.body).unwrap_or_default();
-        let (number, changes) = match (descriptor.process, descriptor.thread) {
-            (Some(process), _) => (PROCESS, self.process_changes(descriptor.uuid, &process)),
-            (None, Some(thread)) => (THREAD, self.thread_changes(&thread)),
-            (None, None) => return out.extend_from_slice(field.whole),
-        };
-        copy_changed(field, number, |_| changes.clone(), out);
+        let numbers = [track_descriptor::UUID, track_descriptor::PROCESS, track_descriptor::THREAD];
+        match pick(field.body, numbers).unwrap_or_default() {
+            [uuid, Some(process), _] => {
+                copy_changed(
+                    field,
+                    process.number,
+                    |it| self.process_changes(number(uuid), it),
+                    out,
+                );
+            }
+            [_, _, Some(thread)] => {
+                copy_changed(field, thread.number, |it| self.thread_changes(it), out)
+            }
+            _ => return out.extend_from_slice(field.whole),
+        }
         self.add_time(packet, out);
     }
 
@@ -186,71 +138,82 @@ impl Processes {
     /// comes before it in the file, so the names of an earlier session would go to a later one.
     fn add_time(&self, packet: &[u8], out: &mut Vec<u8>) {
         let mut has_time = false;
-        for_each_field(packet, |field| has_time |= matches!(field.number, TIMESTAMP | CLOCK_ID));
+        for_each_field(packet, |field| {
+            has_time |= matches!(field.number, TIMESTAMP | TIMESTAMP_CLOCK_ID)
+        });
         if let Some(nanos) = self.input.nanos.filter(|_| !has_time) {
             uint64::encode(TIMESTAMP, &nanos, out);
-            uint32::encode(CLOCK_ID, &BOOTTIME, out);
+            uint32::encode(TIMESTAMP_CLOCK_ID, &BOOTTIME, out);
         }
     }
 
-    fn process_changes(&mut self, uuid: u64, process: &Process) -> Vec<u8> {
+    fn process_changes(&mut self, uuid: u64, process: &[u8]) -> Vec<u8> {
+        let process = ProcessDescriptor::decode(process).unwrap_or_default();
+        let (own_pid, name) = (process.pid(), process.process_name());
         // What one input shows as one process stays so.
-        let known = self.pids.get(&uuid).or(self.input.pids.get(&process.pid)).copied();
-        let pid = known.unwrap_or_else(|| self.ids.claim(process.pid.into()) as i32);
+        let known = self.pids.get(&uuid).or(self.input.pids.get(&own_pid)).copied();
+        let pid = known.unwrap_or_else(|| self.ids.claim(own_pid.into()) as i32);
         self.pids.insert(uuid, pid);
-        self.input.pids.insert(process.pid, pid);
+        self.input.pids.insert(own_pid, pid);
         // The main thread is the one whose tid is the pid.
-        self.tids.insert((pid, process.pid.into()), pid.into());
+        self.tids.insert((pid, own_pid.into()), pid.into());
 
         let mut changes = Vec::new();
-        if pid != process.pid {
+        if pid != own_pid {
             self.input.has_changed_pid = true;
-            int32::encode(PID, &pid, &mut changes);
+            int32::encode(process_descriptor::PID, &pid, &mut changes);
             // Unless an earlier merge has added it.
-            if !process.name.contains(" (pid ") {
-                let name = format!("{} (pid {})", process.name, process.pid);
-                string::encode(PROCESS_NAME, &name, &mut changes);
+            if !name.contains(" (pid ") {
+                let name = format!("{name} (pid {own_pid})");
+                string::encode(process_descriptor::PROCESS_NAME, &name, &mut changes);
             }
         }
         changes
     }
 
-    fn thread_changes(&mut self, thread: &Thread) -> Vec<u8> {
-        let mut changes = Vec::new();
-        if let Some(&pid) = self.input.pids.get(&thread.pid) {
-            let tid =
-                self.tids.entry((pid, thread.tid)).or_insert_with(|| self.ids.claim(thread.tid));
-            int32::encode(PID, &pid, &mut changes);
-            int64::encode(TID, tid, &mut changes);
+    fn thread_changes(&mut self, thread: &[u8]) -> Vec<u8> {
+        let (thread, mut changes) =
+            (ThreadDescriptor::decode(thread).unwrap_or_default(), Vec::new());
+        if let Some(&pid) = self.input.pids.get(&thread.pid()) {
+            int32::encode(thread_descriptor::PID, &pid, &mut changes);
+            int64::encode(thread_descriptor::TID, &self.tid_in(pid, thread.tid()), &mut changes);
         }
         changes
     }
 
-    /// The sampler names each thread in one of these before its first sample or state.
-    fn copy_tree(&mut self, field: &Field<'_>, out: &mut Vec<u8>) {
-        let mut changes = Vec::new();
-        if let Some(SampledThread { tid, pid: own_pid }) =
-            Tree::decode(field.body).unwrap_or_default().thread
-            && let Some(&pid) = self.input.pids.get(&own_pid)
-        {
-            let new =
-                *self.tids.entry((pid, tid.into())).or_insert_with(|| self.ids.claim(tid.into()));
-            if (pid, new) != (own_pid, tid.into()) {
-                self.input.sampled_tids.insert(tid as u64, new as u64);
-            }
-            changes = SampledThread { tid: new as i32, pid }.encode_to_vec();
-        }
-        copy_changed(field, 2, |_| changes.clone(), out);
+    /// The merged trace's id for the input's thread `tid`, which is in the merged trace's process `pid`.
+    fn tid_in(&mut self, pid: i32, tid: i64) -> i64 {
+        *self.tids.entry((pid, tid)).or_insert_with(|| self.ids.claim(tid))
     }
 
-    /// Both messages have the tid in field 3, and a sample has the pid in field 2.
+    /// For a thread of a ProcessTree, which the sampler writes before that thread's first sample or state.
+    fn sampled_thread_changes(&mut self, thread: &[u8]) -> Vec<u8> {
+        let numbers = [process_tree::thread::TID, process_tree::thread::TGID];
+        let ([tid, own_pid], mut changes) =
+            (pick(thread, numbers).unwrap_or_default().map(number), Vec::new());
+        if let Some(&pid) = self.input.pids.get(&(own_pid as i32)) {
+            let new = self.tid_in(pid, tid as i64);
+            if (pid as u64, new as u64) != (own_pid, tid) {
+                self.input.sampled_tids.insert(tid, new as u64);
+            }
+            int64::encode(process_tree::thread::TID, &new, &mut changes);
+            int32::encode(process_tree::thread::TGID, &pid, &mut changes);
+        }
+        changes
+    }
+
     fn copy_sampled(&self, outer: &Field<'_>, out: &mut Vec<u8>) {
         let mut body = Vec::new();
         for_each_field(outer.body, |field| {
             let id = field.value;
             let new = match (outer.number, field.number) {
-                (_, 3) => self.input.sampled_tids.get(&id).copied(),
-                (PERF_SAMPLE, 2) => self.input.pids.get(&(id as i32)).map(|pid| *pid as u64),
+                (PERF_SAMPLE, perf_sample::TID)
+                | (GENERIC_KERNEL_TASK_STATE_EVENT, task_state::TID) => {
+                    self.input.sampled_tids.get(&id).copied()
+                }
+                (PERF_SAMPLE, perf_sample::PID) => {
+                    self.input.pids.get(&(id as i32)).map(|pid| *pid as u64)
+                }
                 _ => None,
             };
             match new {
@@ -279,7 +242,7 @@ impl Processes {
 fn copy_changed(
     outer: &Field<'_>,
     number: u32,
-    changes: impl Fn(&[u8]) -> Vec<u8>,
+    mut changes: impl FnMut(&[u8]) -> Vec<u8>,
     out: &mut Vec<u8>,
 ) {
     let mut body = Vec::new();

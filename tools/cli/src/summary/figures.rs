@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use solco::read::__private::SliceDetails;
 use solco::read::{CounterSample, Item, Slice, SliceKind};
+use solco_format::vocabulary;
 
 use crate::filter::Filter;
 use crate::names::{RowName, Rows, is_call, is_no_work, is_poll_of_tracing_span, name_of, nanos};
@@ -112,7 +113,7 @@ impl Figures {
     }
 
     fn add_instant(&mut self, instant: &Slice, filter: &Filter) {
-        if instant.name() == "solco: GPU timing is off" {
+        if instant.name() == vocabulary::GPU_TIMING_IS_OFF {
             self.why_gpu_is_untimed =
                 Some(instant.argument("reason").map(ToString::to_string).unwrap_or_default());
         }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use solco::read::__private::LiveReader;
 use solco::read::{Item, Slice, SliceKind};
+use solco_format::vocabulary::prefix;
 
 use crate::names::{Rows, arguments_of, is_call, is_no_work, name_of, nanos, titles};
 use crate::statistics::Statistics;
@@ -77,7 +78,7 @@ impl Window {
             (_, Some(task)) => self.rows.of(task),
             // A task from before the recording has no bar.
             (SliceKind::Poll, None) => self.rows.row(
-                slice.name().strip_prefix("poll ").unwrap_or(slice.name()),
+                slice.name().strip_prefix(prefix::POLL).unwrap_or(slice.name()),
                 slice.category(),
                 None,
             ),

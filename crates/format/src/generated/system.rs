@@ -11,7 +11,6 @@ pub struct DataSourceDescriptor {
     pub handles_incremental_state_clear: ::core::option::Option<bool>,
     #[prost(message, optional, tag = "6")]
     pub track_event_descriptor: ::core::option::Option<TrackEventDescriptor>,
-    /// Not 0, or the descriptor cannot be updated.
     #[prost(uint64, optional, tag = "7")]
     pub id: ::core::option::Option<u64>,
 }
@@ -33,7 +32,6 @@ pub struct DataSourceConfig {
     pub name: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(uint32, optional, tag = "2")]
     pub target_buffer: ::core::option::Option<u32>,
-    /// The same for all data sources of one recording.
     #[prost(uint64, optional, tag = "4")]
     pub tracing_session_id: ::core::option::Option<u64>,
     #[prost(message, optional, tag = "113")]
@@ -50,7 +48,6 @@ pub struct TrackEventConfig {
     #[prost(string, repeated, tag = "4")]
     pub enabled_tags: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
-/// On the socket, each follows its length as a little-endian u32.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct IpcFrame {
     #[prost(uint64, optional, tag = "2")]
@@ -134,17 +131,14 @@ pub struct InitializeConnectionRequest {
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct InitializeConnectionResponse {
-    /// The daemon is on another machine, so chunks travel inside CommitDataRequest.
     #[prost(bool, optional, tag = "3")]
     pub use_shmem_emulation: ::core::option::Option<bool>,
 }
-/// UpdateDataSource takes the same.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct RegisterDataSourceRequest {
     #[prost(message, optional, tag = "1")]
     pub data_source_descriptor: ::core::option::Option<DataSourceDescriptor>,
 }
-/// UnregisterTraceWriter takes the first field alone.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct RegisterTraceWriterRequest {
     #[prost(uint32, optional, tag = "1")]
@@ -152,7 +146,6 @@ pub struct RegisterTraceWriterRequest {
     #[prost(uint32, optional, tag = "2")]
     pub target_buffer: ::core::option::Option<u32>,
 }
-/// NotifyDataSourceStopped takes the same.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct NotifyDataSourceStartedRequest {
     #[prost(uint64, optional, tag = "1")]
@@ -179,7 +172,6 @@ pub mod commit_data_request {
         pub data: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
     }
 }
-/// One of the daemon's commands.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct GetAsyncCommandResponse {
     #[prost(oneof = "get_async_command_response::Cmd", tags = "1, 2, 3, 5, 7")]
@@ -199,7 +191,6 @@ pub mod get_async_command_response {
         #[prost(uint64, optional, tag = "1")]
         pub instance_id: ::core::option::Option<u64>,
     }
-    /// The shared buffer's file descriptor comes with it.
     #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
     pub struct SetupTracing {
         #[prost(uint32, optional, tag = "1")]

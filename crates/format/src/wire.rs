@@ -1,6 +1,20 @@
 //! Takes protobuf apart field by field, without copying it.
 
-use super::packets::Damage;
+use std::fmt;
+
+use crate::field::trace_stats::{BUFFER_STATS, buffer_stats};
+
+/// What is wrong with a trace's bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Damage(pub &'static str);
+
+impl fmt::Display for Damage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.0)
+    }
+}
+
+impl std::error::Error for Damage {}
 
 const MALFORMED: Damage = Damage("a packet is malformed");
 
@@ -17,8 +31,9 @@ pub struct Field<'a> {
     pub whole: &'a [u8],
 }
 
+/// Takes a varint off the start of `bytes`.
 #[inline(always)]
-pub(super) fn varint(bytes: &mut &[u8]) -> Option<u64> {
+pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let (&first, rest) = bytes.split_first()?;
     if first < 0x80 {
         *bytes = rest;
@@ -68,7 +83,8 @@ pub fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<Field<'_>, Dama
 }
 
 /// The last field of `message` with each of these numbers.
-pub(super) fn pick<const N: usize>(
+#[inline]
+pub fn pick<const N: usize>(
     message: &[u8],
     numbers: [u32; N],
 ) -> Result<[Option<Field<'_>>; N], Damage> {
@@ -83,18 +99,25 @@ pub(super) fn pick<const N: usize>(
 }
 
 /// The value of a field that may be absent, or 0.
-pub(super) fn number(field: Option<Field<'_>>) -> u64 {
+#[inline]
+pub fn number(field: Option<Field<'_>>) -> u64 {
     field.map_or(0, |field| field.value)
 }
 
+/// The body of a field that may be absent.
+#[inline]
+pub fn body(field: Option<Field<'_>>) -> &[u8] {
+    field.map_or(&[], |field| field.body)
+}
+
 /// The text of a field that may be absent.
-pub(super) fn text<T: for<'a> From<&'a str>>(field: Option<Field<'_>>) -> T {
-    T::from(&String::from_utf8_lossy(field.map_or(&[], |field| field.body)))
+pub fn text<T: for<'a> From<&'a str>>(field: Option<Field<'_>>) -> T {
+    T::from(&String::from_utf8_lossy(body(field)))
 }
 
 impl Field<'_> {
     /// The values of a repeated varint field, which may be packed.
-    pub(super) fn varints(self) -> impl Iterator<Item = u64> {
+    pub fn varints(self) -> impl Iterator<Item = u64> {
         let mut packed = self.body;
         packed
             .is_empty()
@@ -102,4 +125,13 @@ impl Field<'_> {
             .into_iter()
             .chain(std::iter::from_fn(move || varint(&mut packed)))
     }
+}
+
+/// The events that a TraceStats says were lost.
+pub fn lost_in_statistics(statistics: &[u8]) -> Result<u64, Damage> {
+    fields(statistics).try_fold(0, |sum: u64, field| {
+        let buffer = body(Some(field?).filter(|it| it.number == BUFFER_STATS));
+        let [lost] = pick(buffer, [buffer_stats::TRACE_WRITER_PACKET_LOSS])?;
+        Ok(sum.saturating_add(number(lost)))
+    })
 }

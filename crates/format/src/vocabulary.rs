@@ -1,0 +1,94 @@
+//! The names, keys and ids that solco writes in order to read them again.
+//!
+//! Stored traces have these very texts, so none may be reworded.
+
+/// Begins solco's own categories and metadata. It also goes before one of solco's keys, where the
+/// program uses that key too.
+pub const OWN_PREFIX: &str = "solco.";
+
+/// The keys of arguments.
+pub mod key {
+    /// Of a task's bar and of its polls.
+    pub const TASK_ID: &str = "task_id";
+    /// The task in which a task began.
+    pub const PARENT_TASK_ID: &str = "parent_task_id";
+    /// How a task ended.
+    pub const OUTCOME: &str = "outcome";
+    /// How often a task was polled.
+    pub const POLLS: &str = "polls";
+    /// How long its polls took together.
+    pub const BUSY: &str = "busy_ns";
+    /// How long it waited for them, once it had been woken.
+    pub const WAKE_DELAY: &str = "wake_delay_ns";
+    /// What a slice allocated.
+    pub const ALLOCATED_BYTES: &str = "allocated_bytes";
+    /// In how many blocks.
+    pub const ALLOCATIONS: &str = "allocations";
+    /// A scope's CPU time. It always has the prefix.
+    pub const CPU_TIME: &str = "cpu_ns";
+    /// Why a slice ends early.
+    pub const CUT: &str = "cut";
+    /// The first argument of a `tracing` span.
+    pub const LEVEL: &str = "level";
+    /// The second.
+    pub const SPAN_ID: &str = "span_id";
+    /// The line at which a wait for a lock or a condvar began.
+    pub const WAITS_AT: &str = "at";
+    /// Who held the lock then.
+    pub const HOLDER: &str = "holder";
+    /// Where they had taken it.
+    pub const HELD_AT: &str = "held_at";
+    /// The condvar that is waited for.
+    pub const CONDVAR: &str = "condvar";
+
+    /// Those that solco's first release wrote out each time, and not as interned names.
+    pub const UNINTERNED_IN_FORMAT_1: [&str; 5] = [TASK_ID, PARENT_TASK_ID, POLLS, BUSY, OUTCOME];
+}
+
+/// The categories of solco's integrations.
+pub mod category {
+    /// Waits for the locks of `solco::sync`, and their releases.
+    pub const LOCK: &str = "lock";
+    /// What a tokio runtime does.
+    pub const TOKIO: &str = "tokio";
+}
+
+/// What goes before a name, to make the name of a related event.
+pub mod prefix {
+    /// A task's work on a thread.
+    pub const POLL: &str = "poll ";
+    /// The instant at which a task was made.
+    pub const SPAWN: &str = "spawn ";
+    /// The instant at which a GPU stage was recorded.
+    pub const ISSUE: &str = "issue ";
+    /// A wait for a lock or a condvar.
+    pub const WAIT: &str = "wait for ";
+}
+
+/// The names of counters.
+pub mod counter {
+    /// Begins each of those that are about the recording itself.
+    pub const OWN_PREFIX: &str = "solco: ";
+    /// So far.
+    pub const EVENTS_LOST: &str = "solco: events lost";
+    /// So far, with the changes of state.
+    pub const SAMPLES_LOST: &str = "solco: samples lost";
+    /// It goes on with the way of sampling.
+    pub const SAMPLE_RATE: &str = "solco: samples a second, by ";
+}
+
+/// The track that each thread's track of long sleeps is under. That one's name ends in the tid.
+pub const LONG_SLEEPS: &str = "long sleeps";
+/// The slice in which a tokio worker has no task.
+pub const PARK: &str = "park";
+/// An instant, whose argument gives the reason.
+pub const GPU_TIMING_IS_OFF: &str = "solco: GPU timing is off";
+/// The value of [`key::CUT`] in a piece of a bar, where the trace has the whole bar too.
+pub const FRAGMENT: &str = "it went on outside its parent; its whole bar has the same span_id";
+
+/// A ring's sequence id is its index plus one of three numbers. This one is the drain's.
+pub const SEQUENCE_IDS: u32 = 1;
+/// For what a snapshot finds in the rings, so that it need not know the drain's clock.
+pub const TAIL_SEQUENCE_IDS: u32 = 1 << 15;
+/// For replayed begins, which an earlier file may have too.
+pub const REPLAY_SEQUENCE_IDS: u32 = 1 << 20;
