@@ -77,30 +77,32 @@ fn names(trace: &Decoded) -> Vec<&str> {
 #[test]
 fn a_frame_loop_aligns_the_clocks_by_itself_on_each_backend() {
     for backend in BACKENDS {
-        // A thread that is held up makes a probe slow, but not every time.
-        eventually("every bound is far below a frame", || {
-            let rig = Rig::new(backend);
-            for _ in 0..10 {
-                let encoder = rig.pass("pass", MILLI);
-                thread::sleep(Duration::from_millis(4));
-                rig.gpu.submit_frame([encoder]);
-                thread::sleep(Duration::from_millis(4));
-            }
-            let truth = rig.device.machine().truth.clone();
-            let (missing, trace) = rig.finish();
-
-            assert_eq!((missing, trace.stages.len()), (vec![], 10), "{backend}");
-            for (stage, ran) in trace.stages.iter().zip(truth) {
-                assert!(
-                    ran.start.abs_diff(stage.start as u64) <= bound(stage),
-                    "{stage:?} ran {ran:?}"
-                );
-            }
-            let frame_times =
-                trace.counter("GPU frame time").into_iter().map(|it| (it.time, it.value as i64));
-            assert!(frame_times.eq(trace.stages.iter().map(|it| (it.start, it.end - it.start))));
-            trace.stages.iter().all(|stage| bound(stage) < MILLI / 2)
+        let rig = Rig::new(backend);
+        let draw = || {
+            let encoder = rig.pass("pass", MILLI);
+            thread::sleep(Duration::from_millis(4));
+            rig.gpu.submit_frame([encoder]);
+            thread::sleep(Duration::from_millis(4));
+        };
+        (0..10).for_each(|_| draw());
+        // A thread that is held up makes a probe slow, and then a later one has to do.
+        eventually("the bound is far below a frame", || {
+            draw();
+            rig.gpu.error_bound().is_some_and(|bound| bound < Duration::from_nanos(MILLI / 2))
         });
+        let truth = rig.device.machine().truth.clone();
+        let (missing, trace) = rig.finish();
+
+        assert_eq!((missing, trace.stages.len()), (vec![], truth.len()), "{backend}");
+        for (stage, ran) in trace.stages.iter().zip(truth) {
+            assert!(
+                ran.start.abs_diff(stage.start as u64) <= bound(stage),
+                "{stage:?} ran {ran:?}"
+            );
+        }
+        let frame_times =
+            trace.counter("GPU frame time").into_iter().map(|it| (it.time, it.value as i64));
+        assert!(frame_times.eq(trace.stages.iter().map(|it| (it.start, it.end - it.start))));
     }
 }
 
