@@ -135,7 +135,7 @@ pub mod __private {
     pub use crate::session::socket::client as attach;
     #[cfg(feature = "record")]
     pub use crate::{
-        drain::Wish,
+        drain::SamplerRequest,
         output::history::Buffer,
         read::buffer::{
             Argument, NativeFrame, OpenSlice, Snapshot, Stuck, StuckThread, TaskActivity,

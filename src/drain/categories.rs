@@ -16,7 +16,7 @@ pub(crate) struct Categories {
 
 /// What an output wants of the sampler, whatever its categories.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Wish {
+pub struct SamplerRequest {
     /// Sampled stacks.
     pub stacks: bool,
     /// When threads run, wait for a CPU and sleep.
@@ -25,7 +25,7 @@ pub struct Wish {
     pub heap: bool,
 }
 
-impl Wish {
+impl SamplerRequest {
     pub(crate) const ALL: Self = Self { stacks: true, thread_states: true, heap: true };
     /// The categories of the sampler's records.
     pub(crate) const STACKS: &str = "solco.stacks";
@@ -51,11 +51,11 @@ impl Wish {
 }
 
 impl Categories {
-    pub fn with(self, wish: Wish) -> Self {
+    pub fn with(self, request: SamplerRequest) -> Self {
         let wants = Arc::new(move |category: &str| match category {
-            Wish::STACKS => wish.stacks,
-            Wish::THREAD_STATES => wish.thread_states,
-            Wish::HEAP => wish.heap,
+            SamplerRequest::STACKS => request.stacks,
+            SamplerRequest::THREAD_STATES => request.thread_states,
+            SamplerRequest::HEAP => request.heap,
             _ => (self.wants)(category),
         });
         Self { text: self.text, wants }

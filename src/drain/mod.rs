@@ -7,7 +7,6 @@
 //! ```
 
 mod categories;
-mod crew;
 mod growth;
 mod helpers;
 mod in_step;
@@ -24,14 +23,14 @@ mod sink;
 mod sweeper;
 mod thread;
 mod worker;
+mod worker_pool;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 pub(crate) use categories::Categories;
-pub use categories::Wish;
-use crew::Crew;
+pub use categories::SamplerRequest;
 pub(crate) use growth::MAX_WORKERS;
 pub(crate) use interests::Interests;
 use live::{LiveState, OpenRecord, SlowSlice, surely_within};
@@ -43,10 +42,11 @@ pub(crate) use outputs::{ClosedOutput, NewOutput, OutputId};
 use parking_lot::Mutex;
 pub(crate) use process_counters::ProcessCounters;
 pub(crate) use selection::Selection;
-pub(crate) use sink::{Delivery, Needs, Scene, Sink};
+pub(crate) use sink::{Delivery, DrainView, Needs, Sink};
 use sweeper::Sweeper;
 pub(crate) use thread::{DrainLink, Flushed, Inspection, Request, finished};
 pub(crate) use worker::Pass;
+use worker_pool::WorkerPool;
 
 use crate::Error;
 use crate::clock::{self, ClockMap};
@@ -73,7 +73,7 @@ pub(crate) trait Watcher: Send {
     fn min_nanos(&self) -> u64;
 
     /// Called after each pass, which has drained everything before the boot time `now`.
-    fn look(&mut self, ended: &[SlowSlice], now: u64, scene: Scene<'_>);
+    fn look(&mut self, ended: &[SlowSlice], now: u64, view: DrainView<'_>);
 }
 
 /// What changes only between passes.
@@ -109,7 +109,7 @@ pub(crate) struct Drain {
     lock_notes: Option<LockNotes>,
     watcher: Option<Box<dyn Watcher>>,
     shared: Arc<Shared>,
-    crew: Crew,
+    workers: WorkerPool,
     outputs: Outputs,
     names: NameWatch,
 }
@@ -127,7 +127,7 @@ impl Drain {
             sweeper: None,
             lock_notes: None,
             watcher: None,
-            crew: Crew::new(workers, Arc::clone(&shared)),
+            workers: WorkerPool::new(workers, Arc::clone(&shared)),
             shared,
             outputs: Outputs::default(),
             names: NameWatch::default(),
@@ -140,11 +140,11 @@ impl Drain {
     }
 
     pub fn add(&mut self, output: NewOutput) {
-        self.shared.with_pass(|pass| self.outputs.add(&mut self.crew, output, pass));
+        self.shared.with_pass(|pass| self.outputs.add(&mut self.workers, output, pass));
     }
 
     pub fn keep_main_from_blocking(&mut self) -> Result<(), Error> {
-        let main = self.crew.workers[0].route(OutputId::MAIN);
+        let main = self.workers.workers[0].route(OutputId::MAIN);
         main.map_or(Ok(()), |main| main.sink.stop_blocking(true))
     }
 
@@ -152,12 +152,13 @@ impl Drain {
     pub fn select_for_main(&mut self, categories: Categories) -> Result<(), Error> {
         self.keep_main_from_blocking()?;
         let change = |old: &Selection| (Some(categories), old.is_paused);
-        self.shared.with_pass(|pass| Outputs::select(&mut self.crew, OutputId::MAIN, change, pass));
+        self.shared
+            .with_pass(|pass| Outputs::select(&mut self.workers, OutputId::MAIN, change, pass));
         Ok(())
     }
 
     fn remove(&mut self, id: OutputId) -> Option<ClosedOutput> {
-        self.shared.with_pass(|pass| self.outputs.remove(&mut self.crew, id, pass))
+        self.shared.with_pass(|pass| self.outputs.remove(&mut self.workers, id, pass))
     }
 
     fn ask_sources(&mut self, is_ending: bool) {
@@ -191,10 +192,10 @@ impl Drain {
         let are_off = self.mark_ends();
         self.shared.with_pass(|pass| {
             if at_one_moment {
-                self.crew.workers.iter_mut().for_each(|it| in_step::end_at_start(it, pass));
+                self.workers.workers.iter_mut().for_each(|it| in_step::end_at_start(it, pass));
             }
-            self.names.look(&mut self.crew.workers, pass);
-            self.crew.drain(pass);
+            self.names.look(&mut self.workers.workers, pass);
+            self.workers.drain(pass);
             let mut live = pass.live.lock();
             live.end_pass();
             if !are_off.is_empty() {
@@ -205,15 +206,15 @@ impl Drain {
                 });
             }
             drop(live);
-            self.outputs.end_pass(&mut self.crew, pass);
-            let first = &mut self.crew.workers[0];
+            self.outputs.end_pass(&mut self.workers, pass);
+            let first = &mut self.workers.workers[0];
             if first.needs.holds_records {
                 first.rings.iter_mut().for_each(RingReader::release);
             }
             if let Some((watcher, main)) = self.watcher.as_mut().zip(first.route(OutputId::MAIN)) {
                 let ended = std::mem::take(&mut pass.live.lock().slow);
                 let now = pass.context.clock.nanos(pass.start_ticks);
-                watcher.look(&ended, now, pass.scene(&main.selection));
+                watcher.look(&ended, now, pass.view(&main.selection));
             }
             pass.recorder.note_end_of_pass();
         });
@@ -227,8 +228,8 @@ impl Drain {
         // Before the marks, so that a change counts as seen only once all records before it are drained.
         let changes = Some(registry::changes());
         tables.start_ticks = clock::ticks();
-        recorder.new_readers(&mut self.crew.workers[0].rings);
-        self.crew.workers.iter_mut().flat_map(|it| &mut it.rings).for_each(RingReader::mark_end);
+        recorder.new_readers(&mut self.workers.workers[0].rings);
+        self.workers.workers.iter_mut().flat_map(|it| &mut it.rings).for_each(RingReader::mark_end);
         // After the marks, so that they cover every callsite and tick before them.
         tables.catalog.refresh(&recorder.table);
         tables.clock.add(clock::read_both());
@@ -248,12 +249,12 @@ impl Drain {
     }
 
     fn pause(&self) -> Duration {
-        let pauses = self.crew.workers[0].routes.iter().map(|route| route.sink.pause(PERIOD));
+        let pauses = self.workers.workers[0].routes.iter().map(|route| route.sink.pause(PERIOD));
         pauses.min().unwrap_or(IDLE_PERIOD)
     }
 
     fn flush(&mut self) -> Vec<Flushed> {
-        let routes = self.crew.workers[0].routes.iter_mut();
+        let routes = self.workers.workers[0].routes.iter_mut();
         routes
             .map(|it| Flushed { id: it.output, result: it.sink.flush(), queue: it.sink.queue() })
             .collect()
@@ -264,7 +265,7 @@ impl Drain {
             let live = pass.live.lock();
             let mut records = live.all().chain(pass.notes).cloned().collect();
             LockNotes::new(usize::MAX).update(&mut records, 0);
-            Inspection { records, not_kept: live.not_kept(), losses: self.crew.losses(pass) }
+            Inspection { records, not_kept: live.not_kept(), losses: self.workers.losses(pass) }
         })
     }
 

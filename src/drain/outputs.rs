@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use super::crew::{self, Crew};
 use super::sink::{Delivery, Sink};
 use super::worker::{Pass, Route};
+use super::worker_pool::{self, WorkerPool};
 use super::{Categories, Selection};
 use crate::encode::Tally;
 use crate::record::gpu::MissingCounts;
@@ -67,16 +67,16 @@ impl Outputs {
         self.0.iter().map(|member| member.id).collect()
     }
 
-    pub fn add(&mut self, crew: &mut Crew, output: NewOutput, pass: Pass<'_>) {
+    pub fn add(&mut self, workers: &mut WorkerPool, output: NewOutput, pass: Pass<'_>) {
         let NewOutput { id, mut sink, categories, owner } = output;
         if sink.shared_encoder().is_none() {
-            crew.gather();
+            workers.gather();
         }
         let selection = categories.map(|it| Selection::of(it, pass.context.catalog));
         let mut route = Route { output: id, selection: selection.unwrap_or_default(), sink };
-        route.sink.start(pass.scene(&route.selection));
-        for worker in &mut crew.workers[1..] {
-            let Some(mut branch) = crew::branch(&route) else { break };
+        route.sink.start(pass.view(&route.selection));
+        for worker in &mut workers.workers[1..] {
+            let Some(mut branch) = worker_pool::branch(&route) else { break };
             if let Some((first, own)) =
                 route.sink.shared_encoder().zip(branch.sink.shared_encoder())
             {
@@ -84,37 +84,39 @@ impl Outputs {
             }
             worker.routes.push(branch);
         }
-        crew.workers[0].routes.push(route);
+        workers.workers[0].routes.push(route);
         let (_, lacks_counters) = pass.live.lock().lacks_counters();
-        let (earlier, missing_earlier) = (crew.losses(pass), pass.recorder.gpu.missing());
+        let (earlier, missing_earlier) = (workers.losses(pass), pass.recorder.gpu.missing());
         self.0.push(Member { id, owner, earlier, missing_earlier, lacks_counters });
     }
 
     /// Changes what output `id` gets from now on.
     pub fn select(
-        crew: &mut Crew,
+        workers: &mut WorkerPool,
         id: OutputId,
         change: impl FnOnce(&Selection) -> (Option<Categories>, bool),
         pass: Pass<'_>,
     ) {
-        let Some(Route { selection, .. }) = crew.workers[0].route(id) else { return };
+        let Some(Route { selection, .. }) = workers.workers[0].route(id) else { return };
         let new =
             selection.changed(change(selection), pass.live.lock().all(), pass.context.catalog);
-        let routes = crew.workers.iter_mut().filter_map(|worker| worker.route(id));
+        let routes = workers.workers.iter_mut().filter_map(|worker| worker.route(id));
         routes.for_each(|route| route.selection.adopt(&new));
     }
 
     /// Ends the first worker's pass. An output that is blocked is left out of the next.
-    pub fn end_pass(&self, crew: &mut Crew, pass: Pass<'_>) {
-        let in_rings = crew.losses(pass).events;
+    pub fn end_pass(&self, workers: &mut WorkerPool, pass: Pass<'_>) {
+        let in_rings = workers.losses(pass).events;
         for Member { id, earlier, .. } in &self.0 {
-            let branches = crew.workers[1..].iter_mut().filter_map(|worker| worker.route(*id));
+            let branches = workers.workers[1..].iter_mut().filter_map(|worker| worker.route(*id));
             let by_helpers: u64 = branches.map(|it| it.sink.tally().lost + it.selection.lost).sum();
-            let Some(Route { selection, sink, .. }) = crew.workers[0].route(*id) else { continue };
+            let Some(Route { selection, sink, .. }) = workers.workers[0].route(*id) else {
+                continue;
+            };
             let lost = in_rings.saturating_sub(earlier.events) + by_helpers + selection.lost;
-            sink.end_pass(lost, pass.scene(selection));
+            sink.end_pass(lost, pass.view(selection));
             if sink.is_blocked() != selection.is_paused {
-                Self::select(crew, *id, |old| (old.categories.clone(), !old.is_paused), pass);
+                Self::select(workers, *id, |old| (old.categories.clone(), !old.is_paused), pass);
             }
         }
     }
@@ -122,19 +124,19 @@ impl Outputs {
     /// The destination is closed by the time that anyone hears of it, unless it has a queue.
     pub fn remove(
         &mut self,
-        crew: &mut Crew,
+        workers: &mut WorkerPool,
         id: OutputId,
         pass: Pass<'_>,
     ) -> Option<ClosedOutput> {
-        let losses = crew.losses(pass);
+        let losses = workers.losses(pass);
         let Member { owner, earlier, missing_earlier, lacks_counters, .. } =
             self.0.extract_if(.., |it| it.id == id).next()?;
-        let workers = crew.workers.iter_mut();
+        let workers = workers.workers.iter_mut();
         let mut routes: Vec<_> = workers
             .filter_map(|it| it.routes.extract_if(.., |it| it.output == id).next())
             .collect();
         let first = routes.first_mut()?;
-        let (result, queue) = (first.sink.close(pass.scene(&first.selection)), first.sink.queue());
+        let (result, queue) = (first.sink.close(pass.view(&first.selection)), first.sink.queue());
 
         let tally = routes.iter().map(|it| it.sink.tally()).fold(Tally::default(), Tally::add);
         let misnested = tally.misnested.iter().filter_map(|(&id, &count)| {

@@ -12,7 +12,7 @@ use crate::encode::{Batch, Context, Encoder, Tally};
 
 /// What a sink may look at between batches.
 #[derive(Clone, Copy)]
-pub(crate) struct Scene<'a> {
+pub(crate) struct DrainView<'a> {
     pub context: Context<'a>,
     /// It has followed every batch that the sink has taken.
     pub live: &'a Mutex<LiveState>,
@@ -21,7 +21,7 @@ pub(crate) struct Scene<'a> {
     pub notes: &'a [OpenRecord],
 }
 
-impl Scene<'_> {
+impl DrainView<'_> {
     /// The output's part of the live state, in the order for an encoder.
     pub fn open_records(&self) -> Vec<OpenRecord> {
         let mut open: Vec<_> =
@@ -37,7 +37,7 @@ impl Scene<'_> {
 /// `flush` until it works again, so that the program runs on.
 pub(crate) trait Sink: Send {
     /// Called once, before the first batch.
-    fn start(&mut self, scene: Scene<'_>);
+    fn start(&mut self, view: DrainView<'_>);
 
     /// Takes the whole records of `batch`.
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>);
@@ -48,7 +48,7 @@ pub(crate) trait Sink: Send {
     }
 
     /// Called before a batch at which the trace may stop, or go on in another file or block.
-    fn reach_possible_cut(&mut self, _scene: Scene<'_>) {}
+    fn reach_possible_cut(&mut self, _scene: DrainView<'_>) {}
 
     fn needs(&self) -> Needs {
         Needs::default()
@@ -81,7 +81,7 @@ pub(crate) trait Sink: Send {
     }
 
     /// Ends a pass over the rings, by which time `lost` events had not reached this sink.
-    fn end_pass(&mut self, lost: u64, scene: Scene<'_>);
+    fn end_pass(&mut self, lost: u64, view: DrainView<'_>);
 
     /// How long the drain may sleep before the next pass, unless it is woken.
     fn pause(&self, usual: Duration) -> Duration {
@@ -92,7 +92,7 @@ pub(crate) trait Sink: Send {
     fn flush(&mut self) -> Result<(), Error>;
 
     /// Called once, after the last pass.
-    fn close(&mut self, _scene: Scene<'_>) -> Result<(), Error> {
+    fn close(&mut self, _scene: DrainView<'_>) -> Result<(), Error> {
         self.flush()
     }
 

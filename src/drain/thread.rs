@@ -90,7 +90,7 @@ impl DrainLink {
 
 fn run(mut drain: Drain, requests: &Receiver<Request>) {
     writer::mute();
-    drain.crew.hire_fixed();
+    drain.workers.hire_fixed();
     loop {
         let request = requests.try_recv();
         drain.ask_sources(false);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::live::{LiveState, OpenRecord, Scanner};
-use super::sink::{Needs, Scene, Sink};
+use super::sink::{DrainView, Needs, Sink};
 use super::{OutputId, Selection, in_step};
 use crate::encode::{Batch, Context};
 use crate::os;
@@ -32,8 +32,8 @@ pub(crate) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn scene(&self, selection: &'a Selection) -> Scene<'a> {
-        Scene { context: self.context, live: self.live, selection, notes: self.notes }
+    pub fn view(&self, selection: &'a Selection) -> DrainView<'a> {
+        DrainView { context: self.context, live: self.live, selection, notes: self.notes }
     }
 }
 
@@ -90,11 +90,11 @@ impl Worker {
     /// A helper's whole pass.
     pub fn drain_and_write(&mut self, pass: Pass<'_>) {
         self.drain(pass);
-        self.routes.iter_mut().for_each(|it| it.sink.end_pass(0, pass.scene(&it.selection)));
+        self.routes.iter_mut().for_each(|it| it.sink.end_pass(0, pass.view(&it.selection)));
     }
 
     pub fn reach_possible_cut(&mut self, pass: Pass<'_>) {
-        self.routes.iter_mut().for_each(|it| it.sink.reach_possible_cut(pass.scene(&it.selection)));
+        self.routes.iter_mut().for_each(|it| it.sink.reach_possible_cut(pass.view(&it.selection)));
     }
 
     pub fn note_cpu_time(&mut self) {

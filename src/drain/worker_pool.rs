@@ -14,7 +14,7 @@ use crate::{clock, os};
 /// A backlog, in words, that takes several times as long to encode as a thread does to wake.
 const WORTH_A_THREAD: usize = 32 << 10;
 
-pub(super) struct Crew {
+pub(super) struct WorkerPool {
     /// The first works on the drain's thread. It has the common ring and a route to every output.
     pub workers: Vec<Worker>,
     /// For the other workers, in their order.
@@ -32,7 +32,7 @@ pub(super) fn branch(route: &Route) -> Option<Route> {
     Some(Route { output: route.output, selection, sink: route.sink.helper()? })
 }
 
-impl Crew {
+impl WorkerPool {
     pub fn new(fixed: Option<usize>, shared: Arc<Shared>) -> Self {
         let (workers, helpers) = (vec![Worker::default()], Vec::new());
         Self { workers, helpers, fixed, growth: Growth::default(), shared }

@@ -18,7 +18,7 @@ use crate::record::reader::Record;
 const MAX_REMEMBERED: usize = 32 << 10;
 
 /// An address, and the functions that it is in.
-struct Place {
+struct CodeLocation {
     address: u64,
     module: u64,
     /// The ids of a name and a file, and a line, from the innermost function out.
@@ -29,7 +29,7 @@ struct Place {
 #[derive(Default)]
 pub(super) struct Code {
     texts: Vec<String>,
-    places: Vec<Place>,
+    places: Vec<CodeLocation>,
     /// Each one's `Stack` field.
     stacks: Vec<Vec<Word>>,
 }
@@ -42,7 +42,7 @@ impl Code {
         } else if entry.header.is(Kind::CodePlace) {
             let module = fields.next().map_or(0, |field| field.number());
             let functions = fields.map(|field| [0, 1, 2].map(|index| field.word(index))).collect();
-            self.places.push(Place { address: entry.time, module, functions });
+            self.places.push(CodeLocation { address: entry.time, module, functions });
         } else if entry.header.is(Kind::CodeStack) {
             self.stacks.push(fields.next().map(|field| field.body.to_vec()).unwrap_or_default());
         }
@@ -56,8 +56,8 @@ impl Code {
         self.texts.get((id as usize).wrapping_sub(1)).map_or("", String::as_str)
     }
 
-    fn place(&self, id: u32) -> Option<&Place> {
-        let is_whole = |place: &&Place| {
+    fn place(&self, id: u32) -> Option<&CodeLocation> {
+        let is_whole = |place: &&CodeLocation| {
             let mut texts = place.functions.iter().map(|[name, ..]| name).chain([&place.module]);
             texts.all(|id| *id <= self.texts.len() as u64) && place.module != 0
         };
@@ -202,7 +202,8 @@ impl RingEncoder<'_> {
     /// Inlined functions, files and lines. The viewer knows a frame only once a sample has had it.
     pub(super) fn give_lines(&mut self, id: u32, time: Time) {
         let code = &self.context.catalog.code;
-        let has_lines = |place: &&Place| place.functions.iter().any(|[_, file, _]| *file != 0);
+        let has_lines =
+            |place: &&CodeLocation| place.functions.iter().any(|[_, file, _]| *file != 0);
         let Some(place) = code.place(id).filter(has_lines) else { return };
         let (build_id, path) = code.module(place.module);
         self.sequence.timed_packet(self.out, time, |out| {
@@ -224,7 +225,7 @@ impl RingEncoder<'_> {
     }
 }
 
-fn intern_place(out: &mut Packets, id: u32, place: &Place, code: &Code, texts: &mut Bits) {
+fn intern_place(out: &mut Packets, id: u32, place: &CodeLocation, code: &Code, texts: &mut Bits) {
     let (module, name) = (place.module, place.functions.last().map_or(0, |[name, ..]| *name));
     if texts.insert(module as usize) {
         let (build_id, path) = code.module(module);

@@ -60,10 +60,10 @@ pub enum GpuApi {
 #[derive(Clone)]
 pub struct GpuTimeline {
     track: Track,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<TimelineState>>,
 }
 
-pub(super) struct State {
+pub(super) struct TimelineState {
     pub clock: Clock,
     pub api: GpuApi,
     pub queues: Vec<QueueState>,
@@ -78,7 +78,7 @@ pub(super) struct QueueState {
     pub order: QueueOrder,
 }
 
-impl State {
+impl TimelineState {
     /// A GPU gets its id with its first stage, so that the viewer lists no idle ones.
     pub fn id(&mut self, generation: u32) -> u8 {
         self.id.take_if(|(_, its)| *its != generation);
@@ -97,13 +97,13 @@ impl State {
     }
 }
 
-impl Drop for State {
+impl Drop for TimelineState {
     fn drop(&mut self) {
         self.take_last_samples()();
     }
 }
 
-impl BeforeFinish for Mutex<State> {
+impl BeforeFinish for Mutex<TimelineState> {
     fn before_finish(self: Arc<Self>, _: bool) {
         let write = self.lock().unwrap_or_else(PoisonError::into_inner).take_last_samples();
         write();
@@ -116,8 +116,13 @@ impl GpuTimeline {
     #[must_use]
     pub fn new(name: impl AsRef<str>, period: f64) -> Self {
         let (name, clock) = (name.as_ref(), Clock::new(period));
-        let state =
-            State { clock, api: GpuApi::Other, queues: Vec::new(), name: name.into(), id: None };
+        let state = TimelineState {
+            clock,
+            api: GpuApi::Other,
+            queues: Vec::new(),
+            name: name.into(),
+            id: None,
+        };
         Self { track: Track::new(name), state: Arc::new(Mutex::new(state)) }
     }
 
@@ -171,10 +176,13 @@ impl GpuTimeline {
     }
 
     pub(super) fn finish_with(&self, generation: u32) {
-        session::call_before_finish(generation, Arc::<Mutex<State>>::downgrade(&self.state));
+        session::call_before_finish(
+            generation,
+            Arc::<Mutex<TimelineState>>::downgrade(&self.state),
+        );
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, TimelineState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -30,7 +30,7 @@ struct Totals {
 }
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     /// Until the thread takes it.
     writer: Option<NamedWriter>,
     /// The pipe whose first reader the thread is waiting for. Only the end of the output waits too.
@@ -48,7 +48,7 @@ struct State {
 
 #[derive(Default)]
 struct Shared {
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     changed: Condvar,
 }
 
@@ -58,7 +58,7 @@ pub(super) struct Queue {
     pub sets_pace: bool,
 }
 
-impl State {
+impl QueueState {
     fn backlog(&self) -> u64 {
         self.accepted.bytes - self.delivered.bytes
     }
@@ -83,7 +83,7 @@ impl Queue {
     /// Returns false if the destination has failed.
     pub fn push(&self, packets: &[u8], events: u64) -> bool {
         let mut state = self.shared.state.lock();
-        let has_room = |state: &State| state.backlog() < MAX_BYTES || state.error.is_some();
+        let has_room = |state: &QueueState| state.backlog() < MAX_BYTES || state.error.is_some();
         if !state.is_blocked && !has_room(&state) {
             let sets_pace = self.sets_pace && state.unopened.is_none();
             state.is_blocked =
@@ -125,7 +125,7 @@ impl Drop for Queue {
 }
 
 impl Shared {
-    fn change(&self, change: impl FnOnce(&mut State)) {
+    fn change(&self, change: impl FnOnce(&mut QueueState)) {
         change(&mut self.state.lock());
         self.changed.notify_all();
     }
@@ -133,15 +133,16 @@ impl Shared {
     /// Returns false if nothing was delivered for `patience` first.
     fn wait_until(
         &self,
-        state: &mut MutexGuard<'_, State>,
+        state: &mut MutexGuard<'_, QueueState>,
         patience: Duration,
-        is_done: impl Fn(&State) -> bool,
+        is_done: impl Fn(&QueueState) -> bool,
     ) -> bool {
         let mut stuck = Duration::ZERO;
         // Counted in naps, so that time for which the whole process was stopped does not count.
         while !is_done(state) && stuck < patience {
             let before = state.delivered.bytes;
-            let has_moved = |state: &mut State| is_done(state) || state.delivered.bytes != before;
+            let has_moved =
+                |state: &mut QueueState| is_done(state) || state.delivered.bytes != before;
             let nap = self.changed.wait_while_for(state, |state| !has_moved(state), NAP);
             stuck = if nap.timed_out() { stuck + NAP } else { Duration::ZERO };
         }
@@ -186,7 +187,7 @@ impl Shared {
         let Some(mut writer) = state.writer.take() else { return };
         MutexGuard::unlocked(&mut state, || self.wait_for_reader(&mut writer));
         while state.error.is_none() && !state.is_abandoned {
-            let is_idle = |it: &mut State| it.pieces.is_empty() && !it.is_closed;
+            let is_idle = |it: &mut QueueState| it.pieces.is_empty() && !it.is_closed;
             self.changed.wait_while(&mut state, is_idle);
             let Some(block) = state.pieces.pop() else { break };
             MutexGuard::unlocked(&mut state, || {
@@ -217,7 +218,8 @@ impl Delivery for Shared {
             return Ok(());
         }
         let target = state.accepted.bytes;
-        let is_done = |it: &State| it.has_ended || !it.is_closed && it.delivered.bytes >= target;
+        let is_done =
+            |it: &QueueState| it.has_ended || !it.is_closed && it.delivered.bytes >= target;
         self.wait_until(&mut state, patience, |state| is_done(state) || state.is_abandoned);
         match &state.error {
             Some(error) => Err(error.clone()),

@@ -8,7 +8,7 @@ use super::retention::Retention;
 use super::series::Series;
 use super::stream::{self, Stream};
 use super::transport::NamedWriter;
-use crate::drain::{Needs, Scene, Sink};
+use crate::drain::{DrainView, Needs, Sink};
 use crate::encode::{Batch, Context, Part, REPLAY_SEQUENCE_IDS, Tally};
 use crate::{Error, os};
 
@@ -61,7 +61,7 @@ impl Rotating {
         Ok(sink)
     }
 
-    fn rotate(&mut self, scene: Scene<'_>) {
+    fn rotate(&mut self, view: DrainView<'_>) {
         self.stream.write_out();
         self.judge_trial();
         self.on_trial.take().into_iter().for_each(|(path, _)| self.keep_unless_failed(path));
@@ -76,8 +76,8 @@ impl Rotating {
         let path = file.path().to_owned();
         let mut replay = self.stream.encoder().sibling(REPLAY_SEQUENCE_IDS);
         replay.name_part(Part::File(self.part));
-        stream::replay(&mut replay, scene);
-        self.starts_not_kept = scene.live.lock().not_kept();
+        stream::replay(&mut replay, view);
+        self.starts_not_kept = view.live.lock().not_kept();
         self.stream.switch_to(NamedWriter::file(file, &path), replay.out.as_bytes());
         self.file_start = self.stream.bytes_written();
         match gap {
@@ -109,8 +109,8 @@ impl Rotating {
 }
 
 impl Sink for Rotating {
-    fn start(&mut self, scene: Scene<'_>) {
-        self.stream.start(scene);
+    fn start(&mut self, view: DrainView<'_>) {
+        self.stream.start(view);
         self.file_start = self.stream.bytes_written();
     }
 
@@ -119,14 +119,14 @@ impl Sink for Rotating {
     }
 
     /// Rotates before a batch, and not after one, so that no file is left without events.
-    fn reach_possible_cut(&mut self, scene: Scene<'_>) {
-        self.stream.reach_possible_cut(scene);
+    fn reach_possible_cut(&mut self, view: DrainView<'_>) {
+        self.stream.reach_possible_cut(view);
         let is_due = match self.stream.flush() {
             Ok(()) => self.stream.bytes_written() - self.file_start >= self.file_bytes,
             Err(_) => !std::mem::replace(&mut self.has_tried, true),
         };
         if is_due {
-            self.rotate(scene);
+            self.rotate(view);
         }
     }
 
@@ -134,9 +134,9 @@ impl Sink for Rotating {
         self.stream.needs()
     }
 
-    fn end_pass(&mut self, lost: u64, scene: Scene<'_>) {
+    fn end_pass(&mut self, lost: u64, view: DrainView<'_>) {
         self.has_tried = false;
-        self.stream.end_pass(lost, scene);
+        self.stream.end_pass(lost, view);
         self.judge_trial();
     }
 

@@ -9,7 +9,7 @@ use super::compress::Compressor;
 use super::transport::{NamedWriter, Transport};
 use crate::Error;
 use crate::drain::live::unfinished_scopes;
-use crate::drain::{Delivery, Needs, Scene, Sink};
+use crate::drain::{Delivery, DrainView, Needs, Sink};
 use crate::encode::{Batch, Context, Encoder, Part, SEQUENCE_IDS, Tally};
 use crate::record::layout::Tag;
 
@@ -147,12 +147,12 @@ impl Stream {
 
 /// Gives `encoder` the live state, so that its trace has each open slice from its true start.
 /// Returns whether there was any.
-pub(super) fn replay(encoder: &mut Encoder, scene: Scene<'_>) -> bool {
-    let open = scene.open_records();
-    open.iter().for_each(|record| _ = encoder.encode(record.batch(), scene.context));
+pub(super) fn replay(encoder: &mut Encoder, view: DrainView<'_>) -> bool {
+    let open = view.open_records();
+    open.iter().for_each(|record| _ = encoder.encode(record.batch(), view.context));
     // The scope's end may yet replace the value, and the viewer cannot replace a list.
     let mut scopes =
-        unfinished_scopes(open.iter(), |it| it.field(Tag::List).is_none(), scene.context);
+        unfinished_scopes(open.iter(), |it| it.field(Tag::List).is_none(), view.context);
     if !scopes.is_empty() {
         scopes.search(encoder.out.as_bytes());
         let packets = scopes.complete(encoder.out.as_bytes()).into_owned();
@@ -163,9 +163,9 @@ pub(super) fn replay(encoder: &mut Encoder, scene: Scene<'_>) -> bool {
 }
 
 impl Sink for Stream {
-    fn start(&mut self, scene: Scene<'_>) {
-        self.encoder.tally.starts_not_kept = scene.live.lock().not_kept();
-        if replay(&mut self.encoder, scene) {
+    fn start(&mut self, view: DrainView<'_>) {
+        self.encoder.tally.starts_not_kept = view.live.lock().not_kept();
+        if replay(&mut self.encoder, view) {
             self.write_out();
         }
     }
@@ -174,7 +174,7 @@ impl Sink for Stream {
         self.encoder.encode(batch, context);
     }
 
-    fn reach_possible_cut(&mut self, _: Scene<'_>) {
+    fn reach_possible_cut(&mut self, _: DrainView<'_>) {
         if self.encoder.out.len() >= self.write_bytes {
             self.write_out();
         }
@@ -206,17 +206,17 @@ impl Sink for Stream {
         self.output.lock().delivery()
     }
 
-    fn end_pass(&mut self, lost: u64, scene: Scene<'_>) {
+    fn end_pass(&mut self, lost: u64, view: DrainView<'_>) {
         self.lost_in_rings = lost;
         if self.is_first {
-            self.encoder.introduce(scene.context);
+            self.encoder.introduce(view.context);
         }
-        if !scene.selection.is_paused {
-            self.show_new_losses(scene.context);
+        if !view.selection.is_paused {
+            self.show_new_losses(view.context);
         }
         self.write_out();
         if self.is_full && self.losses_shown != u64::MAX {
-            self.write_last_words(scene.context);
+            self.write_last_words(view.context);
         }
         if std::mem::take(&mut self.needs_flush) {
             self.output.lock().flush();
@@ -227,11 +227,11 @@ impl Sink for Stream {
         self.output.lock().status()
     }
 
-    fn close(&mut self, scene: Scene<'_>) -> Result<(), Error> {
+    fn close(&mut self, view: DrainView<'_>) -> Result<(), Error> {
         if self.is_full {
-            self.write_last_words(scene.context);
-        } else if scene.selection.is_paused {
-            self.show_new_losses(scene.context);
+            self.write_last_words(view.context);
+        } else if view.selection.is_paused {
+            self.show_new_losses(view.context);
             self.write_out();
         }
         self.flush()

@@ -6,12 +6,12 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use super::Target;
-use super::capture::{self, Capture, Order};
+use super::capture::{self, Capture, CaptureSettings};
 use super::finding::{Delivery, Finding, Status};
 use super::heap::HeapLedger;
-use super::world::World;
+use super::targets::Targets;
 use crate::SamplingMethod;
-use crate::drain::Wish;
+use crate::drain::SamplerRequest;
 use crate::os::sampling::sandbox;
 use crate::record::recorder::Recorder;
 use crate::record::writer;
@@ -21,29 +21,39 @@ const MAX_BACKLOG: u64 = 4 << 20;
 
 /// Each sender is dropped once the command is done.
 pub(super) enum Command {
-    Set(Wish, Sender<()>),
+    Set(SamplerRequest, Sender<()>),
     /// Has all samples so far written.
     CatchUp(Sender<()>),
     Finish(Sender<()>),
 }
 
 pub(super) struct Collector {
-    order: Order,
+    order: CaptureSettings,
     capture: Option<Box<dyn Capture>>,
     heap: Option<HeapLedger>,
-    world: World,
+    targets: Targets,
     status: Arc<Status>,
-    scribe: Sender<Delivery>,
+    symbolizer: Sender<Delivery>,
 }
 
 impl Collector {
     /// Call it on the collector thread.
-    pub fn new(target: Target, rate: u32, status: Arc<Status>, scribe: Sender<Delivery>) -> Self {
+    pub fn new(
+        target: Target,
+        rate: u32,
+        status: Arc<Status>,
+        symbolizer: Sender<Delivery>,
+    ) -> Self {
         let has_own_descriptors = sandbox::leave_descriptor_table();
-        let order = Order { target, wish: Wish::default(), rate, has_own_descriptors };
-        let mut world = World::default();
-        world.keeps_syscall_files = has_own_descriptors && crate::os::user_id() == 0;
-        Self { order, capture: None, heap: None, world, status, scribe }
+        let order = CaptureSettings {
+            target,
+            request: SamplerRequest::default(),
+            rate,
+            has_own_descriptors,
+        };
+        let mut targets = Targets::default();
+        targets.keeps_syscall_files = has_own_descriptors && crate::os::user_id() == 0;
+        Self { order, capture: None, heap: None, targets, status, symbolizer }
     }
 
     fn pause(&self) -> Duration {
@@ -55,10 +65,12 @@ impl Collector {
         writer::mute();
         loop {
             let command = commands.recv_timeout(self.pause());
-            self.capture.iter_mut().for_each(|it| it.collect(&mut self.world, command.is_ok()));
-            self.heap.iter_mut().for_each(|it| it.collect(&mut self.world, recorder, &self.status));
+            self.capture.iter_mut().for_each(|it| it.collect(&mut self.targets, command.is_ok()));
+            self.heap
+                .iter_mut()
+                .for_each(|it| it.collect(&mut self.targets, recorder, &self.status));
             match command {
-                Ok(Command::Set(wish, done)) => self.set(wish, done, recorder),
+                Ok(Command::Set(request, done)) => self.set(request, done, recorder),
                 Ok(Command::CatchUp(done)) => self.deliver(Some(done)),
                 Ok(Command::Finish(_done)) => {
                     self.stop();
@@ -74,36 +86,37 @@ impl Collector {
         }
     }
 
-    fn set(&mut self, wish: Wish, done: Sender<()>, recorder: &Recorder) {
-        if std::mem::replace(&mut self.order.wish, wish.of_threads()) != wish.of_threads() {
+    fn set(&mut self, request: SamplerRequest, done: Sender<()>, recorder: &Recorder) {
+        if std::mem::replace(&mut self.order.request, request.of_threads()) != request.of_threads()
+        {
             self.restart(recorder);
         }
-        if wish.heap && self.heap.is_none() {
+        if request.heap && self.heap.is_none() {
             let ledger = self.heap.insert(HeapLedger::start(recorder));
-            ledger.collect(&mut self.world, recorder, &self.status);
+            ledger.collect(&mut self.targets, recorder, &self.status);
         }
         // A profile's end must be written before the next one's start.
-        let heap = self.heap.take_if(|_| !wish.heap).and_then(HeapLedger::finish);
+        let heap = self.heap.take_if(|_| !request.heap).and_then(HeapLedger::finish);
         let done = heap.is_some().then_some(done);
-        let _ = self.scribe.send(Delivery { findings: Vec::new(), heap, done });
+        let _ = self.symbolizer.send(Delivery { findings: Vec::new(), heap, done });
     }
 
     fn stop(&mut self) {
         if let Some(mut capture) = self.capture.take() {
             capture
-                .finish(&mut self.world)
+                .finish(&mut self.targets)
                 .into_iter()
                 .for_each(|gap| self.status.problems.note(gap));
         }
-        self.world.forget_states();
+        self.targets.forget_states();
     }
 
     fn restart(&mut self, recorder: &Recorder) {
         self.stop();
-        let wish = self.order.wish;
-        if wish.is_any() {
-            self.world.keep_only(|_| false);
-            let started = capture::start(self.order, &mut self.world, &self.status.limits);
+        let request = self.order.request;
+        if request.is_any() {
+            self.targets.keep_only(|_| false);
+            let started = capture::start(self.order, &mut self.targets, &self.status.limits);
             let failed = |cause: &_| {
                 self.status.problems.note(format_args!("there are no samples: {cause}"))
             };
@@ -111,31 +124,31 @@ impl Collector {
         }
         let method = self.capture.as_ref().map(|capture| capture.method());
         let has_states = method.is_some_and(|(method, _)| method == SamplingMethod::Perf);
-        recorder.times_scopes.store(wish.thread_states && !has_states, Relaxed);
+        recorder.times_scopes.store(request.thread_states && !has_states, Relaxed);
         if let Some((method, rate)) = method {
-            *self.status.method.lock() = Some((method, if wish.stacks { rate } else { 0 }));
+            *self.status.method.lock() = Some((method, if request.stacks { rate } else { 0 }));
         }
     }
 
     fn deliver(&mut self, done: Option<Sender<()>>) {
         // The programs of a build or a script come and go all the time.
         let kept = if self.order.target == Target::ThisProcess { 0 } else { 64 };
-        self.world.modules.forget_unused(kept);
-        if std::mem::take(&mut self.world.has_sleeps_without_stacks) {
+        self.targets.modules.forget_unused(kept);
+        if std::mem::take(&mut self.targets.has_sleeps_without_stacks) {
             self.status.limits.note(
                 "some long sleeps have no stack, because Linux hides it, as it does after a change of user",
             );
         }
-        let mut findings = std::mem::take(&mut self.world.findings);
+        let mut findings = std::mem::take(&mut self.targets.findings);
         if self.status.backlog.load(Relaxed) > MAX_BACKLOG {
-            self.world.lost += std::mem::take(&mut findings).len() as u64;
-            self.world.forget_states();
+            self.targets.lost += std::mem::take(&mut findings).len() as u64;
+            self.targets.forget_states();
         }
-        self.status.lost.fetch_add(std::mem::take(&mut self.world.lost), Relaxed);
+        self.status.lost.fetch_add(std::mem::take(&mut self.targets.lost), Relaxed);
         self.status.backlog.fetch_add(findings.iter().map(Finding::weight).sum(), Relaxed);
         let heap = self.heap.as_mut().and_then(|ledger| ledger.dump(done.is_some()));
         if !findings.is_empty() || heap.is_some() || done.is_some() {
-            let _ = self.scribe.send(Delivery { findings, heap, done });
+            let _ = self.symbolizer.send(Delivery { findings, heap, done });
         }
     }
 }

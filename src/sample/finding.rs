@@ -45,7 +45,7 @@ pub(super) enum ThreadState {
     Gone = task_state::TASK_STATE_DESTROYED,
 }
 
-pub(super) enum Fact {
+pub(super) enum Observation {
     Sample(Stack),
     State {
         state: ThreadState,
@@ -61,16 +61,16 @@ pub(super) enum Fact {
 pub(super) struct Finding {
     pub thread: Arc<NamedThread>,
     pub nanos: u64,
-    pub fact: Fact,
+    pub observation: Observation,
 }
 
 impl Finding {
     /// Its share of the backlog.
     pub fn weight(&self) -> u64 {
-        match &self.fact {
-            Fact::Sample(stack) | Fact::FellAsleep(stack) | Fact::SeenAsleep(stack) => {
-                4 + stack.frames.len() as u64
-            }
+        match &self.observation {
+            Observation::Sample(stack)
+            | Observation::FellAsleep(stack)
+            | Observation::SeenAsleep(stack) => 4 + stack.frames.len() as u64,
             _ => 4,
         }
     }

@@ -27,7 +27,9 @@ pub(super) fn live_memory(tid: u32) -> impl Fn(u64) -> Option<u64> {
 /// One large frame can fill the copy. The frames outside it are then read from the running thread, if
 /// that still seems to be in the same call. That cannot be proved, so the stack says where they begin.
 pub(super) fn stack_of_sample(
-    (tid, registers, copy): (u32, Registers, Memory<'_>),
+    tid: u32,
+    registers: Registers,
+    copy: Memory<'_>,
     code: (&AddressSpace, u64),
     unwinder: &mut Unwinder,
 ) -> Stack {

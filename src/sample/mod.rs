@@ -17,12 +17,12 @@ mod image;
 mod memory;
 mod modules;
 mod native;
-mod scribe;
 mod sleepers;
 mod space;
+mod symbolizer;
 mod symbols;
+mod targets;
 mod unwind;
-mod world;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -36,7 +36,7 @@ use finding::Status;
 pub(crate) use native::native_stacks;
 use parking_lot::Mutex;
 
-use crate::drain::{OutputId, Wish};
+use crate::drain::{OutputId, SamplerRequest};
 use crate::os::sampling::{own_timers, preloading, sandbox};
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
@@ -87,13 +87,13 @@ struct Threads {
     handles: [JoinHandle<()>; 2],
 }
 
-/// Samples while any output wishes it. Its threads start with the first wish.
+/// Samples while any output asks for it. Its threads start with the first request.
 pub(crate) struct Sampler {
     recorder: Arc<Recorder>,
     target: Target,
     rate: u32,
     status: Arc<Status>,
-    state: Mutex<(BTreeMap<OutputId, Wish>, Option<Threads>)>,
+    state: Mutex<(BTreeMap<OutputId, SamplerRequest>, Option<Threads>)>,
 }
 
 impl Sampler {
@@ -105,7 +105,8 @@ impl Sampler {
     fn spawn(&self) -> std::io::Result<Threads> {
         let ((commands, inbox), (findings, found)) = (mpsc::channel(), mpsc::channel());
         let (recorder, status) = (Arc::clone(&self.recorder), Arc::clone(&self.status));
-        let scribe = os::spawn("solco-symbols", move || scribe::run(&recorder, &status, &found))?;
+        let symbolizer =
+            os::spawn("solco-symbols", move || symbolizer::run(&recorder, &status, &found))?;
         let (recorder, status) = (Arc::clone(&self.recorder), Arc::clone(&self.status));
         let (target, rate) = (self.target, self.rate);
         let run = move || Collector::new(target, rate, status, findings).run(&recorder, &inbox);
@@ -116,28 +117,29 @@ impl Sampler {
             let _ = asking.send(Command::CatchUp(done));
             let _ = wait.recv_timeout(PATIENCE);
         }));
-        Ok(Threads { commands, handles: [collector, scribe] })
+        Ok(Threads { commands, handles: [collector, symbolizer] })
     }
 
     /// Returns once the sampling has begun.
-    pub fn set(&self, output: OutputId, wish: Wish) -> Result<(), Error> {
-        let (wishes, threads) = &mut *self.state.lock();
-        let union =
-            |wishes: &BTreeMap<_, Wish>| wishes.values().copied().fold(Wish::default(), Wish::or);
-        let before = union(wishes);
-        wishes.insert(output, wish);
-        wishes.retain(|_, wish| wish.is_any());
-        if union(wishes) == before {
+    pub fn set(&self, output: OutputId, request: SamplerRequest) -> Result<(), Error> {
+        let (requests, threads) = &mut *self.state.lock();
+        let union = |requests: &BTreeMap<_, SamplerRequest>| {
+            requests.values().copied().fold(SamplerRequest::default(), SamplerRequest::or)
+        };
+        let before = union(requests);
+        requests.insert(output, request);
+        requests.retain(|_, request| request.is_any());
+        if union(requests) == before {
             return Ok(());
         }
-        if threads.is_none() && before == Wish::default() {
+        if threads.is_none() && before == SamplerRequest::default() {
             let failed = |cause| Error::io("cannot start the sampler's threads", &cause);
-            *threads = Some(self.spawn().map_err(failed).inspect_err(|_| wishes.clear())?);
+            *threads = Some(self.spawn().map_err(failed).inspect_err(|_| requests.clear())?);
         }
         let (done, wait) = mpsc::channel::<()>();
         threads
             .iter()
-            .for_each(|it| drop(it.commands.send(Command::Set(union(wishes), done.clone()))));
+            .for_each(|it| drop(it.commands.send(Command::Set(union(requests), done.clone()))));
         drop(done);
         let _ = wait.recv_timeout(PATIENCE);
         own_timers::adopt_this_thread();

@@ -1,7 +1,7 @@
 //! The native stacks of a process's threads, for `solco stuck`.
 
 use super::symbols::Symbols;
-use super::world::World;
+use super::targets::Targets;
 use crate::os::sampling::procfs::{self, ThreadId};
 use crate::read::buffer::{NativeFrame, StuckThread};
 
@@ -16,16 +16,16 @@ pub(crate) fn native_stacks(pid: u32) -> Option<Vec<StuckThread>> {
 fn stacks_of(pid: u32, tids: Vec<u32>) -> Option<Vec<StuckThread>> {
     let ids: Vec<_> = tids.into_iter().map(|tid| ThreadId { pid, tid }).collect();
     ids.iter().find_map(|id| id.syscall_file()?.blocked())?;
-    let mut world = World::default();
-    world.refresh_mappings(pid);
+    let mut targets = Targets::default();
+    targets.refresh_mappings(pid);
     let mut found = Vec::new();
     // All first, since reading symbols takes long.
     for id in ids {
-        if !world.thread(id).is_own() {
+        if !targets.thread(id).is_own() {
             found.push((
                 id,
-                world.thread(id).named.name.clone(),
-                (0..TRIES).find_map(|_| world.blocked_stack(id)),
+                targets.thread(id).named.name.clone(),
+                (0..TRIES).find_map(|_| targets.blocked_stack(id)),
             ));
         }
     }

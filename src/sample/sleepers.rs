@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::finding::{Fact, ThreadState};
-use super::world::{LONG_SLEEP_NANOS, Sleep, World};
+use super::finding::{Observation, ThreadState};
+use super::targets::{LONG_SLEEP_NANOS, Sleep, Targets};
 use crate::clock;
 use crate::os::sampling::procfs::ThreadId;
 
 /// Reading stacks may take this long at a time, since samples pile up meanwhile.
 const MAX_NANOS: u64 = 1_000_000;
 
-impl World {
+impl Targets {
     pub fn change_state(&mut self, id: ThreadId, nanos: u64, state: ThreadState, cpu: u32) {
         let thread = self.thread(id);
         // The viewer refuses the same state twice, which can follow a loss.
@@ -20,13 +20,13 @@ impl World {
         let next = if state == ThreadState::Asleep { Sleep::Since(nanos) } else { Sleep::Settled };
         match std::mem::replace(&mut thread.sleep, next) {
             Sleep::Read { since, until, stack } if until <= nanos => {
-                self.note(id, since, Fact::FellAsleep(stack));
-                self.note(id, nanos, Fact::WokeUp);
+                self.note(id, since, Observation::FellAsleep(stack));
+                self.note(id, nanos, Observation::WokeUp);
             }
-            Sleep::Shown => self.note(id, nanos, Fact::WokeUp),
+            Sleep::Shown => self.note(id, nanos, Observation::WokeUp),
             _ => {}
         }
-        self.note(id, nanos, Fact::State { state, cpu });
+        self.note(id, nanos, Observation::State { state, cpu });
     }
 
     /// Where the kernel tells the states, and has told all until the boot time `known`.
@@ -51,13 +51,13 @@ impl World {
                         })
                     }
                     Sleep::Read { since, stack, .. } => {
-                        self.note(id, since, Fact::FellAsleep(stack));
+                        self.note(id, since, Observation::FellAsleep(stack));
                         Sleep::Shown
                     }
                     // It has had no switch since the sampling began.
                     _ => {
                         if let (Some(stack), now) = (self.blocked_stack(id), clock::boot_nanos()) {
-                            self.note(id, now, Fact::SeenAsleep(stack));
+                            self.note(id, now, Observation::SeenAsleep(stack));
                         }
                         Sleep::Settled
                     }
@@ -79,7 +79,7 @@ impl World {
                 let Some(stack) = self.blocked_stack(id) else { continue };
                 self.rename(id, id.name().unwrap_or_default());
                 self.thread(id).sleep = Sleep::Settled;
-                self.note(id, clock::boot_nanos(), Fact::SeenAsleep(stack));
+                self.note(id, clock::boot_nanos(), Observation::SeenAsleep(stack));
             }
         }
     }

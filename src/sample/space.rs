@@ -56,7 +56,7 @@ fn origin(mapping: &Mapping) -> (u64, u64) {
 
 impl AddressSpace {
     /// Notes that `mapping` has been there since the boot time `nanos` at the latest.
-    pub fn add(&mut self, mapping: Mapping, (pid, nanos): (u32, u64), modules: &mut Modules) {
+    pub fn add(&mut self, mapping: Mapping, pid: u32, nanos: u64, modules: &mut Modules) {
         let Range { start, end } = mapping.addresses;
         if start >= end {
             return;
@@ -84,7 +84,7 @@ impl AddressSpace {
 
     pub fn add_all(&mut self, listing: &Listing, modules: &mut Modules) {
         for mapping in &listing.mappings {
-            self.add(mapping.clone(), (listing.pid, listing.end), modules);
+            self.add(mapping.clone(), listing.pid, listing.end, modules);
         }
     }
 

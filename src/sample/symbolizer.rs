@@ -7,12 +7,12 @@ use std::sync::mpsc::Receiver;
 use solco_format::vocabulary::{self, counter};
 
 use super::code_table::CodeTable;
-use super::finding::{Delivery, Fact, Finding, NamedThread, Status};
+use super::finding::{Delivery, Finding, NamedThread, Observation, Status};
 use super::heap::HeapEntries;
 use super::symbols::Symbols;
 use super::unwind::Stack;
 use crate::clock;
-use crate::drain::Wish;
+use crate::drain::SamplerRequest;
 use crate::os::sampling::sandbox;
 use crate::record::field::{Fields, Fixed, Number, number, text};
 use crate::record::layout::{Group, Header, Kind, Tag, flag};
@@ -23,7 +23,7 @@ use crate::record::{Metadata, ids, registry, writer};
 const MAX_LINES: usize = 48;
 const MAX_NAME_CHARACTERS: usize = 120;
 
-struct Scribe<'a> {
+struct Symbolizer<'a> {
     recorder: &'a Recorder,
     status: &'a Status,
     table: CodeTable<'a>,
@@ -56,11 +56,11 @@ fn identity(thread: &NamedThread, extra: u32) -> impl Fields {
 pub(super) fn run(recorder: &Recorder, status: &Status, deliveries: &Receiver<Delivery>) {
     writer::mute();
     sandbox::leave_descriptor_table();
-    let mut scribe = Scribe {
+    let mut symbolizer = Symbolizer {
         recorder,
         status,
-        stacks: callsite(recorder, Wish::STACKS, &[]),
-        states: callsite(recorder, Wish::THREAD_STATES, &["stack"]),
+        stacks: callsite(recorder, SamplerRequest::STACKS, &[]),
+        states: callsite(recorder, SamplerRequest::THREAD_STATES, &["stack"]),
         table: CodeTable::new(&recorder.table),
         symbols: Symbols::default(),
         sleeps: HashMap::new(),
@@ -70,18 +70,27 @@ pub(super) fn run(recorder: &Recorder, status: &Status, deliveries: &Receiver<De
     for Delivery { findings, heap, done } in deliveries {
         for finding in findings {
             status.backlog.fetch_sub(finding.weight(), Relaxed);
-            scribe.write_finding(finding);
+            symbolizer.write_finding(finding);
         }
         if let Some(dump) = heap {
-            heap_entries.write(dump, (&mut scribe.table, &mut scribe.symbols), (recorder, status));
+            heap_entries.write(
+                dump,
+                &mut symbolizer.table,
+                &mut symbolizer.symbols,
+                recorder,
+                status,
+            );
         }
-        scribe.show_status();
+        symbolizer.show_status();
         drop(done);
-        scribe.symbols.forget_unused().inspect(|kept| scribe.table.forget_modules_but(kept));
+        symbolizer
+            .symbols
+            .forget_unused()
+            .inspect(|kept| symbolizer.table.forget_modules_but(kept));
     }
 }
 
-impl Scribe<'_> {
+impl Symbolizer<'_> {
     fn write(
         &self,
         (kind, callsite, flags): (Kind, u32, u16),
@@ -96,9 +105,9 @@ impl Scribe<'_> {
         )
     }
 
-    fn write_finding(&mut self, Finding { thread, nanos, fact }: Finding) {
-        match fact {
-            Fact::Sample(stack) => {
+    fn write_finding(&mut self, Finding { thread, nanos, observation }: Finding) {
+        match observation {
+            Observation::Sample(stack) => {
                 let (places, is_cut) = self.table.ids_of(&stack, &mut self.symbols);
                 if self.write(
                     (Kind::StackSample, self.stacks, 0),
@@ -109,25 +118,25 @@ impl Scribe<'_> {
                     self.status.cut.fetch_add(is_cut.into(), Relaxed);
                 }
             }
-            Fact::State { state, cpu } => {
+            Observation::State { state, cpu } => {
                 self.write(
                     (Kind::ThreadState, self.states, 0),
                     nanos,
                     identity(&thread, cpu << 8 | state as u32),
                 );
             }
-            Fact::FellAsleep(stack) => {
+            Observation::FellAsleep(stack) => {
                 let id = ids::next();
                 if self.write_sleep(&thread, &stack, nanos, Some(id)) {
                     self.sleeps.insert(thread.id.tid, id);
                 }
             }
-            Fact::WokeUp => {
+            Observation::WokeUp => {
                 if let Some(id) = self.sleeps.remove(&thread.id.tid) {
                     self.write((Kind::SpanEnd, self.states, 0), nanos, number(Tag::TrackId, id));
                 }
             }
-            Fact::SeenAsleep(stack) => _ = self.write_sleep(&thread, &stack, nanos, None),
+            Observation::SeenAsleep(stack) => _ = self.write_sleep(&thread, &stack, nanos, None),
         }
     }
 

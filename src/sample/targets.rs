@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::blocked;
-use super::finding::{Fact, Finding, NamedThread, ThreadState};
+use super::finding::{Finding, NamedThread, Observation, ThreadState};
 use super::memory::stack_of_sample;
 use super::modules::Modules;
 use super::space::{AddressSpace, Listing};
@@ -63,7 +63,7 @@ struct Process {
 }
 
 #[derive(Default)]
-pub(super) struct World {
+pub(super) struct Targets {
     /// By tid.
     pub threads: HashMap<u32, Thread>,
     processes: HashMap<u32, Process>,
@@ -84,7 +84,7 @@ fn process_in(processes: &mut HashMap<u32, Process>, pid: u32) -> &mut Process {
     processes.entry(pid).or_insert_with(|| Process { name: name(), ..Process::default() })
 }
 
-impl World {
+impl Targets {
     fn process(&mut self, pid: u32) -> &mut Process {
         process_in(&mut self.processes, pid)
     }
@@ -107,11 +107,11 @@ impl World {
         Arc::new(NamedThread { id, name, process: self.process(id.pid).name.clone() })
     }
 
-    pub fn note(&mut self, id: ThreadId, nanos: u64, fact: Fact) {
+    pub fn note(&mut self, id: ThreadId, nanos: u64, observation: Observation) {
         let thread = self.thread(id);
         if !thread.is_own() {
             let thread = Arc::clone(&thread.named);
-            self.findings.push(Finding { thread, nanos, fact });
+            self.findings.push(Finding { thread, nanos, observation });
         }
     }
 
@@ -167,7 +167,7 @@ impl World {
     }
 
     pub fn map(&mut self, pid: u32, mapping: Mapping, nanos: u64) {
-        process_in(&mut self.processes, pid).space.add(mapping, (pid, nanos), &mut self.modules);
+        process_in(&mut self.processes, pid).space.add(mapping, pid, nanos, &mut self.modules);
     }
 
     pub fn forget_unmapped(&mut self, listing: &Listing) {
@@ -185,11 +185,12 @@ impl World {
     pub fn unwind_in(
         &mut self,
         space: &AddressSpace,
-        (id, nanos): (ThreadId, u64),
+        id: ThreadId,
+        nanos: u64,
         registers: Registers,
         copy: Memory<'_>,
     ) -> Stack {
-        stack_of_sample((id.tid, registers, copy), (space, nanos), &mut self.unwinder)
+        stack_of_sample(id.tid, registers, copy, (space, nanos), &mut self.unwinder)
     }
 
     /// A sample from a kernel that also tells of each new mapping.
@@ -202,9 +203,9 @@ impl World {
     ) {
         if !self.thread(id).is_own() {
             let code = (&process_in(&mut self.processes, id.pid).space, nanos);
-            let unwind = |it| stack_of_sample((id.tid, it, copy), code, &mut self.unwinder);
+            let unwind = |it| stack_of_sample(id.tid, it, copy, code, &mut self.unwinder);
             let stack = registers.map_or_else(Stack::unknown, unwind);
-            self.note(id, nanos, Fact::Sample(stack));
+            self.note(id, nanos, Observation::Sample(stack));
         }
     }
 
@@ -216,12 +217,12 @@ impl World {
         copies: impl Iterator<Item = (u64, Registers, &'a [u8])> + Clone,
     ) -> Vec<Stack> {
         let pid = std::process::id();
-        let unwind_all = |world: &mut Self| -> Vec<Stack> {
-            let space = &world.own_space;
+        let unwind_all = |targets: &mut Self| -> Vec<Stack> {
+            let space = &targets.own_space;
             let unwind = |(nanos, registers, copy): (u64, Registers, &[u8])| {
                 let start = registers[super::unwind::STACK_POINTER];
                 let word = |address: u64| super::memory::word_in(copy, address.checked_sub(start)?);
-                world.unwinder.unwind((space, nanos), registers.map(Some), &word)
+                targets.unwinder.unwind((space, nanos), registers.map(Some), &word)
             };
             copies.clone().map(unwind).collect()
         };

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::drain::{OutputId, Wish};
+use crate::drain::{OutputId, SamplerRequest};
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
 use crate::{Error, HeapUse, Sampling};
@@ -46,7 +46,7 @@ impl Sampler {
         Self
     }
 
-    pub fn set(&self, _: OutputId, _: Wish) -> Result<(), Error> {
+    pub fn set(&self, _: OutputId, _: SamplerRequest) -> Result<(), Error> {
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Walks a stack with the tables that every module has for exceptions, so no frame pointers are needed.
 //!
-//! It never guesses. A stack that cannot be followed to the thread's first function is marked as cut.
+//! For a blocked thread, `frame_pointer` first has to find a register that the kernel does not tell.
+//! A stack that cannot be followed to the thread's first function is marked as cut.
 
 use std::collections::HashMap;
 use std::sync::Arc;

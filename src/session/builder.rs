@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
 
-use super::output::{Beside, Destination};
+use super::output::{Destination, SiblingName};
 use super::{Output, Session, Triggers, environment, start};
 use crate::{Error, WhenFull};
 
@@ -52,7 +52,7 @@ pub struct SessionBuilder {
     pub(super) wake_delays: Option<bool>,
     pub(super) environment: FromEnvironment,
     /// For the main output.
-    pub(super) beside: Beside,
+    pub(super) beside: SiblingName,
 }
 
 /// What only the environment can ask for.
@@ -84,7 +84,7 @@ impl SessionBuilder {
     }
 
     pub(super) fn main_output(self, destination: Destination) -> Self {
-        Self { destination: Some(destination), beside: Beside::Never, ..self }
+        Self { destination: Some(destination), beside: SiblingName::Never, ..self }
     }
 
     /// Writes to a file, which is replaced if it exists. Its folder must exist.

@@ -5,7 +5,7 @@ use super::output::Destination;
 use super::plan::Plan;
 use super::snapshots::Snapshots;
 use crate::Error;
-use crate::drain::{Categories, MAX_WORKERS, Wish};
+use crate::drain::{Categories, MAX_WORKERS, SamplerRequest};
 
 const MIN_RING_BYTES: usize = 4 << 10;
 const MAX_RING_BYTES: usize = 1 << 30;
@@ -57,11 +57,11 @@ pub(super) fn output(output: &Output) -> Result<Categories, Error> {
     Categories::parse(output.categories.as_deref().unwrap_or_default())
 }
 
-pub(super) fn wish(wish: Wish) -> Result<(), Error> {
-    if wish.heap {
+pub(super) fn sampler_request(sampler_request: SamplerRequest) -> Result<(), Error> {
+    if sampler_request.heap {
         crate::heap::watch::check_available()?;
     }
-    if wish.is_any() { crate::sample::check_available() } else { Ok(()) }
+    if sampler_request.is_any() { crate::sample::check_available() } else { Ok(()) }
 }
 
 pub(super) fn plan(plan: &Plan) -> Result<(), Error> {
@@ -87,7 +87,7 @@ pub(super) fn plan(plan: &Plan) -> Result<(), Error> {
             settings.stack_rate
         )));
     }
-    wish(settings.wish)?;
+    sampler_request(settings.sampler_request)?;
     if settings.listen && !cfg!(unix) {
         return Err(Error::setting(
             "`listen` and SOLCO_LISTEN need a Unix socket, so they do not work on Windows: use a \

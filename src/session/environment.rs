@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 pub(super) use typed_filter::{expand_all, warn_if_unmatched};
 
 use super::builder::FromEnvironment;
-use super::output::{Beside, Destination};
+use super::output::{Destination, SiblingName};
 use super::{Output, SessionBuilder, metadata};
 use crate::{Error, WhenFull, os};
 
@@ -46,7 +46,7 @@ pub(super) fn builder() -> Result<SessionBuilder, Error> {
     let categories = text("SOLCO_CATEGORIES")?.map(|filter| expand_all(&filter));
     let mut builder = SessionBuilder {
         destination,
-        beside: Beside::IfTaken,
+        beside: SiblingName::IfTaken,
         listen: switch("SOLCO_LISTEN")?,
         stacks: switch("SOLCO_STACKS")?,
         stack_rate: parsed("SOLCO_STACK_RATE", "a whole number", |it| {
@@ -93,7 +93,7 @@ pub(super) fn builder() -> Result<SessionBuilder, Error> {
         compress: std::mem::take(&mut builder.compress),
         max_size: builder.max_size.take(),
         rotation: builder.rotation.take(),
-        beside: Beside::IfTaken,
+        beside: SiblingName::IfTaken,
     });
     Ok(builder)
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Output;
 use super::control::MainOutput;
-use super::output::{Beside, Destination};
+use super::output::{Destination, SiblingName};
 use super::plan::Settings;
 use super::snapshots::Snapshots;
 use crate::drain::{Interests, Sink};
@@ -41,15 +41,15 @@ fn is_of_this_run(path: &Path) -> bool {
 /// Calls `open` with `path`, or with a name beside it.
 fn at_own_path<T>(
     path: &Path,
-    when: Beside,
+    when: SiblingName,
     open: impl Fn(&Path) -> Result<T, Error>,
 ) -> Result<T, Error> {
     match when {
-        Beside::Never => open(path),
-        Beside::IfTaken if is_of_this_run(path) => open(&beside(path)),
-        Beside::IfTaken => open(path)
+        SiblingName::Never => open(path),
+        SiblingName::IfTaken if is_of_this_run(path) => open(&beside(path)),
+        SiblingName::IfTaken => open(path)
             .or_else(|error| if error.is_path_taken { open(&beside(path)) } else { Err(error) }),
-        Beside::Always => open(&beside(path)),
+        SiblingName::Always => open(&beside(path)),
     }
 }
 
@@ -75,7 +75,7 @@ pub(super) fn stream(
     };
     match (output.destination, output.rotation) {
         (Destination::File(path), Some(limits)) => at_own_path(&path, output.beside, |path| {
-            if output.beside == Beside::IfTaken && Series::is_taken(path) {
+            if output.beside == SiblingName::IfTaken && Series::is_taken(path) {
                 return Err(Error::path_taken(format!("another process is rotating {path:?}")));
             }
             Ok(Box::new(Rotating::new(path, limits, problems, stream)?) as _)
@@ -109,10 +109,10 @@ pub(super) fn storage(
         return Ok((Storage::private(ring_words).map_err(failed)?, None));
     };
     let mut sizes = Sizes::plan(*bytes, settings.ring_words, settings.max_threads)?;
-    if settings.wish.heap {
+    if settings.sampler_request.heap {
         sizes = sizes.with_room_for_heap();
     }
-    if settings.wish.stacks || settings.wish.heap {
+    if settings.sampler_request.stacks || settings.sampler_request.heap {
         sizes = sizes.with_room_for_code();
     }
     let mut allocation = Allocation::AtStart;
@@ -175,6 +175,7 @@ pub(super) fn main_sink(
     let start = |it| Snapshots::start(Arc::clone(buffer), Arc::clone(recorder), it, problems);
     parts.snapshots = settings.triggers.clone().map(start).transpose()?;
     let max_block_nanos = parts.snapshots.as_ref().and_then(|it| it.max_block_nanos());
-    let (has_heap, max_block_nanos) = (settings.wish.heap, max_block_nanos.unwrap_or(u64::MAX));
+    let (has_heap, max_block_nanos) =
+        (settings.sampler_request.heap, max_block_nanos.unwrap_or(u64::MAX));
     Ok(Box::new(BufferSink::new(Arc::clone(buffer), has_heap, max_block_nanos, archive)))
 }

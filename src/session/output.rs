@@ -19,7 +19,7 @@ pub(super) enum Destination {
 
 /// When a file gets a name beside the one that was given, with the process's id in it.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Beside {
+pub(super) enum SiblingName {
     #[default]
     Never,
     /// The name comes from the environment, which a whole tree of processes may have.
@@ -54,7 +54,7 @@ pub struct Output {
     pub(super) compress: bool,
     pub(super) max_size: Option<u64>,
     pub(super) rotation: Option<(u64, usize)>,
-    pub(super) beside: Beside,
+    pub(super) beside: SiblingName,
 }
 
 impl Output {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use super::plan::Plan;
 use super::{Session, checks, start};
-use crate::drain::Wish;
+use crate::drain::SamplerRequest;
 use crate::sample::{self, Target};
 use crate::{Error, Report, Sampling, SamplingMethod, os};
 
@@ -18,14 +18,19 @@ pub(super) const TIME_SCOPES: &str = "cpu";
 /// Writes the samples of other processes to a trace of their own.
 pub struct OutsideSampler {
     session: Session,
-    wish: Wish,
+    sampler_request: SamplerRequest,
     target: Target,
 }
 
 impl OutsideSampler {
     /// Samples process `pid`.
-    pub fn of_process(pid: u32, trace: &Path, wish: Wish, rate: u32) -> Result<Self, Error> {
-        Self::start(Target::Process(pid), trace, wish, rate)
+    pub fn of_process(
+        pid: u32,
+        trace: &Path,
+        sampler_request: SamplerRequest,
+        rate: u32,
+    ) -> Result<Self, Error> {
+        Self::start(Target::Process(pid), trace, sampler_request, rate)
     }
 
     /// Samples the programs that this thread starts from now on. They must be able to make files in
@@ -33,23 +38,33 @@ impl OutsideSampler {
     pub fn of_children(
         mailboxes: &Path,
         trace: &Path,
-        wish: Wish,
+        sampler_request: SamplerRequest,
         rate: u32,
     ) -> Result<Self, Error> {
         // A command does this once.
         let mailboxes = Box::leak(mailboxes.into());
-        Self::start(Target::ChildrenOf(os::thread_id() as u32, mailboxes), trace, wish, rate)
+        Self::start(
+            Target::ChildrenOf(os::thread_id() as u32, mailboxes),
+            trace,
+            sampler_request,
+            rate,
+        )
     }
 
-    fn start(target: Target, trace: &Path, wish: Wish, rate: u32) -> Result<Self, Error> {
+    fn start(
+        target: Target,
+        trace: &Path,
+        sampler_request: SamplerRequest,
+        rate: u32,
+    ) -> Result<Self, Error> {
         let builder =
             Session::builder().file(trace).stack_rate(rate).metadata("solco.command_line", "");
         let Some(mut plan) = Plan::of(builder)? else {
             return Err(Error::setting("there is no output"));
         };
-        (plan.settings.wish, plan.settings.sampled) = (wish, target);
+        (plan.settings.sampler_request, plan.settings.sampled) = (sampler_request, target);
         checks::plan(&plan)?;
-        Ok(Self { session: start::start_plan(plan)?, wish, target })
+        Ok(Self { session: start::start_plan(plan)?, sampler_request, target })
     }
 
     /// `None` if there is no way to sample the target.
@@ -65,10 +80,10 @@ impl OutsideSampler {
         make_folder: impl FnOnce() -> io::Result<PathBuf>,
     ) -> Result<(), String> {
         let by_timers = self.sampling().filter(|it| it.method == SamplingMethod::Timer);
-        let times_scopes = self.wish.thread_states && by_timers.is_some();
+        let times_scopes = self.sampler_request.thread_states && by_timers.is_some();
         command.env(OUTSIDE_VARIABLE, if times_scopes { TIME_SCOPES } else { "1" });
         match (self.target, by_timers) {
-            (Target::ChildrenOf(_, mailboxes), Some(sampling)) if self.wish.stacks => {
+            (Target::ChildrenOf(_, mailboxes), Some(sampling)) if self.sampler_request.stacks => {
                 let folder =
                     make_folder().map_err(|cause| format!("there are no samples: {cause}"))?;
                 sample::preload_into(command, &folder, mailboxes, sampling.rate)

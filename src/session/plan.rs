@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::output::{Beside, Destination};
+use super::output::{Destination, SiblingName};
 use super::outside::{OUTSIDE_VARIABLE, TIME_SCOPES};
 use super::{Output, SessionBuilder, Triggers, checks};
-use crate::drain::Wish;
+use crate::drain::SamplerRequest;
 use crate::output::file::anchored;
 use crate::sample::Target;
 use crate::{Error, WhenFull};
@@ -31,7 +31,7 @@ pub(super) struct Settings {
     pub command_line: bool,
     pub listen: bool,
     pub follow_forks: bool,
-    pub wish: Wish,
+    pub sampler_request: SamplerRequest,
     pub stack_rate: u32,
     pub sampled: Target,
     /// Whether the command, which samples this process, wants each scope's CPU time from it.
@@ -85,7 +85,7 @@ impl Plan {
             command_line: builder.command_line,
             listen: builder.listen,
             follow_forks: builder.follow_forks,
-            wish: Wish {
+            sampler_request: SamplerRequest {
                 stacks: builder.stacks && outside.is_none(),
                 thread_states: builder.thread_states && outside.is_none(),
                 heap: builder.heap,
@@ -100,7 +100,10 @@ impl Plan {
         };
         let has_buffer = matches!(main, Some(Output { destination: Destination::Buffer(..), .. }));
         // The program cannot know which main output the environment chooses.
-        if builder.beside == Beside::IfTaken && !has_buffer && settings.triggers.take().is_some() {
+        if builder.beside == SiblingName::IfTaken
+            && !has_buffer
+            && settings.triggers.take().is_some()
+        {
             crate::os::warn("the triggers are off, because they need SOLCO_BUFFER");
         }
         let plan = Self { main, others: outputs, settings };
@@ -138,7 +141,7 @@ fn for_child(output: &Output) -> Option<Output> {
     Some(Output {
         destination,
         categories: output.categories.clone(),
-        beside: Beside::Always,
+        beside: SiblingName::Always,
         ..*output
     })
 }

@@ -9,7 +9,7 @@ use wildmatch::WildMatch;
 use super::snapshots::{Snapshots, nanos};
 use super::triggers::Slow;
 use crate::drain::live::{OpenRecord, SlowSlice};
-use crate::drain::{Scene, Watcher};
+use crate::drain::{DrainView, Watcher};
 use crate::record::layout::{Kind, flag};
 
 /// How often the open slices are looked through.
@@ -32,7 +32,7 @@ pub(super) struct SlowWatcher {
 
 impl Rule {
     /// The name of the slice, if it breaks this rule by lasting until `end`.
-    fn broken_by(&self, begin: &OpenRecord, end: u64, scene: Scene<'_>) -> Option<String> {
+    fn broken_by(&self, begin: &OpenRecord, end: u64, view: DrainView<'_>) -> Option<String> {
         let record = begin.record();
         let (is_scope, header) = (begin.is(Kind::ScopeBegin), record.header);
         let is_of_its_kind = match self.what {
@@ -42,13 +42,13 @@ impl Rule {
             _ => begin.is(Kind::SpanBegin) || begin.is(Kind::Frame),
         };
         (is_of_its_kind && end.saturating_sub(record.time) > self.limit).then_some(())?;
-        let name = scene
+        let name = view
             .context
             .catalog
             .site(header.callsite())
             .filter(|it| !it.is_own())?
             .name_of(&record);
-        (self.name.matches(&name) && scene.selection.has(begin)).then(|| name.into_owned())
+        (self.name.matches(&name) && view.selection.has(begin)).then(|| name.into_owned())
     }
 }
 
@@ -73,15 +73,15 @@ impl SlowWatcher {
         })
     }
 
-    fn look_at_open(&mut self, now: u64, scene: Scene<'_>) {
-        let (live, mut reported) = (scene.live.lock(), HashSet::new());
+    fn look_at_open(&mut self, now: u64, view: DrainView<'_>) {
+        let (live, mut reported) = (view.live.lock(), HashSet::new());
         let (mut overdue, mut has_fired) = (Vec::new(), false);
         for (index, rule) in self.rules.iter().enumerate() {
             let mut check = |begin: &OpenRecord| {
                 let id = (index, begin.ring, begin.position);
                 if self.reported.contains(&id) {
                     reported.insert(id);
-                } else if let Some(name) = rule.broken_by(begin, now, scene) {
+                } else if let Some(name) = rule.broken_by(begin, now, view) {
                     has_fired |= self.fire(rule.what, &name, (begin.record().time, now), false);
                     overdue.push(id);
                 }
@@ -103,21 +103,21 @@ impl Watcher for SlowWatcher {
         self.rules.iter().map(|rule| rule.limit).min().unwrap_or(u64::MAX)
     }
 
-    fn look(&mut self, ended: &[SlowSlice], now: u64, scene: Scene<'_>) {
+    fn look(&mut self, ended: &[SlowSlice], now: u64, view: DrainView<'_>) {
         for SlowSlice { begin, end } in ended {
             // A slice can also pass its limit and end between two looks at the open ones.
             let is_new =
                 |index: &usize| !self.reported.contains(&(*index, begin.ring, begin.position));
             let mut rules = (0..self.rules.len()).filter(is_new).map(|index| &self.rules[index]);
             if let Some((what, name)) =
-                rules.find_map(|it| Some((it.what, it.broken_by(begin, *end, scene)?)))
+                rules.find_map(|it| Some((it.what, it.broken_by(begin, *end, view)?)))
             {
                 self.fire(what, &name, (begin.record().time, *end), true);
             }
         }
         if now >= self.due {
             self.due = now + PERIOD_NANOS;
-            self.look_at_open(now, scene);
+            self.look_at_open(now, view);
         }
     }
 }

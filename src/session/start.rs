@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::control::{Claim, Control, MainOutput};
 use super::open::{self, Surroundings};
-use super::output::Beside;
+use super::output::SiblingName;
 use super::plan::Plan;
 use super::slow::SlowWatcher;
 use super::{Session, SessionBuilder, checks, environment, hooks, metadata};
@@ -21,7 +21,7 @@ use crate::{Error, os};
 pub(super) fn start(builder: SessionBuilder) -> Result<Session, Error> {
     let _own = own_work();
     // The environment speaks to the whole process, so one session answers it.
-    let is_the_environments = builder.beside == Beside::IfTaken && builder.outputs.is_empty();
+    let is_the_environments = builder.beside == SiblingName::IfTaken && builder.outputs.is_empty();
     if let Some(joined) = Session::joined().filter(|_| is_the_environments) {
         return Ok(joined);
     }
@@ -57,7 +57,7 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
 
     let (storage, buffer) = open::storage(main.as_ref(), !others.is_empty(), &settings, &process)?;
     let mut recorder = Recorder::new(storage, settings.when_full);
-    if let Some(buffer) = buffer.as_ref().filter(|_| settings.wish.heap) {
+    if let Some(buffer) = buffer.as_ref().filter(|_| settings.sampler_request.heap) {
         recorder.max_heap_stacks = recorder.max_heap_stacks.min(buffer.room_for_heap_stacks());
     }
     let recorder = Arc::new(recorder);
@@ -73,7 +73,7 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     }
 
     let categories = main.as_ref().map(checks::output).transpose()?;
-    let mut parts = MainOutput::new(categories.map(|it| it.with(settings.wish)), buffer);
+    let mut parts = MainOutput::new(categories.map(|it| it.with(settings.sampler_request)), buffer);
     let around = Surroundings {
         settings: &settings,
         process: &process,
@@ -98,7 +98,7 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     let (mut others_problems, mut wanted) = (Vec::new(), Vec::new());
     for (id, output) in (1..).map(OutputId).zip(others) {
         let (categories, problems) =
-            (checks::output(&output)?.with(settings.wish), Problems::default());
+            (checks::output(&output)?.with(settings.sampler_request), Problems::default());
         let mut sink = open::stream(output, &process, settings.source_locations, &problems)?;
         sink.stop_blocking(false)?;
         drain.add(NewOutput { id, sink, categories: Some(categories.clone()), owner: None });
@@ -106,7 +106,7 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
         wanted.push((id, categories));
     }
 
-    let control = Control::spawn(claim, drain, (parts, others_problems), &around)?;
+    let control = Control::spawn(claim, drain, parts, others_problems, &around)?;
     wake_delays::set(settings.wake_delays);
     registry::activate(Arc::clone(&recorder));
     wanted.iter().for_each(|(id, categories)| interests.set_categories(*id, categories));

@@ -6,9 +6,9 @@ use std::panic::Location;
 pub(super) type Line = &'static Location<'static>;
 
 /// A line as `file:line`.
-pub(super) struct Place(pub Line);
+pub(super) struct SourceLine(pub Line);
 
-impl fmt::Display for Place {
+impl fmt::Display for SourceLine {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}:{}", self.0.file(), self.0.line())
     }
@@ -38,7 +38,7 @@ impl fmt::Display for Title {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             LockName::Given(name) => formatter.write_str(name),
-            LockName::MadeAt(line) => write!(formatter, "{} at {}", self.1, Place(line)),
+            LockName::MadeAt(line) => write!(formatter, "{} at {}", self.1, SourceLine(line)),
         }
     }
 }

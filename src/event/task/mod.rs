@@ -13,7 +13,7 @@ use std::fmt;
 pub use future::Traced;
 #[cfg(all(feature = "locks", feature = "record"))]
 pub(crate) use state::CurrentTask;
-use state::State;
+use state::TaskState;
 pub(crate) use state::current_id;
 #[cfg(feature = "record")]
 pub(crate) use state::current_in;
@@ -38,7 +38,7 @@ pub struct Task {
     /// `None` without the recorder, so that the callsite's text is not linked in.
     callsite: Option<&'static Callsite>,
     /// `None` until the category is seen to be on, and lent to the thread during a poll.
-    state: Option<Box<State>>,
+    state: Option<Box<TaskState>>,
 }
 
 impl Task {
@@ -56,7 +56,7 @@ impl Task {
         track: Option<&Track>,
         arguments: impl Fields,
     ) -> Self {
-        let mut state = State::new(callsite, options);
+        let mut state = TaskState::new(callsite, options);
         if name.words(NO_LIMIT) != 0 {
             state.name.push(name);
         }
@@ -92,8 +92,8 @@ impl Task {
     #[inline(always)]
     fn is_watched(&mut self) -> bool {
         #[cold]
-        fn late(callsite: &'static Callsite) -> Box<State> {
-            State::new(callsite, form::Task::new())
+        fn late(callsite: &'static Callsite) -> Box<TaskState> {
+            TaskState::new(callsite, form::Task::new())
         }
         if COMPILED_IN && self.state.is_none() {
             self.state = self.callsite.filter(|callsite| callsite.enabled().is_some()).map(late);

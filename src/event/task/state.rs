@@ -21,10 +21,10 @@ use crate::record::scratch::{InlineFields, StoredFields};
 use crate::record::{Callsite, RecordPermit, clock, ids, writer};
 
 // Without a destructor: the box is only on loan, for the length of a poll.
-thread_local!(static CURRENT: Cell<Option<ManuallyDrop<Box<State>>>> = const { Cell::new(None) });
+thread_local!(static CURRENT: Cell<Option<ManuallyDrop<Box<TaskState>>>> = const { Cell::new(None) });
 
 #[inline(always)]
-fn swap_current(task: Option<Box<State>>) -> Option<Box<State>> {
+fn swap_current(task: Option<Box<TaskState>>) -> Option<Box<TaskState>> {
     CURRENT.replace(task.map(ManuallyDrop::new)).map(ManuallyDrop::into_inner)
 }
 
@@ -43,7 +43,7 @@ pub(in crate::event) fn is_inside_one() -> bool {
 #[inline(always)]
 pub(in crate::event) fn with_current<R>(
     permit: RecordPermit,
-    work: impl FnOnce(Option<&State>) -> R,
+    work: impl FnOnce(Option<&TaskState>) -> R,
 ) -> R {
     let task = CURRENT.take();
     let result = work(task.as_ref().map(|task| &***task).filter(|task| task.is_drawn_in(permit)));
@@ -64,7 +64,7 @@ pub(crate) fn current_id() -> u64 {
 #[cfg(feature = "record")]
 pub(crate) fn current_in(generation: u32) -> Option<(u64, Group)> {
     let task = CURRENT.take();
-    let is_drawn = |task: &&ManuallyDrop<Box<State>>| matches!(task.bar, Bar::Open(it) if it.generation() == generation);
+    let is_drawn = |task: &&ManuallyDrop<Box<TaskState>>| matches!(task.bar, Bar::Open(it) if it.generation() == generation);
     let found = task.as_ref().filter(is_drawn).map(|task| (task.id, task.group));
     CURRENT.set(task);
     found
@@ -101,7 +101,7 @@ enum Bar {
     None,
 }
 
-pub(in crate::event) struct State {
+pub(in crate::event) struct TaskState {
     callsite: &'static Callsite,
     options: form::Task,
     pub id: u64,
@@ -137,7 +137,7 @@ pub(in crate::event) struct State {
     outcome: Option<Outcome>,
 }
 
-impl State {
+impl TaskState {
     pub(super) fn new(callsite: &'static Callsite, options: form::Task) -> Box<Self> {
         let (id, _own) = (ids::next(), Uncounted::begin());
         // Written in place, where `Box::new` would copy it there.
@@ -363,7 +363,7 @@ fn arrive(arrow: Flow) -> Number {
 /// Calls `future`, which says whether it has completed, as a poll of the task in `home`.
 #[inline(never)]
 pub(super) fn poll(
-    home: &mut Option<Box<State>>,
+    home: &mut Option<Box<TaskState>>,
     storage: Range<usize>,
     context: &mut Context<'_>,
     future: &mut dyn FnMut(&mut Context<'_>) -> bool,
@@ -383,9 +383,9 @@ pub(super) fn poll(
 
 /// A task's turn as this thread's current one.
 pub(super) struct Entered<'a> {
-    home: &'a mut Option<Box<State>>,
+    home: &'a mut Option<Box<TaskState>>,
     /// Goes back to the thread at the end of the turn.
-    parent: ManuallyDrop<Option<Box<State>>>,
+    parent: ManuallyDrop<Option<Box<TaskState>>>,
     /// The poll's slice and start. `None` if the future is being dropped.
     poll: Option<(OpenScope, u64)>,
     /// How the task ends, if it ends with this turn. A poll that unwinds leaves it `Panicked`.
@@ -395,13 +395,13 @@ pub(super) struct Entered<'a> {
 /// A poll that is not a call, and so must be kept between two.
 #[cfg(feature = "c")]
 pub(super) struct Turn {
-    parent: ManuallyDrop<Option<Box<State>>>,
+    parent: ManuallyDrop<Option<Box<TaskState>>>,
     poll: Option<(OpenScope, u64)>,
 }
 
 impl<'a> Entered<'a> {
     #[inline(always)]
-    pub fn for_poll(home: &'a mut Option<Box<State>>, storage: Range<usize>) -> Self {
+    pub fn for_poll(home: &'a mut Option<Box<TaskState>>, storage: Range<usize>) -> Self {
         let poll = home.as_mut().map(|state| {
             let mut bar_start = None;
             if state.bar == Bar::Due {
@@ -427,7 +427,7 @@ impl<'a> Entered<'a> {
     /// Ends the turn, which must be this thread's current one, and with an `outcome` the task.
     #[cfg(feature = "c")]
     pub fn end(
-        home: &'a mut Option<Box<State>>,
+        home: &'a mut Option<Box<TaskState>>,
         Turn { parent, poll }: Turn,
         outcome: Option<Outcome>,
     ) {
@@ -436,7 +436,7 @@ impl<'a> Entered<'a> {
 
     /// Enters the task to drop its future.
     #[inline(never)]
-    pub fn last_time(home: &'a mut Option<Box<State>>) -> Self {
+    pub fn last_time(home: &'a mut Option<Box<TaskState>>) -> Self {
         let mut parent = swap_current(None);
         // A task that never ran still shows, as cancelled.
         if let Some(state) = home.as_mut().filter(|state| state.bar == Bar::Due) {

@@ -26,19 +26,19 @@ pub(super) struct Errands {
     pub readback: bool,
 }
 
-struct State {
+struct FrameThreadState {
     thread: Weak<()>,
     last_call: Timestamp,
     errands: Errands,
 }
 
-pub(super) struct FrameThread(Mutex<State>);
+pub(super) struct FrameThread(Mutex<FrameThreadState>);
 
 impl FrameThread {
     /// Until the first frame, it is taken to be this one.
     pub fn new() -> Self {
         let (thread, last_call) = (this_thread(), Timestamp::now());
-        Self(Mutex::new(State { thread, last_call, errands: Errands::default() }))
+        Self(Mutex::new(FrameThreadState { thread, last_call, errands: Errands::default() }))
     }
 
     /// Makes it this thread, and hands over the errands.

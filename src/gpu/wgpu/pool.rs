@@ -113,7 +113,7 @@ struct Claimed {
 }
 
 #[derive(Default)]
-struct State {
+struct PoolState {
     /// Plain slots, and spaced ones. The lowest is last, so that a frame's slots are neighbours.
     free: [Vec<u32>; 2],
     sets: usize,
@@ -132,7 +132,7 @@ struct State {
 pub(super) struct Pool {
     slots_per_set: u32,
     sets: Box<[OnceLock<Arc<QuerySet>>]>,
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
 }
 
 impl Pool {
@@ -258,7 +258,7 @@ impl Pool {
     }
 }
 
-impl State {
+impl PoolState {
     fn free(&mut self, spacing: u32) -> &mut Vec<u32> {
         let [plain, spaced] = &mut self.free;
         if spacing == 1 { plain } else { spaced }

@@ -201,7 +201,7 @@ impl Readback {
 }
 
 #[derive(Default)]
-struct State {
+struct ReadbackState {
     made: usize,
     spare: Vec<Readback>,
     /// Oldest first.
@@ -209,7 +209,7 @@ struct State {
 }
 
 #[derive(Default)]
-pub(super) struct Readbacks(Mutex<State>);
+pub(super) struct Readbacks(Mutex<ReadbackState>);
 
 /// A readback whose commands are to be submitted. It is in flight once this is dropped, so that a
 /// submission that panics leaks no slot.
@@ -271,7 +271,7 @@ impl Readbacks {
 
     /// Frees the buffers, and gives up the stages that they carry.
     pub fn discard(&self, pool: &Pool, cause: MissingCause) {
-        let State { mut in_flight, .. } = std::mem::take(&mut *lock(&self.0));
+        let ReadbackState { mut in_flight, .. } = std::mem::take(&mut *lock(&self.0));
         in_flight.iter_mut().for_each(|readback| readback.give_up(pool, cause));
     }
 }

@@ -15,7 +15,7 @@ pub(crate) use pace::USUAL_INTERVAL;
 use pace::{MAX_BACKLOG, Pace, least_interval};
 
 use crate::os::sampling::Registers;
-use crate::os::sampling::own_stack::{Pile, on_spare_stack};
+use crate::os::sampling::own_stack::{StackCopies, on_spare_stack};
 use crate::record::allocations::{
     ACCOUNT, Account, Allocated, OwnWork, PROFILE, Uncounted, with_account,
 };
@@ -32,7 +32,7 @@ pub(crate) struct Sample {
     pub interval: u64,
 }
 
-pub(crate) static SAMPLES: Pile<Sample> = Pile::new();
+pub(crate) static SAMPLES: StackCopies<Sample> = StackCopies::new();
 pub(crate) static SAMPLES_LOST: AtomicU64 = AtomicU64::new(0);
 /// When it changes, each thread thinks again about its next sample.
 static ROUND: AtomicU32 = AtomicU32::new(0);

@@ -28,7 +28,7 @@ struct Node<T> {
 }
 
 /// Copies that any thread may add, each with a `T`.
-pub(crate) struct Pile<T> {
+pub(crate) struct StackCopies<T> {
     newest: AtomicPtr<Node<T>>,
     bytes: AtomicUsize,
 }
@@ -115,7 +115,7 @@ fn bytes_above(start: usize) -> usize {
     near.min().unwrap_or(STACK_BYTES)
 }
 
-impl<T: Send> Pile<T> {
+impl<T: Send> StackCopies<T> {
     pub const fn new() -> Self {
         Self { newest: AtomicPtr::new(ptr::null_mut()), bytes: AtomicUsize::new(0) }
     }

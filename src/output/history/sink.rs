@@ -10,7 +10,7 @@ use super::{ArchiveWriter, Buffer};
 use crate::Error;
 use crate::drain::live::OpenRecord;
 use crate::drain::notes::{self, Topic};
-use crate::drain::{Needs, Scene, Sink, Wish};
+use crate::drain::{DrainView, Needs, SamplerRequest, Sink};
 use crate::encode::{Batch, Catalog, Context, Encoder, Options, SEQUENCE_IDS, Tally};
 use crate::record::layout::Word;
 use crate::record::recorder::Losses;
@@ -73,10 +73,10 @@ impl BufferSink {
     }
 
     /// Moves what has been encoded into the history, and ends the block if it is due.
-    fn append(&mut self, scene: Scene<'_>) {
-        let (nanos, mut live) = (scene.context.clock.latest().nanos, scene.live.lock());
+    fn append(&mut self, view: DrainView<'_>) {
+        let (nanos, mut live) = (view.context.clock.latest().nanos, view.live.lock());
         self.scratch.clear();
-        let closed = live.closed.drain(..).filter(|it| scene.selection.has(it));
+        let closed = live.closed.drain(..).filter(|it| view.selection.has(it));
         closed.for_each(|record| record.store(&mut self.scratch));
         let block = live.block;
         drop(live);
@@ -104,35 +104,35 @@ impl BufferSink {
         }
         self.encoder.out.clear();
         if self.block_bytes >= self.max_block_bytes || !has_room {
-            self.end_block(scene);
+            self.end_block(view);
         }
     }
 
-    fn end_block(&mut self, scene: Scene<'_>) {
+    fn end_block(&mut self, view: DrainView<'_>) {
         self.encoder.reopen();
-        scene.live.lock().block += 1;
+        view.live.lock().block += 1;
         self.block_bytes = 0;
     }
 
     /// Returns whether they have changed.
-    fn update_notes(&mut self, scene: Scene<'_>) -> bool {
+    fn update_notes(&mut self, view: DrainView<'_>) -> bool {
         let counters = "there are too many counters for this buffer, so some lack their last value \
                         from before its oldest event";
-        let counters = scene.live.lock().lacks_counters().0.then(|| Topic::Counters.note(counters));
-        let filter = scene.selection.categories.as_ref().map(notes::about_filter);
-        let notes = filter.into_iter().chain(counters).chain(scene.notes.iter().cloned());
+        let counters = view.live.lock().lacks_counters().0.then(|| Topic::Counters.note(counters));
+        let filter = view.selection.categories.as_ref().map(notes::about_filter);
+        let notes = filter.into_iter().chain(counters).chain(view.notes.iter().cloned());
         let old = std::mem::replace(&mut self.notes, notes.collect());
         !old.iter().map(|it| &it.words).eq(self.notes.iter().map(|it| &it.words))
     }
 
-    fn checkpoint(&mut self, scene: Scene<'_>) {
-        self.append(scene);
-        let (state, live, clock) = (&mut self.state, scene.live.lock(), scene.context.clock);
+    fn checkpoint(&mut self, view: DrainView<'_>) {
+        self.append(view);
+        let (state, live, clock) = (&mut self.state, view.live.lock(), view.context.clock);
         (state.head, state.block) = (self.history.head, live.block);
         (state.reading, state.rate) = (clock.latest(), clock.rate());
         state.lost = self.encoder.tally.lost + self.discarded + self.lost_outside;
         (state.not_kept, self.starts_not_kept) = live.not_stored();
-        let open = live.stored().filter(|it| scene.selection.has(it));
+        let open = live.stored().filter(|it| view.selection.has(it));
         self.buffer.publish(state, self.notes.iter().chain(open), &mut self.scratch);
         self.has_news = false;
     }
@@ -167,7 +167,7 @@ impl Buffer {
     pub fn has_heap_profile(&self) -> bool {
         let mut catalog = Catalog::default();
         catalog.refresh(&Table(self.table.clone()));
-        catalog.sites().iter().any(|site| site.category.text == Wish::HEAP)
+        catalog.sites().iter().any(|site| site.category.text == SamplerRequest::HEAP)
     }
 
     /// Whether some threads record into rings that the buffer's readers cannot see.
@@ -177,9 +177,9 @@ impl Buffer {
 }
 
 impl Sink for BufferSink {
-    fn start(&mut self, scene: Scene<'_>) {
-        scene.live.lock().store_within(self.words_for_slices);
-        self.checkpoint(scene);
+    fn start(&mut self, view: DrainView<'_>) {
+        view.live.lock().store_within(self.words_for_slices);
+        self.checkpoint(view);
     }
 
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>) {
@@ -197,15 +197,15 @@ impl Sink for BufferSink {
         self.has_news = true;
     }
 
-    fn reach_possible_cut(&mut self, scene: Scene<'_>) {
+    fn reach_possible_cut(&mut self, view: DrainView<'_>) {
         let closed_words: usize =
-            scene.live.lock().closed.iter().map(OpenRecord::stored_words).sum();
+            view.live.lock().closed.iter().map(OpenRecord::stored_words).sum();
         if self.block_bytes + self.encoder.out.len() + 8 * closed_words >= self.max_block_bytes {
-            self.append(scene);
+            self.append(view);
         }
         // Packets that no checkpoint covers overwrite older ones, but cannot be read yet.
         if self.history.head - self.state.head > self.buffer.history.len() as u64 / 8 {
-            self.checkpoint(scene);
+            self.checkpoint(view);
         }
     }
 
@@ -216,21 +216,21 @@ impl Sink for BufferSink {
     }
 
     /// A snapshot reads the losses from the rings that it has, and those of the others from here.
-    fn end_pass(&mut self, lost: u64, scene: Scene<'_>) {
+    fn end_pass(&mut self, lost: u64, view: DrainView<'_>) {
         if self.buffer.has_rings_outside() {
             let inside = Losses::read(&self.buffer.losses, &self.buffer.rings).events;
             self.lost_outside = self.lost_outside.max(lost.saturating_sub(inside));
         }
-        self.has_news |= self.update_notes(scene);
-        let now = scene.context.clock.latest().nanos;
+        self.has_news |= self.update_notes(view);
+        let now = view.context.clock.latest().nanos;
         // The first readings are close together, so they give only a rough rate.
         let is_young =
             self.state.reading.nanos.saturating_sub(self.buffer.process.start_nanos) < IDLE_NANOS;
         if self.has_news || is_young || now.saturating_sub(self.state.reading.nanos) >= IDLE_NANOS {
-            self.checkpoint(scene);
+            self.checkpoint(view);
         }
         if self.block_bytes != 0 && now.saturating_sub(self.block_start) >= self.max_block_nanos {
-            self.end_block(scene);
+            self.end_block(view);
         }
     }
 
@@ -238,8 +238,8 @@ impl Sink for BufferSink {
         Ok(())
     }
 
-    fn close(&mut self, scene: Scene<'_>) -> Result<(), Error> {
-        self.checkpoint(scene);
+    fn close(&mut self, view: DrainView<'_>) -> Result<(), Error> {
+        self.checkpoint(view);
         self.buffer.mark_finished();
         Ok(())
     }

@@ -56,7 +56,7 @@ pub(super) struct Reply {
 }
 
 #[derive(Default)]
-struct State {
+struct ConnectionState {
     /// How many `Sync` calls the daemon has answered.
     syncs: u64,
     is_closed: bool,
@@ -70,7 +70,7 @@ pub(super) struct Connection {
     service: Option<u32>,
     /// By `Method`.
     method_ids: [Option<u32>; Method::ALL.len()],
-    state: Mutex<State>,
+    state: Mutex<ConnectionState>,
     changed: Condvar,
 }
 

@@ -46,7 +46,7 @@ pub(super) enum ListenerMessage {
 }
 
 #[derive(Default)]
-struct State {
+struct ListenerState {
     message: VecDeque<ListenerMessage>,
     socket: Option<Arc<Socket>>,
     is_stopped: bool,
@@ -58,7 +58,7 @@ pub(crate) struct Listener {
     address: Address,
     producer_name: String,
     recorder: Arc<Recorder>,
-    state: Mutex<State>,
+    state: Mutex<ListenerState>,
     changed: Condvar,
 }
 

@@ -36,7 +36,7 @@ use transport::DaemonTransport;
 
 use crate::Error;
 use crate::drain::live::as_one_dump;
-use crate::drain::{Interests, Scene, Sink};
+use crate::drain::{DrainView, Interests, Sink};
 use crate::encode::{Batch, Context, Encoder, Filter, Options, Process, Tally};
 use crate::record::layout::Kind;
 use crate::record::recorder::Recorder;
@@ -99,7 +99,7 @@ impl SystemSink {
         })
     }
 
-    fn hear(&mut self, message: ListenerMessage, lost: u64, scene: Scene<'_>) {
+    fn hear(&mut self, message: ListenerMessage, lost: u64, view: DrainView<'_>) {
         match (message, &mut self.link) {
             (ListenerMessage::Connected(connection, sources), _) => {
                 self.disconnect();
@@ -118,7 +118,7 @@ impl SystemSink {
             }
             (ListenerMessage::Transport(transport), Some(link)) => link.transport = Some(transport),
             (ListenerMessage::Command(Cmd::StartDataSource(start)), _) => {
-                self.add_consumer(start, lost, scene)
+                self.add_consumer(start, lost, view)
             }
             (ListenerMessage::Command(Cmd::StopDataSource(stop)), Some(link)) => {
                 link.wanted.retain(|it| it.instance != stop.instance_id());
@@ -136,7 +136,7 @@ impl SystemSink {
         }
     }
 
-    fn add_consumer(&mut self, start: StartDataSource, lost: u64, scene: Scene<'_>) {
+    fn add_consumer(&mut self, start: StartDataSource, lost: u64, view: DrainView<'_>) {
         let Some(link) = &mut self.link else { return };
         let Some(transport) = &mut link.transport else {
             return link.connection.abandon(malformed("a start before its buffer"));
@@ -157,14 +157,14 @@ impl SystemSink {
         };
         let mut encoder = Encoder::new(options, self.process.starting_now());
         // No open slices: the viewer drops packets that are much older than the daemon's last.
-        let live = scene.live.lock();
+        let live = view.live.lock();
         let threads = live.on_threads().filter(|it| it.is(Kind::ThreadStart));
-        threads.for_each(|start| _ = encoder.encode(start.batch(), scene.context));
-        let heap = as_one_dump(live.stored(), scene.context.clock.latest().nanos);
-        heap.iter().for_each(|dump| _ = encoder.encode(dump.batch(), scene.context));
+        threads.for_each(|start| _ = encoder.encode(start.batch(), view.context));
+        let heap = as_one_dump(live.stored(), view.context.clock.latest().nanos);
+        heap.iter().for_each(|dump| _ = encoder.encode(dump.batch(), view.context));
         drop(live);
         let mut consumer = Consumer::new(instance, buffer, encoder, lost);
-        consumer.introduce(scene.context, transport);
+        consumer.introduce(view.context, transport);
         link.consumers.push(consumer);
         link.wanted.push(source_filter);
         link.share_stages();
@@ -230,7 +230,7 @@ impl Link {
 }
 
 impl Sink for SystemSink {
-    fn start(&mut self, _: Scene<'_>) {}
+    fn start(&mut self, _: DrainView<'_>) {}
 
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>) {
         if let Some(Link { transport: Some(transport), consumers, .. }) = &mut self.link {
@@ -238,11 +238,11 @@ impl Sink for SystemSink {
         }
     }
 
-    fn end_pass(&mut self, lost: u64, scene: Scene<'_>) {
+    fn end_pass(&mut self, lost: u64, view: DrainView<'_>) {
         if let Some(Link { transport: Some(transport), consumers, .. }) = &mut self.link {
             consumers
                 .iter_mut()
-                .for_each(|consumer| consumer.end_pass(lost, scene.context, transport));
+                .for_each(|consumer| consumer.end_pass(lost, view.context, transport));
         }
         self.answer();
         // Only what has come so far, or a daemon that never pauses would keep the drain here.
@@ -251,7 +251,7 @@ impl Sink for SystemSink {
                 break;
             }
             let Some(message) = self.listener.next_message() else { break };
-            self.hear(message, lost, scene);
+            self.hear(message, lost, view);
         }
         if let Some(link) = &mut self.link {
             link.sources.update(&link.connection);
@@ -274,7 +274,7 @@ impl Sink for SystemSink {
         Ok(())
     }
 
-    fn close(&mut self, _: Scene<'_>) -> Result<(), Error> {
+    fn close(&mut self, _: DrainView<'_>) -> Result<(), Error> {
         self.flush()?;
         self.disconnect();
         Ok(())

@@ -10,7 +10,7 @@ use crate::Error;
 use crate::drain::{Interests, OutputId};
 use crate::encode::Filter;
 
-struct State {
+struct DaemonState {
     /// `None` while connected.
     problem: Option<Error>,
     /// Whether the first attempt to connect has ended, one way or the other.
@@ -22,13 +22,14 @@ struct State {
 
 pub(crate) struct Status {
     interests: Arc<Interests>,
-    state: Mutex<State>,
+    state: Mutex<DaemonState>,
     settled: Condvar,
 }
 
 impl Status {
     pub(super) fn new(interests: Arc<Interests>, limit: Option<Filter>, problem: Error) -> Self {
-        let state = State { problem: Some(problem), is_settled: false, limit, wanted: Vec::new() };
+        let state =
+            DaemonState { problem: Some(problem), is_settled: false, limit, wanted: Vec::new() };
         Self { interests, state: Mutex::new(state), settled: Condvar::new() }
     }
 
@@ -56,7 +57,7 @@ impl Status {
     }
 
     /// Holds the lock throughout, so that the later of two changes is the one that stays.
-    fn change_filter(&self, change: impl FnOnce(&mut State)) {
+    fn change_filter(&self, change: impl FnOnce(&mut DaemonState)) {
         let mut state = self.state.lock();
         change(&mut state);
         let wanted = || source_filter::union(&state.wanted, state.limit.clone());

@@ -10,7 +10,7 @@ use std::sync::atomic::fence;
 use crate::clock::ClockMap;
 use crate::drain::live::{LiveState, OpenRecord, Scanner};
 use crate::drain::notes::Topic;
-use crate::drain::{Categories, Selection, Wish};
+use crate::drain::{Categories, SamplerRequest, Selection};
 use crate::encode::{Batch, Catalog, Context};
 use crate::output::history::{Buffer, Checkpoint, acquire};
 use crate::record::layout::{Header, Kind, Word, flag};
@@ -68,7 +68,7 @@ impl BufferCopy {
             return;
         };
         let mut selection = Selection::default().changed(
-            (Some(categories.with(Wish::ALL)), false),
+            (Some(categories.with(SamplerRequest::ALL)), false),
             self.open.iter(),
             &self.catalog,
         );

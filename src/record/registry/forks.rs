@@ -19,7 +19,7 @@ use crate::record::{copies, ids, writer};
 pub(crate) type Restart = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-pub(super) enum State {
+pub(super) enum ForkState {
     #[default]
     Ignored,
     Followed(Restart),
@@ -29,7 +29,7 @@ pub(super) enum State {
     Starting(u64),
 }
 
-impl State {
+impl ForkState {
     /// A child that starts a session by itself needs no other.
     pub fn cancel_restart(&mut self) -> Option<Self> {
         matches!(self, Self::Due(_)).then(|| std::mem::take(self))
@@ -38,7 +38,7 @@ impl State {
 
 /// Holds until the active session ends.
 pub(crate) fn follow_forks(restart: Restart) {
-    let _before = std::mem::replace(&mut lock().forks, State::Followed(restart));
+    let _before = std::mem::replace(&mut lock().forks, ForkState::Followed(restart));
 }
 
 pub(crate) fn restart_if_due() {
@@ -51,8 +51,8 @@ pub(super) fn lock_once_restarted() -> MutexGuard<'static, Registry> {
     loop {
         let mut registry = lock();
         match std::mem::take(&mut registry.forks) {
-            State::Due(restart) => {
-                registry.forks = State::Starting(os::thread_id());
+            ForkState::Due(restart) => {
+                registry.forks = ForkState::Starting(os::thread_id());
                 drop(registry);
                 restart();
                 let mut registry = lock();
@@ -61,8 +61,8 @@ pub(super) fn lock_once_restarted() -> MutexGuard<'static, Registry> {
                     drop(registry);
                 }
             }
-            State::Starting(id) if id != os::thread_id() && !os::is_own_thread() => {
-                registry.forks = State::Starting(id);
+            ForkState::Starting(id) if id != os::thread_id() && !os::is_own_thread() => {
+                registry.forks = ForkState::Starting(id);
                 drop(registry);
                 os::sleep(Duration::from_micros(100));
             }
@@ -79,8 +79,8 @@ impl Registry {
     fn leave_parent(&mut self) {
         let forks = std::mem::take(&mut self.forks);
         std::mem::forget(self.replace(None));
-        if let State::Followed(restart) | State::Due(restart) = forks {
-            self.forks = State::Due(restart);
+        if let ForkState::Followed(restart) | ForkState::Due(restart) = forks {
+            self.forks = ForkState::Due(restart);
             self.callsites().for_each(|callsite| callsite.state.store(UNREGISTERED, Relaxed));
             ACTIVE.store(true, Relaxed);
             HAS_SESSION.store(true, Release);

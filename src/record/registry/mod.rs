@@ -38,7 +38,7 @@ struct Registry {
     newest: Option<&'static Callsite>,
     /// The recorder, and its filter unless it wants nothing.
     active: Option<(Arc<Recorder>, Option<Wanted>)>,
-    forks: forks::State,
+    forks: forks::ForkState,
     /// Counts the times that it has decided all callsites anew.
     epoch: u64,
     /// The number of the search that found its host, and whether that host wants any events.
@@ -53,7 +53,7 @@ struct Registry {
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     newest: None,
     active: None,
-    forks: forks::State::Ignored,
+    forks: forks::ForkState::Ignored,
     epoch: 0,
     host_search: 0,
     is_host_active: false,

@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::time::Duration;
 
-use super::roll::Pace;
-use super::{Capture, Order};
+use super::thread_list::Pace;
+use super::{Capture, CaptureSettings};
 use crate::os::sampling::perf::{Origin, PerfEvent, PerfRecord, PerfRing, Settings};
 use crate::os::sampling::procfs::{self, ThreadId};
 use crate::os::sampling::{STACK_BYTES, limit_on, online_cpus, sandbox};
@@ -16,7 +16,7 @@ use crate::output::problems::Problems;
 use crate::sample::Target;
 use crate::sample::finding::ThreadState;
 use crate::sample::space::Listing;
-use crate::sample::world::{World, is_own};
+use crate::sample::targets::{Targets, is_own};
 use crate::{SamplingMethod, clock};
 
 /// What the kernel allows every user for each CPU.
@@ -24,7 +24,7 @@ const LEAST_RING_BYTES: usize = 512 << 10;
 const MAX_DESCRIPTORS: u64 = 16 << 10;
 
 pub(super) struct ByPerf {
-    order: Order,
+    order: CaptureSettings,
     settings: Settings,
     /// The first thread's events come first, and own the rings.
     events: Vec<PerfEvent>,
@@ -42,11 +42,11 @@ pub(super) struct ByPerf {
 }
 
 /// The best settings that the kernel accepts.
-fn choose_settings(order: Order, tid: u32, cpu: usize) -> io::Result<Settings> {
+fn choose_settings(order: CaptureSettings, tid: u32, cpu: usize) -> io::Result<Settings> {
     let mut settings = Settings {
-        period_nanos: order.wish.stacks.then(|| order.period_nanos()),
+        period_nanos: order.request.stacks.then(|| order.period_nanos()),
         stack_bytes: STACK_BYTES,
-        notes_switches: order.wish.thread_states,
+        notes_switches: order.request.thread_states,
         includes_kernel: true,
         skips_forks: !matches!(order.target, Target::ChildrenOf(..)),
         waits_for_exec: matches!(order.target, Target::ChildrenOf(..)),
@@ -63,7 +63,11 @@ fn choose_settings(order: Order, tid: u32, cpu: usize) -> io::Result<Settings> {
 }
 
 impl ByPerf {
-    pub fn start(order: Order, world: &mut World, limits: &Problems) -> io::Result<Self> {
+    pub fn start(
+        order: CaptureSettings,
+        targets: &mut Targets,
+        limits: &Problems,
+    ) -> io::Result<Self> {
         let is_guest = order.target == Target::ThisProcess;
         if is_guest && !order.has_own_descriptors {
             return Err(io::Error::other("it would take the program's descriptors"));
@@ -98,7 +102,7 @@ impl ByPerf {
             let mut new = procfs::threads_of(pid);
             new.retain(|tid| {
                 !own.listens_to.contains_key(tid)
-                    && !world.thread(ThreadId { pid, tid: *tid }).is_own()
+                    && !targets.thread(ThreadId { pid, tid: *tid }).is_own()
             });
             let needed = own.events.len() + new.len() * cpus.len();
             if needed as u64 > most {
@@ -110,9 +114,9 @@ impl ByPerf {
             new.into_iter().try_for_each(|tid| own.open_thread(tid, &cpus))?;
         }
         if let Some(pid) = pid {
-            procfs::code_mappings(pid).into_iter().for_each(|mapping| world.map(pid, mapping, 0));
+            procfs::code_mappings(pid).into_iter().for_each(|mapping| targets.map(pid, mapping, 0));
         }
-        if order.wish.stacks && !settings.includes_kernel {
+        if order.request.stacks && !settings.includes_kernel {
             limits.note("time in the kernel is not sampled, which needs `sysctl kernel.perf_event_paranoid=1`");
         }
         Ok(own)
@@ -129,7 +133,7 @@ impl ByPerf {
         let spare = (limit_on(libc::RLIMIT_MEMLOCK) / 2).min(32 << 20) as usize;
         let share = (LEAST_RING_BYTES + spare / cpus.len().max(1)).min(4 << 20);
         self.ring_bytes =
-            if self.order.wish.stacks { 1 << share.ilog2() } else { LEAST_RING_BYTES };
+            if self.order.request.stacks { 1 << share.ilog2() } else { LEAST_RING_BYTES };
         loop {
             self.settings.stack_bytes = STACK_BYTES.min(self.ring_bytes / 16);
             let open = |cpu: &usize| PerfEvent::open(self.settings, tid, *cpu);
@@ -175,45 +179,52 @@ impl ByPerf {
             && *self.listens_to.entry(origin.thread.tid).or_insert(owner) == owner
     }
 
-    fn follow(&mut self, ring: usize, (origin, record): (Origin, PerfRecord), world: &mut World) {
+    fn follow(
+        &mut self,
+        ring: usize,
+        (origin, record): (Origin, PerfRecord),
+        targets: &mut Targets,
+    ) {
         let (Origin { thread, nanos, cpu, .. }, has_states) =
-            (origin, self.order.wish.thread_states);
+            (origin, self.order.request.thread_states);
         // A thread that calls `exec` takes the tid of the main thread, which has just exited.
         if matches!(record, PerfRecord::Started { .. } | PerfRecord::Named { is_exec: true, .. }) {
             self.gone.iter_mut().for_each(|gone| _ = gone.remove(&thread.tid));
         }
         match record {
-            PerfRecord::Lost(count) => world.lost += count,
-            PerfRecord::Started { parent } if self.counts(origin) => world.start(thread, parent),
+            PerfRecord::Lost(count) => targets.lost += count,
+            PerfRecord::Started { parent } if self.counts(origin) => targets.start(thread, parent),
             // One thread can rename another, through its own events.
             PerfRecord::Named { name, is_exec }
-                if self.counts(origin) || world.threads.contains_key(&thread.tid) =>
+                if self.counts(origin) || targets.threads.contains_key(&thread.tid) =>
             {
                 if is_exec {
-                    world.exec(thread.pid);
+                    targets.exec(thread.pid);
                 } else if has_states && is_own(thread, &name) {
-                    world.change_state(thread, nanos, ThreadState::Gone, cpu);
+                    targets.change_state(thread, nanos, ThreadState::Gone, cpu);
                 }
-                world.rename(thread, name);
+                targets.rename(thread, name);
             }
             _ if !self.counts(origin) => {}
             PerfRecord::Sample { registers, stack } => {
-                world.sample(thread, nanos, registers, &|index| {
+                targets.sample(thread, nanos, registers, &|index| {
                     self.rings[ring].stack_word(stack, index)
                 });
             }
             PerfRecord::Mapped(mapping) => {
                 self.mappers.insert(thread.pid);
-                world.map(thread.pid, mapping, nanos);
+                targets.map(thread.pid, mapping, nanos);
             }
-            PerfRecord::SwitchedIn => world.change_state(thread, nanos, ThreadState::Running, cpu),
+            PerfRecord::SwitchedIn => {
+                targets.change_state(thread, nanos, ThreadState::Running, cpu)
+            }
             PerfRecord::SwitchedOut { is_runnable } => {
                 let state = if is_runnable { ThreadState::Runnable } else { ThreadState::Asleep };
-                world.change_state(thread, nanos, state, cpu);
+                targets.change_state(thread, nanos, state, cpu);
             }
             PerfRecord::Exited => {
                 if has_states {
-                    world.change_state(thread, nanos, ThreadState::Gone, cpu);
+                    targets.change_state(thread, nanos, ThreadState::Gone, cpu);
                 }
                 self.listens_to.remove(&thread.tid);
                 self.gone[0].insert(thread.tid);
@@ -236,33 +247,33 @@ impl Capture for ByPerf {
         )
     }
 
-    fn collect(&mut self, world: &mut World, _: bool) {
+    fn collect(&mut self, targets: &mut Targets, _: bool) {
         // Before the records, so that no later sample can be in code that they lack.
         let listings = self.upkeep.run(200_000_000, || {
             self.gone.swap(0, 1);
-            world.keep_only(|id| !self.gone[0].contains(&id.tid));
+            targets.keep_only(|id| !self.gone[0].contains(&id.tid));
             self.gone[0].clear();
             self.mappers.drain().map(Listing::read).collect::<Vec<_>>()
         });
-        let (until, lost) = (clock::boot_nanos(), world.lost);
+        let (until, lost) = (clock::boot_nanos(), targets.lost);
         let mut records = Vec::new();
         for (index, ring) in self.rings.iter_mut().enumerate() {
             records.extend(std::iter::from_fn(|| ring.next(until)).map(|record| (index, record)));
         }
         records.sort_by_key(|(_, (origin, _))| origin.nanos);
-        records.into_iter().for_each(|(ring, record)| self.follow(ring, record, world));
+        records.into_iter().for_each(|(ring, record)| self.follow(ring, record, targets));
         self.rings.iter_mut().for_each(PerfRing::release);
-        if world.lost != lost {
+        if targets.lost != lost {
             // Mappings, names and wake-ups may be among them.
-            let ids: Vec<_> = world.threads.values().map(|it| it.named.id).collect();
+            let ids: Vec<_> = targets.threads.values().map(|it| it.named.id).collect();
             let pids: HashSet<_> = ids.iter().map(|id| id.pid).collect();
-            world.refresh_names(&ids);
-            pids.into_iter().for_each(|pid| _ = world.refresh_mappings(pid));
-            world.forget_states();
+            targets.refresh_names(&ids);
+            pids.into_iter().for_each(|pid| _ = targets.refresh_mappings(pid));
+            targets.forget_states();
         }
-        if self.order.wish.thread_states {
-            world.look_at_sleepers(until);
+        if self.order.request.thread_states {
+            targets.look_at_sleepers(until);
         }
-        listings.iter().flatten().for_each(|listing| world.forget_unmapped(listing));
+        listings.iter().flatten().for_each(|listing| targets.forget_unmapped(listing));
     }
 }

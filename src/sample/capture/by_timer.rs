@@ -10,14 +10,14 @@ use std::time::Duration;
 use super::gaps::Gaps;
 use super::mail::{Mail, Message, Sample};
 use super::nudge::Nudgers;
-use super::roll::{Pace, Roll};
-use super::{Capture, Order};
+use super::thread_list::{Pace, ThreadList};
+use super::{Capture, CaptureSettings};
 use crate::os::sampling::own_timers::tick_nanos;
 use crate::os::sampling::procfs::ThreadId;
 use crate::sample::Target;
-use crate::sample::finding::Fact;
+use crate::sample::finding::Observation;
 use crate::sample::space::{AddressSpace, Listing};
-use crate::sample::world::{World, is_own};
+use crate::sample::targets::{Targets, is_own};
 use crate::{SamplingMethod, clock};
 
 /// A viewer has no weight for a sample, so one that stands for several periods is written so many times.
@@ -33,42 +33,42 @@ struct Process {
 }
 
 impl Process {
-    fn unwind_waiting(&mut self, world: &mut World) {
+    fn unwind_waiting(&mut self, targets: &mut Targets) {
         for sample in self.waiting.drain(..) {
             let Sample { thread, nanos, registers, .. } = sample;
             let word = |index: u64| sample.stack.get(index as usize).copied();
-            let stack = world.unwind_in(&self.space, (thread, nanos), registers, &word);
-            world.introduce(thread, sample.thread_name, &self.program);
+            let stack = targets.unwind_in(&self.space, thread, nanos, registers, &word);
+            targets.introduce(thread, sample.thread_name, &self.program);
             for stack in std::iter::repeat_n(stack, sample.periods.min(MAX_REPEATS) as usize) {
-                world.note(thread, nanos, Fact::Sample(stack));
+                targets.note(thread, nanos, Observation::Sample(stack));
             }
         }
     }
 
-    fn take_listing(&mut self, listing: &Listing, world: &mut World) {
-        self.space.add_all(listing, &mut world.modules);
-        self.unwind_waiting(world);
+    fn take_listing(&mut self, listing: &Listing, targets: &mut Targets) {
+        self.space.add_all(listing, &mut targets.modules);
+        self.unwind_waiting(targets);
         self.space.forget_all_but(listing);
     }
 }
 
 pub(super) struct ByTimer {
-    order: Order,
+    order: CaptureSettings,
     period_nanos: u64,
     mail: Mail,
     /// By pid.
     processes: HashMap<u32, Process>,
-    roll: Roll,
+    thread_list: ThreadList,
     nudgers: Option<Nudgers>,
     gaps: Gaps,
     upkeep: Pace,
 }
 
 impl ByTimer {
-    pub fn start(order: Order, world: &mut World) -> io::Result<Self> {
+    pub fn start(order: CaptureSettings, targets: &mut Targets) -> io::Result<Self> {
         let period_nanos = order.period_nanos().max(tick_nanos());
         let mail = match order.target {
-            _ if !order.wish.stacks => Mail::None,
+            _ if !order.request.stacks => Mail::None,
             Target::ThisProcess => Mail::own(period_nanos)?,
             Target::ChildrenOf(_, mailboxes) => Mail::Preloaded(mailboxes, HashMap::new()),
             Target::Process(_) => {
@@ -83,17 +83,17 @@ impl ByTimer {
             period_nanos,
             mail,
             processes: HashMap::new(),
-            roll: Roll::new(order),
-            nudgers: order.wish.stacks.then(Nudgers::new),
+            thread_list: ThreadList::new(order),
+            nudgers: order.request.stacks.then(Nudgers::new),
             gaps: Gaps::new(order.target),
             upkeep: Pace::default(),
         };
-        own.collect(world, false);
+        own.collect(targets, false);
         Ok(own)
     }
 
     /// Follows the messages so far. With them it reads the mappings of each process whose samples wait.
-    fn take_mail(&mut self, world: &mut World, is_urgent: bool) {
+    fn take_mail(&mut self, targets: &mut Targets, is_urgent: bool) {
         let now = clock::boot_nanos();
         let mut listings = Vec::new();
         for (pid, process) in &mut self.processes {
@@ -116,9 +116,9 @@ impl ByTimer {
         listings.retain(|read| !is_overtaken(read));
         messages.extend(listings.into_iter().map(|it| (it.start, Message::Mappings(it))));
         messages.sort_by_key(|(nanos, _)| *nanos);
-        messages.into_iter().for_each(|(_, message)| self.follow(message, world));
+        messages.into_iter().for_each(|(_, message)| self.follow(message, targets));
         let lost = self.mail.take_lost();
-        world.lost = world.lost.saturating_add(lost);
+        targets.lost = targets.lost.saturating_add(lost);
         self.count_periods(lost);
     }
 
@@ -127,27 +127,27 @@ impl ByTimer {
         self.gaps.explained_nanos = self.gaps.explained_nanos.saturating_add(nanos);
     }
 
-    fn follow(&mut self, message: Message, world: &mut World) {
+    fn follow(&mut self, message: Message, targets: &mut Targets) {
         match message {
             Message::Sample(sample) => {
                 self.count_periods(sample.periods);
                 if !is_own(sample.thread, &sample.thread_name) {
                     self.nudgers.iter_mut().for_each(|it| it.note_sample(sample.periods));
-                    world.lost += sample.periods.saturating_sub(MAX_REPEATS).min(u32::MAX.into());
+                    targets.lost += sample.periods.saturating_sub(MAX_REPEATS).min(u32::MAX.into());
                     self.processes.entry(sample.thread.pid).or_default().waiting.push(sample);
                 }
             }
             Message::Mappings(listing) => {
-                self.processes.entry(listing.pid).or_default().take_listing(&listing, world);
+                self.processes.entry(listing.pid).or_default().take_listing(&listing, targets);
             }
             Message::FirstMappings(listing) => {
                 let process = self.processes.entry(listing.pid).or_default();
-                process.unwind_waiting(world);
-                world.forget_process(listing.pid);
+                process.unwind_waiting(targets);
+                targets.forget_process(listing.pid);
                 let path = listing.mappings.first().map_or("", |mapping| &mapping.name);
                 let program = path.rsplit('/').next().unwrap_or_default().to_owned();
                 *process = Process { program, ..Process::default() };
-                process.take_listing(&listing, world);
+                process.take_listing(&listing, targets);
             }
             Message::Unreached { program, reason, change } => {
                 self.gaps.count_program(program, reason, change);
@@ -165,35 +165,35 @@ impl Capture for ByTimer {
         Duration::from_millis(8)
     }
 
-    fn collect(&mut self, world: &mut World, is_urgent: bool) {
+    fn collect(&mut self, targets: &mut Targets, is_urgent: bool) {
         // Before their last messages are taken.
         let ended = self.upkeep.run(200_000_000, || {
             self.mail.free_abandoned();
             let pids = self.processes.keys().copied();
             pids.filter(|&pid| !ThreadId { pid, tid: pid }.exists()).collect::<Vec<_>>()
         });
-        self.take_mail(world, false);
+        self.take_mail(targets, false);
         if is_urgent {
-            self.take_mail(world, true);
+            self.take_mail(targets, true);
         }
         let ended = ended.into_iter().flatten().filter_map(|pid| self.processes.remove(&pid));
-        ended.for_each(|mut process| process.unwind_waiting(world));
+        ended.for_each(|mut process| process.unwind_waiting(targets));
         self.nudgers.iter_mut().for_each(Nudgers::look_at_load);
-        if self.roll.call(world) && matches!(self.mail, Mail::Own(_)) {
-            self.gaps.look_at(&self.roll.threads, world);
+        if self.thread_list.call(targets) && matches!(self.mail, Mail::Own(_)) {
+            self.gaps.look_at(&self.thread_list.threads, targets);
         }
-        if self.order.wish.thread_states {
-            self.roll.look_for_sleepers(world);
+        if self.order.request.thread_states {
+            self.thread_list.look_for_sleepers(targets);
         }
     }
 
-    fn finish(&mut self, world: &mut World) -> Vec<String> {
+    fn finish(&mut self, targets: &mut Targets) -> Vec<String> {
         if matches!(self.mail, Mail::Own(_)) {
-            self.gaps.look_at(&self.roll.threads, world);
+            self.gaps.look_at(&self.thread_list.threads, targets);
         }
         self.mail.close();
-        self.take_mail(world, true);
-        self.processes.values_mut().for_each(|process| process.unwind_waiting(world));
-        if self.order.wish.stacks { self.gaps.sentences(self.period_nanos) } else { Vec::new() }
+        self.take_mail(targets, true);
+        self.processes.values_mut().for_each(|process| process.unwind_waiting(targets));
+        if self.order.request.stacks { self.gaps.sentences(self.period_nanos) } else { Vec::new() }
     }
 }

@@ -6,7 +6,7 @@ use crate::os;
 use crate::os::sampling::own_timers::{has_given_up, with_timers};
 use crate::os::sampling::procfs::ThreadId;
 use crate::sample::Target;
-use crate::sample::world::World;
+use crate::sample::targets::Targets;
 
 /// Of programs or threads, in one sentence.
 const MAX_NAMES: usize = 8;
@@ -63,7 +63,7 @@ impl Gaps {
     }
 
     /// `threads` are all of this process's.
-    pub fn look_at(&mut self, threads: &[ThreadId], world: &mut World) {
+    pub fn look_at(&mut self, threads: &[ThreadId], targets: &mut Targets) {
         let (timed, before): (HashSet<_>, _) =
             (with_timers().collect(), std::mem::take(&mut self.without_timers));
         for id in threads.iter().filter(|id| !timed.contains(&id.tid)) {
@@ -71,7 +71,7 @@ impl Gaps {
             let [first, last] = before.get(&id.tid).copied().unwrap_or([now; 2]);
             self.without_timers.insert(id.tid, [first, now]);
             self.explained_nanos += now.saturating_sub(last);
-            let thread = world.thread(*id);
+            let thread = targets.thread(*id);
             let is_noticeable = now >= first + NOTICEABLE_NANOS && !thread.is_own();
             if is_noticeable && self.thread_names.len() <= MAX_NAMES {
                 self.thread_names.insert(thread.named.name.clone());

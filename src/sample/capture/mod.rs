@@ -5,7 +5,7 @@ mod by_timer;
 mod gaps;
 mod mail;
 mod nudge;
-mod roll;
+mod thread_list;
 
 use std::io;
 use std::time::Duration;
@@ -14,9 +14,9 @@ pub(super) use gaps::not_sampled;
 pub(super) use mail::prepare_own_timers;
 
 use super::Target;
-use super::world::World;
+use super::targets::Targets;
 use crate::SamplingMethod;
-use crate::drain::Wish;
+use crate::drain::SamplerRequest;
 use crate::output::problems::Problems;
 
 pub(super) trait Capture {
@@ -26,25 +26,25 @@ pub(super) trait Capture {
     /// How long the collector may sleep.
     fn pause(&self) -> Duration;
 
-    /// Tells `world` what has happened since the last call. Unless it `is_urgent`, some of that may wait.
-    fn collect(&mut self, world: &mut World, is_urgent: bool);
+    /// Tells `targets` what has happened since the last call. Unless it `is_urgent`, some of that may wait.
+    fn collect(&mut self, targets: &mut Targets, is_urgent: bool);
 
-    /// Tells `world` the rest, and returns what it has missed, in words.
-    fn finish(&mut self, _: &mut World) -> Vec<String> {
+    /// Tells `targets` the rest, and returns what it has missed, in words.
+    fn finish(&mut self, _: &mut Targets) -> Vec<String> {
         Vec::new()
     }
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Order {
+pub(super) struct CaptureSettings {
     pub target: Target,
-    pub wish: Wish,
+    pub request: SamplerRequest,
     pub rate: u32,
     /// Whether the collector opens files without taking any of the program's descriptors.
     pub has_own_descriptors: bool,
 }
 
-impl Order {
+impl CaptureSettings {
     fn period_nanos(self) -> u64 {
         1_000_000_000 / u64::from(self.rate)
     }
@@ -52,11 +52,11 @@ impl Order {
 
 /// `limits` hears what the chosen way cannot show.
 pub(super) fn start(
-    order: Order,
-    world: &mut World,
+    order: CaptureSettings,
+    targets: &mut Targets,
     limits: &Problems,
 ) -> io::Result<Box<dyn Capture>> {
-    let denial = match by_perf::ByPerf::start(order, world, limits) {
+    let denial = match by_perf::ByPerf::start(order, targets, limits) {
         Ok(capture) => return Ok(Box::new(capture)),
         Err(cause) => cause,
     };
@@ -68,11 +68,11 @@ pub(super) fn start(
         _ => "",
     };
     limits.note(format_args!("perf_event_open cannot be used: {denial}{remedy}"));
-    if order.wish.thread_states {
+    if order.request.thread_states {
         limits.note(
             "without perf_event_open there are no thread states: each scope has its CPU time as \
              `solco_cpu_ns` instead, and a long sleep is an instant",
         );
     }
-    Ok(Box::new(by_timer::ByTimer::start(order, world)?))
+    Ok(Box::new(by_timer::ByTimer::start(order, targets)?))
 }

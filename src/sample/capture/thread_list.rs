@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Order;
+use super::CaptureSettings;
 use crate::clock;
 use crate::os::sampling::procfs::{self, ThreadId};
 use crate::sample::Target;
-use crate::sample::world::{LONG_SLEEP_NANOS, World};
+use crate::sample::targets::{LONG_SLEEP_NANOS, Targets};
 
 /// Keeps a job to a hundredth of a core.
 #[derive(Default)]
@@ -29,8 +29,8 @@ impl Pace {
     }
 }
 
-pub(super) struct Roll {
-    order: Order,
+pub(super) struct ThreadList {
+    order: CaptureSettings,
     pub threads: Vec<ThreadId>,
     /// By pid: whether each process that has been seen is one of the target's.
     processes: HashMap<u32, bool>,
@@ -39,16 +39,17 @@ pub(super) struct Roll {
     names: Pace,
 }
 
-impl Roll {
-    pub fn new(order: Order) -> Self {
+impl ThreadList {
+    pub fn new(order: CaptureSettings) -> Self {
         let (threads, processes, calls, sleepers, names) = Default::default();
         Self { order, threads, processes, calls, sleepers, names }
     }
 
     /// Returns whether it has listed the threads again.
-    pub fn call(&mut self, world: &mut World) -> bool {
+    pub fn call(&mut self, targets: &mut Targets) -> bool {
         let (target, known) = (self.order.target, &mut self.processes);
-        let pause = if self.order.wish.thread_states { LONG_SLEEP_NANOS / 2 } else { 100_000_000 };
+        let pause =
+            if self.order.request.thread_states { LONG_SLEEP_NANOS / 2 } else { 100_000_000 };
         let listed = self.calls.run(pause, || {
             let pids = match target {
                 Target::ThisProcess => vec![std::process::id()],
@@ -61,14 +62,14 @@ impl Roll {
         });
         let Some(threads) = listed else { return false };
         let alive: HashSet<_> = threads.iter().copied().collect();
-        world.keep_only(|id| alive.contains(&id));
+        targets.keep_only(|id| alive.contains(&id));
         self.threads = threads;
-        self.names.run(50_000_000, || world.refresh_names(&self.threads));
+        self.names.run(50_000_000, || targets.refresh_names(&self.threads));
         true
     }
 
-    pub fn look_for_sleepers(&mut self, world: &mut World) {
-        self.sleepers.run(LONG_SLEEP_NANOS, || world.poll_sleepers(&self.threads));
+    pub fn look_for_sleepers(&mut self, targets: &mut Targets) {
+        self.sleepers.run(LONG_SLEEP_NANOS, || targets.poll_sleepers(&self.threads));
     }
 }
 

@@ -34,8 +34,10 @@ impl HeapEntries {
     pub fn write(
         &mut self,
         dump: HeapDump,
-        (table, symbols): (&mut CodeTable<'_>, &mut Symbols),
-        (recorder, status): (&Recorder, &Status),
+        table: &mut CodeTable<'_>,
+        symbols: &mut Symbols,
+        recorder: &Recorder,
+        status: &Status,
     ) {
         let most = recorder.max_heap_stacks;
         for stack in &dump.new_stacks {

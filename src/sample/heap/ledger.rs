@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{HeapDump, Totals, add};
-use crate::drain::Wish;
+use crate::drain::SamplerRequest;
 use crate::encode::mix;
 use crate::heap::watch::{
     self, SAMPLES, SAMPLES_LOST, Sample, USUAL_INTERVAL, WatchedBlock, live_bytes,
@@ -14,9 +14,9 @@ use crate::record::field::{number, text};
 use crate::record::layout::{Header, Kind, Tag, flag};
 use crate::record::recorder::Recorder;
 use crate::sample::finding::Status;
-use crate::sample::scribe::callsite;
+use crate::sample::symbolizer::callsite;
+use crate::sample::targets::Targets;
 use crate::sample::unwind::Stack;
-use crate::sample::world::World;
 use crate::{HeapUse, Unit, clock};
 
 const DUMP_NANOS: u64 = 500_000_000;
@@ -55,7 +55,7 @@ impl HeapLedger {
         live_bytes::take_peak();
         let now = clock::boot_nanos();
         Self {
-            callsite: callsite(recorder, Wish::HEAP, &[]),
+            callsite: callsite(recorder, SamplerRequest::HEAP, &[]),
             profile: watch::start_profile(),
             stack_numbers: HashMap::new(),
             new_stacks: Vec::new(),
@@ -75,12 +75,12 @@ impl HeapLedger {
     }
 
     /// Takes in what has happened since the last call.
-    pub fn collect(&mut self, world: &mut World, recorder: &Recorder, status: &Status) {
+    pub fn collect(&mut self, targets: &mut Targets, recorder: &Recorder, status: &Status) {
         self.show_live_bytes(recorder);
         let (samples, copies): (Vec<_>, Vec<_>) = SAMPLES.take().into_iter().unzip();
         let times = samples.iter().map(|sample| sample.nanos);
         let stacks =
-            world.own_stacks(times.zip(&copies).map(|(at, it)| (at, it.registers(), it.stack())));
+            targets.own_stacks(times.zip(&copies).map(|(at, it)| (at, it.registers(), it.stack())));
         samples.into_iter().zip(stacks).for_each(|(sample, stack)| self.enter(sample, stack));
         if self.blocks.len() >= self.blocks_to_look_at {
             self.look_for_frees();

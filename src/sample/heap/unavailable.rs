@@ -1,11 +1,11 @@
-//! Stands in for the heap profile without the `heap` feature. A wish for one is refused before this.
+//! Stands in for the heap profile without the `heap` feature. A request for one is refused before this.
 
 use std::time::Duration;
 
 use super::code_table::CodeTable;
 use super::finding::Status;
 use super::symbols::Symbols;
-use super::world::World;
+use super::targets::Targets;
 use crate::record::recorder::Recorder;
 
 pub(super) enum HeapDump {}
@@ -19,7 +19,7 @@ impl HeapLedger {
         Self
     }
 
-    pub fn collect(&mut self, _: &mut World, _: &Recorder, _: &Status) {}
+    pub fn collect(&mut self, _: &mut Targets, _: &Recorder, _: &Status) {}
 
     pub fn dump(&mut self, _: bool) -> Option<HeapDump> {
         None
@@ -37,8 +37,10 @@ impl HeapEntries {
     pub fn write(
         &mut self,
         dump: HeapDump,
-        _: (&mut CodeTable<'_>, &mut Symbols),
-        _: (&Recorder, &Status),
+        _: &mut CodeTable<'_>,
+        _: &mut Symbols,
+        _: &Recorder,
+        _: &Status,
     ) {
         match dump {}
     }

@@ -21,7 +21,8 @@ use super::open::Surroundings;
 use super::snapshots::Snapshots;
 use super::{PATIENCE, environment, hooks};
 use crate::drain::{
-    Categories, ClosedOutput, Drain, DrainLink, Interests, OutputId, Request, Wish, finished,
+    Categories, ClosedOutput, Drain, DrainLink, Interests, OutputId, Request, SamplerRequest,
+    finished,
 };
 use crate::encode::Process;
 use crate::heap::watch::own_work;
@@ -91,7 +92,7 @@ pub(super) struct Control {
     interests: Arc<Interests>,
     pub sampler: Sampler,
     /// What the program's own outputs get of the sampler.
-    wish: Wish,
+    sampler_request: SamplerRequest,
     pub drain: DrainLink,
     is_running: AtomicBool,
     panics: PanicState,
@@ -105,7 +106,8 @@ impl Control {
     pub fn spawn(
         claim: Claim,
         drain: Drain,
-        (mut main, others): (MainOutput, Vec<Problems>),
+        mut main: MainOutput,
+        others: Vec<Problems>,
         around: &Surroundings<'_>,
     ) -> Result<Arc<Self>, Error> {
         let (drain, thread) = DrainLink::spawn(drain)?;
@@ -129,7 +131,7 @@ impl Control {
                 around.settings.sampled,
                 around.settings.stack_rate,
             ),
-            wish: around.settings.wish,
+            sampler_request: around.settings.sampler_request,
             drain,
             is_running: true.into(),
             panics,
@@ -147,7 +149,7 @@ impl Control {
         let categories = self.main.filter.lock().categories.clone();
         if let Some(categories) = &categories {
             // First, so that a thread can get its timer at its first event.
-            self.sampler.set(OutputId::MAIN, self.wish)?;
+            self.sampler.set(OutputId::MAIN, self.sampler_request)?;
             self.want_for_main(categories);
         }
         #[cfg(all(feature = "system", unix))]
@@ -252,7 +254,7 @@ impl Control {
         drop(claim);
         let (mut report, delivered) = settled?;
         (report.snapshots, report.sampling) = (snapshots, self.sampler.summary());
-        report.heap = self.sampler.heap_use().filter(|_| self.wish.heap);
+        report.heap = self.sampler.heap_use().filter(|_| self.sampler_request.heap);
         report.problems.append(&mut self.main.problems.list());
         report.problems.extend(crate::record::copies::problems());
         match delivered.and(snapshots_written) {

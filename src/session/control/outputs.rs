@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::{Control, SHORT_PATIENCE, say_if_wrong};
 use crate::drain::{
-    Categories, ClosedOutput, Flushed, NewOutput, OutputId, Request, Wish, finished,
+    Categories, ClosedOutput, Flushed, NewOutput, OutputId, Request, SamplerRequest, finished,
 };
 use crate::heap::watch::own_work;
 use crate::output::problems::Problems;
@@ -34,7 +34,7 @@ pub(in crate::session) struct MainFilter {
 pub(in crate::session) enum Owner {
     Program,
     #[cfg_attr(not(unix), allow(dead_code))]
-    Client(Wish),
+    Client(SamplerRequest),
 }
 
 /// An output that was added to a running session.
@@ -43,12 +43,12 @@ pub(in crate::session) struct Attached {
     id: OutputId,
     closed: Mutex<mpsc::Receiver<ClosedOutput>>,
     problems: Problems,
-    wish: Wish,
+    sampler_request: SamplerRequest,
 }
 
 impl Control {
     pub fn set_categories(&self, filter: &str) -> Result<(), Error> {
-        let categories = Categories::parse(filter)?.with(self.wish);
+        let categories = Categories::parse(filter)?.with(self.sampler_request);
         #[cfg(all(feature = "system", unix))]
         let categories = match self.main.daemon {
             Some(_) => crate::session::system::limit(categories),
@@ -81,9 +81,14 @@ impl Control {
     }
 
     pub fn add_output(self: Arc<Self>, output: Output, owner: Owner) -> Result<Attached, Error> {
-        let wish = if let Owner::Client(wish) = owner { wish.or(self.wish) } else { self.wish };
-        checks::wish(wish)?;
-        let (categories, problems) = (checks::output(&output)?.with(wish), Problems::default());
+        let sampler_request = if let Owner::Client(sampler_request) = owner {
+            sampler_request.or(self.sampler_request)
+        } else {
+            self.sampler_request
+        };
+        checks::sampler_request(sampler_request)?;
+        let (categories, problems) =
+            (checks::output(&output)?.with(sampler_request), Problems::default());
         self.is_running().then_some(()).ok_or_else(finished)?;
         let mut sink = open::stream(output, &self.process, self.source_locations, &problems)?;
         sink.stop_blocking(false)?;
@@ -108,8 +113,9 @@ impl Control {
             self.panics.needs_flush.store(true, Relaxed);
             hooks::install_panic_hook();
         }
-        let sampled = self.sampler.set(id, wish);
-        let attached = Attached { control: self, id, closed: closed.into(), problems, wish };
+        let sampled = self.sampler.set(id, sampler_request);
+        let attached =
+            Attached { control: self, id, closed: closed.into(), problems, sampler_request };
         match sampled {
             Ok(()) => Ok(attached),
             Err(error) => {
@@ -147,21 +153,22 @@ impl Control {
 impl Attached {
     pub fn finish(self) -> Result<Report, Error> {
         let _own = own_work();
-        let Self { control, id, closed, problems, wish } = self;
+        let Self { control, id, closed, problems, sampler_request } = self;
         if !control.is_ours() {
             std::mem::forget((control, closed));
             return Ok(Report::default());
         }
-        if wish.is_any() {
+        if sampler_request.is_any() {
             control.recorder.let_sampler_catch_up();
-            let _ = control.sampler.set(id, Wish::default());
+            let _ = control.sampler.set(id, SamplerRequest::default());
         }
         control.interests.set(id, None);
         control.drain.tell(Request::Remove(id));
         let (mut report, result) = control.drain.wait(PATIENCE, &closed.lock())?.settle(PATIENCE);
         report.problems.append(&mut problems.list());
-        report.sampling = control.sampler.summary().filter(|_| wish.of_threads().is_any());
-        report.heap = control.sampler.heap_use().filter(|_| wish.heap);
+        report.sampling =
+            control.sampler.summary().filter(|_| sampler_request.of_threads().is_any());
+        report.heap = control.sampler.heap_use().filter(|_| sampler_request.heap);
         match result {
             Ok(()) => Ok(report),
             Err(error) => Err(error.with_report(report)),

@@ -11,7 +11,7 @@ use prost::Message;
 use super::address::{Folder, connect};
 pub use super::protocol::{Description, Outcome};
 use super::protocol::{MAX_REQUEST_BYTES, Request, kind, read_frame};
-use crate::drain::{Categories, Wish};
+use crate::drain::{Categories, SamplerRequest};
 use crate::read::buffer::Stuck;
 use crate::{Error, ErrorKind, os};
 
@@ -121,7 +121,11 @@ impl Connection {
     }
 
     /// Starts a recording of process `pid`.
-    pub fn record(pid: u32, categories: &str, wish: Wish) -> Result<(Self, Stop), Error> {
+    pub fn record(
+        pid: u32,
+        categories: &str,
+        sampler_request: SamplerRequest,
+    ) -> Result<(Self, Stop), Error> {
         Categories::parse(categories)?;
         if categories.len() > MAX_REQUEST_BYTES - 16 {
             return Err(Error::setting(
@@ -130,7 +134,7 @@ impl Connection {
         }
         let own = Self::open(
             pid,
-            &Request::Record { categories: categories.to_owned(), wish },
+            &Request::Record { categories: categories.to_owned(), sampler_request },
             PATIENCE,
         )?;
         let stop = own.socket.get_ref().try_clone().map_err(|cause| own.failure(&cause))?;

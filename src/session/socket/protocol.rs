@@ -10,7 +10,7 @@ use std::io::{self, Read};
 
 use prost::Message;
 
-use crate::drain::Wish;
+use crate::drain::SamplerRequest;
 
 pub(super) const MAX_REQUEST_BYTES: usize = 16 << 10;
 const HEAD_BYTES: usize = 5;
@@ -34,7 +34,7 @@ pub(super) mod kind {
 #[derive(Debug, PartialEq)]
 pub(super) enum Request {
     Describe,
-    Record { categories: String, wish: Wish },
+    Record { categories: String, sampler_request: SamplerRequest },
     Stuck { skips_native_stacks: bool },
 }
 
@@ -113,10 +113,12 @@ pub(super) fn read_frame(from: &mut impl Read, body: &mut Vec<u8>) -> io::Result
 
 impl Request {
     pub fn to_frame(&self) -> io::Result<Vec<u8>> {
-        let (kind, categories, Wish { stacks, thread_states, heap }) = match self {
-            Self::Describe => (kind::DESCRIBE, "", Wish::default()),
-            Self::Record { categories, wish } => (kind::RECORD, categories.as_str(), *wish),
-            Self::Stuck { .. } => (kind::STUCK, "", Wish::default()),
+        let (kind, categories, SamplerRequest { stacks, thread_states, heap }) = match self {
+            Self::Describe => (kind::DESCRIBE, "", SamplerRequest::default()),
+            Self::Record { categories, sampler_request } => {
+                (kind::RECORD, categories.as_str(), *sampler_request)
+            }
+            Self::Stuck { .. } => (kind::STUCK, "", SamplerRequest::default()),
         };
         let skips_native_stacks = *self == Self::Stuck { skips_native_stacks: true };
         let body = Settings {
@@ -152,7 +154,10 @@ impl Request {
             Settings::decode(body).map_err(|_| unknown())?;
         Ok(Some(match *kind {
             kind::DESCRIBE => Self::Describe,
-            kind::RECORD => Self::Record { categories, wish: Wish { stacks, thread_states, heap } },
+            kind::RECORD => Self::Record {
+                categories,
+                sampler_request: SamplerRequest { stacks, thread_states, heap },
+            },
             _ => Self::Stuck { skips_native_stacks },
         }))
     }
@@ -181,7 +186,7 @@ mod tests {
 
         #[test]
         fn a_request_arrives_whole_or_is_waited_for(categories in ".{0,200}", cut: Index) {
-            let request = Request::Record { categories, wish: Wish::ALL };
+            let request = Request::Record { categories, sampler_request: SamplerRequest::ALL };
             let frame = request.to_frame().unwrap();
             prop_assert_eq!(Request::parse(&frame[..cut.index(frame.len())]), Ok(None));
             prop_assert_eq!(Request::parse(&frame), Ok(Some(request)));
@@ -193,7 +198,7 @@ mod tests {
             changes: Vec<(Index, u8)>,
             noise: Vec<u8>,
         ) {
-            let mut frame = Request::Record { categories, wish: Wish::ALL }.to_frame().unwrap();
+            let mut frame = Request::Record { categories, sampler_request: SamplerRequest::ALL }.to_frame().unwrap();
             take_in(&frame);
             changes.iter().take(3).for_each(|(at, byte)| *at.get_mut(&mut frame) = *byte);
             take_in(&[&head(kind::RECORD, &noise).unwrap(), noise.as_slice()].concat());

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use super::protocol::{Description, Outcome, Request, head, kind};
-use crate::drain::{self, Inspection, Wish, notes};
+use crate::drain::{self, Inspection, SamplerRequest, notes};
 use crate::encode::Catalog;
 use crate::os::LocalConnection;
 use crate::read::buffer::Evidence;
@@ -91,8 +91,8 @@ impl Visit {
             Request::Stuck { skips_native_stacks } => {
                 Ok((kind::OPEN_SLICES, stuck(&control, skips_native_stacks)?))
             }
-            Request::Record { categories, wish } => {
-                Ok((kind::OUTCOME, self.record(categories, wish, &control)?))
+            Request::Record { categories, sampler_request } => {
+                Ok((kind::OUTCOME, self.record(categories, sampler_request, &control)?))
             }
         });
         let (kind, body) = served.unwrap_or_else(|why| (kind::REFUSAL, why.into_bytes()));
@@ -119,12 +119,12 @@ impl Visit {
     fn record(
         &self,
         categories: String,
-        wish: Wish,
+        sampler_request: SamplerRequest,
         control: &Arc<Control>,
     ) -> Result<Vec<u8>, String> {
         let categories = environment::expand_all(&categories);
         let output = Output::writer(PacketWriter(Arc::clone(&self.0))).categories(categories);
-        let added = Arc::clone(control).add_output(output, Owner::Client(wish));
+        let added = Arc::clone(control).add_output(output, Owner::Client(sampler_request));
         let output = added.map_err(|error| error.to_string())?;
         let _ = self.0.send(kind::DESCRIPTION, &describe(control).encode_to_vec());
         while control.is_running() && matches!(self.0.connection.read(&mut [0], NAP), Ok(None)) {}

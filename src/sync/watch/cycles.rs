@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::party::{Claim, PartyKey};
-use super::queues::{Contest, Waiter};
+use super::queues::{ContendedLock, Waiter};
 use crate::sync::terms::{Access, Patience};
 
 /// A wait that could end by itself must be this old to be part of a cycle. So must a reader's that is
@@ -15,7 +15,7 @@ const MAX_BLOCKERS: usize = 64;
 /// A wait, and who is in its way.
 #[derive(Clone, Copy)]
 pub(super) struct Step<'a> {
-    pub contest: &'a Contest,
+    pub contest: &'a ContendedLock,
     pub waiter: &'a Waiter,
     pub blocker: Blocker,
 }
@@ -37,7 +37,7 @@ struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    fn new(contests: &'a [Contest], now: u64) -> Self {
+    fn new(contests: &'a [ContendedLock], now: u64) -> Self {
         let all = contests
             .iter()
             .enumerate()
@@ -69,7 +69,7 @@ impl<'a> Graph<'a> {
         waits.copied().filter(move |wait| claim.access != Access::Permit || is_elsewhere(*wait))
     }
 
-    fn blockers_in(&self, (index, contest): (usize, &Contest)) -> Vec<Blocker> {
+    fn blockers_in(&self, (index, contest): (usize, &ContendedLock)) -> Vec<Blocker> {
         let is_waiting = |claim: &&Claim| self.waits_of(**claim, index).next().is_some();
         // Any one holder of a semaphore can let its waiters go on.
         if contest.holders.iter().any(|it| it.access == Access::Permit && !is_waiting(&it)) {
@@ -104,7 +104,7 @@ impl<'a> Graph<'a> {
 
 /// A depth-first search, with a stack of its own since a chain of waits can be of any length. No wait is
 /// in two of the cycles.
-pub(super) fn find(contests: &[Contest], now: u64) -> Vec<Vec<Step<'_>>> {
+pub(super) fn find(contests: &[ContendedLock], now: u64) -> Vec<Vec<Step<'_>>> {
     struct Visit {
         wait: usize,
         edges: Vec<(Blocker, usize)>,

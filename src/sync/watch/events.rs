@@ -10,7 +10,7 @@ use super::party::{Claim, Party};
 use super::queues::{self, Arrow, Watched};
 use crate::record::allocations::Uncounted;
 use crate::record::writer::urgent::{self, Urgent};
-use crate::sync::terms::{Access, Place};
+use crate::sync::terms::{Access, SourceLine};
 use crate::{Scope, Span, trace_enabled, trace_instant, trace_scope, trace_span};
 
 const CATEGORY: &str = category::LOCK;
@@ -44,9 +44,9 @@ macro_rules! begin_wait {
             format_args!("{}{name}", prefix::WAIT),
             lock = %name,
             access = $claim.access.word(),
-            at = %Place($claim.line),
+            at = %SourceLine($claim.line),
             holder = %Each(holders.as_slice(), |it: &Claim| it.party),
-            held_at = %Each(holders.as_slice(), |it: &Claim| Place(it.line)),
+            held_at = %Each(holders.as_slice(), |it: &Claim| SourceLine(it.line)),
         )
     }};
 }
@@ -63,7 +63,7 @@ pub(super) fn keep_pace_with_drain() {
 pub(super) fn begin_threads_wait(lock: &dyn Watched, claim: Claim) -> Scope {
     if claim.access == Access::Signal {
         let name = lock.name().title(claim.access);
-        return trace_scope!(CATEGORY, format_args!("{}{name}", prefix::WAIT), condvar = %name, at = %Place(claim.line));
+        return trace_scope!(CATEGORY, format_args!("{}{name}", prefix::WAIT), condvar = %name, at = %SourceLine(claim.line));
     }
     begin_wait!(trace_scope, Scope, lock, claim)
 }

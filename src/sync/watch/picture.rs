@@ -3,7 +3,7 @@
 use prost::Message;
 
 use super::cycles::{self, Step};
-use super::queues::{self, Contest};
+use super::queues::{self, ContendedLock};
 use crate::clock;
 use crate::record::lock_picture::{Deadlock, DeadlockStep, LockPicture, WaitedLock};
 use crate::sync::terms::{Access, Patience};
@@ -14,12 +14,12 @@ const MAX_USERS: usize = 8;
 const FRAMING_BYTES: usize = 4;
 const COUNTS_BYTES: usize = 24;
 
-fn name(contest: &Contest) -> String {
+fn name(contest: &ContendedLock) -> String {
     contest.name.title(Access::Exclusive).to_string()
 }
 
-fn waited_lock(contest: &Contest) -> WaitedLock {
-    let Contest { holders, waiters, .. } = contest;
+fn waited_lock(contest: &ContendedLock) -> WaitedLock {
+    let ContendedLock { holders, waiters, .. } = contest;
     WaitedLock {
         name: name(contest),
         holders: holders.iter().take(MAX_USERS).map(|it| it.describe(None)).collect(),

@@ -243,18 +243,18 @@ pub(super) fn is_in_anothers_way(party: Party) -> bool {
 }
 
 /// A lock with waiters, at one moment.
-pub(super) struct Contest {
+pub(super) struct ContendedLock {
     pub name: LockName,
     pub holders: Vec<Claim>,
     pub waiters: Vec<Waiter>,
 }
 
 /// All but the condvars. No waiter can leave meanwhile, so none can take or release another lock.
-pub(super) fn contests() -> Vec<Contest> {
+pub(super) fn contests() -> Vec<ContendedLock> {
     let shards: Vec<_> = ALL.iter().map(LockedShard::lock).collect();
     let is_lock =
         |queue: &&Queue| queue.waiters.values().all(|it| it.claim.access != Access::Signal);
-    let contest = |queue: &Queue| Contest {
+    let contest = |queue: &Queue| ContendedLock {
         name: queue.lock().name(),
         holders: queue.lock().holders(usize::MAX),
         waiters: queue.waiters.values().copied().collect(),

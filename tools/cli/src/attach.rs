@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use solco::__private::attach::{self, Connection, Frame, Outcome, Stop};
-use solco::__private::{Stuck, Wish};
+use solco::__private::{SamplerRequest, Stuck};
 
 use crate::output::Output;
 use crate::record::signals::was_ignored;
@@ -75,16 +75,19 @@ pub fn record(
     sampling: &sampling::Options,
     path: &Path,
 ) -> Result<()> {
-    let (output, wish) = (Output::create(path)?, sampling.wish());
+    let (output, sampler_request) = (Output::create(path)?, sampling.sampler_request());
     let folder = folders::private_in(&std::env::temp_dir())?;
     let Some(samples) = sample_from_outside(pid, sampling, folder.path())? else {
-        let connection = Connection::record(pid, categories, wish)?;
-        return receive(connection, (pid, duration, wish), output, path);
+        let connection = Connection::record(pid, categories, sampler_request)?;
+        return receive(connection, pid, duration, sampler_request, output, path);
     };
     let events = folder.path().join("events");
-    let connection =
-        Connection::record(pid, categories, Wish { heap: wish.heap, ..Wish::default() })?;
-    receive(connection, (pid, duration, wish), Output::create(&events)?, path)?;
+    let connection = Connection::record(
+        pid,
+        categories,
+        SamplerRequest { heap: sampler_request.heap, ..SamplerRequest::default() },
+    )?;
+    receive(connection, pid, duration, sampler_request, Output::create(&events)?, path)?;
     merge::merge(&[events, samples.finish()?], output)
 }
 
@@ -94,7 +97,7 @@ fn sample_from_outside(
     sampling: &sampling::Options,
     folder: &Path,
 ) -> Result<Option<sampling::Samples>> {
-    if sampling.wish().of_threads() == Wish::default() {
+    if sampling.sampler_request().of_threads() == SamplerRequest::default() {
         return Ok(None);
     }
     let can_sample = attach::describe(pid)?.can_sample;
@@ -115,7 +118,9 @@ fn sample_from_outside(
 
 fn receive(
     (mut connection, stop): (Connection, Stop),
-    (pid, duration, wish): (u32, Option<Duration>, Wish),
+    pid: u32,
+    duration: Option<Duration>,
+    sampler_request: SamplerRequest,
     mut output: Output<'_>,
     path: &Path,
 ) -> Result<()> {
@@ -149,7 +154,7 @@ fn receive(
             sampling,
             heap,
         }) => {
-            if wish.heap && heap.is_empty() {
+            if sampler_request.heap && heap.is_empty() {
                 say(sampling::NO_HEAP_PROFILE);
             }
             [sampling, heap].into_iter().filter(|text| !text.is_empty()).for_each(say);

@@ -149,7 +149,7 @@ enum Command {
         trace: PathBuf,
         /// Select and zoom in on the slice at START+DURATION, in nanoseconds, as `explain` prints them
         #[arg(long)]
-        at: Option<open::Place>,
+        at: Option<open::TimeRange>,
         /// Only print the address
         #[arg(short, long)]
         no_browser: bool,

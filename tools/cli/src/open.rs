@@ -55,13 +55,13 @@ fn url_name(trace: &Path) -> String {
 
 /// Where a slice lies in a trace, in nanoseconds.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct TimeRange {
     start: u64,
     /// `None` if it never ends.
     duration: Option<u64>,
 }
 
-impl Place {
+impl TimeRange {
     pub fn of(slice: &solco::read::Slice) -> Self {
         Self { start: slice.start(), duration: slice.duration().map(|it| it.as_nanos() as u64) }
     }
@@ -78,7 +78,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for TimeRange {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             formatter,
@@ -89,7 +89,7 @@ impl fmt::Display for Place {
     }
 }
 
-impl FromStr for Place {
+impl FromStr for TimeRange {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -104,7 +104,7 @@ impl FromStr for Place {
 
 pub fn run(
     trace: &Path,
-    place: Option<Place>,
+    place: Option<TimeRange>,
     use_browser: bool,
     origin: &str,
     port: u16,
@@ -125,7 +125,8 @@ pub fn run(
     })?;
     // Other users of this machine can reach the port, but cannot guess this.
     let path = format!("/{:016x}/{}", RandomState::new().hash_one(trace), url_name(trace));
-    let (host, place) = (server.server_addr(), place.map(Place::parameters).unwrap_or_default());
+    let (host, place) =
+        (server.server_addr(), place.map(TimeRange::parameters).unwrap_or_default());
     let address = format!("{page}#!/?url=http://{host}{path}&referrer=open_trace_in_ui{place}");
     writeln!(std::io::stdout(), "{address}")?;
     if viewer.origin == "https://ui.perfetto.dev" && port != 9001 {

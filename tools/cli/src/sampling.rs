@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use solco::__private::{OutsideSampler, Wish};
+use solco::__private::{OutsideSampler, SamplerRequest};
 use tempfile::TempDir;
 
 use crate::folders::{self, DropBox};
@@ -40,8 +40,8 @@ pub struct Samples {
 }
 
 impl Options {
-    pub fn wish(&self) -> Wish {
-        Wish { stacks: self.stacks, thread_states: self.thread_states, heap: self.heap }
+    pub fn sampler_request(&self) -> SamplerRequest {
+        SamplerRequest { stacks: self.stacks, thread_states: self.thread_states, heap: self.heap }
     }
 
     fn rate(&self) -> u32 {
@@ -51,8 +51,8 @@ impl Options {
     /// Samples process `pid`, into a trace in `folder`.
     #[cfg(unix)]
     pub fn start_for_process(&self, pid: u32, folder: &Path) -> Result<Samples> {
-        let (path, wish) = (folder.join("samples"), self.wish().of_threads());
-        let sampler = OutsideSampler::of_process(pid, &path, wish, self.rate())?;
+        let (path, sampler_request) = (folder.join("samples"), self.sampler_request().of_threads());
+        let sampler = OutsideSampler::of_process(pid, &path, sampler_request, self.rate())?;
         Ok(Samples { sampler, path, _folders: None })
     }
 
@@ -62,13 +62,14 @@ impl Options {
         command: &mut Command,
         folder: &Path,
     ) -> Result<Option<Samples>> {
-        let (path, wish) = (folder.join("samples"), self.wish().of_threads());
-        if wish == Wish::default() {
+        let (path, sampler_request) = (folder.join("samples"), self.sampler_request().of_threads());
+        if sampler_request == SamplerRequest::default() {
             return Ok(None);
         }
         let mailboxes = DropBox::new_in(&folders::quick_place(MAILBOX_BYTES))
             .context("cannot make a folder for the samples")?;
-        let sampler = OutsideSampler::of_children(mailboxes.path(), &path, wish, self.rate())?;
+        let sampler =
+            OutsideSampler::of_children(mailboxes.path(), &path, sampler_request, self.rate())?;
         let mut library = None;
         let make_folder = || Ok(library.insert(folders::for_library()?).path().to_owned());
         if let Err(why) = sampler.prepare(command, make_folder) {

@@ -6,7 +6,7 @@ use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
 use super::proto::{ClockSnapshot, Packet, TraceStats, TrackEvent};
-use super::sequence::{BOOTTIME, Sequence, State};
+use super::sequence::{BOOTTIME, IncrementalState, Sequence};
 use super::timeline::{self, Event, Kind};
 use super::tracks::Descriptors;
 use super::{Allowed, Decoded};
@@ -80,7 +80,7 @@ impl Reader {
             assert!(self.allowed.loss, "sequence {id} lost packets");
         }
         if flags & STATE_CLEARED != 0 {
-            sequence.state = Some(State::default());
+            sequence.state = Some(IncrementalState::default());
         }
         if let Some(state) = &mut sequence.state {
             packet.defaults.take().into_iter().for_each(|defaults| state.defaults = defaults);

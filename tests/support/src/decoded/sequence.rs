@@ -33,7 +33,7 @@ impl<T: Clone + Debug + PartialEq> Table<T> {
 
 /// What clearing a sequence's state forgets.
 #[derive(Default)]
-pub struct State {
+pub struct IncrementalState {
     pub defaults: Defaults,
     categories: Table<String>,
     event_names: Table<String>,
@@ -54,7 +54,7 @@ struct OwnClock {
 #[derive(Default)]
 pub struct Sequence {
     /// `None` before the opening packet, and after a loss.
-    pub state: Option<State>,
+    pub state: Option<IncrementalState>,
     clocks: HashMap<u32, OwnClock>,
 }
 
@@ -96,7 +96,7 @@ impl Sequence {
     }
 }
 
-impl State {
+impl IncrementalState {
     pub fn intern(&mut self, data: InternedData) {
         for (table, texts) in [
             (&mut self.categories, data.categories),

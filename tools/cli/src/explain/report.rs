@@ -12,7 +12,7 @@ use super::calls::Explained;
 use super::frames::bound_of;
 use super::sweep::Findings;
 use crate::names::{RowName, json_of, name_of};
-use crate::open::Place;
+use crate::open::TimeRange;
 
 /// Each with its JSON key and its heading.
 pub const SECTIONS: [(Section, &str, &str); 10] = [
@@ -173,7 +173,7 @@ impl<'a> Report<'a> {
 
     /// The shell's command that shows the slowest call.
     pub fn open_command(&self, path: &Path) -> String {
-        let (path, place) = (path.to_string_lossy(), Place::of(&self.slowest.slice));
+        let (path, place) = (path.to_string_lossy(), TimeRange::of(&self.slowest.slice));
         let path = if path.starts_with('-') { format!("./{path}") } else { path.into_owned() };
         let quoted = shlex::try_quote(&path).unwrap_or_default();
         if crate::input::is_buffer(path.as_ref()) {

@@ -110,7 +110,7 @@ impl Run {
         let samples = samples.map(sampling::Samples::finish).transpose();
         let has_samples = matches!(samples, Ok(Some(_)));
         match samples
-            .and_then(|samples| collect((folder.path(), archives), scratch.path(), samples, trace))
+            .and_then(|samples| collect(folder.path(), archives, scratch.path(), samples, trace))
         {
             Ok(0) if has_samples => {
                 say(format_args!("wrote {output:?}"));
@@ -144,7 +144,8 @@ fn archive_folder(output: &Path) -> io::Result<DropBox> {
 
 /// Merges the folder's buffers and the `samples` into `output`, and returns how many buffers there were.
 fn collect(
-    (folder, archives): (&Path, Option<&Path>),
+    folder: &Path,
+    archives: Option<&Path>,
     scratch: &Path,
     samples: Option<PathBuf>,
     output: Output<'_>,

@@ -12,17 +12,17 @@ pub struct Group<'a> {
 
 /// A name that is made at run time is no part of it, and neither is how many there are of each.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Place<'a> {
+struct WaitSite<'a> {
     file: &'a str,
     line: u32,
-    inside: Vec<Place<'a>>,
+    inside: Vec<WaitSite<'a>>,
 }
 
-fn place(slice: &OpenSlice) -> Place<'_> {
+fn place(slice: &OpenSlice) -> WaitSite<'_> {
     let mut inside: Vec<_> = slice.inside.iter().map(place).collect();
     inside.sort();
     inside.dedup();
-    Place { file: &slice.file, line: slice.line, inside }
+    WaitSite { file: &slice.file, line: slice.line, inside }
 }
 
 /// In the order of their oldest members.

@@ -6,7 +6,7 @@ use super::Summary;
 use super::figures::{CounterRow, Figures};
 use super::tree::CallTree;
 use crate::names::{RowName, arguments_of, name_of, nanos, titles};
-use crate::open::Place;
+use crate::open::TimeRange;
 use crate::table::Table;
 use crate::terminal::{bytes, counted, number, time};
 
@@ -140,7 +140,7 @@ fn slowest_table(summary: &Summary) -> Option<Table> {
         let cells = [
             maybe(nanos(slice)),
             time(slice.start().saturating_sub(summary.start)),
-            Place::of(slice).to_string(),
+            TimeRange::of(slice).to_string(),
         ];
         table.add(cells, &format!("{}  {}", name_of(slice), arguments_of(slice)));
     }

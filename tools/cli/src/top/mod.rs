@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use screen::Screen;
-use solco::__private::Wish;
+use solco::__private::SamplerRequest;
 use solco::__private::attach::{Connection, Frame};
 use solco::Timestamp;
 use solco::read::__private::LiveReader;
@@ -49,7 +49,7 @@ fn receive(
 }
 
 pub fn run(pid: u32, categories: &str, interval: Duration, count: Option<u64>) -> Result<()> {
-    let (connection, stop) = Connection::record(pid, categories, Wish::default())?;
+    let (connection, stop) = Connection::record(pid, categories, SamplerRequest::default())?;
     // If this falls behind, the process drops events and counts them.
     let (tell, news) = mpsc::sync_channel(16);
     let screen = io::stdout().is_terminal().then(|| Screen::open(tell.clone())).transpose()?;

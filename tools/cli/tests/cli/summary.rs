@@ -99,6 +99,8 @@ fn rows_are_by_category_and_filters_choose_among_them() {
     };
     assert_eq!(slices(&["--name", "a*"]), ["apply|db.sql|3|null", "apply|ui|1|null"]);
     assert_eq!(slices(&["--category", "-db.*, -io"]), ["apply|ui|1|null"]);
+    // As in a recording, an exact name beats a pattern.
+    assert_eq!(slices(&["-c", "db.sql,-db.*"]), ["apply|db.sql|3|null"]);
     assert_eq!(slices(&["--thread", "reader*"]), ["read|io|1|null"]);
     assert_eq!(slices(&["--from", "10ms", "--to", "30 MS"]), ["apply|db.sql|2|null"]);
     assert_eq!(
