@@ -2,7 +2,7 @@
 
 use bytes::BytesMut;
 use prost::Message;
-use solco_format::field::{trace, trace_packet};
+use solco_format::field::trace;
 use solco_format::proto::TracePacket;
 
 /// The low 28 bits of `value`, seven to a byte.
@@ -176,7 +176,8 @@ impl Packets {
     /// Writes a packet that holds others, as a zlib stream.
     #[cfg(feature = "compress")]
     pub fn compressed(&mut self, stream: &[u8]) {
-        self.message(trace::PACKET, |out| out.bytes(trace_packet::COMPRESSED_PACKETS, stream));
+        use solco_format::field::trace_packet::COMPRESSED_PACKETS;
+        self.message(trace::PACKET, |out| out.bytes(COMPRESSED_PACKETS, stream));
     }
 
     /// Writes a packet that is too rare to be worth writing by hand.
