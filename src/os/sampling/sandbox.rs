@@ -4,11 +4,14 @@
 //! solco's calls, systemd's usual filter does that only for `perf_event_open`.
 
 use std::fs::File;
+use std::io;
 use std::os::fd::IntoRawFd;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::procfs::{self, status_field};
 use crate::os;
 
+const KILLED: i32 = -1;
 const CAP_SYS_ADMIN: u32 = 21;
 const CAP_PERFMON: u32 = 38;
 
@@ -29,8 +32,9 @@ pub(crate) fn may_deny_perf() -> bool {
     has_filter() || level.and_then(|level| level.trim().parse::<i32>().ok()).is_none_or(|it| it > 2)
 }
 
-/// Makes the call in a child that sends no signal when it ends, and that `wait` does not see.
-fn child_survives_perf() -> bool {
+/// Makes the call in a child that sends no signal when it ends, and that `wait` does not see. Returns the
+/// call's `errno`, or `KILLED`.
+fn try_perf_in_child() -> Option<i32> {
     // SAFETY: the child has memory of its own, and makes only system calls.
     unsafe {
         let child =
@@ -39,21 +43,37 @@ fn child_survives_perf() -> bool {
             // So that a kill leaves no core dump. A trap kills too, since this thread blocks its signal.
             libc::syscall(libc::SYS_prctl, libc::PR_SET_DUMPABLE, 0_usize);
             libc::syscall(libc::SYS_perf_event_open, 0_usize, 0, -1, -1, 0_usize);
-            libc::syscall(libc::SYS_exit_group, 0);
+            libc::syscall(libc::SYS_exit_group, *libc::__errno_location());
         }
         let mut status = -1;
-        child > 0 && libc::waitpid(child as i32, &mut status, libc::__WCLONE) > 0 && status == 0
+        let has_ended = child > 0 && libc::waitpid(child as i32, &mut status, libc::__WCLONE) > 0;
+        has_ended.then(|| if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { KILLED })
     }
 }
 
-/// Whether this thread, one of solco's own, may call `perf_event_open` without being killed for it.
+/// Fails unless this thread, one of solco's own, gets `perf_event_open` past any seccomp filter.
 ///
-/// Finding that out under a filter takes a fork. In someone else's program that is only worth it if the
-/// program is small, and has the capability for which a container allows the call.
-pub(crate) fn survives_perf(is_own_program: bool) -> bool {
+/// Finding that out takes a fork. In someone else's program that is only worth it if the program is
+/// small, and has the capability for which a container allows the call.
+pub(crate) fn check_filter_allows_perf(is_own_program: bool) -> io::Result<()> {
+    /// A filter is never taken away again.
+    static REFUSAL: AtomicI32 = AtomicI32::new(0);
     let is_worth_a_fork =
         || has_capability_for_perf() && os::resident_bytes().is_some_and(|bytes| bytes < 1 << 30);
-    !has_filter() || (is_own_program || is_worth_a_fork()) && child_survives_perf()
+    if !has_filter() {
+        return Ok(());
+    }
+    if REFUSAL.load(Relaxed) == 0 && (is_own_program || is_worth_a_fork()) {
+        match try_perf_in_child() {
+            // The kernel has looked for the attributes, which were left out.
+            Some(libc::EFAULT) => return Ok(()),
+            refusal => REFUSAL.store(refusal.unwrap_or(0), Relaxed),
+        }
+    }
+    Err(match REFUSAL.load(Relaxed) {
+        0 | KILLED => io::Error::other("the process's seccomp filter may kill it for that call"),
+        error => io::Error::from_raw_os_error(error),
+    })
 }
 
 /// Gives this thread, and those that it starts, a table of descriptors of their own. What they open then

@@ -7,13 +7,15 @@ use super::{Attachment, Mode, this_writer};
 use crate::record::WhenFull;
 use crate::record::allocations::OwnAllocations;
 
-/// Enough for about a thousand waits for locks.
-const MAX_SPARE_WORDS: usize = 32 << 10;
+/// Enough for about sixteen waits for locks.
+const LEAST_SPARE_WORDS: usize = 512;
 
 impl Attachment {
     pub(super) fn spare_words(&self) -> usize {
+        let capacity = self.loan.ring.capacity();
         match self.recorder.when_full {
-            WhenFull::Wait => (self.loan.ring.capacity() / 8).min(MAX_SPARE_WORDS),
+            // Whatever is kept back, a thread that runs flat out has to wait for sooner.
+            WhenFull::Wait => (capacity / 32).max(LEAST_SPARE_WORDS).min(capacity / 8),
             WhenFull::Drop => 0,
         }
     }

@@ -72,9 +72,7 @@ impl ByPerf {
         if is_guest && !order.has_own_descriptors {
             return Err(io::Error::other("it would take the program's descriptors"));
         }
-        if !sandbox::survives_perf(!is_guest) {
-            return Err(io::Error::other("the process's seccomp filter may kill it for that call"));
-        }
+        sandbox::check_filter_allows_perf(!is_guest)?;
         let (pid, first) = match order.target {
             Target::ThisProcess => (Some(std::process::id()), crate::os::thread_id() as u32),
             Target::Process(pid) => (Some(pid), procfs::threads_of(pid).pop().unwrap_or(pid)),

@@ -69,7 +69,13 @@ impl ByTimer {
         let period_nanos = order.period_nanos().max(tick_nanos());
         let mail = match order.target {
             _ if !order.request.stacks => Mail::None,
-            Target::ThisProcess => Mail::own(period_nanos)?,
+            Target::ThisProcess => {
+                // That keeps its modules, and so their symbols, for the next client.
+                let pid = std::process::id();
+                targets.thread(ThreadId { pid, tid: pid });
+                targets.refresh_mappings(pid);
+                Mail::own(period_nanos)?
+            }
             Target::ChildrenOf(_, mailboxes) => Mail::Preloaded(mailboxes, HashMap::new()),
             Target::Process(_) => {
                 return Err(io::Error::other(
