@@ -86,7 +86,9 @@ impl OutsideSampler {
             (Target::ChildrenOf(_, mailboxes), Some(sampling)) if self.sampler_request.stacks => {
                 let folder =
                     make_folder().map_err(|cause| format!("there are no samples: {cause}"))?;
+                // A program that is out of reach may still sample itself.
                 sample::preload_into(command, &folder, mailboxes, sampling.rate)
+                    .inspect_err(|_| _ = command.env_remove(OUTSIDE_VARIABLE))
             }
             _ => Ok(()),
         }

@@ -7,10 +7,13 @@ use solco_test_support::Trace;
 
 use crate::build::{Library, Program};
 
+/// It leaves a cancelled thread's frames poisoned, and then blames whichever destructor runs there.
+const NO_ASAN: &str = "-fno-sanitize=address";
+
 static C: LazyLock<Program> =
-    LazyLock::new(|| Program::build("cancellation.c", Library::Shared, &[]));
+    LazyLock::new(|| Program::build("cancellation.c", Library::Shared, &[NO_ASAN]));
 static CPP: LazyLock<Program> =
-    LazyLock::new(|| Program::build("cancellation.cpp", Library::Shared, &[]));
+    LazyLock::new(|| Program::build("cancellation.cpp", Library::Shared, &[NO_ASAN]));
 
 const SLICES: &str = "select name || ' at depth ' || depth || iif(dur < 0, ', unfinished', '') \
                       from slice order by ts";

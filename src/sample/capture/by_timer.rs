@@ -200,6 +200,10 @@ impl Capture for ByTimer {
         self.mail.close();
         self.take_mail(targets, true);
         self.processes.values_mut().for_each(|process| process.unwind_waiting(targets));
-        if self.order.request.stacks { self.gaps.sentences(self.period_nanos) } else { Vec::new() }
+        if self.mail.has_reached_any() {
+            self.gaps.sentences(self.period_nanos)
+        } else {
+            Vec::new()
+        }
     }
 }

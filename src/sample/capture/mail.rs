@@ -111,6 +111,11 @@ impl Mail {
         }
     }
 
+    /// Whether any program has had timers.
+    pub fn has_reached_any(&self) -> bool {
+        !self.boxes().is_empty()
+    }
+
     fn keep_up(&mut self) {
         match self {
             Self::None => {}
