@@ -7,13 +7,14 @@ use solco_test_support::Trace;
 
 use crate::build::{Library, Program};
 
-/// It leaves a cancelled thread's frames poisoned, and then blames whichever destructor runs there.
-const NO_ASAN: &str = "-fno-sanitize=address";
+/// AddressSanitizer leaves a cancelled thread's frames poisoned, and then blames whichever destructor runs
+/// there. ThreadSanitizer allows no thread in a forked child.
+const NO_SANITIZER: &str = "-fno-sanitize=all";
 
 static C: LazyLock<Program> =
-    LazyLock::new(|| Program::build("cancellation.c", Library::Shared, &[NO_ASAN]));
+    LazyLock::new(|| Program::build("cancellation.c", Library::Shared, &[NO_SANITIZER]));
 static CPP: LazyLock<Program> =
-    LazyLock::new(|| Program::build("cancellation.cpp", Library::Shared, &[NO_ASAN]));
+    LazyLock::new(|| Program::build("cancellation.cpp", Library::Shared, &[NO_SANITIZER]));
 
 const SLICES: &str = "select name || ' at depth ' || depth || iif(dur < 0, ', unfinished', '') \
                       from slice order by ts";
