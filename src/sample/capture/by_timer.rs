@@ -91,7 +91,7 @@ impl ByTimer {
             processes: HashMap::new(),
             thread_list: ThreadList::new(order),
             nudgers: order.request.stacks.then(Nudgers::new),
-            gaps: Gaps::new(order.target),
+            gaps: Gaps::new(order.target, period_nanos),
             upkeep: Pace::default(),
         };
         own.collect(targets, false);
@@ -125,18 +125,19 @@ impl ByTimer {
         messages.into_iter().for_each(|(_, message)| self.follow(message, targets));
         let lost = self.mail.take_lost();
         targets.lost = targets.lost.saturating_add(lost);
-        self.count_periods(lost);
+        self.gaps.count_periods(lost);
     }
 
-    fn count_periods(&mut self, periods: u64) {
-        let nanos = periods.saturating_mul(self.period_nanos);
-        self.gaps.explained_nanos = self.gaps.explained_nanos.saturating_add(nanos);
+    fn look_for_threads_without_timers(&mut self, targets: &mut Targets) {
+        if matches!(self.mail, Mail::Own(_)) {
+            self.gaps.look_at(&self.thread_list.threads, targets);
+        }
     }
 
     fn follow(&mut self, message: Message, targets: &mut Targets) {
         match message {
             Message::Sample(sample) => {
-                self.count_periods(sample.periods);
+                self.gaps.count_periods(sample.periods);
                 if !is_own(sample.thread, &sample.thread_name) {
                     self.nudgers.iter_mut().for_each(|it| it.note_sample(sample.periods));
                     targets.lost += sample.periods.saturating_sub(MAX_REPEATS).min(u32::MAX.into());
@@ -185,8 +186,8 @@ impl Capture for ByTimer {
         let ended = ended.into_iter().flatten().filter_map(|pid| self.processes.remove(&pid));
         ended.for_each(|mut process| process.unwind_waiting(targets));
         self.nudgers.iter_mut().for_each(Nudgers::look_at_load);
-        if self.thread_list.call(targets) && matches!(self.mail, Mail::Own(_)) {
-            self.gaps.look_at(&self.thread_list.threads, targets);
+        if self.thread_list.call(targets) {
+            self.look_for_threads_without_timers(targets);
         }
         if self.order.request.thread_states {
             self.thread_list.look_for_sleepers(targets);
@@ -194,16 +195,10 @@ impl Capture for ByTimer {
     }
 
     fn finish(&mut self, targets: &mut Targets) -> Vec<String> {
-        if matches!(self.mail, Mail::Own(_)) {
-            self.gaps.look_at(&self.thread_list.threads, targets);
-        }
+        self.look_for_threads_without_timers(targets);
         self.mail.close();
         self.take_mail(targets, true);
         self.processes.values_mut().for_each(|process| process.unwind_waiting(targets));
-        if self.mail.has_reached_any() {
-            self.gaps.sentences(self.period_nanos)
-        } else {
-            Vec::new()
-        }
+        if self.mail.has_reached_any() { self.gaps.sentences() } else { Vec::new() }
     }
 }

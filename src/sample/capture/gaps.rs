@@ -15,9 +15,10 @@ const NOTICEABLE_NANOS: u64 = 20_000_000;
 
 pub(super) struct Gaps {
     target: Target,
+    period_nanos: u64,
     cpu_before: u64,
     /// The CPU time that samples stand for, or whose lack of them has a known reason.
-    pub explained_nanos: u64,
+    explained_nanos: u64,
     /// By the reason: how often each program has started.
     programs: BTreeMap<&'static str, BTreeMap<String, i64>>,
     /// By tid: the first and the last CPU time of each thread that has no timer.
@@ -48,10 +49,24 @@ pub(in crate::sample) fn not_sampled(names: &str, reason: &str) -> String {
 }
 
 impl Gaps {
-    pub fn new(target: Target) -> Self {
+    pub fn new(target: Target, period_nanos: u64) -> Self {
         let (programs, without_timers, thread_names) = Default::default();
         let cpu_before = cpu_nanos(target);
-        Self { target, cpu_before, explained_nanos: 0, programs, without_timers, thread_names }
+        Self {
+            target,
+            period_nanos,
+            cpu_before,
+            explained_nanos: 0,
+            programs,
+            without_timers,
+            thread_names,
+        }
+    }
+
+    /// Counts periods of CPU time that have a sample, or whose sample is known to be lost.
+    pub fn count_periods(&mut self, periods: u64) {
+        let nanos = periods.saturating_mul(self.period_nanos);
+        self.explained_nanos = self.explained_nanos.saturating_add(nanos);
     }
 
     pub fn count_program(&mut self, program: String, reason: &'static str, change: i64) {
@@ -79,7 +94,7 @@ impl Gaps {
         }
     }
 
-    pub fn sentences(&self, period_nanos: u64) -> Vec<String> {
+    pub fn sentences(&self) -> Vec<String> {
         let programs = self.programs.iter().filter(|(_, programs)| !programs.is_empty());
         let mut sentences: Vec<_> = programs
             .map(|(reason, programs)| not_sampled(&listed(programs.keys()), reason))
@@ -87,7 +102,7 @@ impl Gaps {
         let used = cpu_nanos(self.target).saturating_sub(self.cpu_before);
         let missed = used.saturating_sub(self.explained_nanos);
         // Less is within the noise of the kernel's ticks.
-        if missed > 25 * period_nanos + used / 5 {
+        if missed > 25 * self.period_nanos + used / 5 {
             let others = if sentences.is_empty() { "" } else { "those programs, and " };
             sentences.push(format!(
                 "about {}% of the CPU time has no samples: timers miss {others}some threads, above all \
