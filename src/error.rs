@@ -1,6 +1,5 @@
 //! The one error type. Each message names the thing, the cause and the way out.
 
-use std::path::Path;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -78,8 +77,8 @@ impl Error {
         Self { os: Some(cause.kind()), ..Self::new(ErrorKind::Io, message) }
     }
 
-    pub(crate) fn reading(path: &Path, cause: &io::Error) -> Self {
-        let message = format!("cannot read {path:?}: {cause}");
+    pub(crate) fn reading(what: impl fmt::Display, cause: &io::Error) -> Self {
+        let message = format!("cannot read {what}: {cause}");
         Self { os: Some(cause.kind()), ..Self::new(ErrorKind::Io, message) }
     }
 

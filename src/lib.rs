@@ -38,16 +38,17 @@
 //! With `default-features = false` the crate has the same API and no dependencies, and the
 //! macros optimise away until an application turns the `record` feature on.
 
+#[cfg(all(feature = "record", unix))]
+mod attach;
 #[cfg(feature = "c")]
 mod c;
-#[cfg(feature = "record")]
-mod clock;
 #[cfg(feature = "record")]
 mod drain;
 #[cfg(feature = "record")]
 mod encode;
 mod error;
 mod event;
+mod flight;
 mod gpu;
 mod heap;
 #[cfg(feature = "record")]
@@ -57,13 +58,11 @@ mod logger;
 #[cfg(any(test, doctest))]
 mod manual;
 #[cfg(feature = "record")]
-mod os;
-#[cfg(feature = "record")]
 mod output;
+#[cfg(feature = "record")]
+mod plugin;
 #[cfg(feature = "read")]
 pub mod read;
-#[cfg(all(feature = "record", not(feature = "read")))]
-mod read;
 mod record;
 mod report;
 #[cfg(feature = "record")]
@@ -75,6 +74,8 @@ mod sample;
 mod session;
 #[cfg(feature = "locks")]
 pub mod sync;
+#[cfg(all(feature = "system", unix))]
+mod system;
 #[cfg(all(test, feature = "record", target_os = "linux"))]
 mod tests;
 #[cfg(feature = "tokio")]
@@ -83,11 +84,11 @@ mod tokio_runtime;
 pub mod tracing;
 
 pub use error::{Error, ErrorKind};
-pub use event::PlainValue;
 pub use event::{
-    CounterValue, Flow, Flows, Name, Parent, Scope, Span, Task, Timestamp, Traced, Track, Unit,
-    Value,
+    CounterValue, Flow, Flows, Name, Parent, PlainValue, Scope, Span, Task, Timestamp, Traced,
+    Track, Unit, Value,
 };
+pub use flight::Triggers;
 #[cfg(feature = "wgpu-30")]
 pub use gpu::wgpu30;
 #[cfg(feature = "wgpu-31")]
@@ -100,9 +101,11 @@ pub use record::WhenFull;
 pub use report::{
     HeapUse, MisnestedScope, MissingCause, MissingStages, Report, Sampling, SamplingMethod,
 };
-pub use session::{Capture, Handle, Output, Session, SessionBuilder, Triggers};
+pub use session::{Capture, Handle, Output, Session, SessionBuilder};
 #[cfg(feature = "attributes")]
 pub use solco_macros::trace;
+#[cfg(feature = "record")]
+use solco_os::{self as os, clock};
 #[cfg(feature = "tokio")]
 pub use tokio_runtime::{build_tokio, watch_tokio};
 
@@ -129,18 +132,13 @@ pub mod prelude {
 /// What the macros expand to, and what the `solco` command needs. Not part of the API: it changes without notice.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(all(feature = "record", unix))]
+    pub use crate::attach::client as attach;
     pub use crate::event::builder::{Event, Finish, capture, form};
     pub use crate::record::{Callsite, Metadata};
-    #[cfg(all(feature = "record", unix))]
-    pub use crate::session::socket::client as attach;
     #[cfg(feature = "record")]
     pub use crate::{
-        drain::SamplerRequest,
-        output::history::Buffer,
-        read::buffer::{
-            Argument, NativeFrame, OpenSlice, Snapshot, Stuck, StuckThread, TaskActivity,
-        },
-        record::lock_picture::{Deadlock, DeadlockStep, LockPicture, LockUser, WaitedLock},
+        flight::{Buffer, Snapshot},
         session::outside::OutsideSampler,
     };
 }

@@ -2,22 +2,27 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicPtr, Ordering::Release};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Release;
 
 use crate::event::task::{self, wake_delays};
-use crate::record::copies::Walk;
-use crate::record::copies::table::{
-    Fail, Greeting, SiteView, Span, Status, Table, ThisThread, VERSION, count,
+use crate::plugin::Walk;
+use crate::plugin::table::{
+    CopyTable, Fail, Greeting, SiteView, Span, Status, ThisThread, VERSION, count, request,
 };
-use crate::record::writer::{self, forwarding};
-use crate::record::{copies, generations, gpu, ids, registry};
-use crate::{clock, os, session};
+use crate::record::writer::{self, forwarding, spare};
+use crate::record::{generations, gpu, ids, registry, source};
+use crate::{Error, Handle, clock, os, plugin};
 
-static TABLE: Table = Table {
-    greeting: Greeting { version: VERSION, bytes: size_of::<Table>() as u32, meet: copies::meet },
+static TABLE: CopyTable = CopyTable {
+    greeting: Greeting {
+        version: VERSION,
+        bytes: size_of::<CopyTable>() as u32,
+        meet: plugin::meet,
+    },
     status,
     refresh,
-    before_finish: gpu::run_own_hooks,
+    before_finish: source::before_finish,
     permit,
     write: forwarding::write_for_guest,
     end_scope: forwarding::end_scope_for_guest,
@@ -30,9 +35,9 @@ static TABLE: Table = Table {
 };
 
 /// Where the other copies find the table.
-static SLOT: AtomicPtr<Table> = AtomicPtr::new(std::ptr::null_mut());
+static SLOT: AtomicPtr<CopyTable> = AtomicPtr::new(std::ptr::null_mut());
 
-os::modules::mark_module!(SLOT, on_load, on_unload);
+os::mark_module!(SLOT, on_load, on_unload);
 
 /// A C linker takes from an archive only the object files that something refers to.
 #[cfg(feature = "c")]
@@ -44,10 +49,10 @@ pub(crate) fn keep_in_program() {
 extern "C" fn on_load() {
     registry::guard_against_fork();
     SLOT.store(std::ptr::from_ref(&TABLE).cast_mut(), Release);
-    if !copies::introduce(&TABLE) {
+    if !plugin::introduce(&TABLE) {
         ids::move_apart();
     }
-    if copies::may_be_unloaded() {
+    if plugin::may_be_unloaded() {
         // Unloading calls it just before it removes the hooks.
         os::on_process_exit(registry::stop_guarding_against_fork);
     }
@@ -55,14 +60,14 @@ extern "C" fn on_load() {
     follow_host(&walk);
     // A library could be unloaded, and leave its hook behind.
     #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
-    if !copies::may_be_unloaded() {
+    if !plugin::may_be_unloaded() {
         os::sampling::own_timers::watch_signal_stacks();
     }
 }
 
 extern "C" fn on_unload() {
-    if copies::may_be_unloaded() {
-        gpu::before_unload();
+    if plugin::may_be_unloaded() {
+        source::before_unload();
         SLOT.store(std::ptr::null_mut(), Release);
         #[cfg(all(feature = "heap", target_os = "linux", target_arch = "x86_64"))]
         crate::heap::watch::live_bytes::AT_EXIT.cancel();
@@ -77,7 +82,7 @@ extern "C" fn status() -> Status {
         (clock::uses_counter(), Status::USES_COUNTER),
         (wake_delays::setting() == Some(true), Status::ASKS_FOR_WAKE_DELAYS),
         (wake_delays::setting() == Some(false), Status::REFUSES_WAKE_DELAYS),
-        (gpu::has_hooks_as_guest(), Status::HOLDS_BACK),
+        (source::has_any_as_guest(), Status::HOLDS_BACK),
     ];
     let flags = flags.into_iter().filter(|(is_so, _)| *is_so).map(|(_, flag)| flag).sum();
     Status { generation: generations::latest(), flags }
@@ -124,9 +129,35 @@ extern "C" fn count_gpu(name: Span<'_, u8>) -> u64 {
 }
 
 extern "C" fn steer(request: u32, text: Span<'_, u8>, context: *mut c_void, fail: Fail) -> bool {
-    session::joined::serve(request, text.get()).unwrap_or_else(|error| {
+    serve(request, text.get()).unwrap_or_else(|error| {
         // SAFETY: the caller has passed `context` for this function.
         unsafe { fail(context, Span::new(error.to_string().as_bytes())) };
         false
     })
+}
+
+/// Carries out a guest's request in this copy's session.
+fn serve(request: u32, text: &[u8]) -> Result<bool, Error> {
+    let handle = Handle::of_own_session;
+    match request {
+        request::BEGIN_URGENT => return Ok(spare::set_urgent(true)),
+        request::END_URGENT => return Ok(spare::set_urgent(false)),
+        request::WAIT_FOR_SPARE_ROOM => {
+            let address = text.try_into().map_or(0, usize::from_ne_bytes);
+            let pointer = std::ptr::with_exposed_provenance::<()>(address);
+            // SAFETY: with this request a guest passes the address of such a function of its own, and it
+            // stays loaded during its call. Null becomes `None`.
+            let must_go_on = unsafe {
+                std::mem::transmute::<*const (), Option<extern "C" fn() -> bool>>(pointer)
+            };
+            must_go_on.into_iter().for_each(spare::wait_for_spare_room);
+            Ok(())
+        }
+        request::SET_CATEGORIES => handle().set_categories(&String::from_utf8_lossy(text)),
+        request::FLUSH => handle().flush(),
+        request::SNAPSHOT => handle().snapshot(os::path_from_bytes(text)),
+        request::TRIGGER => return Ok(handle().trigger(&String::from_utf8_lossy(text))),
+        _ => Err(Error::setting("the solco that runs this session is too old for that")),
+    }
+    .map(|()| true)
 }

@@ -5,9 +5,11 @@
 
 use std::cell::Cell;
 
+use solco_format::hash::hash;
+
 use super::arguments::{Arg, with_event};
 use super::{CText, guarded, sites};
-use crate::encode::{MAX_DEPTH, hash};
+use crate::encode::scope_stack::MAX_DEPTH;
 use crate::record::layout::OpenScope;
 use crate::record::registry::mirrors::Site;
 use crate::record::{RecordPermit, clock, writer};

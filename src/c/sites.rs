@@ -2,8 +2,9 @@
 //! so events with other keys bring their own.
 
 use super::{CText, guarded};
+use crate::plugin::table::SiteText;
 use crate::record::registry::mirrors::{self, Module, Site, StandIn};
-use crate::record::registry::{SiteText, count_without_stand_in, stand_in_for};
+use crate::record::registry::{count_without_stand_in, stand_in_for};
 use crate::record::{Callsite, RecordPermit};
 
 fn stand_in_with<'a>(

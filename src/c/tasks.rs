@@ -7,10 +7,11 @@ use super::arguments::{self, Arg, Event, with_event};
 use super::{CText, guarded};
 use crate::event::builder::form;
 use crate::event::task::SteppedTask;
+use crate::plugin::table::SiteText;
 use crate::record::Callsite;
 use crate::record::layout::Outcome;
 use crate::record::registry::mirrors::Site;
-use crate::record::registry::{SiteText, stand_in_for};
+use crate::record::registry::stand_in_for;
 use crate::{Span, Task};
 
 /// Under a lock, since C may break the rule that one thread has it at a time.

@@ -1,11 +1,12 @@
 //! Keeps a note of the locks that are waited for, so that a buffer has it if the process is killed.
 
 use prost::Message;
+use solco_format::locks::LockPicture;
 
 use super::live::OpenRecord;
 use super::notes::Topic;
 use crate::record::field::MAX_VALUE_BYTES;
-use crate::record::lock_picture::LockPicture;
+use crate::record::source;
 
 const PERIOD_NANOS: u64 = 100_000_000;
 
@@ -13,14 +14,6 @@ pub(super) struct LockNotes {
     max_bytes: usize,
     /// The boot time of the next look.
     due: u64,
-}
-
-#[cfg(feature = "locks")]
-use crate::sync::watch::picture;
-
-#[cfg(not(feature = "locks"))]
-fn picture(_: usize) -> Option<LockPicture> {
-    None
 }
 
 impl LockNotes {
@@ -38,7 +31,8 @@ impl LockNotes {
             self.due = now + PERIOD_NANOS;
             notes.retain(|note| !Topic::Locks.is_of(note));
             let note = |it: LockPicture| OpenRecord::note(Topic::Locks as u32, &it.encode_to_vec());
-            notes.extend(picture(self.max_bytes).map(note));
+            let picture = source::of_drain().iter().find_map(|it| it.waited_locks(self.max_bytes));
+            notes.extend(picture.map(note));
         }
     }
 }

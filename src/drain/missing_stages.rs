@@ -1,9 +1,11 @@
 //! A counter for each cause for which GPU stages are missing.
 
-use super::{Pass, Source};
+use solco_format::missing_stages::CAUSES;
+
 use crate::record::field::number;
 use crate::record::gpu::MissingCounts;
 use crate::record::layout::{Header, Kind, Tag, flag};
+use crate::record::recorder::Recorder;
 use crate::record::{Metadata, registry};
 use crate::report::MissingCause;
 use crate::{Unit, clock};
@@ -14,15 +16,15 @@ pub(super) struct MissingStageCounters {
     callsites: [Option<u32>; MissingCause::ALL.len()],
 }
 
-impl Source for MissingStageCounters {
-    fn write_records(&mut self, Pass { recorder, .. }: Pass<'_>, _: bool) {
+impl MissingStageCounters {
+    pub fn write_changes(&mut self, recorder: &Recorder) {
         for (cause, count) in MissingCause::ALL.into_iter().zip(recorder.gpu.missing()) {
             if count == self.shown[cause as usize] {
                 continue;
             }
             let callsite = *self.callsites[cause as usize].get_or_insert_with(|| {
                 let (name, file, line, module) =
-                    (cause.counter_name(), file!(), line!(), module_path!());
+                    (CAUSES[cause as usize].counter, file!(), line!(), module_path!());
                 let metadata = Metadata { category: "solco", name, keys: &[], file, line, module };
                 registry::without_forks(|| recorder.table.add(&metadata))
             });

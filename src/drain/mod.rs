@@ -3,7 +3,7 @@
 //! ```text
 //! threads' rings --+                  +--> selection --> sink: file, rotation, history or traced
 //! sources ---------+--> a worker -----+--> selection --> sink
-//!                                     +--> live state --> watcher
+//!                                     +--> live state
 //! ```
 
 mod categories;
@@ -20,6 +20,7 @@ mod outputs;
 mod process_counters;
 mod selection;
 mod sink;
+pub(crate) mod stuck;
 mod sweeper;
 mod thread;
 mod worker;
@@ -30,10 +31,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 pub(crate) use categories::Categories;
-pub use categories::SamplerRequest;
 pub(crate) use growth::MAX_WORKERS;
 pub(crate) use interests::Interests;
-use live::{LiveState, OpenRecord, SlowSlice, surely_within};
+use live::{LiveState, OpenRecord, surely_within};
 use locks::LockNotes;
 use missing_stages::MissingStageCounters;
 use names::NameWatch;
@@ -42,7 +42,7 @@ pub(crate) use outputs::{ClosedOutput, NewOutput, OutputId};
 use parking_lot::Mutex;
 pub(crate) use process_counters::ProcessCounters;
 pub(crate) use selection::Selection;
-pub(crate) use sink::{Delivery, DrainView, Needs, Sink};
+pub(crate) use sink::{Delivery, DrainView, Needs, Sink, StreamSink};
 use sweeper::Sweeper;
 pub(crate) use thread::{DrainLink, Flushed, Inspection, Request, finished};
 pub(crate) use worker::Pass;
@@ -53,28 +53,15 @@ use crate::clock::{self, ClockMap};
 use crate::encode::{Catalog, Context};
 use crate::record::recorder::Recorder;
 use crate::record::ring_reader::RingReader;
-use crate::record::{gpu, registry};
+use crate::record::{gpu, registry, source};
 
 /// The longest that an event stays in its ring while the drain keeps up. Threads wake it sooner
 /// when a ring holds 512 KiB or is a quarter full.
 const PERIOD: Duration = Duration::from_millis(20);
 /// The same while there is no output.
 const IDLE_PERIOD: Duration = Duration::from_secs(1);
-
-/// Gives the drain records that come from no thread. It writes them to the common ring.
-pub(crate) trait Source: Send {
-    /// Called before each pass.
-    fn write_records(&mut self, last_pass: Pass<'_>, is_ending: bool);
-}
-
-/// Looks at what the main output has been given.
-pub(crate) trait Watcher: Send {
-    /// It has no interest in slices that are shorter.
-    fn min_nanos(&self) -> u64;
-
-    /// Called after each pass, which has drained everything before the boot time `now`.
-    fn look(&mut self, ended: &[SlowSlice], now: u64, view: DrainView<'_>);
-}
+/// How long a request waits on a thread of solco's that makes no progress.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
 
 /// What changes only between passes.
 struct Tables {
@@ -104,10 +91,10 @@ impl Shared {
 }
 
 pub(crate) struct Drain {
-    pub sources: Vec<Box<dyn Source>>,
+    pub process_counters: Option<ProcessCounters>,
+    missing_stages: MissingStageCounters,
     sweeper: Option<Sweeper>,
     lock_notes: Option<LockNotes>,
-    watcher: Option<Box<dyn Watcher>>,
     shared: Arc<Shared>,
     workers: WorkerPool,
     outputs: Outputs,
@@ -123,20 +110,15 @@ impl Drain {
         let tables = Tables { clock, catalog, start_ticks: 0, quick: 0, notes, notes_from: None };
         let shared = Arc::new(Shared { recorder, tables: tables.into(), live: Mutex::default() });
         Self {
-            sources: vec![Box::new(MissingStageCounters::default())],
+            process_counters: None,
+            missing_stages: MissingStageCounters::default(),
             sweeper: None,
             lock_notes: None,
-            watcher: None,
             workers: WorkerPool::new(workers, Arc::clone(&shared)),
             shared,
             outputs: Outputs::default(),
             names: NameWatch::default(),
         }
-    }
-
-    pub fn watch_with(&mut self, watcher: Box<dyn Watcher>) {
-        self.shared.live.lock().slow_nanos = watcher.min_nanos();
-        self.watcher = Some(watcher);
     }
 
     pub fn add(&mut self, output: NewOutput) {
@@ -151,7 +133,7 @@ impl Drain {
     /// Gives the main output a filter of its own, for when it is not alone.
     pub fn select_for_main(&mut self, categories: Categories) -> Result<(), Error> {
         self.keep_main_from_blocking()?;
-        let change = |old: &Selection| (Some(categories), old.is_paused);
+        let change = |new: &mut Selection| new.categories = Some(categories);
         self.shared
             .with_pass(|pass| Outputs::select(&mut self.workers, OutputId::MAIN, change, pass));
         Ok(())
@@ -162,11 +144,12 @@ impl Drain {
     }
 
     fn ask_sources(&mut self, is_ending: bool) {
-        let sources = self.sources.iter_mut();
         self.shared.with_pass(|pass| {
-            sources.for_each(|it| it.write_records(pass, is_ending));
-            #[cfg(feature = "tokio")]
-            crate::record::gauges::sample_all(pass.recorder);
+            self.missing_stages.write_changes(pass.recorder);
+            self.process_counters
+                .iter_mut()
+                .for_each(|it| it.sample_if_due(pass.recorder, is_ending));
+            source::of_drain().iter().for_each(|source| source.before_pass(pass.recorder));
             self.sweeper.iter_mut().for_each(|sweeper| sweeper.sweep(pass, false));
         });
     }
@@ -211,11 +194,6 @@ impl Drain {
             if first.needs.holds_records {
                 first.rings.iter_mut().for_each(RingReader::release);
             }
-            if let Some((watcher, main)) = self.watcher.as_mut().zip(first.route(OutputId::MAIN)) {
-                let ended = std::mem::take(&mut pass.live.lock().slow);
-                let now = pass.context.clock.nanos(pass.start_ticks);
-                watcher.look(&ended, now, pass.view(&main.selection));
-            }
             pass.recorder.note_end_of_pass();
         });
     }
@@ -249,7 +227,7 @@ impl Drain {
     }
 
     fn pause(&self) -> Duration {
-        let pauses = self.workers.workers[0].routes.iter().map(|route| route.sink.pause(PERIOD));
+        let pauses = self.workers.workers[0].routes.iter().map(|route| route.sink.needs().pause);
         pauses.min().unwrap_or(IDLE_PERIOD)
     }
 

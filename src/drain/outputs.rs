@@ -76,7 +76,7 @@ impl Outputs {
         let mut route = Route { output: id, selection: selection.unwrap_or_default(), sink };
         route.sink.start(pass.view(&route.selection));
         for worker in &mut workers.workers[1..] {
-            let Some(mut branch) = worker_pool::branch(&route) else { break };
+            let Some(mut branch) = worker_pool::branch(&mut route) else { break };
             if let Some((first, own)) =
                 route.sink.shared_encoder().zip(branch.sink.shared_encoder())
             {
@@ -94,12 +94,11 @@ impl Outputs {
     pub fn select(
         workers: &mut WorkerPool,
         id: OutputId,
-        change: impl FnOnce(&Selection) -> (Option<Categories>, bool),
+        change: impl FnOnce(&mut Selection),
         pass: Pass<'_>,
     ) {
         let Some(Route { selection, .. }) = workers.workers[0].route(id) else { return };
-        let new =
-            selection.changed(change(selection), pass.live.lock().all(), pass.context.catalog);
+        let new = selection.changed(change, pass.live.lock().all(), pass.context.catalog);
         let routes = workers.workers.iter_mut().filter_map(|worker| worker.route(id));
         routes.for_each(|route| route.selection.adopt(&new));
     }
@@ -115,8 +114,8 @@ impl Outputs {
             };
             let lost = in_rings.saturating_sub(earlier.events) + by_helpers + selection.lost;
             sink.end_pass(lost, pass.view(selection));
-            if sink.is_blocked() != selection.is_paused {
-                Self::select(workers, *id, |old| (old.categories.clone(), !old.is_paused), pass);
+            if sink.as_stream().is_some_and(|it| it.is_blocked()) != selection.is_paused {
+                Self::select(workers, *id, |new| new.is_paused = !new.is_paused, pass);
             }
         }
     }
@@ -159,7 +158,7 @@ impl Outputs {
             events_written: tally.written,
             events_lost: tally.lost + in_rings + while_blocked,
             arguments_lost: tally.lost_arguments + losses.arguments - earlier.arguments,
-            bytes_written: routes.iter().map(|route| route.sink.bytes_written()).sum(),
+            bytes_written: tally.bytes,
             waits: tally.waits,
             starts_not_kept: tally.starts_not_kept,
             misnested_scopes: misnested.collect(),

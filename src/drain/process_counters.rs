@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::{Pass, Source};
 use crate::record::Metadata;
 use crate::record::field::{Number, number};
 use crate::record::layout::{Header, Kind, Tag, flag};
@@ -39,16 +38,14 @@ pub(crate) struct ProcessCounters {
     latest: Option<(u64, Option<Duration>)>,
 }
 
-impl Source for ProcessCounters {
-    fn write_records(&mut self, last_pass: Pass<'_>, is_ending: bool) {
+impl ProcessCounters {
+    pub fn sample_if_due(&mut self, recorder: &Recorder, is_ending: bool) {
         let elapsed = |(then, _)| clock::boot_nanos().saturating_sub(then);
         if is_ending || self.latest.map(elapsed).is_none_or(|elapsed| elapsed >= PERIOD_NANOS) {
-            self.sample(last_pass.recorder);
+            self.sample(recorder);
         }
     }
-}
 
-impl ProcessCounters {
     /// Takes the first sample. `recorder` must not be active yet, so that nothing else is adding
     /// to its table.
     pub fn start(recorder: &Recorder) -> Self {

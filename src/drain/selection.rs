@@ -63,11 +63,13 @@ impl Selection {
     /// What it becomes with other settings, while the slices in `open` stay as they are.
     pub fn changed<'a>(
         &self,
-        (categories, is_paused): (Option<Categories>, bool),
+        change: impl FnOnce(&mut Self),
         open: impl Iterator<Item = &'a OpenRecord>,
         catalog: &Catalog,
     ) -> Self {
+        let (categories, is_paused) = (self.categories.clone(), self.is_paused);
         let mut new = Self { categories, is_paused, ..Self::default() };
+        change(&mut new);
         new.refresh(catalog);
         let differing = open.filter(|it| self.has(it) != new.has(it));
         new.exceptions =

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::Selection;
 use super::live::{LiveState, OpenRecord, sort_for_replay};
+use super::{PERIOD, Selection};
 use crate::Error;
 use crate::encode::{Batch, Context, Encoder, Tally};
 
@@ -19,6 +19,8 @@ pub(crate) struct DrainView<'a> {
     pub selection: &'a Selection,
     /// What a reader of the live state should know, as `Kind::Note` records.
     pub notes: &'a [OpenRecord],
+    /// The pass has taken all that was recorded before these ticks.
+    pub start_ticks: u64,
 }
 
 impl DrainView<'_> {
@@ -39,66 +41,64 @@ pub(crate) trait Sink: Send {
     /// Called once, before the first batch.
     fn start(&mut self, view: DrainView<'_>);
 
+    /// Asked before each pass, and after it.
+    fn needs(&self) -> Needs;
+
+    /// Called before a batch at which the trace may stop, or go on in another file or block.
+    fn reach_possible_cut(&mut self, _: DrainView<'_>) {}
+
     /// Takes the whole records of `batch`.
     fn take(&mut self, batch: Batch<'_>, context: Context<'_>);
 
-    /// Takes a `ThreadStart` that is in no ring, and that gives a thread a new name.
-    fn rename_thread(&mut self, start: Batch<'_>, context: Context<'_>) {
-        self.take(start, context);
-    }
-
-    /// Called before a batch at which the trace may stop, or go on in another file or block.
-    fn reach_possible_cut(&mut self, _scene: DrainView<'_>) {}
-
-    fn needs(&self) -> Needs {
-        Needs::default()
-    }
-
-    /// If other workers can share the destination: the encoder, so that rings can move to them.
-    fn shared_encoder(&mut self) -> Option<&mut Encoder> {
-        None
-    }
-
-    /// A sink for one more of those workers.
-    fn helper(&self) -> Option<Box<dyn Sink>> {
-        None
-    }
-
-    /// From now on a destination that blocks must not block the drain. If it `sets_pace`, the drain
-    /// still waits for it while it makes progress.
-    fn stop_blocking(&mut self, _sets_pace: bool) -> Result<(), Error> {
-        Ok(())
-    }
-
-    /// Whether it has no room, and should get no new events.
-    fn is_blocked(&self) -> bool {
-        false
-    }
-
-    /// The packets that it has accepted and not yet delivered, if it ever has such.
-    fn queue(&self) -> Option<Arc<dyn Delivery>> {
-        None
-    }
-
     /// Ends a pass over the rings, by which time `lost` events had not reached this sink.
     fn end_pass(&mut self, lost: u64, view: DrainView<'_>);
-
-    /// How long the drain may sleep before the next pass, unless it is woken.
-    fn pause(&self, usual: Duration) -> Duration {
-        usual
-    }
 
     /// Says whether everything up to the last pass has arrived, or is in the queue.
     fn flush(&mut self) -> Result<(), Error>;
 
     /// Called once, after the last pass.
-    fn close(&mut self, _scene: DrainView<'_>) -> Result<(), Error> {
+    fn close(&mut self, _: DrainView<'_>) -> Result<(), Error> {
         self.flush()
     }
 
     fn tally(&self) -> Tally;
 
-    fn bytes_written(&self) -> u64;
+    fn as_stream(&mut self) -> Option<&mut dyn StreamSink> {
+        None
+    }
+}
+
+/// A sink for one file or writer. Only such a destination can block, or be shared among workers.
+pub(crate) trait StreamSink {
+    /// If other workers can share the destination: the encoder, so that rings can move to them.
+    fn shared_encoder(&mut self) -> Option<&mut Encoder>;
+
+    /// A sink for one more of those workers.
+    fn helper(&self) -> Option<Box<dyn Sink>>;
+
+    /// From now on a destination that blocks must not block the drain. If it `sets_pace`, the drain
+    /// still waits for it while it makes progress.
+    fn stop_blocking(&mut self, sets_pace: bool) -> Result<(), Error>;
+
+    /// Whether it has no room, and should get no new events.
+    fn is_blocked(&self) -> bool;
+
+    /// The packets that it has accepted and not yet delivered, if it ever has such.
+    fn queue(&self) -> Option<Arc<dyn Delivery>>;
+}
+
+impl dyn Sink {
+    pub fn shared_encoder(&mut self) -> Option<&mut Encoder> {
+        self.as_stream()?.shared_encoder()
+    }
+
+    pub fn stop_blocking(&mut self, sets_pace: bool) -> Result<(), Error> {
+        self.as_stream().map_or(Ok(()), |stream| stream.stop_blocking(sets_pace))
+    }
+
+    pub fn queue(&mut self) -> Option<Arc<dyn Delivery>> {
+        self.as_stream()?.queue()
+    }
 }
 
 /// How a sink wants the rings drained.
@@ -110,11 +110,18 @@ pub(crate) struct Needs {
     pub is_in_step: bool,
     /// Whether records must stay in their rings until `end_pass` has made them safe.
     pub holds_records: bool,
+    /// How long the drain may sleep before the next pass, unless it is woken.
+    pub pause: Duration,
 }
 
 impl Default for Needs {
     fn default() -> Self {
-        Self { words_between_cuts: usize::MAX, is_in_step: false, holds_records: false }
+        Self {
+            words_between_cuts: usize::MAX,
+            is_in_step: false,
+            holds_records: false,
+            pause: PERIOD,
+        }
     }
 }
 
@@ -124,6 +131,7 @@ impl Needs {
             words_between_cuts: self.words_between_cuts.min(other.words_between_cuts),
             is_in_step: self.is_in_step || other.is_in_step,
             holds_records: self.holds_records || other.holds_records,
+            pause: self.pause.min(other.pause),
         }
     }
 }

@@ -1,9 +1,9 @@
-//! Asks now and then for the begins that the `tracing` layer holds back.
+//! Asks now and then for the begins that sources hold back.
 
 use super::Pass;
 use super::live::number_in;
 use crate::record::layout::Tag;
-use crate::record::sweep::{self, Sweep};
+use crate::record::source::{self, Sweep};
 
 const PERIOD_NANOS: u64 = 100_000_000;
 
@@ -24,12 +24,15 @@ impl Sweeper {
             return;
         }
         let has_room = &|| last_pass.recorder.common_ring_has_room();
-        sweep::run(|| {
+        let sources = source::of_drain();
+        if !sources.is_empty() {
             let live = last_pass.live.lock();
             let scopes = live.on_threads().filter(|it| it.is_on_stack());
             let on_threads = scopes.map(|it| number_in(&it.record(), Tag::Unsigned)).collect();
-            Sweep { before: self.last_ticks, on_threads, has_room }
-        });
+            drop(live);
+            let sweep = Sweep { before: self.last_ticks, on_threads, has_room };
+            sources.iter().for_each(|source| source.write_overdue_begins(&sweep));
+        }
         if has_room() {
             (self.due, self.last_ticks) = (now + PERIOD_NANOS, last_pass.start_ticks);
         } else {

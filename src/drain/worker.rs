@@ -33,7 +33,8 @@ pub(crate) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub fn view(&self, selection: &'a Selection) -> DrainView<'a> {
-        DrainView { context: self.context, live: self.live, selection, notes: self.notes }
+        let Self { context, live, notes, start_ticks, .. } = *self;
+        DrainView { context, live, selection, notes, start_ticks }
     }
 }
 
@@ -126,7 +127,7 @@ impl Worker {
 
     /// Takes a `ThreadStart` that is in no ring.
     pub fn rename_thread(&mut self, start: Batch<'_>, pass: Pass<'_>) {
-        self.routes.iter_mut().for_each(|route| route.sink.rename_thread(start, pass.context));
+        self.routes.iter_mut().for_each(|route| route.sink.take(start, pass.context));
         pass.live.lock().scan_and_follow(start, &mut self.scanner, pass.context);
     }
 

@@ -26,10 +26,10 @@ pub(super) struct WorkerPool {
 }
 
 /// A route to the same output for another worker, if the output can have one.
-pub(super) fn branch(route: &Route) -> Option<Route> {
+pub(super) fn branch(route: &mut Route) -> Option<Route> {
     let mut selection = Selection::default();
     selection.adopt(&route.selection);
-    Some(Route { output: route.output, selection, sink: route.sink.helper()? })
+    Some(Route { output: route.output, selection, sink: route.sink.as_stream()?.helper()? })
 }
 
 impl WorkerPool {
@@ -133,7 +133,7 @@ impl WorkerPool {
     fn hire(&mut self) {
         if let Some(helper) = HelperThread::spawn(Arc::clone(&self.shared)) {
             let mut worker = Worker::default();
-            worker.routes.extend(self.workers[0].routes.iter().filter_map(branch));
+            worker.routes.extend(self.workers[0].routes.iter_mut().filter_map(branch));
             self.workers.push(worker);
             self.helpers.push(helper);
         }

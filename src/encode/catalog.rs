@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use solco_format::hash::hash;
 use solco_format::vocabulary;
 
-use super::key_map::hash;
 use super::own_keys::{OwnKeys, RESERVED_IIDS};
 use crate::record::layout::{Kind, Tag};
 use crate::record::reader::Record;

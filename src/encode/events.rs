@@ -217,12 +217,14 @@ impl RingEncoder<'_> {
     fn span_begin(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time, rest: &[Word]) {
         let Some(track_id) = record.field(Tag::TrackId) else { return };
         let (identity, track) = (self.identify(site, record), self.named_track(record));
-        let span = (self.span_track(track, Group(track_id.label.extra()), site), track_id.number());
+        let span_track = self.span_track(track, Group(track_id.label.extra()), site);
+        let id = track_id.number();
         let is_in_order = matches!(time, Time::Running(nanos) if nanos >= self.sequence.nanos);
-        let loan = is_in_order.then(|| self.spans.lend(span, rest, self.sequence)).flatten();
-        let uuid = loan.map_or(self.sequence.uuid(span.1), |(borrowed, _)| borrowed.uuid());
+        let loan =
+            is_in_order.then(|| self.spans.lend(span_track, id, rest, self.sequence)).flatten();
+        let uuid = loan.map_or(self.sequence.uuid(id), |(borrowed, _)| borrowed.uuid());
         if loan.is_none() || self.sequence.tracks.insert(uuid) {
-            self.describe_span(uuid, span.0);
+            self.describe_span(uuid, span_track);
         }
         self.named_event(time, Type::SliceBegin, Some(uuid), &identity, site, record);
     }

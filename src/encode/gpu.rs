@@ -7,6 +7,7 @@
 use std::collections::{HashMap, HashSet};
 
 use solco_format::field::{gpu_info, gpu_render_stage_event, trace, trace_packet, track_event};
+use solco_format::hash::hash;
 use solco_format::proto::track_event::Type;
 use solco_format::proto::{
     InternedData, InternedGpuRenderStageSpecification, InternedGraphicsContext,
@@ -14,7 +15,6 @@ use solco_format::proto::{
 use solco_format::vocabulary;
 
 use super::catalog::SiteInfo;
-use super::key_map::hash;
 use super::own_keys::OwnKey;
 use super::sequence::Time;
 use super::wire::Packets;

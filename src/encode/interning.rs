@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 
 use solco_format::field::track_event;
+use solco_format::hash::mix;
 use solco_format::proto::{
     DebugAnnotationName, EventCategory, EventName, InternedData, SourceLocation, TracePacket,
 };
 use solco_format::vocabulary::prefix;
 
 use super::catalog::SiteInfo;
-use super::key_map::{KeyMap, mix, mix_all};
+use super::key_map::{KeyMap, mix_all};
 use super::wire::Packets;
 use super::{RingEncoder, own_keys};
 use crate::record::layout::{Header, Label, Tag, Word, flag};

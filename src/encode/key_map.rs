@@ -1,27 +1,12 @@
 //! A map for keys that are already hashes, or nearly so. A hit costs a multiplication and a load.
 
+use solco_format::hash::{SPREAD, mix};
+
 use crate::record::layout::Word;
-
-pub(super) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
-
-/// Adds a word to a hash.
-#[inline(always)]
-pub(crate) fn mix(state: u64, word: u64) -> u64 {
-    let product = u128::from(state ^ word ^ 0x243f_6a88_85a3_08d3) * u128::from(SPREAD);
-    product as u64 ^ (product >> 64) as u64
-}
 
 #[inline(always)]
 pub(super) fn mix_all(state: u64, words: &[Word]) -> u64 {
     words.iter().fold(state, |state, word| mix(state, u64::from_ne_bytes(*word)))
-}
-
-/// A hash that is the same in every build, since another program may finish a session's trace.
-pub(crate) fn hash(seed: u64, bytes: &[u8]) -> u64 {
-    let (words, rest) = bytes.as_chunks();
-    let rest = rest.iter().fold(0, |word, byte| word << 8 | u64::from(*byte));
-    let words = words.iter().map(|word| u64::from_le_bytes(*word));
-    words.chain([rest]).fold(mix(seed, bytes.len() as u64), mix)
 }
 
 /// Open addressing, at most half full. Key 0 marks a free slot, so it is never found.

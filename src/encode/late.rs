@@ -1,6 +1,6 @@
 //! Arguments that wait for the end of their scope.
 
-use super::MAX_WAITING;
+use super::scope_stack::MAX_WAITING;
 use crate::record::layout::{Header, Word};
 use crate::record::reader::FieldReader;
 

@@ -20,6 +20,7 @@ mod late;
 mod own_keys;
 #[cfg(feature = "stacks")]
 mod samples;
+pub(crate) mod scope_stack;
 mod sequence;
 mod span_tracks;
 mod templates;
@@ -35,7 +36,6 @@ pub(crate) use catalog::Catalog;
 use delegation::ParentTimes;
 use interning::Names;
 use key_map::KeyMap;
-pub(crate) use key_map::{hash, mix};
 use sequence::{Sequence, Time};
 use solco_format::proto::{TracePacket, TraceUuid};
 pub(crate) use solco_format::vocabulary::{REPLAY_SEQUENCE_IDS, SEQUENCE_IDS, TAIL_SEQUENCE_IDS};
@@ -43,7 +43,6 @@ use span_tracks::SpanTracks;
 pub(crate) use templates::counter_key;
 use templates::{MAX_SPAN_TRACKS, MAX_TRACK_TEMPLATES, Template};
 use thread::Thread;
-pub(crate) use thread::{MAX_DEPTH, MAX_WAITING};
 pub(crate) use unfinished::UnfinishedScopes;
 pub(crate) use wire::Packets;
 
@@ -128,6 +127,8 @@ impl Batch<'_> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Tally {
     pub written: u64,
+    /// What the destination has taken, which only its sink knows.
+    pub bytes: u64,
     /// Events that the viewer could not show, or whose callsite is not in the table.
     pub lost: u64,
     pub lost_arguments: u64,
@@ -141,6 +142,7 @@ pub(crate) struct Tally {
 impl Tally {
     pub fn add(mut self, other: Self) -> Self {
         self.written += other.written;
+        self.bytes += other.bytes;
         self.lost += other.lost;
         self.lost_arguments += other.lost_arguments;
         self.waits += other.waits;
@@ -238,7 +240,10 @@ impl Encoder {
         // Each encoder numbers names and templates in its own way.
         let RingState { sequence, thread } = other.ring(ring);
         sequence.close();
-        thread.iter_mut().flat_map(|thread| &mut thread.stack).for_each(|open| open.name = 0);
+        thread
+            .iter_mut()
+            .flat_map(|thread| &mut thread.stack.nested)
+            .for_each(|open| open.name = 0);
     }
 
     fn on_ring<'a>(&'a mut self, ring: usize, context: Context<'a>) -> RingEncoder<'a> {
@@ -316,7 +321,8 @@ impl Encoder {
 
     /// Gives the trace a uuid from which `solco merge` can tell its session and its part.
     pub fn name_part(&mut self, part: Part) {
-        let session = key_map::hash(self.process.uuid, &self.process.start_nanos.to_le_bytes());
+        let session =
+            solco_format::hash::hash(self.process.uuid, &self.process.start_nanos.to_le_bytes());
         let part = match part {
             Part::File(number) => number as i64,
             Part::Snapshot(number) => (number | 1 << 63) as i64,

@@ -7,8 +7,9 @@ use solco_format::field::{
     interned_data, interned_string, line, mapping, module_symbols, perf_sample, process_tree,
     trace, trace_packet,
 };
+use solco_format::hash::{hash, mix};
 
-use super::key_map::{KeyMap, hash, mix, mix_all};
+use super::key_map::{KeyMap, mix_all};
 use super::sequence::{Bits, Time};
 use super::{Packets, RingEncoder};
 use crate::record::layout::{Kind, Tag, Word};

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use solco_format::field::{trace, trace_packet, track_event};
+use solco_format::hash::mix;
 use solco_format::proto::clock_snapshot::Clock;
 use solco_format::proto::track_event::Type;
 use solco_format::proto::{
@@ -10,7 +11,7 @@ use solco_format::proto::{
     ThreadDescriptor, TracePacket, TracePacketDefaults, TrackDescriptor, TrackEventDefaults,
 };
 
-use super::key_map::{KeyMap, mix};
+use super::key_map::KeyMap;
 use super::thread::Thread;
 use super::wire::{Packets, Piece};
 use super::{Options, Process, gpu};

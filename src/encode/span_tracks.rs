@@ -6,8 +6,9 @@
 //! splits a batch, so a borrowed uuid can never pair a begin with the wrong end.
 
 use solco_format::field::track_event;
+use solco_format::hash::mix;
 
-use super::key_map::{KeyMap, mix};
+use super::key_map::KeyMap;
 use super::sequence::Sequence;
 use super::wire::spread;
 use crate::record::layout::{BARE_WORDS, Header, Kind, Word, flag};
@@ -62,7 +63,7 @@ impl Borrowed {
 
 /// A span whose end is in the batch.
 #[derive(Clone, Copy, Default)]
-struct Loan {
+struct BorrowedUuid {
     id: u64,
     batch: u64,
     /// These are set by its begin.
@@ -74,7 +75,7 @@ struct Loan {
 pub(super) struct SpanTracks {
     tracks: Vec<DrawnTrack>,
     indices: KeyMap<u32>,
-    loans: Vec<Loan>,
+    loans: Vec<BorrowedUuid>,
     batch: u64,
     scanned_batch: u64,
     /// Changes with each batch and each sequence. What a sequence was seen to know holds that long.
@@ -116,7 +117,7 @@ impl SpanTracks {
         const LONE_END: Header = Header::new(Kind::SpanEnd, 0, flag::ALONE);
         const KIND_AND_FLAGS: u64 = 0xff | ((flag::ALONE | flag::BOOT_TIME) as u64) << 48;
         self.scanned_batch = self.batch;
-        self.loans.resize(LOANS, Loan::default());
+        self.loans.resize(LOANS, BorrowedUuid::default());
         let Some(loans) = self.loans.first_chunk_mut::<LOANS>() else { return };
         // An end starts with its track id, and a shorter rest of the batch holds none.
         while let Some([header, _, _, id]) =
@@ -132,7 +133,7 @@ impl SpanTracks {
     }
 
     #[inline(always)]
-    fn loan(&mut self, id: u64) -> Option<&mut Loan> {
+    fn loan(&mut self, id: u64) -> Option<&mut BorrowedUuid> {
         let loan = self.loans.get_mut(id as usize % LOANS)?;
         (loan.id == id && loan.batch == self.batch).then_some(loan)
     }
@@ -144,7 +145,8 @@ impl SpanTracks {
     #[inline(always)]
     pub fn lend(
         &mut self,
-        (index, id): (u32, u64),
+        index: u32,
+        id: u64,
         rest: &[Word],
         sequence: &Sequence,
     ) -> Option<(Borrowed, bool)> {
@@ -180,7 +182,7 @@ impl SpanTracks {
     /// The uuid that the span `id` has borrowed, if any. It is free for the next from here on.
     #[inline(always)]
     pub fn take_back(&mut self, id: u64) -> Option<Borrowed> {
-        let Loan { uuid, track, .. } = *self.loan(id)?;
+        let BorrowedUuid { uuid, track, .. } = *self.loan(id)?;
         self.tracks.get_mut(track as usize)?.on_loan &= !uuid.bit();
         Some(uuid)
     }

@@ -3,11 +3,12 @@
 use std::cell::Cell;
 
 use solco_format::field::{debug_annotation, track_event};
+use solco_format::hash::{SPREAD, mix};
 use solco_format::proto::track_event::Type;
 
 use super::RingEncoder;
 use super::interning::{EventTitle, role};
-use super::key_map::{SPREAD, mix, mix_all};
+use super::key_map::mix_all;
 use super::own_keys::OwnKeys;
 use super::wire::{Packets, Piece};
 use crate::record::layout::{Group, Header, Kind, Label, Tag, Word, flag};

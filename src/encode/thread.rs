@@ -1,27 +1,19 @@
-//! A thread's track and its stack of scopes.
-//!
-//! In the viewer an end closes whichever slice is on top, so one stray or missing end would
-//! shift every later slice. The stack here mirrors the viewer's, and only matching ends go out.
-
-use std::collections::HashSet;
+//! A thread's track and its scopes. One stray or missing end would shift every later slice in the viewer, so
+//! only matching ends go out.
 
 use solco_format::field::track_event;
+use solco_format::hash::hash;
 use solco_format::proto::track_event::Type;
 
 use super::catalog::SiteInfo;
 use super::interning::{EventTitle, Identity};
-use super::key_map::hash;
 use super::late::LateArguments;
 use super::own_keys::{OwnKey, OwnKeys};
+use super::scope_stack::{Begun, Ended, ScopeStack};
 use super::sequence::Time;
 use super::{RingEncoder, annotations};
 use crate::record::layout::{Group, Header, Tag, Word, flag};
 use crate::record::reader::{FieldReader, Record};
-
-/// The viewer breaks at 512 levels. Deeper scopes are counted as lost.
-pub(crate) const MAX_DEPTH: usize = 500;
-/// How many cut scopes, or late arguments, one thread may have waiting for an end.
-pub(crate) const MAX_WAITING: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) struct Open {
@@ -33,26 +25,27 @@ pub(super) struct Open {
     pub has_late: bool,
 }
 
+impl Begun for Open {
+    fn end(&self) -> Header {
+        self.end
+    }
+}
+
 pub(super) struct Thread {
     pub uuid: u64,
     pub tid: u64,
     pub name: String,
-    pub stack: Vec<Open>,
+    pub stack: ScopeStack<Open>,
     /// The time of the last event on the track, which the next must not precede.
     pub floor: u64,
     pub late: LateArguments,
-    /// Scopes that were cut, and are open on a track of their own.
-    displaced: HashSet<u64>,
 }
 
 impl Thread {
     /// Keeps an argument for the end of `scope`, if that is open. Returns false if there is no room.
     pub fn add_late(&mut self, scope: Header, fields: &[Word]) -> bool {
-        match self.stack.iter_mut().rfind(|open| open.end == scope) {
-            Some(open) => open.has_late = true,
-            None if self.displaced.contains(&scope.0) => {}
-            None => return true,
-        }
+        let Some(open) = self.stack.find(scope) else { return true };
+        open.has_late = true;
         self.late.add(scope, fields)
     }
 
@@ -78,10 +71,9 @@ impl RingEncoder<'_> {
             uuid,
             tid,
             name,
-            stack: Vec::new(),
+            stack: ScopeStack::default(),
             floor: 0,
             late: LateArguments::default(),
-            displaced: HashSet::new(),
         });
         self.sequence.close();
     }
@@ -110,10 +102,11 @@ impl RingEncoder<'_> {
         if record.header.has(flag::CONTINUED) {
             let identity = self.identify(site, record);
             self.tally.written += 1;
-            let scope = Header::scope_end(position);
-            return self.continue_scope(scope, site, &identity, site.own_keys, time);
+            let (end, begin) = (Header::scope_end(position), record.header);
+            let open = Open { end, begin, name: 0, has_late: false };
+            return self.continue_scope(open, site, &identity, site.own_keys, time);
         }
-        if self.thread.as_ref().is_none_or(|thread| thread.stack.len() >= MAX_DEPTH) {
+        if self.thread.as_ref().is_none_or(|thread| thread.stack.is_full()) {
             self.tally.lost += 1;
             return;
         }
@@ -125,7 +118,7 @@ impl RingEncoder<'_> {
                 _ => 0,
             };
             let (end, begin) = (Header::scope_end(position), record.header);
-            thread.stack.push(Open { end, begin, name, has_late: false });
+            thread.stack.nested.push(Open { end, begin, name, has_late: false });
         }
     }
 
@@ -138,23 +131,19 @@ impl RingEncoder<'_> {
     pub(super) fn scope_end(&mut self, scope: Header, ticks: u64) {
         let time = Time::Running(self.nanos(ticks));
         let Some(thread) = self.thread else { return };
-        let mut track = None;
-        if let Some(depth) = thread.stack.iter().rposition(|open| open.end == scope) {
-            if depth + 1 < thread.stack.len() {
-                let (above, own) = (thread.stack.split_off(depth + 1), thread.stack[depth]);
-                self.blame(own);
+        let (track, site) = match thread.stack.end(scope) {
+            Some(Ended::Nested(own, above)) => {
+                if !above.is_empty() {
+                    self.blame(own);
+                }
                 above.into_iter().rev().for_each(|open| self.displace(open, time));
+                (None, self.context.catalog.site(own.begin.callsite()))
             }
-        } else if thread.displaced.remove(&scope.0) {
-            track = Some(hash(thread.uuid, &scope.0.to_le_bytes()));
-        } else {
-            // Its begin was filtered out, too deep, or from before this trace.
-            return;
-        }
+            Some(Ended::Cut(_)) => (Some(hash(thread.uuid, &scope.0.to_le_bytes())), None),
+            None => return,
+        };
         let time = self.on_thread(time);
         let Some(thread) = self.thread else { return };
-        let open = thread.stack.pop_if(|_| track.is_none());
-        let site = open.and_then(|open| self.context.catalog.site(open.begin.callsite()));
         let (late, clock) = (thread.take_late(scope), self.context.clock);
         self.open_sequence(time);
         self.intern_own_keys(FieldReader(&late));
@@ -194,22 +183,22 @@ impl RingEncoder<'_> {
         if self.sequence.names.contains(open.name as usize) {
             identity.name = EventTitle::Interned(open.name);
         }
-        self.continue_scope(open.end, site, &identity, keys, time);
+        self.continue_scope(open, site, &identity, keys, time);
     }
 
     fn continue_scope(
         &mut self,
-        scope: Header,
+        open: Open,
         site: &SiteInfo,
         identity: &Identity<'_>,
         keys: OwnKeys,
         time: Time,
     ) {
         let Some(thread) = self.thread else { return };
-        if thread.displaced.len() >= MAX_WAITING || !thread.displaced.insert(scope.0) {
+        if !thread.stack.add_cut(open) {
             return;
         }
-        let uuid = hash(thread.uuid, &scope.0.to_le_bytes());
+        let uuid = hash(thread.uuid, &open.end.0.to_le_bytes());
         let track = self.span_track(None, Group::new(site.id, Group::SHARED_LANE), site);
         self.describe_span(uuid, track);
         self.event(time, Type::SliceBegin, Some(uuid), |out| {

@@ -1,12 +1,12 @@
 //! Track uuids and descriptors.
 
 use solco_format::field::{trace, trace_packet, track_descriptor};
+use solco_format::hash::{hash, mix};
 use solco_format::proto::track_descriptor::{ChildTracksOrdering, SiblingMergeBehavior};
 use solco_format::proto::{CounterDescriptor, TrackDescriptor};
 
 use super::RingEncoder;
 use super::catalog::SiteInfo;
-use super::key_map::{hash, mix};
 use super::wire::Packets;
 use crate::record::layout::{Group, Tag};
 use crate::record::reader::{Field, Record};

@@ -9,19 +9,20 @@ use crate::{CounterValue, Track, Unit};
 
 pub(super) fn plot_utilisation(permit: RecordPermit, queue: &Track, samples: Samples) {
     for (time, percent) in samples.into_iter().flatten() {
-        plot(permit, queue, ("GPU utilisation", Unit::Custom("%")), time, percent);
+        plot(permit, queue, "GPU utilisation", Unit::Custom("%"), time, percent);
     }
 }
 
 #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
 pub(super) fn plot_frame_time(permit: RecordPermit, queue: &Track, time: u64, nanos: u64) {
-    plot(permit, queue, ("GPU frame time", Unit::Nanoseconds), time, nanos);
+    plot(permit, queue, "GPU frame time", Unit::Nanoseconds, time, nanos);
 }
 
 fn plot(
     permit: RecordPermit,
     queue: &Track,
-    (name, unit): (&str, Unit),
+    name: &str,
+    unit: Unit,
     time: u64,
     value: impl CounterValue,
 ) {

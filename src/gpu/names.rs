@@ -3,13 +3,13 @@
 use std::sync::{Mutex, PoisonError};
 
 #[cfg(feature = "record")]
-use crate::record::{copies, registry};
+use crate::record::{plugin, registry};
 
 /// The viewer's id for the GPU of this name. Ids count from 0, and all beyond the last share that one.
 pub(super) fn id(name: &str) -> u8 {
     #[cfg(feature = "record")]
     if let Some((host, _)) = registry::host_in_use() {
-        return (host.gpu_id)(copies::table::Span::new(name.as_bytes()));
+        return (host.gpu_id)(plugin::table::Span::new(name.as_bytes()));
     }
     id_in_this_copy(name)
 }
@@ -37,7 +37,7 @@ pub(super) fn unique(name: String) -> String {
 fn count(name: &str) -> u64 {
     #[cfg(feature = "record")]
     if let Some((host, _)) = registry::host_in_use() {
-        return (host.count_gpu)(copies::table::Span::new(name.as_bytes()));
+        return (host.count_gpu)(plugin::table::Span::new(name.as_bytes()));
     }
     count_in_this_copy(name)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::clock::{Clock, Sample, Source};
 use super::queue_order::QueueOrder;
 use super::{GpuFault, GpuQueue, counters, names};
-use crate::record::{BeforeFinish, COMPILED_IN, gpu as session};
+use crate::record::{COMPILED_IN, source};
 use crate::{Timestamp, Track};
 
 /// The API that drives a GPU, which the viewer shows with its stages. Perfetto has no name for
@@ -103,7 +103,7 @@ impl Drop for TimelineState {
     }
 }
 
-impl BeforeFinish for Mutex<TimelineState> {
+impl source::Source for Mutex<TimelineState> {
     fn before_finish(self: Arc<Self>, _: bool) {
         let write = self.lock().unwrap_or_else(PoisonError::into_inner).take_last_samples();
         write();
@@ -176,10 +176,7 @@ impl GpuTimeline {
     }
 
     pub(super) fn finish_with(&self, generation: u32) {
-        session::call_before_finish(
-            generation,
-            Arc::<Mutex<TimelineState>>::downgrade(&self.state),
-        );
+        source::add_to_session(generation, Arc::<Mutex<TimelineState>>::downgrade(&self.state));
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, TimelineState> {

@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::problems::Problems;
-use super::readers::Readers;
 use crate::Error;
-use crate::os::{Descriptor, FileId};
+use crate::os::{Descriptor, FileId, Readers};
 
 /// A file that no other session is writing. Each write reaches it whole or not at all.
 pub(crate) struct TraceFile {

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::problems::Problems;
-use super::readers::Readers;
 use super::retention::Retention;
 use super::series::Series;
 use super::stream::{self, Stream};
 use super::transport::NamedWriter;
 use crate::drain::{DrainView, Needs, Sink};
 use crate::encode::{Batch, Context, Part, REPLAY_SEQUENCE_IDS, Tally};
+use crate::os::Readers;
 use crate::{Error, os};
 
 pub(crate) struct Rotating {
@@ -34,7 +34,8 @@ impl Rotating {
     /// `stream` makes the sink for the first file.
     pub fn new(
         pattern: &Path,
-        (file_bytes, files_kept): (u64, usize),
+        file_bytes: u64,
+        files_kept: usize,
         problems: &Problems,
         stream: impl FnOnce(NamedWriter) -> Stream,
     ) -> Result<Self, Error> {
@@ -149,9 +150,5 @@ impl Sink for Rotating {
             starts_not_kept: self.starts_not_kept.max(self.stream.tally().starts_not_kept),
             ..self.stream.tally()
         }
-    }
-
-    fn bytes_written(&self) -> u64 {
-        self.stream.bytes_written()
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::file::{TraceFile, anchored, with_part};
 use super::problems::Problems;
-use super::readers::Readers;
+use crate::os::Readers;
 use crate::{Error, os};
 
 pub(crate) struct Series {

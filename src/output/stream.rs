@@ -9,7 +9,7 @@ use super::compress::Compressor;
 use super::transport::{NamedWriter, Transport};
 use crate::Error;
 use crate::drain::live::unfinished_scopes;
-use crate::drain::{Delivery, DrainView, Needs, Sink};
+use crate::drain::{Delivery, DrainView, Needs, Sink, StreamSink};
 use crate::encode::{Batch, Context, Encoder, Part, SEQUENCE_IDS, Tally};
 use crate::record::layout::Tag;
 
@@ -86,6 +86,10 @@ impl Stream {
     pub fn suit_file_size(&mut self, bytes: u64) {
         self.write_bytes = (bytes / 32).min(WRITE_BYTES as u64) as usize;
         self.is_cut = true;
+    }
+
+    pub fn bytes_written(&self) -> u64 {
+        self.bytes
     }
 
     pub fn encoder(&self) -> &Encoder {
@@ -182,28 +186,11 @@ impl Sink for Stream {
 
     fn needs(&self) -> Needs {
         let words_between_cuts = if self.is_cut { self.write_bytes / 4 } else { usize::MAX };
-        Needs { words_between_cuts, is_in_step: self.is_cut, holds_records: false }
+        Needs { words_between_cuts, is_in_step: self.is_cut, ..Needs::default() }
     }
 
-    fn shared_encoder(&mut self) -> Option<&mut Encoder> {
-        (!self.is_cut).then_some(&mut self.encoder)
-    }
-
-    fn helper(&self) -> Option<Box<dyn Sink>> {
-        let (encoder, output) = (self.encoder.sibling(SEQUENCE_IDS), Arc::clone(&self.output));
-        (!self.is_cut).then(|| Box::new(Self::sharing(encoder, output, self.compress, false)) as _)
-    }
-
-    fn stop_blocking(&mut self, sets_pace: bool) -> Result<(), Error> {
-        self.output.lock().stop_blocking(sets_pace)
-    }
-
-    fn is_blocked(&self) -> bool {
-        self.output.lock().is_blocked()
-    }
-
-    fn queue(&self) -> Option<Arc<dyn Delivery>> {
-        self.output.lock().delivery()
+    fn as_stream(&mut self) -> Option<&mut dyn StreamSink> {
+        Some(self)
     }
 
     fn end_pass(&mut self, lost: u64, view: DrainView<'_>) {
@@ -242,11 +229,31 @@ impl Sink for Stream {
         Tally {
             written: self.delivered,
             lost: tally.lost + tally.written - self.delivered,
+            bytes: self.bytes,
             ..tally
         }
     }
+}
 
-    fn bytes_written(&self) -> u64 {
-        self.bytes
+impl StreamSink for Stream {
+    fn shared_encoder(&mut self) -> Option<&mut Encoder> {
+        (!self.is_cut).then_some(&mut self.encoder)
+    }
+
+    fn helper(&self) -> Option<Box<dyn Sink>> {
+        let (encoder, output) = (self.encoder.sibling(SEQUENCE_IDS), Arc::clone(&self.output));
+        (!self.is_cut).then(|| Box::new(Self::sharing(encoder, output, self.compress, false)) as _)
+    }
+
+    fn stop_blocking(&mut self, sets_pace: bool) -> Result<(), Error> {
+        self.output.lock().stop_blocking(sets_pace)
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.output.lock().is_blocked()
+    }
+
+    fn queue(&self) -> Option<Arc<dyn Delivery>> {
+        self.output.lock().delivery()
     }
 }

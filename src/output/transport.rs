@@ -8,10 +8,9 @@ use std::sync::Arc;
 use super::file::{TraceFile, anchored};
 use super::problems::Problems;
 use super::queue::Queue;
-use super::readers::Readers;
 use crate::Error;
 use crate::drain::Delivery;
-use crate::os::Descriptor;
+use crate::os::{Descriptor, Readers};
 
 /// A writer, and what to call it in an error. It is given up at its first error or panic.
 pub(crate) struct NamedWriter {

@@ -1,9 +1,10 @@
 //! The numbers that tell a process's sessions apart, whichever copy of solco runs them.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 
-use super::copies::Walk;
 use super::layout::OpenScope;
+use crate::plugin::Walk;
 
 static COUNT: AtomicU32 = AtomicU32::new(0);
 

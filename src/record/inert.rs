@@ -24,7 +24,7 @@ pub(crate) mod clock {
 }
 
 pub(crate) mod gpu {
-    use crate::record::{BeforeFinish, RecordPermit};
+    use crate::record::RecordPermit;
     use crate::report::MissingCause;
 
     pub fn expect_stage(_: RecordPermit) -> bool {
@@ -36,8 +36,17 @@ pub(crate) mod gpu {
     }
 
     pub fn count_missing(_: RecordPermit, _: MissingCause) {}
+}
 
-    pub fn call_before_finish(_: u32, _: std::sync::Weak<dyn BeforeFinish>) {}
+pub(crate) mod source {
+    use std::sync::{Arc, Weak};
+
+    pub trait Source: Send + Sync {
+        #[allow(dead_code)]
+        fn before_finish(self: Arc<Self>, is_exiting: bool);
+    }
+
+    pub fn add_to_session(_: u32, _: Weak<dyn Source>) {}
 
     #[cfg(any(feature = "wgpu-30", feature = "wgpu-31"))]
     pub fn is_running(_: u32) -> bool {
@@ -45,7 +54,7 @@ pub(crate) mod gpu {
     }
 }
 
-pub(crate) mod copies {
+pub(crate) mod plugin {
     #[inline]
     pub fn may_be_unloaded() -> bool {
         false

@@ -19,10 +19,6 @@ pub(crate) mod scratch;
 #[cfg(feature = "record")]
 mod cache;
 #[cfg(feature = "record")]
-pub(crate) mod copies;
-#[cfg(feature = "tokio")]
-pub(crate) mod gauges;
-#[cfg(feature = "record")]
 pub(crate) mod generations;
 #[cfg(feature = "record")]
 pub(crate) mod gpu;
@@ -30,8 +26,6 @@ pub(crate) mod gpu;
 pub(crate) mod ids;
 #[cfg(feature = "record")]
 pub(crate) mod kept;
-#[cfg(feature = "record")]
-pub(crate) mod lock_picture;
 #[cfg(any(feature = "log", feature = "tracing"))]
 pub(crate) mod log_sites;
 #[cfg(feature = "record")]
@@ -49,7 +43,7 @@ pub(crate) mod ring_reader;
 #[cfg(feature = "record")]
 pub(crate) mod site_table;
 #[cfg(feature = "record")]
-pub(crate) mod sweep;
+pub(crate) mod source;
 #[cfg(feature = "record")]
 mod sync;
 #[cfg(feature = "record")]
@@ -61,22 +55,15 @@ pub(crate) mod writer;
 
 #[cfg(not(feature = "record"))]
 mod inert;
+pub use callsite::{Callsite, Metadata, RecordPermit};
 #[cfg(not(feature = "record"))]
-pub(crate) use inert::{Uncancellable, clock, copies, gpu, ids, registry, writer};
+pub(crate) use inert::{Uncancellable, clock, gpu, ids, plugin, registry, source, writer};
 
 #[cfg(feature = "record")]
-pub(crate) use crate::{clock, os::Uncancellable};
-pub use callsite::{Callsite, Metadata, RecordPermit};
+pub(crate) use crate::{clock, os::Uncancellable, plugin};
 
 /// Whether the recorder is compiled in.
 pub(crate) const COMPILED_IN: bool = cfg!(feature = "record");
-
-/// Holds records back, and is told when their session is about to finish.
-#[cfg_attr(not(feature = "record"), allow(dead_code))]
-pub(crate) trait BeforeFinish: Send + Sync {
-    /// If the process `is_exiting`, other libraries' exit handlers may have run already.
-    fn before_finish(self: std::sync::Arc<Self>, is_exiting: bool);
-}
 
 /// What a thread does when its ring is full.
 ///

@@ -10,12 +10,12 @@ mod roster;
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::Duration;
 
-pub(super) use roster::NamedThread;
+pub(super) use roster::RingOwner;
 use roster::Roster;
 
 use super::field::{Fields, Out, limit_to_fit};
@@ -23,10 +23,11 @@ use super::gpu::GpuAccount;
 use super::layout::{BARE_WORDS, Header};
 use super::ring::{Producer, Ring};
 use super::ring_reader::RingReader;
+use super::source::SessionSources;
 use super::sync::{AtomicBool, AtomicU64, Instant, Mutex, sleep};
 use super::table::Table;
 use super::{WhenFull, generations};
-use crate::os::{Lease, Region};
+use crate::os::{Region, RegionLease};
 
 /// The longest that an event waits for room.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -75,7 +76,7 @@ impl Storage {
     pub fn private(ring_words: usize) -> io::Result<Self> {
         let table = Region::anonymous(8 << 20)?;
         // They end with `next_ring`, as the session closes.
-        let mut leases = vec![Lease(table.clone())];
+        let mut leases = vec![RegionLease(table.clone())];
         // Made now, so that a size that cannot be mapped is an error at the start.
         let mut first = Some(private_ring(ring_words, &mut leases)?);
         Ok(Self {
@@ -89,9 +90,9 @@ impl Storage {
     }
 }
 
-fn private_ring(words: usize, leases: &mut Vec<Lease>) -> io::Result<Ring> {
+fn private_ring(words: usize, leases: &mut Vec<RegionLease>) -> io::Result<Ring> {
     let region = Region::anonymous(Ring::region_words(words))?;
-    leases.push(Lease(region.clone()));
+    leases.push(RegionLease(region.clone()));
     Ring::new(region).ok_or(io::Error::from(io::ErrorKind::InvalidInput))
 }
 
@@ -123,7 +124,7 @@ impl Losses {
 }
 
 /// A ring that a thread may write, with its index.
-pub(super) struct Loan {
+pub(super) struct LentRing {
     pub index: usize,
     pub ring: Ring,
 }
@@ -134,7 +135,7 @@ struct Rings {
     /// How many of them have been given a consumer.
     discovered: usize,
     /// Those whose thread has exited, oldest first.
-    idle: VecDeque<Loan>,
+    idle: VecDeque<LentRing>,
     next: Box<dyn FnMut() -> Option<Ring> + Send>,
 }
 
@@ -148,8 +149,7 @@ pub(crate) struct Recorder {
     pub times_scopes: std::sync::atomic::AtomicBool,
     /// How many stacks a heap profile may have.
     pub max_heap_stacks: usize,
-    /// Waits until the sampler has written what happened before the call.
-    pub sampler_catch_up: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    pub sources: Arc<SessionSources>,
     pub(super) when_full: WhenFull,
     /// `None` once the session has ended, so that a parked thread keeps none of them.
     rings: Mutex<Option<Rings>>,
@@ -178,7 +178,7 @@ impl Recorder {
             gpu: GpuAccount::default(),
             times_scopes: false.into(),
             max_heap_stacks: 32 << 10,
-            sampler_catch_up: OnceLock::new(),
+            sources: Arc::default(),
             when_full,
             rings: Mutex::new(Some(Rings {
                 all,
@@ -202,22 +202,22 @@ impl Recorder {
         self.common_ring.max_record() - BARE_WORDS
     }
 
-    pub(super) fn lend_ring(&self) -> Option<Loan> {
+    pub(super) fn lend_ring(&self) -> Option<LentRing> {
         let mut rings = self.rings.lock();
         let rings = rings.as_mut()?;
-        let has_room = |Loan { ring, .. }: &Loan| ring.backlog() <= ring.capacity() / 2;
+        let has_room = |LentRing { ring, .. }: &LentRing| ring.backlog() <= ring.capacity() / 2;
         let reuse =
             rings.idle.front().is_some_and(has_room) || rings.idle.len() >= ENOUGH_IDLE_RINGS;
         if !reuse && let Some(ring) = (rings.next)() {
             rings.all.push(ring.clone());
-            return Some(Loan { index: rings.all.len() - 1, ring });
+            return Some(LentRing { index: rings.all.len() - 1, ring });
         }
         let ring = rings.idle.pop_front();
         self.losses.get(LACKED_RING).map(|it| it.fetch_or(ring.is_none().into(), Relaxed));
         ring
     }
 
-    pub(super) fn return_ring(&self, ring: Loan) {
+    pub(super) fn return_ring(&self, ring: LentRing) {
         if let Some(rings) = self.rings.lock().as_mut() {
             rings.idle.push_back(ring);
         }
@@ -311,10 +311,6 @@ impl Recorder {
     pub fn note_end_of_pass(&self) {
         self.passes.fetch_add(1, Release);
         self.note_progress();
-    }
-
-    pub fn let_sampler_catch_up(&self) {
-        self.sampler_catch_up.get().into_iter().for_each(|wait| wait());
     }
 
     /// Waits until the drain has passed all that was recorded before this call, unless it is stuck.
@@ -423,7 +419,6 @@ impl Drop for Recorder {
     fn drop(&mut self) {
         // A thread of the host's can be the last to have it, and descriptors may close with it.
         let _uncancellable = crate::os::Uncancellable::begin();
-        drop(self.sampler_catch_up.take());
         drop(self.rings.get_mut().take());
         self.common.get_mut().detach();
     }

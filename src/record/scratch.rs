@@ -9,7 +9,7 @@ use super::field::{
     CUT_MARK, Fields, LAST_LIMIT, MAX_VALUE_BYTES, NO_LIMIT, Out, Text, limit_to_fit,
 };
 use super::layout::{Label, Tag};
-use super::{copies, writer};
+use super::{plugin, writer};
 
 /// Few enough to fit into any record without being cut.
 const INLINE_WORDS: usize = 8;
@@ -45,7 +45,7 @@ impl PooledBytes {
 
     fn grow(&mut self, bytes: usize) -> bool {
         let grow = || {
-            if self.0.capacity() == 0 && !copies::may_be_unloaded() {
+            if self.0.capacity() == 0 && !plugin::may_be_unloaded() {
                 self.0 = SPARE
                     .try_with(|spare| spare.borrow_mut().pop())
                     .ok()
@@ -62,7 +62,7 @@ impl PooledBytes {
         let mut bytes = std::mem::take(&mut self.0);
         bytes.clear();
         allocating(|| {
-            if copies::may_be_unloaded() {
+            if plugin::may_be_unloaded() {
                 return drop(bytes);
             }
             _ = SPARE.try_with(move |spare| {

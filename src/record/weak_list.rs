@@ -17,7 +17,7 @@ impl<T: ?Sized> WeakList<T> {
         registry::without_forks(|| self.0.lock().ok()?.clone())
     }
 
-    #[cfg(any(feature = "tokio", feature = "tracing"))]
+    #[cfg(any(feature = "locks", feature = "tokio", feature = "tracing"))]
     pub fn add(&self, item: &Weak<T>) {
         let address = |list: &Option<Arc<[Weak<T>]>>| list.as_ref().map(|list| list.as_ptr());
         loop {

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+#[cfg(feature = "record")]
+use solco_format::missing_stages::CAUSES;
+
 /// GPU stages that are not in the trace, all for one cause. `Display` gives the count, the cause and
 /// the way out.
 ///
@@ -77,60 +80,19 @@ impl MissingCause {
 
     /// Whether it is among a report's [problems](crate::Report::problems).
     pub(crate) fn is_problem(self) -> bool {
-        self.is_loss() || self == Self::NoTimestamps
-    }
-
-    /// The counter that shows it in a trace. Readers find it by this name, so it stays as it is.
-    pub(crate) fn counter_name(self) -> &'static str {
-        match self {
-            Self::Pending => "solco: GPU stages lost: pending at the end",
-            Self::NoSlot => "solco: GPU stages lost: no free slot",
-            Self::DeviceStopped => "solco: GPU stages lost: device stopped",
-            Self::BadTimestamps => "solco: GPU stages lost: bad timestamps",
-            Self::NeverFinished => "solco: GPU stages lost: never finished",
-            Self::NotSubmitted => "solco: GPU stages not submitted",
-            Self::NoTimestamps => "solco: GPU stages not timed: no timestamps",
-            Self::NoScopeTimestamps => "solco: GPU stages not timed: no timestamps for scopes",
-        }
-    }
-
-    fn explanation(self) -> &'static str {
-        match self {
-            Self::Pending => {
-                "lost, still pending when the session or the tracer ended: call `GpuTracer::flush` \
-                 or `GpuStage::finish` before that"
-            }
-            Self::NoSlot => {
-                "lost for want of a free slot: call `GpuTracer::submit_frame` or `collect` more often"
-            }
-            Self::DeviceStopped => {
-                "lost because the device was lost or refused a call, as `GpuTracer::status` tells: \
-                 make a new `GpuTracer`"
-            }
-            Self::BadTimestamps => {
-                "lost to timestamps that were not written or cannot be right: look for invalid \
-                 command buffers, empty passes on an Apple GPU, or a wrong period"
-            }
-            Self::NeverFinished => {
-                "lost, never finished: give each `GpuTimer` to a pass that has no other \
-                 `timestamp_writes`, and call `finish` on each `GpuStage`"
-            }
-            Self::NotSubmitted => "not submitted, so no work is missing",
-            Self::NoTimestamps => {
-                "not timed. GPU timing is off: the device was created without \
-                 `Features::TIMESTAMP_QUERY`; request `adapter.features() & GpuTracer::FEATURES`"
-            }
-            Self::NoScopeTimestamps => {
-                "not timed: GPU scopes need `Features::TIMESTAMP_QUERY_INSIDE_ENCODERS` or \
-                 `TIMESTAMP_QUERY_INSIDE_PASSES`, which Apple GPUs lack; whole passes need neither"
-            }
-        }
+        #[cfg(feature = "record")]
+        return CAUSES[self as usize].is_problem;
+        #[cfg(not(feature = "record"))]
+        true
     }
 }
 
 impl fmt::Display for MissingStages {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plural = if self.count == 1 { "" } else { "s" };
-        write!(formatter, "{} GPU stage{plural} {}", self.count, self.cause.explanation())
+        #[cfg(feature = "record")]
+        return formatter.write_str(&CAUSES[self.cause as usize].sentence(self.count));
+        // Only a recorder makes one.
+        #[cfg(not(feature = "record"))]
+        fmt::Debug::fmt(self, formatter)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::symbols::{Function, Symbols};
-use super::unwind::{Frame, Stack};
+use solco_stacks::symbols::{Function, Symbols};
+use solco_stacks::unwind::{Frame, Stack};
+
 use crate::record::field::{Fields, Fixed, Out, text};
 use crate::record::layout::{Header, Kind, Label, Tag};
 use crate::record::registry;

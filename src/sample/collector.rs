@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
+use solco_format::sampling::SamplerRequest;
+use solco_stacks::capture::{self, CaptureSettings, Method, SampleCapture};
+use solco_stacks::finding::Finding;
+use solco_stacks::targets::Targets;
+
 use super::Target;
-use super::capture::{self, Capture, CaptureSettings};
-use super::finding::{Delivery, Finding, Status};
 use super::heap::HeapLedger;
-use super::targets::Targets;
+use super::shared::{Findings, SamplerStatus};
 use crate::SamplingMethod;
-use crate::drain::SamplerRequest;
 use crate::os::sampling::sandbox;
 use crate::record::recorder::Recorder;
 use crate::record::writer;
@@ -28,12 +30,12 @@ pub(super) enum Command {
 }
 
 pub(super) struct Collector {
-    order: CaptureSettings,
-    capture: Option<Box<dyn Capture>>,
+    wanted: CaptureSettings,
+    capture: Option<Box<dyn SampleCapture>>,
     heap: Option<HeapLedger>,
     targets: Targets,
-    status: Arc<Status>,
-    symbolizer: Sender<Delivery>,
+    status: Arc<SamplerStatus>,
+    symbolizer: Sender<Findings>,
 }
 
 impl Collector {
@@ -41,11 +43,11 @@ impl Collector {
     pub fn new(
         target: Target,
         rate: u32,
-        status: Arc<Status>,
-        symbolizer: Sender<Delivery>,
+        status: Arc<SamplerStatus>,
+        symbolizer: Sender<Findings>,
     ) -> Self {
         let has_own_descriptors = sandbox::leave_descriptor_table();
-        let order = CaptureSettings {
+        let wanted = CaptureSettings {
             target,
             request: SamplerRequest::default(),
             rate,
@@ -53,7 +55,7 @@ impl Collector {
         };
         let mut targets = Targets::default();
         targets.keeps_syscall_files = has_own_descriptors && crate::os::user_id() == 0;
-        Self { order, capture: None, heap: None, targets, status, symbolizer }
+        Self { wanted, capture: None, heap: None, targets, status, symbolizer }
     }
 
     fn pause(&self) -> Duration {
@@ -87,7 +89,7 @@ impl Collector {
     }
 
     fn set(&mut self, request: SamplerRequest, done: Sender<()>, recorder: &Recorder) {
-        if std::mem::replace(&mut self.order.request, request.of_threads()) != request.of_threads()
+        if std::mem::replace(&mut self.wanted.request, request.of_threads()) != request.of_threads()
         {
             self.restart(recorder);
         }
@@ -98,7 +100,7 @@ impl Collector {
         // A profile's end must be written before the next one's start.
         let heap = self.heap.take_if(|_| !request.heap).and_then(HeapLedger::finish);
         let done = heap.is_some().then_some(done);
-        let _ = self.symbolizer.send(Delivery { findings: Vec::new(), heap, done });
+        let _ = self.symbolizer.send(Findings { findings: Vec::new(), heap, done });
     }
 
     fn stop(&mut self) {
@@ -113,26 +115,32 @@ impl Collector {
 
     fn restart(&mut self, recorder: &Recorder) {
         self.stop();
-        let request = self.order.request;
+        let request = self.wanted.request;
         if request.is_any() {
             self.targets.keep_only(|_| false);
-            let started = capture::start(self.order, &mut self.targets, &self.status.limits);
+            let mut limits = Vec::new();
+            let started = capture::start(self.wanted, &mut self.targets, &mut limits);
+            limits.iter().for_each(|limit| self.status.limits.note(limit));
             let failed = |cause: &_| {
                 self.status.problems.note(format_args!("there are no samples: {cause}"))
             };
             self.capture = started.inspect_err(failed).ok();
         }
         let method = self.capture.as_ref().map(|capture| capture.method());
-        let has_states = method.is_some_and(|(method, _)| method == SamplingMethod::Perf);
+        let has_states = method.is_some_and(|(method, _)| method == Method::Perf);
         recorder.times_scopes.store(request.thread_states && !has_states, Relaxed);
         if let Some((method, rate)) = method {
+            let method = match method {
+                Method::Perf => SamplingMethod::Perf,
+                Method::Timer => SamplingMethod::Timer,
+            };
             *self.status.method.lock() = Some((method, if request.stacks { rate } else { 0 }));
         }
     }
 
     fn deliver(&mut self, done: Option<Sender<()>>) {
         // The programs of a build or a script come and go all the time.
-        let kept = if self.order.target == Target::ThisProcess { 0 } else { 64 };
+        let kept = if self.wanted.target == Target::ThisProcess { 0 } else { 64 };
         self.targets.modules.forget_unused(kept);
         if std::mem::take(&mut self.targets.has_sleeps_without_stacks) {
             self.status.limits.note(
@@ -148,7 +156,7 @@ impl Collector {
         self.status.backlog.fetch_add(findings.iter().map(Finding::weight).sum(), Relaxed);
         let heap = self.heap.as_mut().and_then(|ledger| ledger.dump(done.is_some()));
         if !findings.is_empty() || heap.is_some() || done.is_some() {
-            let _ = self.symbolizer.send(Delivery { findings, heap, done });
+            let _ = self.symbolizer.send(Findings { findings, heap, done });
         }
     }
 }

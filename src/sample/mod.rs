@@ -5,24 +5,12 @@
 //! (registers, stack copy)    (unwinds at once)                 (names, which can take seconds)
 //! ```
 
-mod blocked;
-mod capture;
 mod code_table;
 mod collector;
-mod finding;
-mod frame_pointer;
 #[cfg_attr(not(feature = "heap"), path = "heap/unavailable.rs")]
 mod heap;
-mod image;
-mod memory;
-mod modules;
-mod native;
-mod sleepers;
-mod space;
+mod shared;
 mod symbolizer;
-mod symbols;
-mod targets;
-mod unwind;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -32,28 +20,22 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use collector::{Collector, Command};
-use finding::Status;
-pub(crate) use native::native_stacks;
 use parking_lot::Mutex;
+use shared::SamplerStatus;
+use solco_format::sampling::SamplerRequest;
+use solco_stacks::capture;
+pub(crate) use solco_stacks::capture::Target;
+pub(crate) use solco_stacks::native_stacks;
 
-use crate::drain::{OutputId, SamplerRequest};
+use crate::drain::OutputId;
 use crate::os::sampling::{own_timers, preloading, sandbox};
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
+use crate::record::source::Source;
 use crate::{Error, HeapUse, Sampling, os};
 
 /// The longest that anyone waits for samples. Reading a large program's debug info takes seconds.
 const PATIENCE: Duration = Duration::from_secs(30);
-
-/// Whose threads are sampled.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Target {
-    ThisProcess,
-    /// The programs that the thread with this id will start, and all of theirs. With timers, they put
-    /// their mailboxes in the folder.
-    ChildrenOf(u32, &'static Path),
-    Process(u32),
-}
 
 pub(crate) fn check_available() -> Result<(), Error> {
     Ok(())
@@ -82,8 +64,25 @@ pub(crate) fn preload_into(
         .map_err(|reason| capture::not_sampled(&name, &reason.to_string()))
 }
 
+struct Commands(mpsc::Sender<Command>);
+
+impl Commands {
+    /// Returns false if the command is not done in time.
+    fn run(&self, command: impl FnOnce(mpsc::Sender<()>) -> Command) -> bool {
+        let (done, wait) = mpsc::channel();
+        let _ = self.0.send(command(done));
+        wait.recv_timeout(PATIENCE) != Err(mpsc::RecvTimeoutError::Timeout)
+    }
+}
+
+impl Source for Commands {
+    fn catch_up(&self) {
+        self.run(Command::CatchUp);
+    }
+}
+
 struct Threads {
-    commands: mpsc::Sender<Command>,
+    commands: Arc<Commands>,
     handles: [JoinHandle<()>; 2],
 }
 
@@ -92,7 +91,7 @@ pub(crate) struct Sampler {
     recorder: Arc<Recorder>,
     target: Target,
     rate: u32,
-    status: Arc<Status>,
+    status: Arc<SamplerStatus>,
     state: Mutex<(BTreeMap<OutputId, SamplerRequest>, Option<Threads>)>,
 }
 
@@ -111,12 +110,8 @@ impl Sampler {
         let (target, rate) = (self.target, self.rate);
         let run = move || Collector::new(target, rate, status, findings).run(&recorder, &inbox);
         let collector = os::spawn("solco-sample", run)?;
-        let asking = commands.clone();
-        let _ = self.recorder.sampler_catch_up.set(Box::new(move || {
-            let (done, wait) = mpsc::channel::<()>();
-            let _ = asking.send(Command::CatchUp(done));
-            let _ = wait.recv_timeout(PATIENCE);
-        }));
+        let commands = Arc::new(Commands(commands));
+        self.recorder.sources.add(Arc::<Commands>::downgrade(&commands));
         Ok(Threads { commands, handles: [collector, symbolizer] })
     }
 
@@ -136,12 +131,9 @@ impl Sampler {
             let failed = |cause| Error::io("cannot start the sampler's threads", &cause);
             *threads = Some(self.spawn().map_err(failed).inspect_err(|_| requests.clear())?);
         }
-        let (done, wait) = mpsc::channel::<()>();
-        threads
-            .iter()
-            .for_each(|it| drop(it.commands.send(Command::Set(union(requests), done.clone()))));
-        drop(done);
-        let _ = wait.recv_timeout(PATIENCE);
+        if let Some(threads) = threads {
+            threads.commands.run(|done| Command::Set(union(requests), done));
+        }
         own_timers::adopt_this_thread();
         Ok(())
     }
@@ -169,9 +161,7 @@ impl Sampler {
     /// Writes the last samples, and ends its threads.
     pub fn finish(&self, problems: &Problems) {
         let Some(Threads { commands, handles }) = self.state.lock().1.take() else { return };
-        let (done, wait) = mpsc::channel::<()>();
-        let _ = commands.send(Command::Finish(done));
-        if wait.recv_timeout(PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+        if !commands.run(Command::Finish) {
             problems.note("the last samples are missing: finding their names took over 30 seconds");
         } else if handles.map(JoinHandle::join).iter().any(Result::is_err) {
             problems

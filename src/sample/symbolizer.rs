@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
 
-use solco_format::vocabulary::{self, counter};
+use solco_format::vocabulary::{self, category, counter};
+use solco_stacks::finding::{Finding, NamedThread, Observation};
+use solco_stacks::symbols::Symbols;
+use solco_stacks::unwind::Stack;
 
 use super::code_table::CodeTable;
-use super::finding::{Delivery, Finding, NamedThread, Observation, Status};
 use super::heap::HeapEntries;
-use super::symbols::Symbols;
-use super::unwind::Stack;
+use super::shared::{Findings, SamplerStatus};
 use crate::clock;
-use crate::drain::SamplerRequest;
 use crate::os::sampling::sandbox;
 use crate::record::field::{Fields, Fixed, Number, number, text};
 use crate::record::layout::{Group, Header, Kind, Tag, flag};
@@ -25,7 +25,7 @@ const MAX_NAME_CHARACTERS: usize = 120;
 
 struct Symbolizer<'a> {
     recorder: &'a Recorder,
-    status: &'a Status,
+    status: &'a SamplerStatus,
     table: CodeTable<'a>,
     symbols: Symbols,
     /// The ids of its callsites.
@@ -53,21 +53,21 @@ fn identity(thread: &NamedThread, extra: u32) -> impl Fields {
     (Fixed { tag: Tag::Thread, extra, body }, (text(Tag::Name, &thread.name), process))
 }
 
-pub(super) fn run(recorder: &Recorder, status: &Status, deliveries: &Receiver<Delivery>) {
+pub(super) fn run(recorder: &Recorder, status: &SamplerStatus, deliveries: &Receiver<Findings>) {
     writer::mute();
     sandbox::leave_descriptor_table();
     let mut symbolizer = Symbolizer {
         recorder,
         status,
-        stacks: callsite(recorder, SamplerRequest::STACKS, &[]),
-        states: callsite(recorder, SamplerRequest::THREAD_STATES, &["stack"]),
+        stacks: callsite(recorder, category::STACKS, &[]),
+        states: callsite(recorder, category::THREAD_STATES, &["stack"]),
         table: CodeTable::new(&recorder.table),
         symbols: Symbols::default(),
         sleeps: HashMap::new(),
         shown: HashMap::new(),
     };
     let mut heap_entries = HeapEntries::default();
-    for Delivery { findings, heap, done } in deliveries {
+    for Findings { findings, heap, done } in deliveries {
         for finding in findings {
             status.backlog.fetch_sub(finding.weight(), Relaxed);
             symbolizer.write_finding(finding);
@@ -93,7 +93,9 @@ pub(super) fn run(recorder: &Recorder, status: &Status, deliveries: &Receiver<De
 impl Symbolizer<'_> {
     fn write(
         &self,
-        (kind, callsite, flags): (Kind, u32, u16),
+        kind: Kind,
+        callsite: u32,
+        flags: u16,
         nanos: u64,
         fields: impl Fields,
     ) -> bool {
@@ -110,7 +112,9 @@ impl Symbolizer<'_> {
             Observation::Sample(stack) => {
                 let (places, is_cut) = self.table.ids_of(&stack, &mut self.symbols);
                 if self.write(
-                    (Kind::StackSample, self.stacks, 0),
+                    Kind::StackSample,
+                    self.stacks,
+                    0,
                     nanos,
                     (identity(&thread, 0), places),
                 ) {
@@ -120,7 +124,9 @@ impl Symbolizer<'_> {
             }
             Observation::State { state, cpu } => {
                 self.write(
-                    (Kind::ThreadState, self.states, 0),
+                    Kind::ThreadState,
+                    self.states,
+                    0,
                     nanos,
                     identity(&thread, cpu << 8 | state as u32),
                 );
@@ -133,7 +139,7 @@ impl Symbolizer<'_> {
             }
             Observation::WokeUp => {
                 if let Some(id) = self.sleeps.remove(&thread.id.tid) {
-                    self.write((Kind::SpanEnd, self.states, 0), nanos, number(Tag::TrackId, id));
+                    self.write(Kind::SpanEnd, self.states, 0, nanos, number(Tag::TrackId, id));
                 }
             }
             Observation::SeenAsleep(stack) => _ = self.write_sleep(&thread, &stack, nanos, None),
@@ -169,7 +175,9 @@ impl Symbolizer<'_> {
         let track_id = id.map(|id| Number { extra: group.0, ..number(Tag::TrackId, id) });
         let kind = if id.is_some() { Kind::SpanBegin } else { Kind::Instant };
         self.write(
-            (kind, self.states, 0),
+            kind,
+            self.states,
+            0,
             nanos,
             ((track_id, path), (text(Tag::Name, &name), text(Tag::Text, &lines))),
         )
@@ -184,13 +192,15 @@ impl Symbolizer<'_> {
         let values = [
             (format!("{}{method}", counter::SAMPLE_RATE), rate.into()),
             (counter::SAMPLES_LOST.to_owned(), self.status.lost.load(Relaxed)),
-            ("solco: stacks cut".to_owned(), self.status.cut.load(Relaxed)),
+            (counter::STACKS_CUT.to_owned(), self.status.cut.load(Relaxed)),
         ];
         for (name, value) in values {
             if self.shown.insert(name.clone(), value).unwrap_or(0) != value {
                 let fields = (text(Tag::Name, &name), number(Tag::Unsigned, value));
                 self.write(
-                    (Kind::Counter, if rate == 0 { self.states } else { self.stacks }, 0),
+                    Kind::Counter,
+                    if rate == 0 { self.states } else { self.stacks },
+                    0,
                     clock::boot_nanos(),
                     fields,
                 );

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::drain::{OutputId, SamplerRequest};
+use solco_format::sampling::SamplerRequest;
+
+use crate::drain::OutputId;
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
 use crate::{Error, HeapUse, Sampling};
@@ -28,7 +30,7 @@ pub(crate) fn check_available() -> Result<(), Error> {
 }
 
 #[cfg(unix)]
-pub(crate) fn native_stacks(_: u32) -> Option<Vec<crate::read::buffer::StuckThread>> {
+pub(crate) fn native_stacks(_: u32) -> Option<Vec<solco_format::stuck::StuckThread>> {
     None
 }
 

@@ -6,8 +6,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use super::output::{Destination, SiblingName};
-use super::{Output, Session, Triggers, environment, start};
-use crate::{Error, WhenFull};
+use super::{Output, Session, environment, start};
+use crate::{Error, Triggers, WhenFull};
 
 /// Settings for a [`Session`].
 ///

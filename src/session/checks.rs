@@ -1,11 +1,13 @@
 //! Refuses settings that cannot work, before anything is touched.
 
+use solco_format::sampling::SamplerRequest;
+
 use super::Output;
 use super::output::Destination;
 use super::plan::Plan;
-use super::snapshots::Snapshots;
 use crate::Error;
-use crate::drain::{Categories, MAX_WORKERS, SamplerRequest};
+use crate::drain::{Categories, MAX_WORKERS};
+use crate::flight::Snapshots;
 
 const MIN_RING_BYTES: usize = 4 << 10;
 const MAX_RING_BYTES: usize = 1 << 30;

@@ -1,6 +1,7 @@
 //! Tells the running session when the process exits or a thread panics.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ pub(super) fn watch(control: Arc<Control>) {
     extern "C" fn finish_at_exit() {
         let _uncancellable = os::Uncancellable::begin();
         if let Some(control) = current() {
-            control.recorder.gpu.note_exit_of_process();
+            control.is_exiting.store(true, Relaxed);
             control.finish_aloud();
         }
     }

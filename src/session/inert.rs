@@ -51,11 +51,15 @@ impl Control {
 }
 
 /// There is never one of these either.
+pub(super) fn host_generation() -> Option<u32> {
+    None
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Joined {}
 
 impl Joined {
-    pub fn find() -> Option<Self> {
+    pub fn of(_: u32) -> Option<Self> {
         None
     }
 

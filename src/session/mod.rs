@@ -2,7 +2,6 @@
 
 mod builder;
 mod output;
-mod triggers;
 
 #[cfg(feature = "record")]
 mod checks;
@@ -13,8 +12,6 @@ mod environment;
 #[cfg(feature = "record")]
 mod hooks;
 #[cfg(feature = "record")]
-pub(crate) mod joined;
-#[cfg(feature = "record")]
 mod metadata;
 #[cfg(feature = "record")]
 mod open;
@@ -22,12 +19,6 @@ mod open;
 pub(crate) mod outside;
 #[cfg(feature = "record")]
 mod plan;
-#[cfg(feature = "record")]
-mod slow;
-#[cfg(feature = "record")]
-mod snapshots;
-#[cfg(all(feature = "record", unix))]
-pub(crate) mod socket;
 #[cfg(feature = "record")]
 mod start;
 #[cfg(all(feature = "system", unix))]
@@ -46,19 +37,14 @@ pub use builder::SessionBuilder;
 #[cfg(feature = "record")]
 use control::{Attached, Control, Owner};
 #[cfg(not(feature = "record"))]
-use inert::{Attached, Control, Joined, Owner, environment, start};
-#[cfg(feature = "record")]
-use joined::Joined;
+use inert::{Attached, Control, Joined, Owner, environment, host_generation, start};
 pub use output::{Capture, Output};
-pub use triggers::Triggers;
 
 use crate::heap::watch::own_work;
 use crate::record::Uncancellable;
 use crate::{Error, Report};
-
-/// How long a request waits on a thread of solco's that makes no progress.
 #[cfg(feature = "record")]
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+use crate::{plugin::Joined, record::registry::host_generation};
 
 /// A recording. A process has at most one at a time.
 ///
@@ -159,7 +145,9 @@ impl Session {
     }
 
     fn joined() -> Option<Self> {
-        Some(Self { handle: Handle { control: None, joined: Some(Joined::find()?) } })
+        Some(Self {
+            handle: Handle { control: None, joined: Some(Joined::of(host_generation()?)?) },
+        })
     }
 
     /// A handle that other threads can keep.
@@ -221,6 +209,12 @@ impl Drop for Session {
 }
 
 impl Handle {
+    /// For the session that this copy of solco runs, if any.
+    #[cfg(feature = "record")]
+    pub(crate) fn of_own_session() -> Self {
+        Self { control: hooks::current(), joined: None }
+    }
+
     /// The session's controls, unless it is inert, as it is in a forked child that is not followed.
     fn control(&self) -> Option<Arc<Control>> {
         self.control.as_ref()?.started_here()
@@ -275,10 +269,10 @@ impl Handle {
     }
 
     /// Asks for a snapshot, which is marked with `reason` and written as the session's
-    /// [`Triggers`] describe. The call does not wait for it.
+    /// [`Triggers`](crate::Triggers) describe. The call does not wait for it.
     ///
     /// Returns whether a snapshot will follow. None does if the session has no triggers, or if
-    /// their [rate limit](Triggers::rate_limit) refuses it.
+    /// their [rate limit](crate::Triggers::rate_limit) refuses it.
     pub fn trigger(&self, reason: &str) -> bool {
         let _own = own_work();
         self.control().is_some_and(|control| control.trigger(reason))

@@ -7,11 +7,11 @@ use super::Output;
 use super::control::MainOutput;
 use super::output::{Destination, SiblingName};
 use super::plan::Settings;
-use super::snapshots::Snapshots;
-use crate::drain::{Interests, Sink};
+use crate::drain::{Interests, Sink, StreamSink};
 use crate::encode::{Encoder, Options, Process, SEQUENCE_IDS};
+use crate::flight::buffer::{Allocation, ArchiveWriter, Buffer, MAX_RINGS, Sizes};
+use crate::flight::{BufferSink, Snapshots};
 use crate::output::file::{anchored, beside};
-use crate::output::history::{Allocation, ArchiveWriter, Buffer, BufferSink, MAX_RINGS, Sizes};
 use crate::output::problems::Problems;
 use crate::output::rotating::Rotating;
 use crate::output::series::Series;
@@ -74,12 +74,14 @@ pub(super) fn stream(
         stream
     };
     match (output.destination, output.rotation) {
-        (Destination::File(path), Some(limits)) => at_own_path(&path, output.beside, |path| {
-            if output.beside == SiblingName::IfTaken && Series::is_taken(path) {
-                return Err(Error::path_taken(format!("another process is rotating {path:?}")));
-            }
-            Ok(Box::new(Rotating::new(path, limits, problems, stream)?) as _)
-        }),
+        (Destination::File(path), Some((file_bytes, files_kept))) => {
+            at_own_path(&path, output.beside, |path| {
+                if output.beside == SiblingName::IfTaken && Series::is_taken(path) {
+                    return Err(Error::path_taken(format!("another process is rotating {path:?}")));
+                }
+                Ok(Box::new(Rotating::new(path, file_bytes, files_kept, problems, stream)?) as _)
+            })
+        }
         (Destination::File(path), None) => at_own_path(&path, output.beside, |path| {
             let writer = NamedWriter::create(path, problems)?;
             let needs_queue = writer.unopened_pipe().is_some();
@@ -123,7 +125,7 @@ pub(super) fn storage(
     }
     let buffer = match path {
         Some(path) => at_own_path(path, *beside, |path| {
-            Buffer::create(path, (sizes, allocation), process.clone(), settings.source_locations)
+            Buffer::create(path, sizes, allocation, process.clone(), settings.source_locations)
         })?,
         None => {
             if has_others {
@@ -158,10 +160,13 @@ pub(super) fn main_sink(
     #[cfg(all(feature = "system", unix))]
     if let Destination::System = output.destination {
         let limit = parts.filter.get_mut().categories.take().map(super::system::limit);
-        let interests =
-            (Arc::clone(around.interests), limit.as_ref().map(|it| Arc::clone(&it.wants)));
-        let (locations, process) = (settings.source_locations, (*process).clone());
-        let sink = crate::output::traced::SystemSink::new(recorder, interests, locations, process)?;
+        let sink = crate::system::SystemSink::new(
+            recorder,
+            Arc::clone(around.interests),
+            limit.as_ref().map(|it| Arc::clone(&it.wants)),
+            settings.source_locations,
+            (*process).clone(),
+        )?;
         parts.filter.get_mut().categories = limit;
         parts.daemon = Some(Arc::clone(&sink.status));
         parts.daemon_listener = Some(Arc::clone(&sink.listener));
@@ -174,8 +179,6 @@ pub(super) fn main_sink(
     let archive = archive.and_then(|made| made.inspect_err(|error| problems.note(error)).ok());
     let start = |it| Snapshots::start(Arc::clone(buffer), Arc::clone(recorder), it, problems);
     parts.snapshots = settings.triggers.clone().map(start).transpose()?;
-    let max_block_nanos = parts.snapshots.as_ref().and_then(|it| it.max_block_nanos());
-    let (has_heap, max_block_nanos) =
-        (settings.sampler_request.heap, max_block_nanos.unwrap_or(u64::MAX));
-    Ok(Box::new(BufferSink::new(Arc::clone(buffer), has_heap, max_block_nanos, archive)))
+    let (has_heap, snapshots) = (settings.sampler_request.heap, parts.snapshots.as_ref());
+    Ok(Box::new(BufferSink::new(Arc::clone(buffer), has_heap, snapshots, archive)))
 }

@@ -4,9 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use solco_format::sampling::SamplerRequest;
+
 use super::plan::Plan;
 use super::{Session, checks, start};
-use crate::drain::SamplerRequest;
 use crate::sample::{self, Target};
 use crate::{Error, Report, Sampling, SamplingMethod, os};
 

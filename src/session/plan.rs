@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use solco_format::sampling::SamplerRequest;
+
 use super::output::{Destination, SiblingName};
 use super::outside::{OUTSIDE_VARIABLE, TIME_SCOPES};
-use super::{Output, SessionBuilder, Triggers, checks};
-use crate::drain::SamplerRequest;
+use super::{Output, SessionBuilder, checks};
 use crate::output::file::anchored;
 use crate::sample::Target;
-use crate::{Error, WhenFull};
+use crate::{Error, Triggers, WhenFull};
 
 pub(super) struct Plan {
     pub main: Option<Output>,

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::control::{Claim, Control, MainOutput};
+use super::control::{Control, MainOutput, SessionSlot};
 use super::open::{self, Surroundings};
 use super::output::SiblingName;
 use super::plan::Plan;
-use super::slow::SlowWatcher;
 use super::{Session, SessionBuilder, checks, environment, hooks, metadata};
 use crate::clock::{self, ClockMap};
 use crate::drain::{Drain, Interests, NewOutput, OutputId, ProcessCounters};
@@ -15,8 +14,8 @@ use crate::event::task::wake_delays;
 use crate::heap::watch::own_work;
 use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
-use crate::record::{copies, ids, registry};
-use crate::{Error, os};
+use crate::record::{ids, registry};
+use crate::{Error, os, plugin};
 
 pub(super) fn start(builder: SessionBuilder) -> Result<Session, Error> {
     let _own = own_work();
@@ -46,8 +45,8 @@ fn run_in_child(plan: Plan) {
 }
 
 fn run(plan: Plan) -> Result<Arc<Control>, Error> {
-    let claim = Claim::take()?;
-    copies::stay_loaded();
+    let claim = SessionSlot::take()?;
+    plugin::stay_loaded();
     let for_child = plan.settings.follow_forks.then(|| plan.for_child());
     let Plan { main, others, settings } = plan;
     let clock = ClockMap::new(clock::read_both());
@@ -65,7 +64,7 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     let interests = Arc::new(Interests::new(recorder.generation));
     let mut drain = Drain::new(Arc::clone(&recorder), clock, settings.drain_threads);
     if settings.process_counters {
-        drain.sources.push(Box::new(ProcessCounters::start(&recorder)));
+        drain.process_counters = Some(ProcessCounters::start(&recorder));
     }
     buffer.iter().for_each(|buffer| drain.note_locks(buffer.room_for_locks()));
     if buffer.is_some() || settings.listen {
@@ -83,9 +82,6 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     if let Some(main) = main {
         let sink = open::main_sink(main, &mut parts, &around)?;
         drain.add(NewOutput { id: OutputId::MAIN, sink, categories: None, owner: None });
-    }
-    if let Some(watcher) = parts.snapshots.as_ref().and_then(SlowWatcher::of) {
-        drain.watch_with(Box::new(watcher));
     }
     let filter = parts.filter.get_mut();
     // Before the drain runs, since a main output that blocks would keep it from hearing of others.

@@ -7,7 +7,7 @@ use super::output::Destination;
 use super::{Handle, Session, SessionBuilder};
 use crate::Error;
 use crate::drain::Categories;
-use crate::output::traced::Status;
+use crate::system::DaemonStatus;
 
 /// How long `start` waits for a daemon that has taken the connection and says nothing.
 pub(super) const FIRST_ANSWER: Duration = Duration::from_millis(500);
@@ -49,7 +49,7 @@ impl Session {
 }
 
 impl Handle {
-    fn daemon(&self) -> Option<Arc<Status>> {
+    fn daemon(&self) -> Option<Arc<DaemonStatus>> {
         self.control().filter(|control| control.is_running())?.main.daemon.clone()
     }
 

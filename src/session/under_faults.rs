@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use solco_test_support::{Decoded, Turn, rounds};
 
-use crate::os::seam::{self, Call, FAULTS};
+use crate::os::seam::{self, Call, set_faults};
 use crate::{Error, ErrorKind, Report, Session, SessionBuilder, Triggers, trace_instant};
 
 const THREADS: u64 = 3;
@@ -86,14 +86,14 @@ fn events_in(path: &Path, has_losses: bool) -> u64 {
 fn under(fault: Option<Fault>, work: impl FnOnce()) -> Calls {
     let calls = Arc::new(Mutex::new(Calls::new()));
     let counted = Arc::clone(&calls);
-    FAULTS.set(Some(Arc::new(move |call| {
+    set_faults(Some(Arc::new(move |call| {
         let number = *counted.lock().unwrap().entry(call).and_modify(|it| *it += 1).or_insert(1);
         let is_hit =
             |it: &Fault| it.call == call && (it.first..it.first + it.count).contains(&number);
         fault.filter(is_hit).map_or(Ok(()), |it| Err(io::Error::new(it.kind, CAUSE)))
     })));
     work();
-    FAULTS.take();
+    set_faults(None);
     calls.lock().unwrap().clone()
 }
 
@@ -178,7 +178,7 @@ fn finish_gives_up_on_a_snapshot_that_is_blocked() {
     let turn = Turn::take();
     let (release, held) = mpsc::channel::<()>();
     let held = Mutex::new(held);
-    FAULTS.set(Some(Arc::new(move |call| match call {
+    set_faults(Some(Arc::new(move |call| match call {
         Call::Write => held.lock().unwrap().recv().map_err(io::Error::other),
         _ => Ok(()),
     })));
@@ -186,7 +186,8 @@ fn finish_gives_up_on_a_snapshot_that_is_blocked() {
     assert!(session.trigger("stuck"));
     let error = session.finish().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Stalled, "{error}");
-    drop((release, FAULTS.take()));
+    drop(release);
+    set_faults(None);
 }
 
 #[test]
@@ -195,7 +196,7 @@ fn a_disk_with_room_for_no_events_costs_no_old_file() {
     let (is_full, was_opened) = (Arc::new(Mutex::new(false)), Mutex::new(false));
     let fullness = Arc::clone(&is_full);
     // A new file gets its first packets, and no more.
-    FAULTS.set(Some(Arc::new(move |call| {
+    set_faults(Some(Arc::new(move |call| {
         let mut was_opened = was_opened.lock().unwrap();
         *was_opened |= call == Call::Open;
         let fails = call == Call::Write && !std::mem::take(&mut *was_opened);
@@ -208,7 +209,7 @@ fn a_disk_with_room_for_no_events_costs_no_old_file() {
     *is_full.lock().unwrap() = true;
     (0..5).for_each(|_| record(&session, 1));
     session.finish().unwrap_err();
-    FAULTS.take();
+    set_faults(None);
     assert_eq!(files_in(&turn.path("")), [turn.path("trace.0001")]);
     assert!(events_in(&turn.path("trace.0001"), false) >= EVENTS / THREADS);
 }

@@ -69,7 +69,7 @@ impl<L> AsyncLock<L> {
         &'a self,
         acquire: impl FnOnce(&'a L) -> F,
     ) -> impl Future<Output = Held<F::Output>> {
-        hold(&self.watch, (Access::Exclusive, Location::caller()), acquire(&self.lock))
+        hold(&self.watch, Access::Exclusive, Location::caller(), acquire(&self.lock))
     }
 
     /// Takes a reader-writer lock for reading.
@@ -78,7 +78,7 @@ impl<L> AsyncLock<L> {
         &'a self,
         acquire: impl FnOnce(&'a L) -> F,
     ) -> impl Future<Output = Held<F::Output>> {
-        hold(&self.watch, (Access::Shared, Location::caller()), acquire(&self.lock))
+        hold(&self.watch, Access::Shared, Location::caller(), acquire(&self.lock))
     }
 
     /// Takes permits of a semaphore, or an item of a pool. That may fail.
@@ -108,10 +108,11 @@ impl<L> AsyncLock<L> {
 
 async fn hold<F: Future>(
     watch: &AsyncWatch,
-    request: (Access, Line),
+    access: Access,
+    line: Line,
     future: F,
 ) -> Held<F::Output> {
-    let (guard, _holding) = watch.acquire(request, future, |_| true).await;
+    let (guard, _holding) = watch.acquire(access, line, future, |_| true).await;
     Held { _holding, guard }
 }
 
@@ -120,7 +121,7 @@ async fn try_to_hold<G, E>(
     line: Line,
     future: impl Future<Output = Result<G, E>>,
 ) -> Result<Held<G>, E> {
-    let (result, _holding) = watch.acquire((Access::Permit, line), future, Result::is_ok).await;
+    let (result, _holding) = watch.acquire(Access::Permit, line, future, Result::is_ok).await;
     result.map(|guard| Held { _holding, guard })
 }
 

@@ -51,7 +51,8 @@ impl AsyncWatch {
 
     pub async fn acquire<F: Future>(
         &self,
-        _: (Access, Line),
+        _: Access,
+        _: Line,
         future: F,
         _: fn(&F::Output) -> bool,
     ) -> (F::Output, Option<Holding>) {

@@ -5,16 +5,17 @@
 //! it has no task, no worker is parked, and none has parked meanwhile. An idle worker is parked, so only a
 //! current-thread runtime can live on after that.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, Weak};
 
 use tokio::runtime::{Handle, RuntimeMetrics};
 
 use super::CATEGORY;
 use crate::record::field::number;
-use crate::record::gauges::{GAUGES, Gauge};
 use crate::record::layout::{Kind, Tag, flag};
 use crate::record::recorder::Recorder;
+use crate::record::source::{self, Source};
 use crate::record::weak_list::WeakList;
 use crate::record::{Callsite, Uncancellable, clock};
 use crate::{__callsite, Track};
@@ -72,7 +73,7 @@ impl RuntimeGauge {
         let gauge = Arc::new(Self { track, held, has_let_go, is_kept_alive });
         gauge.hold(metrics);
         ALL.add(&Arc::downgrade(&gauge));
-        GAUGES.add(&(Arc::downgrade(&gauge) as Weak<dyn Gauge>));
+        source::add_to_drain(Arc::<Self>::downgrade(&gauge));
         gauge
     }
 
@@ -144,8 +145,8 @@ impl RuntimeGauge {
     }
 }
 
-impl Gauge for RuntimeGauge {
-    fn sample(&self, recorder: &Recorder) {
+impl Source for RuntimeGauge {
+    fn before_pass(&self, recorder: &Recorder) {
         // Taking the lock could make the hook miss its turn.
         if self.has_let_go.load(Relaxed) {
             return;

@@ -57,8 +57,11 @@ impl Bar {
     /// that has been free since then, and otherwise on the track of `group`. `task` is the id of the
     /// traced task that it was first entered in, or 0.
     pub fn begin(
-        (site, permit, group): (&'static LayerCallsite, RecordPermit, Group),
-        (parent, task): (Option<(u64, Self)>, u64),
+        site: &'static LayerCallsite,
+        permit: RecordPermit,
+        group: Group,
+        parent: Option<(u64, Self)>,
+        task: u64,
         start: u64,
         fields: impl Fields,
     ) -> Option<Self> {

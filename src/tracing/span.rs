@@ -14,7 +14,7 @@ use crate::event::task;
 use crate::record::field::{Fields, Number, Text, number};
 use crate::record::layout::{Group, Kind, OpenScope, Tag, flag};
 use crate::record::scratch::StoredFields;
-use crate::record::sweep::Sweep;
+use crate::record::source::Sweep;
 use crate::record::{RecordPermit, clock, ids, writer};
 
 pub(super) struct SpanState {
@@ -231,12 +231,19 @@ impl SpanState {
             return;
         };
         if !std::mem::replace(&mut self.has_begun_bar, true) {
-            let origin = (self.site, permit, Group::new(named.callsite(), Group::SHARED_LANE));
+            let group = Group::new(named.callsite(), Group::SHARED_LANE);
             let start = self.extras().cut_bar_start.or(self.first_entry.map(NonZeroU64::get));
             let start = start.unwrap_or_else(clock::ticks);
             let task = if self.first_entry.is_some() { self.task } else { task::current_id() };
-            self.extras().bar =
-                Bar::begin(origin, (parent, task), start, (self.all_fields(), tail));
+            self.extras().bar = Bar::begin(
+                self.site,
+                permit,
+                group,
+                parent,
+                task,
+                start,
+                (self.all_fields(), tail),
+            );
         }
     }
 

@@ -5,14 +5,15 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use super::entered::{self, SpanKey};
 use super::span::SpanState;
 use crate::os::fork_safe::{self, Guard, Lock};
 use crate::record::ids;
-use crate::record::sweep::{self, HoldsBackBegins, Sweep};
+use crate::record::source::{self, Source, Sweep};
 
 const SHARD_BITS: u32 = 9;
 /// The registry counts the reuses of a slot in an id's top bits. Without them, a thread's spans
@@ -55,7 +56,7 @@ impl SpanTable {
         let shards = std::iter::repeat_with(Aligned::default).take(1 << SHARD_BITS).collect();
         let (spare, shows_futures) = (Aligned::default(), true.into());
         let table = Arc::new(Self { layer: ids::next().into(), shards, spare, shows_futures });
-        sweep::HOLDERS.add(&(Arc::downgrade(&table) as Weak<dyn HoldsBackBegins>));
+        source::add_to_drain(Arc::<Self>::downgrade(&table));
         let _ = SUCCESSOR.try_with(|successor| successor.set(Arc::downgrade(&table)));
         table
     }
@@ -108,7 +109,8 @@ impl SpanTable {
     }
 }
 
-impl HoldsBackBegins for SpanTable {
+/// The layer writes a bar only once it knows that it has a future. One that hangs after its first poll never tells it.
+impl Source for SpanTable {
     fn write_overdue_begins(&self, sweep: &Sweep<'_>) {
         if !self.shows_futures.load(Relaxed) {
             return;

@@ -6,8 +6,17 @@
 //! | [`wire`] | the walker of protobuf fields |
 //! | [`vocabulary`] | the names, keys and ids that solco writes in order to read them again |
 //! | [`categories`] | the grammar of category filters |
+//! | [`sampling`], [`missing_stages`] | what can be sampled, and the causes for which GPU stages are missing |
+//! | [`stuck`], [`locks`] | the messages that tell what a process is inside |
+//! | [`hash`] | the hash behind uuids |
 
 pub mod categories;
+#[allow(missing_docs)]
+pub mod hash;
+pub mod locks;
+pub mod missing_stages;
+pub mod sampling;
+pub mod stuck;
 pub mod vocabulary;
 pub mod wire;
 

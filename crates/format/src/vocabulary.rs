@@ -40,6 +40,8 @@ pub mod key {
     pub const HELD_AT: &str = "held_at";
     /// The condvar that is waited for.
     pub const CONDVAR: &str = "condvar";
+    /// Why GPU timing is off.
+    pub const REASON: &str = "reason";
 
     /// Those that solco's first release wrote out each time, and not as interned names.
     pub const UNINTERNED_IN_FORMAT_1: [&str; 5] = [TASK_ID, PARENT_TASK_ID, POLLS, BUSY, OUTCOME];
@@ -51,6 +53,12 @@ pub mod category {
     pub const LOCK: &str = "lock";
     /// What a tokio runtime does.
     pub const TOKIO: &str = "tokio";
+    /// The sampler's stacks.
+    pub const STACKS: &str = "solco.stacks";
+    /// Its thread states and long sleeps.
+    pub const THREAD_STATES: &str = "solco.thread_states";
+    /// The heap profile.
+    pub const HEAP: &str = "solco.heap";
 }
 
 /// What goes before a name, to make the name of a related event.
@@ -73,6 +81,8 @@ pub mod counter {
     pub const EVENTS_LOST: &str = "solco: events lost";
     /// So far, with the changes of state.
     pub const SAMPLES_LOST: &str = "solco: samples lost";
+    /// So far.
+    pub const STACKS_CUT: &str = "solco: stacks cut";
     /// It goes on with the way of sampling.
     pub const SAMPLE_RATE: &str = "solco: samples a second, by ";
 }
@@ -92,3 +102,6 @@ pub const SEQUENCE_IDS: u32 = 1;
 pub const TAIL_SEQUENCE_IDS: u32 = 1 << 15;
 /// For replayed begins, which an earlier file may have too.
 pub const REPLAY_SEQUENCE_IDS: u32 = 1 << 20;
+
+/// The first bytes of a flight recorder's buffer.
+pub const BUFFER_MAGIC: [u8; 8] = *b"solcobuf";

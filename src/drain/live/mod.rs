@@ -18,11 +18,12 @@ pub(crate) use heap::as_one_dump;
 use open_record::nanos_of;
 pub(crate) use open_record::{OpenRecord, number_in, scope_id, sort_for_replay, span_id};
 pub(crate) use scanner::{Scanner, surely_within};
+use solco_format::hash::hash;
 use spans::OpenSpans;
 use thread::LiveThread;
 pub(crate) use thread::late_arguments_of;
 
-use crate::encode::{Batch, Context, UnfinishedScopes, hash};
+use crate::encode::{Batch, Context, UnfinishedScopes};
 use crate::record::layout::{Kind, Label, MAX_RECORD_WORDS, Tag, Word, flag};
 use crate::record::reader::{FieldReader, Record};
 
@@ -153,7 +154,7 @@ impl LiveState {
             let record = Record::first(&batch.words[at..]).unwrap_or_default();
             let copy = |own: &mut Self, spare| {
                 let words = own.unused.pop().unwrap_or_default();
-                OpenRecord::copy((batch, at), own.block, (words, spare), context)
+                OpenRecord::copy(batch, at, own.block, words, spare, context)
             };
             match record.header.kind() {
                 Some(Kind::SpanBegin) => {
@@ -216,7 +217,7 @@ impl LiveState {
     fn on_thread(&mut self, batch: Batch<'_>, at: usize, context: Context<'_>) {
         let (record, block) = (Record::first(&batch.words[at..]).unwrap_or_default(), self.block);
         let thread = &mut self.threads[batch.ring];
-        let copy = || OpenRecord::copy((batch, at), block, (Vec::new(), 0), context);
+        let copy = || OpenRecord::copy(batch, at, block, Vec::new(), 0, context);
         let close = |it: OpenRecord| self.closed.extend((it.block < block).then_some(it));
         match record.header.kind() {
             Some(Kind::ThreadStart) => thread.start(copy(), close),
@@ -225,7 +226,7 @@ impl LiveState {
             Some(Kind::ScopeArgs) => thread.add_late(copy()),
             _ => {
                 let nanos = nanos_of(&record, context);
-                let begin = thread.end(record.header.scope(), (nanos, block), close);
+                let begin = thread.end(record.header.scope(), nanos, block, close);
                 begin.into_iter().for_each(|begin| self.end(begin, || nanos));
             }
         }

@@ -1,6 +1,8 @@
 //! One record that the live state keeps.
 
-use crate::encode::{Batch, Context, mix};
+use solco_format::hash::mix;
+
+use crate::encode::{Batch, Context};
 use crate::record::field::{Fields, MAX_VALUE_BYTES, Text};
 use crate::record::layout::{BARE_WORDS, Header, Kind, Label, Tag, Word, flag};
 use crate::record::reader::Record;
@@ -64,9 +66,11 @@ impl OpenRecord {
     /// A copy of the record at word `at` of `batch`, in `words`, with room for `spare` words more.
     #[inline(always)]
     pub(super) fn copy(
-        (batch, at): (Batch<'_>, usize),
+        batch: Batch<'_>,
+        at: usize,
         block: u64,
-        (mut words, spare): (Vec<Word>, usize),
+        mut words: Vec<Word>,
+        spare: usize,
         context: Context<'_>,
     ) -> Self {
         let record = Record::first(&batch.words[at..]).unwrap_or_default();

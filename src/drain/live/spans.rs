@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasherDefault, Hasher};
 
+use solco_format::hash::mix;
+
 use super::open_record::{OpenRecord, number_in};
-use crate::encode::mix;
 use crate::record::layout::{Kind, Tag};
 
 /// Room for about 300,000 tasks.

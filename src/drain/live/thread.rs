@@ -1,21 +1,20 @@
-//! The thread that owns a ring, and its open scopes. It follows the encoder's rules for them.
+//! The thread that owns a ring, and its open scopes.
 
 use super::open_record::OpenRecord;
-use crate::encode::{MAX_DEPTH, MAX_WAITING};
+use crate::encode::scope_stack::{Begun, Ended, MAX_WAITING, ScopeStack};
 use crate::record::layout::{Header, Kind, Tag, Word, flag};
 
 #[derive(Default)]
 pub(super) struct LiveThread {
     start: Option<OpenRecord>,
-    /// From the outside in.
-    scopes: Vec<OpenRecord>,
-    /// Scopes that outlived the scope around them, and go on in tracks of their own.
-    cut: Vec<OpenRecord>,
+    scopes: ScopeStack<OpenRecord>,
     late_arguments: Vec<OpenRecord>,
 }
 
-fn identity(begin: &OpenRecord) -> Header {
-    Header::scope_end(begin.position)
+impl Begun for OpenRecord {
+    fn end(&self) -> Header {
+        Header::scope_end(self.position)
+    }
 }
 
 /// The scope and the key of a late argument.
@@ -26,7 +25,8 @@ fn place(argument: &OpenRecord) -> (Header, Option<(u64, &[Word])>) {
 
 impl LiveThread {
     pub fn all(&self) -> impl Iterator<Item = &OpenRecord> + Clone {
-        self.start.iter().chain(&self.scopes).chain(&self.cut).chain(&self.late_arguments)
+        let ScopeStack { nested, cut } = &self.scopes;
+        self.start.iter().chain(nested).chain(cut).chain(&self.late_arguments)
     }
 
     /// A second start of the same thread only renames it.
@@ -42,22 +42,22 @@ impl LiveThread {
     }
 
     pub fn exit(&mut self, close: impl FnMut(OpenRecord)) {
-        let Self { start, scopes, cut, .. } = std::mem::take(self);
-        start.into_iter().chain(scopes).chain(cut).for_each(close);
+        let Self { start, scopes, .. } = std::mem::take(self);
+        start.into_iter().chain(scopes.nested).chain(scopes.cut).for_each(close);
     }
 
     pub fn begin(&mut self, begin: OpenRecord) {
-        let (list, most) = match begin.record().header.has(flag::CONTINUED) {
-            true => (&mut self.cut, MAX_WAITING),
-            false => (&mut self.scopes, MAX_DEPTH),
-        };
-        list.extend((list.len() < most).then_some(begin));
+        if begin.record().header.has(flag::CONTINUED) {
+            self.scopes.add_cut(begin);
+        } else if !self.scopes.is_full() {
+            self.scopes.nested.push(begin);
+        }
     }
 
     pub fn add_late(&mut self, argument: OpenRecord) {
         let new = place(&argument);
         self.late_arguments.retain(|old| place(old) != new);
-        let is_open = self.scopes.iter().rev().chain(&self.cut).any(|it| identity(it) == new.0);
+        let is_open = self.scopes.find(new.0).is_some();
         if is_open && self.late_arguments.len() < MAX_WAITING {
             self.late_arguments.push(argument);
         }
@@ -67,23 +67,24 @@ impl LiveThread {
     pub fn end(
         &mut self,
         scope: Header,
-        (nanos, block): (u64, u64),
+        nanos: u64,
+        block: u64,
         mut close: impl FnMut(OpenRecord),
     ) -> Option<OpenRecord> {
         self.forget_late(scope);
-        let Some(depth) = self.scopes.iter().rposition(|it| identity(it) == scope) else {
-            let index = self.cut.iter().position(|it| identity(it) == scope)?;
-            return Some(self.cut.swap_remove(index));
+        let (own, above) = match self.scopes.end(scope)? {
+            Ended::Nested(own, above) => (own, above),
+            Ended::Cut(own) => return Some(own),
         };
-        for inner in self.scopes.split_off(depth + 1).into_iter().rev() {
-            self.forget_late(identity(&inner));
+        for inner in above.into_iter().rev() {
+            self.forget_late(inner.end());
             let mut rest = OpenRecord { block, ..inner.with_only(|tag| tag == Tag::Name) };
             let header = rest.record().header.with_flags(flag::CONTINUED);
             rest.words[..2].copy_from_slice(&[header.0, nanos].map(u64::to_ne_bytes));
             self.begin(rest);
             close(inner);
         }
-        self.scopes.pop()
+        Some(own)
     }
 
     fn forget_late(&mut self, scope: Header) {
@@ -96,7 +97,7 @@ pub(crate) fn late_arguments_of<'a>(
     begin: &OpenRecord,
     records: impl IntoIterator<Item = &'a OpenRecord>,
 ) -> impl Iterator<Item = &'a OpenRecord> {
-    let (ring, scope) = (begin.ring, identity(begin));
+    let (ring, scope) = (begin.ring, begin.end());
     records.into_iter().filter(move |it| {
         it.ring == ring && it.is(Kind::ScopeArgs) && it.record().header.scope() == scope
     })

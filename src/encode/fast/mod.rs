@@ -22,7 +22,7 @@ use super::key_map::{FirstChoices, KeyMap};
 use super::sequence::{BOOTTIME, Sequence};
 use super::span_tracks::SpanTracks;
 use super::templates::{Shape, Template};
-use super::thread::{MAX_DEPTH, Open, Thread};
+use super::thread::{Open, Thread};
 use super::wire::{Piece, short_varint};
 use crate::clock::{ClockMap, ClockPiece};
 use crate::record::layout::{BARE_WORDS, Header, Kind, Label, Tag, Word, flag};
@@ -332,7 +332,7 @@ impl<'a> FastPath<'a> {
     /// Returns how many words after the begin it took too.
     #[inline(always)]
     fn scope(&mut self, out: &mut Cursor<'_>, begin: Next<'_>, position: u64) -> Option<usize> {
-        if self.thread.stack.len() >= MAX_DEPTH {
+        if self.thread.stack.is_full() {
             return None;
         }
         let name = self.on_thread(out, &Shape::plain(begin.header, begin.fields), begin.ticks)?;
@@ -345,7 +345,7 @@ impl<'a> FastPath<'a> {
             self.bare_end(out, time);
             return Some(BARE_WORDS);
         }
-        self.thread.stack.push(Open { end, begin: begin.header, name, has_late: false });
+        self.thread.stack.nested.push(Open { end, begin: begin.header, name, has_late: false });
         Some(0)
     }
 
@@ -372,14 +372,14 @@ impl<'a> FastPath<'a> {
 
     #[inline(always)]
     fn scope_end(&mut self, out: &mut Cursor<'_>, header: Header, ticks: u64) -> Option<()> {
-        let top = self.thread.stack.last().filter(|top| top.end == header)?;
+        let top = self.thread.stack.nested.last().filter(|top| top.end == header)?;
         let time = self.soon(ticks)?;
         if top.has_late {
             out.at = self.end_with_arguments(out.room, out.at, header, time)?;
         } else {
             self.bare_end(out, time);
         }
-        self.thread.stack.pop().map(drop)
+        self.thread.stack.nested.pop().map(drop)
     }
 
     #[inline(never)]
@@ -404,7 +404,7 @@ impl<'a> FastPath<'a> {
             words_left = words_left.checked_sub(fields.len())?;
             if Label(u64::from_ne_bytes(*fields.first()?)).is(Tag::Allocated) {
                 // Another late argument could have one of its keys.
-                let site = self.catalog.site(self.thread.stack.last()?.begin.callsite());
+                let site = self.catalog.site(self.thread.stack.nested.last()?.begin.callsite());
                 template.own_keys = site.filter(|_| has_one)?.own_keys;
             }
             self.fields(&mut out, fields, &template)?;
@@ -466,9 +466,12 @@ impl<'a> FastPath<'a> {
         let (mut out, next) = (Cursor { room, at }, Next::of(words)?);
         let shape = Shape::of_span_begin(next.header, next.fields, self.seed)?;
         let (template, time) = (self.template(&shape)?, self.time(&next)?);
-        let (span, is_in_order) =
-            ((template.span_track, shape.track_id), matches!(time, When::After(_)));
-        let loan = if is_in_order { self.spans.lend(span, next.rest, self.sequence) } else { None };
+        let loan = match time {
+            When::After(_) => {
+                self.spans.lend(template.span_track, shape.track_id, next.rest, self.sequence)
+            }
+            _ => None,
+        };
         let (starts, now);
         if let Some((_, false)) = loan {
             self.spans.cancel(shape.track_id);

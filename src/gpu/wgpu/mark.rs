@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use super::pool::Claim;
-use super::query_set::{Lease, Use};
+use super::pool::SlotClaim;
+use super::query_set::{SlotLease, Use};
 use super::shared::Shared;
 use super::wgpu;
 use crate::event::builder::Deferred;
@@ -14,7 +14,7 @@ use crate::report::MissingCause;
 /// stage in `encoder`, and must come before either encoder is submitted.
 pub struct GpuMark {
     shared: Arc<Shared>,
-    slot: Result<(Claim, Lease), MissingCause>,
+    slot: Result<(SlotClaim, SlotLease), MissingCause>,
 }
 
 impl GpuMark {

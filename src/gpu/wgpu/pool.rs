@@ -1,6 +1,6 @@
 //! Slots, each the queries of one stage, from their timer until their work has completed.
 //!
-//! A slot is free, or held by one [`Claim`], or by one [`Completed`]. The claim lives
+//! A slot is free, or held by one [`SlotClaim`], or by one [`Completed`]. The claim lives
 //! in its encoder's callback, so an encoder that is never submitted gives its slots back too.
 //!
 //! A callback is much of what a pass costs. So where encoders can be told apart, the later slots of
@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::device::Device;
 use super::encoder_id::EncoderId;
 use super::lock;
-use super::query_set::{Lease, QuerySet, Use};
+use super::query_set::{QuerySet, SlotLease, Use};
 use crate::Timestamp;
 use crate::gpu::stage::Issued;
 use crate::report::MissingCause;
@@ -21,13 +21,13 @@ use crate::report::MissingCause;
 pub(super) const ALL_SLOTS: usize = 8192;
 
 /// Holds a slot for work that has not been seen to complete.
-pub(super) struct Claim {
+pub(super) struct SlotClaim {
     /// `None` once it has ended, or joined another.
     pool: Option<Arc<Pool>>,
     slot: u32,
 }
 
-impl Claim {
+impl SlotClaim {
     /// The callback for the encoder that holds `stage`, unless that encoder has one already.
     pub fn for_stage(
         mut self,
@@ -50,7 +50,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for SlotClaim {
     fn drop(&mut self) {
         if let Some(pool) = self.pool.take() {
             pool.end_claim(self.slot, None);
@@ -146,7 +146,7 @@ impl Pool {
         self: &Arc<Self>,
         device: &Device,
         spacing: u32,
-    ) -> Result<(Claim, Lease), MissingCause> {
+    ) -> Result<(SlotClaim, SlotLease), MissingCause> {
         let mut state = lock(&self.state);
         if state.free(spacing).is_empty() {
             let place = self.sets.get(state.sets).ok_or(MissingCause::NoSlot)?;
@@ -163,7 +163,7 @@ impl Pool {
         let number = state.leases;
         drop(state);
 
-        let claim = Claim { pool: Some(Arc::clone(self)), slot };
+        let claim = SlotClaim { pool: Some(Arc::clone(self)), slot };
         let lease = self.place_of(slot).and_then(|(set, index)| set.lease(index, number));
         Ok((claim, lease.ok_or(MissingCause::NoSlot)?))
     }

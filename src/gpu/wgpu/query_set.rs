@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::device::Device;
 use super::wgpu;
@@ -94,11 +95,11 @@ impl QuerySet {
     }
 
     /// `number` differs from that of the slot's recent leases.
-    pub fn lease(self: &Arc<Self>, index: u32, number: u32) -> Option<Lease> {
+    pub fn lease(self: &Arc<Self>, index: u32, number: u32) -> Option<SlotLease> {
         // Never 0, which stands for no lease.
         let serial = number % (u32::MAX >> Use::BITS) + 1;
         self.uses.get(index as usize)?.store(serial << Use::BITS, Relaxed);
-        Some(Lease { set: Arc::clone(self), index, serial })
+        Some(SlotLease { set: Arc::clone(self), index, serial })
     }
 
     pub fn end_lease(&self, index: u32) -> Use {
@@ -108,7 +109,7 @@ impl QuerySet {
 }
 
 /// A timer's right to a slot. It lapses when the timer's encoder completes or is dropped.
-pub(super) struct Lease {
+pub(super) struct SlotLease {
     set: Arc<QuerySet>,
     index: u32,
     serial: u32,
@@ -121,7 +122,7 @@ pub(super) struct Queries<'a> {
     pub end: u32,
 }
 
-impl Lease {
+impl SlotLease {
     /// `None` once the lease has lapsed.
     pub fn attach(&self, how: Use) -> Option<Queries<'_>> {
         let mark = |state: u32| {

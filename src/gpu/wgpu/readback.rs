@@ -38,7 +38,8 @@ impl Runs {
         slots: impl Iterator<Item = u32>,
         words_per_slot: impl Fn(&QuerySet) -> usize,
         mut end: usize,
-        (device, pool): (&Device, &Pool),
+        device: &Device,
+        pool: &Pool,
     ) -> usize {
         let mut slots: Vec<_> = slots.collect();
         slots.sort_unstable();
@@ -113,13 +114,14 @@ impl Readback {
 
     fn plan(&mut self, device: &Device, pool: &Pool) {
         let all = self.work.iter().map(|it| it.slot);
-        let end = self.timestamps.plan(all, |set| 2 * set.spacing as usize, 0, (device, pool));
+        let end = self.timestamps.plan(all, |set| 2 * set.spacing as usize, 0, device, pool);
         let counted = self.work.iter().filter(|it| !it.how.statistics().is_empty());
         self.used_words = self.statistics.plan(
             counted.map(|it| it.slot),
             |_| STATISTICS.len(),
             end,
-            (device, pool),
+            device,
+            pool,
         );
         if self.used_words > self.words.len() {
             self.words = vec![0; self.used_words.max(LEAST_WORDS).next_power_of_two()];

@@ -8,9 +8,9 @@ use std::time::Duration;
 use super::device::Device;
 use super::encoder_id::EncoderId;
 use super::frame_thread::FrameThread;
-use super::pool::{ALL_SLOTS, Claim, Counts, Pool};
+use super::pool::{ALL_SLOTS, Counts, Pool, SlotClaim};
 use super::probe::{Prober, QUICK, SPINNING_TIME, Schedule};
-use super::query_set::Lease;
+use super::query_set::SlotLease;
 use super::readback::Readbacks;
 use super::reader::Reader;
 use super::waiter::flush_at_end;
@@ -18,7 +18,8 @@ use super::{GpuRecorder, GpuStatus, Submission, lock, wgpu};
 use crate::event::builder::Deferred;
 use crate::gpu::names;
 use crate::gpu::stage::Issued;
-use crate::record::{BeforeFinish, RecordPermit, gpu as session, registry};
+use crate::record::source::{self, Source};
+use crate::record::{RecordPermit, gpu as session, registry};
 use crate::report::MissingCause;
 use crate::{GpuApi, GpuQueue, GpuTimeline, Timestamp, trace_instant};
 
@@ -84,7 +85,7 @@ impl Shared {
         &self,
         features: wgpu::Features,
         spacing: u32,
-    ) -> Result<(Claim, Lease), MissingCause> {
+    ) -> Result<(SlotClaim, SlotLease), MissingCause> {
         match self.device.stopped() {
             Some(GpuStatus::NoTimestamps) => Err(MissingCause::NoTimestamps),
             Some(_) => Err(MissingCause::DeviceStopped),
@@ -99,9 +100,9 @@ impl Shared {
     pub fn issue(
         self: &Arc<Self>,
         event: Deferred,
-        slot: Result<(Claim, Lease), MissingCause>,
+        slot: Result<(SlotClaim, SlotLease), MissingCause>,
         recorder: &impl GpuRecorder,
-    ) -> Option<Lease> {
+    ) -> Option<SlotLease> {
         let generation = event.permit.generation();
         if self.left.load(Relaxed) == generation {
             return None;
@@ -110,9 +111,9 @@ impl Shared {
         if self.joined.load(Relaxed) != generation
             && self.joined.swap(generation, Relaxed) != generation
         {
-            session::call_before_finish(generation, Arc::<Self>::downgrade(self));
+            source::add_to_session(generation, Arc::<Self>::downgrade(self));
             #[cfg(all(unix, feature = "record"))]
-            session::run_hooks_before_drivers_exit(generation);
+            source::finish_before_drivers_exit(generation);
         }
         if let Some(callback) =
             claim.for_stage(Issued::new(event), recorder.encoder().and_then(EncoderId::of))
@@ -252,7 +253,7 @@ impl Shared {
 
     /// Called when the application drops its last clone of the tracer.
     pub fn close(self: &Arc<Self>) {
-        if session::is_running(self.joined.load(Relaxed)) {
+        if source::is_running(self.joined.load(Relaxed)) {
             flush_at_end(self);
         }
         if !self.discard_if_stopped() {
@@ -261,7 +262,7 @@ impl Shared {
     }
 }
 
-impl BeforeFinish for Shared {
+impl Source for Shared {
     fn before_finish(self: Arc<Self>, is_exiting: bool) {
         self.left.store(self.joined.load(Relaxed), Relaxed);
         // By the session's own exit handler, the driver's may have taken it down.

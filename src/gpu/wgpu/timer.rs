@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 use super::device::Device;
-use super::query_set::{Lease, Queries, Use};
+use super::query_set::{Queries, SlotLease, Use};
 use super::recorder::{GpuRecorder, scope_feature, sealed, spacing};
 use super::{GpuPass, wgpu};
 
@@ -28,7 +28,7 @@ use super::{GpuPass, wgpu};
 /// ```
 #[must_use = "begin a pass or a scope with it, or give a pass its `timestamp_writes`"]
 pub struct GpuTimer {
-    lease: Option<Lease>,
+    lease: Option<SlotLease>,
     features: wgpu::Features,
     queries_inside_pass: u32,
 }
@@ -40,7 +40,7 @@ impl GpuTimer {
         Self { lease: None, features: wgpu::Features::empty(), queries_inside_pass: 1 }
     }
 
-    pub(super) fn new(lease: Lease, device: &Device) -> Self {
+    pub(super) fn new(lease: SlotLease, device: &Device) -> Self {
         let (features, queries_inside_pass) = (device.features, device.rules.queries_inside_pass);
         Self { lease: Some(lease), features, queries_inside_pass }
     }
@@ -147,7 +147,7 @@ impl GpuTimer {
 #[must_use = "the stage ends when this is dropped; record its work through it"]
 pub struct GpuScope<'a, R: GpuRecorder> {
     recorder: &'a mut R,
-    lease: Option<Lease>,
+    lease: Option<SlotLease>,
 }
 
 impl<R: GpuRecorder> Drop for GpuScope<'_, R> {

@@ -11,7 +11,7 @@ use crate::record::field::{Fields, MAX_NAME_BYTES, number, text};
 use crate::record::layout::{BARE_WORDS, Header, Kind, Tag, Word};
 
 #[derive(Clone)]
-pub(crate) struct NamedThread {
+pub(crate) struct RingOwner {
     /// solco's id for it, and the system's.
     pub id: u64,
     pub tid: u64,
@@ -20,7 +20,7 @@ pub(crate) struct NamedThread {
     pub system_name: String,
 }
 
-impl NamedThread {
+impl RingOwner {
     /// The fields of a `ThreadStart` that gives it `name`.
     pub fn fields<'a>(&self, name: &'a str) -> impl Fields + use<'a> {
         ((number(Tag::Unsigned, self.id), number(Tag::Unsigned, self.tid)), text(Tag::Name, name))
@@ -39,24 +39,24 @@ impl NamedThread {
 
 /// By ring.
 #[derive(Default)]
-pub(crate) struct Roster(Mutex<BTreeMap<usize, NamedThread>>);
+pub(crate) struct Roster(Mutex<BTreeMap<usize, RingOwner>>);
 
 impl Roster {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<usize, NamedThread>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<usize, RingOwner>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn add(&self, ring: usize, thread: NamedThread) {
+    pub fn add(&self, ring: usize, thread: RingOwner) {
         self.lock().insert(ring, thread);
     }
 
     /// Called by a thread before it writes its `ThreadEnd`.
-    pub fn remove(&self, ring: usize) -> Option<NamedThread> {
+    pub fn remove(&self, ring: usize) -> Option<RingOwner> {
         self.lock().remove(&ring)
     }
 
     /// The thread of `ring`, if it has a new name and its start lies before `drained`.
-    pub fn find_renamed(&self, ring: usize, drained: u64) -> Option<NamedThread> {
+    pub fn find_renamed(&self, ring: usize, drained: u64) -> Option<RingOwner> {
         let known = self.lock().get(&ring).filter(|thread| thread.start < drained)?.clone();
         let name = os::system_name_of(known.tid).filter(|name| *name != known.system_name)?;
         let mut threads = self.lock();

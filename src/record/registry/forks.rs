@@ -11,9 +11,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use super::{ACTIVE, HAS_SESSION, Registry, UNREGISTERED, lock};
-use crate::os;
-use crate::record::copies::walk;
-use crate::record::{copies, ids, writer};
+use crate::os::Forking;
+use crate::record::{ids, writer};
+use crate::{os, plugin};
 
 /// Starts a session in a forked child.
 pub(crate) type Restart = Box<dyn FnOnce() + Send>;
@@ -93,21 +93,21 @@ static IS_UNLOADING: AtomicBool = AtomicBool::new(false);
 /// Waits for a fork that is under way, and keeps later ones from holding the locks. Unloading removes the hooks,
 /// so nothing would release those.
 pub(crate) extern "C" fn stop_guarding_against_fork() {
-    if copies::may_be_unloaded() {
-        let _no_fork = (walk::stop(), lock());
+    if plugin::may_be_unloaded() {
+        let _no_fork = (Forking::begin(), lock());
         IS_UNLOADING.store(true, Relaxed);
     }
 }
 
 /// Holds the registry's lock over every `fork`, and keeps walks out of it.
 pub(crate) fn guard_against_fork() {
-    type Locks = Option<ManuallyDrop<(walk::Stopped, MutexGuard<'static, Registry>)>>;
+    type Locks = Option<ManuallyDrop<(Forking, MutexGuard<'static, Registry>)>>;
     thread_local!(static HELD: Cell<Locks> = const { Cell::new(None) });
     // Not a `Once`, which a fork can interrupt. The hooks may be installed twice instead.
     static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
     extern "C" fn before() {
-        let take = || Some((walk::stop(), lock())).filter(|_| !IS_UNLOADING.load(Relaxed));
+        let take = || Some((Forking::begin(), lock())).filter(|_| !IS_UNLOADING.load(Relaxed));
         HELD.set(HELD.take().or_else(|| take().map(ManuallyDrop::new)));
     }
     extern "C" fn in_parent() {
@@ -115,7 +115,7 @@ pub(crate) fn guard_against_fork() {
     }
     extern "C" fn in_child() {
         HELD.take().into_iter().for_each(|held| ManuallyDrop::into_inner(held).1.leave_parent());
-        copies::leave_parent();
+        plugin::leave_parent();
         writer::abandon_ring();
         ids::reset();
     }

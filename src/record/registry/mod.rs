@@ -21,15 +21,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub(crate) use forks::{
     follow_forks, guard_against_fork, restart_if_due, stop_guarding_against_fork,
 };
-pub(crate) use guest::{follow_host, host_in_use};
+pub(crate) use guest::{follow_host, host_generation, host_in_use};
 pub(crate) use made::{callsite_for, find_or_make};
-pub(crate) use stand_ins::{SiteText, permit_for};
+pub(crate) use stand_ins::permit_for;
 #[cfg(feature = "c")]
 pub(crate) use stand_ins::{count_without_stand_in, stand_in_for};
 
 use super::callsite::{OFF, UNREGISTERED};
 use super::recorder::Recorder;
-use super::{Callsite, RecordPermit, copies};
+use super::{Callsite, RecordPermit};
+use crate::plugin;
 
 /// Decides whether a callsite is on. It must not allocate.
 pub(crate) type Wanted = Arc<dyn Fn(&Callsite) -> bool + Send + Sync>;
@@ -94,7 +95,7 @@ impl Registry {
                     _ => UNREGISTERED,
                 }
             }
-            None if copies::host().is_some() => UNREGISTERED,
+            None if plugin::host().is_some() => UNREGISTERED,
             _ => OFF,
         };
         set_state(callsite, state);
@@ -141,7 +142,7 @@ pub(super) fn register(callsite: &'static Callsite) -> Option<RecordPermit> {
     if callsite.older.set(registry.newest).is_ok() {
         registry.newest = Some(callsite);
     }
-    let state = match copies::host().filter(|_| registry.active.is_none()) {
+    let state = match plugin::host().filter(|_| registry.active.is_none()) {
         Some((host, _)) => guest::ask_host(host, callsite, registry),
         None => {
             registry.update(callsite, true);
@@ -161,12 +162,12 @@ pub(crate) fn activate(recorder: Arc<Recorder>) {
     let mut registry = lock();
     registry.active = Some((recorder, None));
     HAS_SESSION.store(true, Release);
-    if copies::host().is_some() {
+    if plugin::host().is_some() {
         registry.update_all();
     }
     let _restart = registry.forks.cancel_restart();
     drop(registry);
-    copies::announce();
+    plugin::announce();
 }
 
 /// Gives the session of `generation` a new filter. Without one, what has no static callsite costs
@@ -176,7 +177,7 @@ pub(crate) fn set_filter(generation: u32, filter: Option<Wanted>) {
     if let Some(recorder) = registry.recorder(generation).cloned() {
         let _before = registry.replace(Some((recorder, filter)));
         drop(registry);
-        copies::announce();
+        plugin::announce();
     }
 }
 
@@ -185,7 +186,7 @@ pub(crate) fn deactivate(generation: u32) {
     if registry.recorder(generation).is_some() {
         let _before = registry.replace(None);
         drop(registry);
-        copies::announce();
+        plugin::announce();
     }
 }
 

@@ -4,8 +4,10 @@
 
 use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
+use crate::plugin::table::SiteText;
 use crate::record::field::MAX_NAME_BYTES;
 use crate::record::site_table::SiteTable;
 use crate::record::table::UNLISTED;
@@ -13,16 +15,6 @@ use crate::record::{Callsite, Metadata, RecordPermit, generations, kept};
 
 /// A session's table has no room for so many either.
 const MAX_STAND_INS: usize = 1 << 17;
-
-/// What tells a callsite from others. Its texts need not be UTF-8.
-#[derive(Clone)]
-pub(crate) struct SiteText<'a, K> {
-    /// The category, the name, the file and the module.
-    pub texts: [&'a [u8]; 4],
-    pub line: u32,
-    pub class: u8,
-    pub keys: K,
-}
 
 pub(crate) struct StandIn {
     pub callsite: Callsite,
@@ -97,8 +89,7 @@ pub(crate) fn permit_for<'a>(site: SiteText<'a, impl Iterator<Item = &'a [u8]> +
 #[cfg(feature = "c")]
 #[cold]
 pub(crate) fn count_without_stand_in() {
-    let generation =
-        super::host_in_use().map_or(generations::latest(), |(_, generation)| generation);
+    let generation = super::host_generation().unwrap_or(generations::latest());
     RecordPermit::from_state(RecordPermit::state(generation, UNLISTED))
         .filter(|_| super::is_active())
         .inspect(|permit| crate::record::writer::count_lost_event(*permit));

@@ -1,12 +1,13 @@
 //! Records on their way from a guest copy of solco to its host: the guest's half, and then the host's.
 
 use super::{IfLost, Mode, Need, this_writer};
+use crate::plugin;
+use crate::plugin::table::count::{LOST_ARGUMENT, LOST_EVENT};
+use crate::plugin::table::{CopyTable, Span};
 use crate::record::allocations::Uncounted;
-use crate::record::copies::table::count::{LOST_ARGUMENT, LOST_EVENT};
-use crate::record::copies::table::{Span, Table};
 use crate::record::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit};
 use crate::record::layout::{BARE_WORDS, Group, Header, Kind, OpenScope};
-use crate::record::{RecordPermit, copies, registry};
+use crate::record::{RecordPermit, registry};
 
 /// Fields up to this size have nothing to cut, and fit into any ring.
 const SHORT_WORDS: usize = 48;
@@ -43,7 +44,7 @@ impl Out for Copying<'_> {
 
 #[inline(always)]
 pub(super) fn write<F: Fields>(
-    host: &Table,
+    host: &CopyTable,
     need: Need,
     header: Header,
     time: u64,
@@ -54,15 +55,17 @@ pub(super) fn write<F: Fields>(
     } else {
         // Not generic from here on, so that each callsite adds little code.
         let put = |room: &mut [u64], limit| fields.put(&mut Copying(room.iter_mut()), limit);
-        write_fields(host, (need, header, time), &|limit| fields.words(limit), &put)
+        write_fields(host, need, header, time, &|limit| fields.words(limit), &put)
     };
     Some((position.checked_sub(1)?, time))
 }
 
 #[inline(never)]
 fn write_fields(
-    host: &Table,
-    (need, header, time): (Need, Header, u64),
+    host: &CopyTable,
+    need: Need,
+    header: Header,
+    time: u64,
     words_at: &dyn Fn(usize) -> usize,
     put: &dyn Fn(&mut [u64], usize),
 ) -> u64 {
@@ -101,7 +104,7 @@ fn write_fields(
 /// The id and group of the task that this thread is polling in the host, if `permit` is the host's.
 #[inline(always)]
 pub(crate) fn task_of_host(permit: RecordPermit) -> Option<(u64, Group)> {
-    let thread = (copies::host_of(permit.generation())?.this_thread)();
+    let thread = (plugin::host_of(permit.generation())?.this_thread)();
     (thread.task != 0).then_some((thread.task, Group(thread.group)))
 }
 

@@ -19,13 +19,13 @@ pub(crate) use forwarding::task_of_host;
 use measures::{Baseline, MEASURED};
 
 use super::allocations::{OwnAllocations, OwnWork};
-use super::copies::table::count;
 use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number};
 use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
-use super::recorder::{Loan, NamedThread, Recorder};
+use super::recorder::{LentRing, Recorder, RingOwner};
 use super::ring::{Producer, Ring};
-use super::{RecordPermit, copies, ids, registry};
-use crate::{clock, os};
+use super::{RecordPermit, ids, registry};
+use crate::plugin::table::count;
+use crate::{clock, os, plugin};
 
 pub(crate) mod forwarding;
 mod measures;
@@ -49,7 +49,7 @@ enum Mode {
 
 struct Attachment {
     recorder: Arc<Recorder>,
-    loan: Loan,
+    loan: LentRing,
     /// One for each open scope, while scopes are measured.
     baselines: Vec<Baseline>,
 }
@@ -146,7 +146,7 @@ fn write_slowly(
     time: impl FnOnce() -> u64,
     fields: impl Fields,
 ) -> Option<(u64, u64)> {
-    if let Some(host) = copies::host_of(need.generation) {
+    if let Some(host) = plugin::host_of(need.generation) {
         return forwarding::write(host, need, header, time(), &fields);
     }
     let writer = this_writer();
@@ -212,7 +212,7 @@ pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
 #[cold]
 #[inline(never)]
 fn end_scope_slowly(scope: OpenScope, ticks: u64) {
-    if let Some(host) = copies::host_of(scope.generation()) {
+    if let Some(host) = plugin::host_of(scope.generation()) {
         return (host.end_scope)(scope.0, ticks);
     }
     let writer = this_writer();
@@ -271,7 +271,7 @@ pub(crate) fn end_span(permit: RecordPermit, flags: u16, time: u64, fields: impl
 /// Counts an event that cannot be recorded as it is.
 #[cold]
 pub(crate) fn count_lost_event(permit: RecordPermit) {
-    if let Some(host) = copies::host_of(permit.generation()) {
+    if let Some(host) = plugin::host_of(permit.generation()) {
         (host.count)(permit.generation(), count::LOST_EVENT);
     } else if let Some(recorder) = registry::recorder(permit.generation()) {
         recorder.count_lost_events(1);
@@ -462,7 +462,7 @@ impl ThreadWriter {
         reserve: usize,
         words_at: &dyn Fn(usize) -> usize,
     ) -> Option<usize> {
-        let Attachment { recorder, loan: Loan { ring, .. }, .. } = attachment;
+        let Attachment { recorder, loan: LentRing { ring, .. }, .. } = attachment;
         let limit = limit_to_fit(words_at, ring.max_record() - reserve)?;
         let words = words_at(limit) + reserve;
         // Leaked or very deep scopes must not take the room that waiting depends on.
@@ -486,7 +486,7 @@ impl ThreadWriter {
 
     /// Waits until `words` words are free beside the spare ones, or the thread `must_go_on`.
     fn wait_for_room(&self, attachment: &Attachment, words: usize, must_go_on: &dyn Fn() -> bool) {
-        let Attachment { recorder, loan: Loan { ring, .. }, .. } = attachment;
+        let Attachment { recorder, loan: LentRing { ring, .. }, .. } = attachment;
         if !recorder.may_wait() || must_go_on() {
             return;
         }
@@ -518,7 +518,7 @@ impl ThreadWriter {
         let attachment = Attachment { recorder: Arc::clone(recorder), loan, baselines: Vec::new() };
 
         let (system_name, name) = (os::own_system_name().unwrap_or_default(), os::thread_name());
-        let thread = NamedThread { id: ids::next(), tid: os::thread_id(), start: 0, system_name };
+        let thread = RingOwner { id: ids::next(), tid: os::thread_id(), start: 0, system_name };
         // The reserve is for `ThreadEnd`.
         let Some(start) = self.introduce(&attachment, BARE_WORDS, &thread.fields(&name)) else {
             self.producer.detach();
@@ -526,7 +526,7 @@ impl ThreadWriter {
             return false;
         };
         self.identity.set((thread.id, thread.tid as u32));
-        recorder.roster.add(attachment.loan.index, NamedThread { start, ..thread });
+        recorder.roster.add(attachment.loan.index, RingOwner { start, ..thread });
         self.attachment.set(Some(ManuallyDrop::new(attachment)));
         self.generation.set(recorder.generation);
         true

@@ -3,14 +3,14 @@
 use std::ffi::c_void;
 
 use super::spare;
-use crate::record::copies::table::{Span, Table, request};
+use crate::plugin::table::{CopyTable, Span, request};
 use crate::record::registry;
 
 /// While it lives, this thread's events are urgent. One that finds even the spare room full is
 /// counted as lost.
 #[must_use]
 pub(crate) struct Urgent {
-    host: Option<&'static Table>,
+    host: Option<&'static CopyTable>,
     was_urgent: bool,
 }
 
@@ -27,7 +27,7 @@ impl Drop for Urgent {
     }
 }
 
-fn set_in(host: Option<&Table>, is_urgent: bool) -> bool {
+fn set_in(host: Option<&CopyTable>, is_urgent: bool) -> bool {
     let Some(host) = host else { return spare::set_urgent(is_urgent) };
     ask(host, if is_urgent { request::BEGIN_URGENT } else { request::END_URGENT }, &[])
 }
@@ -42,7 +42,7 @@ pub(crate) fn wait_for_spare_room(must_go_on: extern "C" fn() -> bool) {
 }
 
 /// A host that is too old for the request answers false.
-fn ask(host: &Table, request: u32, text: &[u8]) -> bool {
+fn ask(host: &CopyTable, request: u32, text: &[u8]) -> bool {
     extern "C" fn ignore_failure(_: *mut c_void, _: Span<'_, u8>) {}
     (host.steer)(request, Span::new(text), std::ptr::null_mut(), ignore_failure)
 }

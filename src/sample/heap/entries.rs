@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use solco_stacks::symbols::{Function, Symbols};
+
 use super::{HeapDump, Totals, add};
 use crate::record::field::Fixed;
 use crate::record::layout::{Header, Kind, Tag, flag};
 use crate::record::recorder::Recorder;
 use crate::sample::code_table::CodeTable;
-use crate::sample::finding::Status;
-use crate::sample::symbols::{Function, Symbols};
+use crate::sample::shared::SamplerStatus;
 
 /// An output that was blocked has missed totals, and a stack's may never change again.
 const REPEAT_NANOS: u64 = 5_000_000_000;
@@ -37,7 +38,7 @@ impl HeapEntries {
         table: &mut CodeTable<'_>,
         symbols: &mut Symbols,
         recorder: &Recorder,
-        status: &Status,
+        status: &SamplerStatus,
     ) {
         let most = recorder.max_heap_stacks;
         for stack in &dump.new_stacks {

@@ -4,19 +4,20 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use solco_format::hash::mix;
+use solco_format::vocabulary::category;
+use solco_stacks::targets::Targets;
+use solco_stacks::unwind::Stack;
+
 use super::{HeapDump, Totals, add};
-use crate::drain::SamplerRequest;
-use crate::encode::mix;
 use crate::heap::watch::{
     self, SAMPLES, SAMPLES_LOST, Sample, USUAL_INTERVAL, WatchedBlock, live_bytes,
 };
 use crate::record::field::{number, text};
 use crate::record::layout::{Header, Kind, Tag, flag};
 use crate::record::recorder::Recorder;
-use crate::sample::finding::Status;
+use crate::sample::shared::SamplerStatus;
 use crate::sample::symbolizer::callsite;
-use crate::sample::targets::Targets;
-use crate::sample::unwind::Stack;
 use crate::{HeapUse, Unit, clock};
 
 const DUMP_NANOS: u64 = 500_000_000;
@@ -55,7 +56,7 @@ impl HeapLedger {
         live_bytes::take_peak();
         let now = clock::boot_nanos();
         Self {
-            callsite: callsite(recorder, SamplerRequest::HEAP, &[]),
+            callsite: callsite(recorder, category::HEAP, &[]),
             profile: watch::start_profile(),
             stack_numbers: HashMap::new(),
             new_stacks: Vec::new(),
@@ -75,7 +76,7 @@ impl HeapLedger {
     }
 
     /// Takes in what has happened since the last call.
-    pub fn collect(&mut self, targets: &mut Targets, recorder: &Recorder, status: &Status) {
+    pub fn collect(&mut self, targets: &mut Targets, recorder: &Recorder, status: &SamplerStatus) {
         self.show_live_bytes(recorder);
         let (samples, copies): (Vec<_>, Vec<_>) = SAMPLES.take().into_iter().unzip();
         let times = samples.iter().map(|sample| sample.nanos);

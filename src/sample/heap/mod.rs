@@ -5,8 +5,7 @@ mod ledger;
 
 pub(super) use entries::HeapEntries;
 pub(super) use ledger::HeapLedger;
-
-use super::unwind::Stack;
+use solco_stacks::unwind::Stack;
 
 /// Bytes allocated and freed, then blocks allocated and freed. They are estimates, and never fall.
 type Totals = [u64; 4];

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use solco_stacks::symbols::Symbols;
+use solco_stacks::targets::Targets;
+
 use super::code_table::CodeTable;
-use super::finding::Status;
-use super::symbols::Symbols;
-use super::targets::Targets;
+use super::shared::SamplerStatus;
 use crate::record::recorder::Recorder;
 
 pub(super) enum HeapDump {}
@@ -19,7 +20,7 @@ impl HeapLedger {
         Self
     }
 
-    pub fn collect(&mut self, _: &mut Targets, _: &Recorder, _: &Status) {}
+    pub fn collect(&mut self, _: &mut Targets, _: &Recorder, _: &SamplerStatus) {}
 
     pub fn dump(&mut self, _: bool) -> Option<HeapDump> {
         None
@@ -40,7 +41,7 @@ impl HeapEntries {
         _: &mut CodeTable<'_>,
         _: &mut Symbols,
         _: &Recorder,
-        _: &Status,
+        _: &SamplerStatus,
     ) {
         match dump {}
     }

@@ -9,9 +9,9 @@ use crate::{Error, ErrorKind};
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
 /// The right to run this process's one session.
-pub(in crate::session) struct Claim(());
+pub(in crate::session) struct SessionSlot(());
 
-impl Claim {
+impl SessionSlot {
     pub fn take() -> Result<Self, Error> {
         if OWNER.swap(std::process::id(), Acquire) == std::process::id() {
             let message = "this process already has a trace session: finish or drop that one first";
@@ -21,7 +21,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for SessionSlot {
     fn drop(&mut self) {
         OWNER.store(0, Release);
     }

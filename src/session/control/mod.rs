@@ -1,5 +1,7 @@
 //! The application's side of a running session.
 
+#[cfg(unix)]
+mod attachable;
 mod claim;
 mod outputs;
 mod panics;
@@ -11,29 +13,27 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-pub(super) use claim::Claim;
+pub(super) use claim::SessionSlot;
 pub(super) use outputs::{Attached, Owner};
 use outputs::{CLIENT_IDS, MainFilter};
 use panics::PanicState;
 use parking_lot::Mutex;
+use solco_format::sampling::SamplerRequest;
 
 use super::open::Surroundings;
-use super::snapshots::Snapshots;
-use super::{PATIENCE, environment, hooks};
+use super::{environment, hooks};
 use crate::drain::{
-    Categories, ClosedOutput, Drain, DrainLink, Interests, OutputId, Request, SamplerRequest,
-    finished,
+    Categories, ClosedOutput, Drain, DrainLink, Interests, OutputId, PATIENCE, Request, finished,
 };
 use crate::encode::Process;
+use crate::flight::{Buffer, Excerpt, Snapshots};
 use crate::heap::watch::own_work;
 use crate::output::file::TraceFile;
-use crate::output::history::Buffer;
 use crate::output::problems::Problems;
-use crate::read::buffer::Excerpt;
 use crate::record::recorder::Recorder;
 use crate::record::{registry, writer};
 use crate::sample::Sampler;
-use crate::{Error, ErrorKind, Report, clock, os};
+use crate::{Error, ErrorKind, Report, clock, os, plugin};
 
 /// How long the session waits on another output than the main one, while that makes no progress.
 const SHORT_PATIENCE: Duration = Duration::from_secs(1);
@@ -45,9 +45,9 @@ pub(super) struct MainOutput {
     pub buffer: Option<Arc<Buffer>>,
     pub snapshots: Option<Arc<Snapshots>>,
     #[cfg(all(feature = "system", unix))]
-    pub daemon: Option<Arc<crate::output::traced::Status>>,
+    pub daemon: Option<Arc<crate::system::DaemonStatus>>,
     #[cfg(all(feature = "system", unix))]
-    pub daemon_listener: Option<Arc<crate::output::traced::Listener>>,
+    pub daemon_listener: Option<Arc<crate::system::Listener>>,
 }
 
 impl MainOutput {
@@ -94,17 +94,21 @@ pub(super) struct Control {
     /// What the program's own outputs get of the sampler.
     sampler_request: SamplerRequest,
     pub drain: DrainLink,
+    #[cfg(feature = "locks")]
+    _locks: Arc<crate::sync::watch::WaitedLocks>,
     is_running: AtomicBool,
+    /// Whether the process's exit handlers have begun.
+    pub is_exiting: AtomicBool,
     panics: PanicState,
     /// Taken by whoever finishes the session, and locked until that is done.
-    running: Mutex<Option<(Claim, JoinHandle<()>)>>,
+    running: Mutex<Option<(SessionSlot, JoinHandle<()>)>>,
     #[cfg(unix)]
-    server: Mutex<Option<super::socket::Server>>,
+    server: Mutex<Option<crate::attach::Server>>,
 }
 
 impl Control {
     pub fn spawn(
-        claim: Claim,
+        claim: SessionSlot,
         drain: Drain,
         mut main: MainOutput,
         others: Vec<Problems>,
@@ -133,7 +137,10 @@ impl Control {
             ),
             sampler_request: around.settings.sampler_request,
             drain,
+            #[cfg(feature = "locks")]
+            _locks: crate::sync::watch::WaitedLocks::add_to_drain(),
             is_running: true.into(),
+            is_exiting: false.into(),
             panics,
             running: Mutex::new(Some((claim, thread))),
             #[cfg(unix)]
@@ -161,7 +168,7 @@ impl Control {
         }
         #[cfg(unix)]
         if listens {
-            match super::socket::Server::start(self) {
+            match crate::attach::Server::start(Arc::<Self>::downgrade(self), self.is_fork) {
                 Ok(server) => *self.server.lock() = Some(server),
                 Err(error) if categories.is_none() => return Err(error),
                 // The outputs are worth having without it.
@@ -206,7 +213,7 @@ impl Control {
     pub fn snapshot(&self, path: &Path) -> Result<(), Error> {
         let message = "only a flight recorder has snapshots: start the session with `.in_memory` or `.shared_memory`";
         let buffer = self.main.buffer.as_ref().ok_or_else(|| Error::setting(message))?;
-        self.recorder.let_sampler_catch_up();
+        self.recorder.sources.catch_up();
         if buffer.has_rings_outside() {
             self.recorder.let_drain_catch_up();
         }
@@ -226,7 +233,9 @@ impl Control {
 
     pub fn finish(&self) -> Result<Report, Error> {
         let _own = own_work();
-        crate::record::gpu::run_hooks(&self.recorder);
+        let is_exiting = self.is_exiting.load(Relaxed);
+        self.recorder.sources.before_finish(is_exiting);
+        plugin::warn_of_finish(self.recorder.generation, is_exiting);
         // Another thread may be finishing as this one exits the process.
         let mut running = self.running.lock();
         let (claim, thread) = running.take().ok_or_else(finished)?;
@@ -256,7 +265,7 @@ impl Control {
         (report.snapshots, report.sampling) = (snapshots, self.sampler.summary());
         report.heap = self.sampler.heap_use().filter(|_| self.sampler_request.heap);
         report.problems.append(&mut self.main.problems.list());
-        report.problems.extend(crate::record::copies::problems());
+        report.problems.extend(plugin::problems());
         match delivered.and(snapshots_written) {
             Ok(()) => Ok(report),
             Err(error) => Err(error.with_report(report)),

@@ -7,14 +7,15 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use solco_format::sampling::SamplerRequest;
 
 use super::{Control, SHORT_PATIENCE, say_if_wrong};
 use crate::drain::{
-    Categories, ClosedOutput, Flushed, NewOutput, OutputId, Request, SamplerRequest, finished,
+    Categories, ClosedOutput, Flushed, NewOutput, OutputId, PATIENCE, Request, finished,
 };
 use crate::heap::watch::own_work;
 use crate::output::problems::Problems;
-use crate::session::{Output, PATIENCE, checks, hooks, open};
+use crate::session::{Output, checks, hooks, open};
 use crate::{Error, ErrorKind, Report};
 
 /// The ids of the socket's clients start here.
@@ -126,7 +127,7 @@ impl Control {
     }
 
     pub fn flush(&self) -> Result<(), Error> {
-        self.recorder.let_sampler_catch_up();
+        self.recorder.sources.catch_up();
         self.flush_within(PATIENCE).0
     }
 
@@ -159,7 +160,7 @@ impl Attached {
             return Ok(Report::default());
         }
         if sampler_request.is_any() {
-            control.recorder.let_sampler_catch_up();
+            control.recorder.sources.catch_up();
             let _ = control.sampler.set(id, SamplerRequest::default());
         }
         control.interests.set(id, None);

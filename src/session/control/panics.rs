@@ -1,14 +1,15 @@
 //! Saves the trace when a thread panics.
 
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Control;
+use crate::drain::PATIENCE;
+use crate::flight::Snapshots;
 use crate::os;
 use crate::record::writer;
-use crate::session::PATIENCE;
-use crate::session::snapshots::Snapshots;
 
 /// How long a panic that may yet be caught waits on a destination that makes no progress.
 const PANIC_PATIENCE: Duration = Duration::from_secs(1);

@@ -1,9 +1,9 @@
 //! Names the `SOLCO_*` variables that solco does not know, since a typo would otherwise pass in silence.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::os;
-use crate::session::Joined;
+use crate::{Session, os};
 
 const SETTINGS: &[&str] = &[
     "SOLCO_BUFFER",
@@ -49,7 +49,7 @@ pub(super) fn warn_of_unknown_variables() {
         if cfg!(windows) {
             name.make_ascii_uppercase();
         }
-        if is_unknown(&name) && !value.is_empty() && Joined::find().is_none() {
+        if is_unknown(&name) && !value.is_empty() && Session::joined().is_none() {
             os::warn(format_args!(
                 "{} is not a setting, so it has no effect: the nearest is {}",
                 name.escape_debug(),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::party::{Claim, PartyKey};
+use super::party::{LockClaim, PartyKey};
 use super::queues::{ContendedLock, Waiter};
 use crate::sync::terms::{Access, Patience};
 
@@ -22,7 +22,7 @@ pub(super) struct Step<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Blocker {
-    pub claim: Claim,
+    pub claim: LockClaim,
     /// When it began to wait, if it is no holder but a writer that goes first.
     pub since: Option<u64>,
 }
@@ -62,7 +62,7 @@ impl<'a> Graph<'a> {
 
     /// The waits that keep `claim`'s party from giving up its claim in `contest`. A task that has taken a
     /// permit and waits for the next has usually handed the first one on.
-    fn waits_of(&self, claim: Claim, contest: usize) -> impl Iterator<Item = usize> {
+    fn waits_of(&self, claim: LockClaim, contest: usize) -> impl Iterator<Item = usize> {
         let waits = claim.party.key().and_then(|key| self.waits_of.get(&key)).into_iter().flatten();
         let is_elsewhere =
             move |wait: usize| self.waits.get(wait).is_some_and(|it| it.0 != contest);
@@ -70,7 +70,7 @@ impl<'a> Graph<'a> {
     }
 
     fn blockers_in(&self, (index, contest): (usize, &ContendedLock)) -> Vec<Blocker> {
-        let is_waiting = |claim: &&Claim| self.waits_of(**claim, index).next().is_some();
+        let is_waiting = |claim: &&LockClaim| self.waits_of(**claim, index).next().is_some();
         // Any one holder of a semaphore can let its waiters go on.
         if contest.holders.iter().any(|it| it.access == Access::Permit && !is_waiting(&it)) {
             return Vec::new();
@@ -105,26 +105,26 @@ impl<'a> Graph<'a> {
 /// A depth-first search, with a stack of its own since a chain of waits can be of any length. No wait is
 /// in two of the cycles.
 pub(super) fn find(contests: &[ContendedLock], now: u64) -> Vec<Vec<Step<'_>>> {
-    struct Visit {
+    struct PathStep {
         wait: usize,
         edges: Vec<(Blocker, usize)>,
         taken: Option<Blocker>,
     }
     let graph = Graph::new(contests, now);
-    let step = |visit: Visit| {
+    let step = |visit: PathStep| {
         let (contest, waiter) = *graph.waits.get(visit.wait)?;
         Some(Step { contest: contests.get(contest)?, waiter, blocker: visit.taken? })
     };
     // By wait: how deep on the path it was put.
     let (mut depths, mut cycles) = (HashMap::new(), Vec::new());
     for start in 0..graph.waits.len() {
-        let (mut path, mut next) = (Vec::<Visit>::new(), Some(start));
+        let (mut path, mut next) = (Vec::<PathStep>::new(), Some(start));
         loop {
             if let Some(wait) = next.take() {
                 match depths.get(&wait).copied() {
                     None => {
                         depths.insert(wait, path.len());
-                        path.push(Visit { wait, edges: graph.edges(wait), taken: None });
+                        path.push(PathStep { wait, edges: graph.edges(wait), taken: None });
                     }
                     Some(depth) if path.get(depth).is_some_and(|it| it.wait == wait) => {
                         cycles.push(path.drain(depth..).filter_map(step).collect());

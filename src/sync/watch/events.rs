@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 
 use solco_format::vocabulary::{category, prefix};
 
-use super::party::{Claim, Party};
+use super::party::{LockClaim, Party};
 use super::queues::{self, Arrow, Watched};
 use crate::record::allocations::Uncounted;
 use crate::record::writer::urgent::{self, Urgent};
@@ -17,9 +17,9 @@ const CATEGORY: &str = category::LOCK;
 const MAX_HOLDERS_NAMED: usize = 4;
 
 /// Something about each of a lock's first holders.
-struct Each<'a, F>(&'a [Claim], F);
+struct Each<'a, F>(&'a [LockClaim], F);
 
-impl<T: Display, F: Fn(&Claim) -> T> Display for Each<'_, F> {
+impl<T: Display, F: Fn(&LockClaim) -> T> Display for Each<'_, F> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some((first, rest)) = self.0.split_first() else {
             return formatter.write_str("unknown");
@@ -45,8 +45,8 @@ macro_rules! begin_wait {
             lock = %name,
             access = $claim.access.word(),
             at = %SourceLine($claim.line),
-            holder = %Each(holders.as_slice(), |it: &Claim| it.party),
-            held_at = %Each(holders.as_slice(), |it: &Claim| SourceLine(it.line)),
+            holder = %Each(holders.as_slice(), |it: &LockClaim| it.party),
+            held_at = %Each(holders.as_slice(), |it: &LockClaim| SourceLine(it.line)),
         )
     }};
 }
@@ -60,7 +60,7 @@ pub(super) fn keep_pace_with_drain() {
     urgent::wait_for_spare_room(must_go_on);
 }
 
-pub(super) fn begin_threads_wait(lock: &dyn Watched, claim: Claim) -> Scope {
+pub(super) fn begin_threads_wait(lock: &dyn Watched, claim: LockClaim) -> Scope {
     if claim.access == Access::Signal {
         let name = lock.name().title(claim.access);
         return trace_scope!(CATEGORY, format_args!("{}{name}", prefix::WAIT), condvar = %name, at = %SourceLine(claim.line));
@@ -68,7 +68,7 @@ pub(super) fn begin_threads_wait(lock: &dyn Watched, claim: Claim) -> Scope {
     begin_wait!(trace_scope, Scope, lock, claim)
 }
 
-pub(super) fn begin_tasks_wait(lock: &dyn Watched, claim: Claim) -> Span {
+pub(super) fn begin_tasks_wait(lock: &dyn Watched, claim: LockClaim) -> Span {
     begin_wait!(trace_span, Span, lock, claim)
 }
 

@@ -16,4 +16,4 @@ mod threads;
 
 pub(super) use of_tasks::{AsyncWatch, Holding};
 pub(super) use of_threads::LockWatch;
-pub(crate) use picture::picture;
+pub(crate) use picture::WaitedLocks;

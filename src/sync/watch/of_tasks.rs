@@ -2,12 +2,13 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
 use super::events;
-use super::party::{Claim, Party};
+use super::party::{LockClaim, Party};
 use super::queues::{Ticket, Watched};
 use crate::Span;
 use crate::os::fork_safe::{self, Lock};
@@ -29,7 +30,7 @@ struct SharedWatch {
 
 #[derive(Default)]
 struct Holders {
-    slots: Vec<Option<Claim>>,
+    slots: Vec<Option<LockClaim>>,
     free: Vec<usize>,
 }
 
@@ -42,7 +43,7 @@ impl Watched for SharedWatch {
         &self.queue_stamp
     }
 
-    fn holders(&self, most: usize) -> Vec<Claim> {
+    fn holders(&self, most: usize) -> Vec<LockClaim> {
         self.holders.lock().slots.iter().flatten().take(most).copied().collect()
     }
 }
@@ -54,7 +55,7 @@ pub(in crate::sync) struct Holding {
 }
 
 impl Holding {
-    fn new(watch: &Arc<SharedWatch>, claim: Claim) -> Self {
+    fn new(watch: &Arc<SharedWatch>, claim: LockClaim) -> Self {
         let (_own, mut holders) = (Uncounted::begin(), watch.holders.lock());
         let slot = holders.free.pop().unwrap_or(holders.slots.len());
         match holders.slots.get_mut(slot) {
@@ -85,13 +86,13 @@ struct Wait {
 
 impl Wait {
     #[cold]
-    fn begin(watch: &Arc<SharedWatch>, claim: Claim) -> Self {
+    fn begin(watch: &Arc<SharedWatch>, claim: LockClaim) -> Self {
         let _own = Uncounted::begin();
         let _urgent = Urgent::begin();
         // tokio also yields at a free lock, once a task has used up its budget. A semaphore can be empty
         // with no holder, so for one that cannot be told.
         let is_in_the_way =
-            |it: &Claim| it.access != Access::Shared || claim.access != Access::Shared;
+            |it: &LockClaim| it.access != Access::Shared || claim.access != Access::Shared;
         let is_real = claim.access == Access::Permit
             || watch.queue_stamp.load(Relaxed) != 0
             || watch.holders(1).iter().any(is_in_the_way);
@@ -141,14 +142,17 @@ impl AsyncWatch {
     /// Awaits `future`, which has taken the lock if its result `is_success`.
     pub async fn acquire<F: Future>(
         &self,
-        (access, line): (Access, Line),
+        access: Access,
+        line: Line,
         future: F,
         is_success: fn(&F::Output) -> bool,
     ) -> (F::Output, Option<Holding>) {
         let (mut future, mut wait) = (pin!(future), None);
         poll_fn(move |context| {
-            let (watch, claim) =
-                (self.shared(), Claim { party: Party::this_task(context.waker()), access, line });
+            let (watch, claim) = (
+                self.shared(),
+                LockClaim { party: Party::this_task(context.waker()), access, line },
+            );
             let Poll::Ready(result) = future.as_mut().poll(context) else {
                 wait.get_or_insert_with(|| Wait::begin(watch, claim));
                 return Poll::Pending;

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::line_cell::LineCell;
-use super::party::{Claim, Party};
+use super::party::{LockClaim, Party};
 use super::queues::{self, Watched};
 use super::{events, readers, threads};
 use crate::record::writer::urgent::Urgent;
@@ -51,7 +51,7 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
         block: impl FnOnce() -> bool,
     ) -> bool {
         let is_taken =
-            try_now() || self.contend((access, patience), Location::caller(), try_now, block);
+            try_now() || self.contend(access, patience, Location::caller(), try_now, block);
         if is_taken {
             self.took(access);
         }
@@ -62,7 +62,8 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
     #[inline(never)]
     fn contend(
         &self,
-        terms: (Access, Patience),
+        access: Access,
+        patience: Patience,
         line: Line,
         try_now: impl Fn() -> bool,
         block: impl FnOnce() -> bool,
@@ -74,22 +75,23 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
             }
         }
         // A thread that upgrades holds the lock already.
-        if terms.0 != Access::Upgrade {
+        if access != Access::Upgrade {
             events::keep_pace_with_drain();
         }
-        self.wait(terms, line, block)
+        self.wait(access, patience, line, block)
     }
 
     fn wait(
         &self,
-        (access, patience): (Access, Patience),
+        access: Access,
+        patience: Patience,
         line: Line,
         block: impl FnOnce() -> bool,
     ) -> bool {
         let _urgent = Urgent::begin();
-        let claim = Claim { party: Party::this_thread(), access, line };
+        let claim = LockClaim { party: Party::this_thread(), access, line };
         let slice = events::begin_threads_wait(self, claim);
-        let (is_taken, arrow) = queues::wait_in_queue(self, (claim, patience), block);
+        let (is_taken, arrow) = queues::wait_in_queue(self, claim, patience, block);
         arrow.into_iter().for_each(|arrow| events::got(self, access, arrow));
         if !is_taken {
             slice.arg("timed_out", true);
@@ -134,7 +136,7 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
     pub fn bump(&self, access: Access, bump: impl FnOnce()) {
         if self.queue_stamp.load(Relaxed) != 0 {
             self.releasing(access);
-            self.wait((access, Patience::Endless), Location::caller(), || {
+            self.wait(access, Patience::Endless, Location::caller(), || {
                 bump();
                 true
             });
@@ -144,7 +146,7 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
 
     /// For a condvar. `block` returns whether it was notified, and leaves no lock held.
     pub fn await_signal(&self, line: Line, block: impl FnOnce() -> bool) {
-        self.wait((Access::Signal, Patience::Limited), line, block);
+        self.wait(Access::Signal, Patience::Limited, line, block);
         events::keep_pace_with_drain();
     }
 
@@ -163,11 +165,12 @@ impl<const HAS_READERS: bool> Watched for LockWatch<HAS_READERS> {
         &self.queue_stamp
     }
 
-    fn holders(&self, most: usize) -> Vec<Claim> {
+    fn holders(&self, most: usize) -> Vec<LockClaim> {
         let (number, line) = (self.holder.load(Acquire), self.held_at.get());
         // Otherwise the line may be the next holder's.
         let line = line.filter(|_| number != 0 && self.holder.load(Acquire) == number);
-        let claim = |access, (number, line)| Claim { party: Party::Thread(number), access, line };
+        let claim =
+            |access, (number, line)| LockClaim { party: Party::Thread(number), access, line };
         let access = if number & UPGRADABLE == 0 { Access::Exclusive } else { Access::Upgradable };
         let holder = line.map(|line| claim(access, (number & !UPGRADABLE, line)));
         // Finding them means a look at every thread that has read lately.

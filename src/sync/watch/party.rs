@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
+use solco_format::locks::LockUser;
+
 use super::threads;
 use crate::event::task::CurrentTask;
-use crate::record::lock_picture::LockUser;
 use crate::sync::terms::{Access, Line};
 
 #[derive(Clone, Copy)]
@@ -57,13 +58,13 @@ impl fmt::Display for Party {
 
 /// Who has asked for a lock, how and where.
 #[derive(Clone, Copy)]
-pub(super) struct Claim {
+pub(super) struct LockClaim {
     pub party: Party,
     pub access: Access,
     pub line: Line,
 }
 
-impl Claim {
+impl LockClaim {
     /// A waiter has the boot time `since`.
     pub fn describe(&self, since: Option<u64>) -> LockUser {
         let (tid, task) = match self.party {

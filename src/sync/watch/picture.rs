@@ -1,11 +1,14 @@
 //! Describes the locks that are waited for, for `solco stuck`.
 
+use std::sync::Arc;
+
 use prost::Message;
+use solco_format::locks::{Deadlock, DeadlockStep, LockPicture, WaitedLock};
 
 use super::cycles::{self, Step};
 use super::queues::{self, ContendedLock};
 use crate::clock;
-use crate::record::lock_picture::{Deadlock, DeadlockStep, LockPicture, WaitedLock};
+use crate::record::source::{self, Source};
 use crate::sync::terms::{Access, Patience};
 
 /// Of each lock's holders, and of its waiters.
@@ -13,6 +16,23 @@ const MAX_USERS: usize = 8;
 /// What a field's key and length take at most, and the counts.
 const FRAMING_BYTES: usize = 4;
 const COUNTS_BYTES: usize = 24;
+
+/// Tells the drain of them while it lives.
+pub(crate) struct WaitedLocks(());
+
+impl WaitedLocks {
+    pub fn add_to_drain() -> Arc<Self> {
+        let locks = Arc::new(Self(()));
+        source::add_to_drain(Arc::<Self>::downgrade(&locks));
+        locks
+    }
+}
+
+impl Source for WaitedLocks {
+    fn waited_locks(&self, max_bytes: usize) -> Option<LockPicture> {
+        picture(max_bytes)
+    }
+}
 
 fn name(contest: &ContendedLock) -> String {
     contest.name.title(Access::Exclusive).to_string()
@@ -52,7 +72,7 @@ fn fitting<T: Message>(messages: impl Iterator<Item = T>, room: &mut usize) -> V
 }
 
 /// As much as takes `max_bytes`, the deadlocks first. `None` if no lock is waited for.
-pub(crate) fn picture(max_bytes: usize) -> Option<LockPicture> {
+fn picture(max_bytes: usize) -> Option<LockPicture> {
     let mut contests = Some(queues::contests()).filter(|all| !all.is_empty())?;
     contests.sort_by_key(|contest| contest.waiters.first().map(|oldest| oldest.since));
     let mut cycles = cycles::find(&contests, clock::boot_nanos());

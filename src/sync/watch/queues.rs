@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::iter::repeat_n;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::party::{Claim, Party, PartyKey};
+use super::party::{LockClaim, Party, PartyKey};
 use crate::os::fork_safe::{self, Guard, Lock};
 use crate::record::allocations::Uncounted;
 use crate::sync::terms::{Access, LockName, Patience};
@@ -28,7 +29,7 @@ pub(super) trait Watched: Send + Sync + 'static {
     /// 0 while its queue is empty. It changes whenever the queue does.
     fn queue_stamp(&self) -> &AtomicU32;
     /// Up to `most` of its holders.
-    fn holders(&self, most: usize) -> Vec<Claim>;
+    fn holders(&self, most: usize) -> Vec<LockClaim>;
 }
 
 fn address_of(lock: &dyn Watched) -> usize {
@@ -48,7 +49,7 @@ unsafe impl Send for LockRef {}
 
 #[derive(Clone, Copy)]
 pub(super) struct Waiter {
-    pub claim: Claim,
+    pub claim: LockClaim,
     pub patience: Patience,
     pub since: u64,
 }
@@ -128,7 +129,7 @@ impl Queue {
 }
 
 impl Ticket {
-    fn draw(address: usize, lock: LockRef, claim: Claim, patience: Patience) -> Self {
+    fn draw(address: usize, lock: LockRef, claim: LockClaim, patience: Patience) -> Self {
         let (_own, since) = (Uncounted::begin(), clock::boot_nanos());
         let shard = &mut *shard_of(address);
         shard.changes += 1;
@@ -142,7 +143,7 @@ impl Ticket {
     }
 
     /// For a future, which can be leaked.
-    pub fn for_task(lock: Arc<dyn Watched>, claim: Claim) -> Self {
+    pub fn for_task(lock: Arc<dyn Watched>, claim: LockClaim) -> Self {
         Self::draw(address_of(&*lock), LockRef::Owned(lock), claim, Patience::Limited)
     }
 
@@ -179,7 +180,8 @@ impl Drop for Ticket {
 /// Is in `lock`'s queue while `block` runs, which returns whether it has succeeded.
 pub(super) fn wait_in_queue(
     lock: &dyn Watched,
-    (claim, patience): (Claim, Patience),
+    claim: LockClaim,
+    patience: Patience,
     block: impl FnOnce() -> bool,
 ) -> (bool, Option<Arrow>) {
     let mut ticket =
@@ -245,7 +247,7 @@ pub(super) fn is_in_anothers_way(party: Party) -> bool {
 /// A lock with waiters, at one moment.
 pub(super) struct ContendedLock {
     pub name: LockName,
-    pub holders: Vec<Claim>,
+    pub holders: Vec<LockClaim>,
     pub waiters: Vec<Waiter>,
 }
 

@@ -11,8 +11,8 @@ use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use solco::Parent;
 use solco::prelude::*;
-use solco::read::__private::SliceDetails;
 use solco::read::{Item, Reader, Slice, SliceKind, Value};
+use solco_read::SliceDetails;
 use solco_test_support::{Trace, Turn, rounds};
 
 use super::{items, slices_of};

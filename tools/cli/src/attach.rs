@@ -3,14 +3,16 @@
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use solco::__private::attach::{self, Connection, Frame, Outcome, Stop};
-use solco::__private::{SamplerRequest, Stuck};
+use solco_format::sampling::SamplerRequest;
+use solco_format::stuck::Stuck;
 
 use crate::output::Output;
 use crate::record::signals::was_ignored;
@@ -78,16 +80,16 @@ pub fn record(
     let (output, sampler_request) = (Output::create(path)?, sampling.sampler_request());
     let folder = folders::private_in(&std::env::temp_dir())?;
     let Some(samples) = sample_from_outside(pid, sampling, folder.path())? else {
-        let connection = Connection::record(pid, categories, sampler_request)?;
-        return receive(connection, pid, duration, sampler_request, output, path);
+        let (connection, stop) = Connection::record(pid, categories, sampler_request)?;
+        return receive(connection, stop, pid, duration, sampler_request, output, path);
     };
     let events = folder.path().join("events");
-    let connection = Connection::record(
+    let (connection, stop) = Connection::record(
         pid,
         categories,
         SamplerRequest { heap: sampler_request.heap, ..SamplerRequest::default() },
     )?;
-    receive(connection, pid, duration, sampler_request, Output::create(&events)?, path)?;
+    receive(connection, stop, pid, duration, sampler_request, Output::create(&events)?, path)?;
     merge::merge(&[events, samples.finish()?], output)
 }
 
@@ -117,7 +119,8 @@ fn sample_from_outside(
 }
 
 fn receive(
-    (mut connection, stop): (Connection, Stop),
+    mut connection: Connection,
+    stop: Stop,
     pid: u32,
     duration: Option<Duration>,
     sampler_request: SamplerRequest,

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use solco::read::{Slice, StackSample, Thread};
 use solco_format::categories::CategoryFilter;
+use solco_read::{Slice, StackSample, Thread};
 use wildmatch::WildMatch;
 
 use crate::terminal::parse_time;

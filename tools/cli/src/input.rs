@@ -6,9 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use solco::read::__private::ReaderDetails;
-use solco::read::Reader;
+use solco_read::Reader;
 
+use crate::buffer::Buffer;
 use crate::terminal::{progress, say};
 
 /// It can be read any number of times.
@@ -41,9 +41,17 @@ impl<'a> Input<'a> {
         let size = self.copy.as_ref().map_or_else(|| self.path.metadata(), File::metadata)?.len();
         let progress = progress("reading", Some(size));
         let wrap = |file| TwoPasses { file, progress: progress.clone(), bytes: 0 };
+        let title = format!("{:?}", self.path);
         let reader = match &self.copy {
-            Some(copy) => Reader::named(wrap(copy.try_clone()?), self.path)?,
-            None => Reader::open_with(self.path, wrap)?,
+            Some(copy) => Reader::new(wrap(copy.try_clone()?), title)?,
+            None if Buffer::is_at(self.path) => {
+                let (bytes, gaps) = Buffer::trace_at(self.path)?;
+                Reader::new(io::Cursor::new(bytes), title)?.with_gaps(gaps)
+            }
+            None => {
+                let file = File::open(self.path).with_context(|| format!("cannot read {title}"))?;
+                Reader::new(wrap(file), title)?
+            }
         };
         Ok(Reading { reader, progress })
     }
@@ -82,11 +90,4 @@ impl io::Seek for TwoPasses {
     fn seek(&mut self, position: io::SeekFrom) -> io::Result<u64> {
         self.file.seek(position)
     }
-}
-
-pub fn is_buffer(path: &Path) -> bool {
-    let mut start = [0; 8];
-    path.is_file()
-        && File::open(path).and_then(|mut it| io::Read::read_exact(&mut it, &mut start)).is_ok()
-        && start == *b"solcobuf"
 }

@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod attach;
+mod buffer;
 mod diff;
 mod explain;
 mod filter;
@@ -14,7 +15,6 @@ mod output;
 mod packets;
 mod record;
 mod sampling;
-mod snapshot;
 mod statistics;
 mod stuck;
 mod summary;
@@ -46,7 +46,7 @@ mod attach {
         bail!(REFUSAL)
     }
 
-    pub fn stuck(_: u32) -> Result<solco::__private::Stuck> {
+    pub fn stuck(_: u32) -> Result<solco_format::stuck::Stuck> {
         bail!(REFUSAL)
     }
 
@@ -170,12 +170,12 @@ fn duration(text: &str) -> Result<Duration, String> {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Snapshot { buffer, output } => snapshot::run(&buffer, &output)?,
+        Command::Snapshot { buffer, output } => buffer::snapshot(&buffer, &output)?,
         Command::Ps => attach::ps()?,
         Command::Stuck { buffer, pid, all, json } => {
             let found = match pid {
                 Some(pid) => attach::stuck(pid)?,
-                None => solco::__private::Buffer::open(&buffer.unwrap_or_default())?.stuck()?,
+                None => buffer::Buffer::open(&buffer.unwrap_or_default())?.stuck()?,
             };
             stuck::print(&found, all, json)?;
         }

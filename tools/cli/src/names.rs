@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
-use solco::read::__private::{Role, SliceDetails};
-use solco::read::{Slice, SliceKind};
 use solco_format::vocabulary::{self, category, key, prefix};
+use solco_read::{Role, Slice, SliceDetails, SliceKind};
 
 const MAX_ROWS: usize = 10_000;
 const MAX_NAME_BYTES: usize = 2048;

@@ -62,7 +62,7 @@ pub struct TimeRange {
 }
 
 impl TimeRange {
-    pub fn of(slice: &solco::read::Slice) -> Self {
+    pub fn of(slice: &solco_read::Slice) -> Self {
         Self { start: slice.start(), duration: slice.duration().map(|it| it.as_nanos() as u64) }
     }
 

@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use solco::read::__private::Readers;
+use solco_os::Readers;
 use tempfile::NamedTempFile;
 
 /// As many as Linux follows.

@@ -6,16 +6,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use indicatif::ProgressBar;
-use solco::read::__private::{PacketReader, Stop, check_start};
 use solco_format::field::trace_packet::COMPRESSED_PACKETS;
 use solco_format::wire::{Damage, Field, fields};
+use solco_read::{PacketReader, Stop, check_start};
 
 use crate::terminal::say;
-
-/// Calls `visit` for each field, up to any that is malformed.
-pub fn for_each_field<'a>(message: &'a [u8], visit: impl FnMut(Field<'a>)) {
-    fields(message).flatten().for_each(visit);
-}
 
 /// Opens a file that starts as a trace does.
 pub fn open(path: &Path) -> Result<BufReader<File>> {

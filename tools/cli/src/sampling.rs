@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use solco::__private::{OutsideSampler, SamplerRequest};
+use solco::__private::OutsideSampler;
+use solco_format::sampling::SamplerRequest;
 use tempfile::TempDir;
 
 use crate::folders::{self, DropBox};

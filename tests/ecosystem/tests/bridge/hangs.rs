@@ -4,8 +4,9 @@ use std::future::pending;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use solco::__private::{Buffer, OpenSlice};
+use solco::__private::Buffer;
 use solco::{Session, Triggers, trace_task};
+use solco_format::stuck::OpenSlice;
 use solco_test_support::{Decoded, Turn, assert_between, boot_nanos, eventually};
 use tracing::{Instrument, info_span};
 

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use solco::read::__private::ReaderDetails;
-use solco::read::Item;
 use solco_format::vocabulary::counter;
+use solco_read::Item;
 
 use crate::filter;
 use crate::input::Input;

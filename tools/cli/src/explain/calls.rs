@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use solco::read::Slice;
+use solco_read::Slice;
 
 use super::account::Account;
 use super::frames::{Bound, bound_of};

@@ -1,6 +1,6 @@
 //! Whether the CPU or the GPU bounded a frame.
 
-use solco::read::SliceKind;
+use solco_read::SliceKind;
 
 use super::account::Section;
 use super::calls::Explained;

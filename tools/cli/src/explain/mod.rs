@@ -12,7 +12,6 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use report::Report;
-use solco::read::__private::ReaderDetails;
 use sweep::{Findings, Sweep};
 
 use crate::filter::CategoryOption;

@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use solco::read::__private::SliceDetails;
-use solco::read::SliceKind;
+use solco_read::{SliceDetails, SliceKind};
 
 use super::account::{Account, PartId, Section};
 use super::calls::Explained;
@@ -176,7 +175,7 @@ impl<'a> Report<'a> {
         let (path, place) = (path.to_string_lossy(), TimeRange::of(&self.slowest.slice));
         let path = if path.starts_with('-') { format!("./{path}") } else { path.into_owned() };
         let quoted = shlex::try_quote(&path).unwrap_or_default();
-        if crate::input::is_buffer(path.as_ref()) {
+        if crate::buffer::Buffer::is_at(path.as_ref()) {
             let trace = "snapshot.perfetto-trace";
             return format!(
                 "solco snapshot {quoted} -o {trace} && solco open {trace} --at {place}"

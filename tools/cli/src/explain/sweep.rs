@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use solco::read::__private::{Role, SliceDetails, Step};
-use solco::read::{Item, Slice, SliceKind, StackSample, Thread, ThreadState};
 use solco_format::vocabulary::{category, counter, key, prefix};
+use solco_read::{
+    Item, Role, Slice, SliceDetails, SliceKind, StackSample, Step, Thread, ThreadState,
+};
 
 use super::account::{PartNames, Section};
 use super::calls::{Call, Calls};

@@ -12,13 +12,13 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result, bail};
 #[cfg(unix)]
 use signals::run_to_end;
-use solco::__private::Buffer;
 use stragglers::Wait;
 
+use crate::buffer::Buffer;
 use crate::folders::{self, DropBox};
 use crate::output::Output;
 use crate::terminal::say;
-use crate::{merge, sampling, snapshot};
+use crate::{merge, sampling};
 
 /// These choose or need another destination.
 const OVERRIDDEN: [&str; 6] = [
@@ -162,7 +162,7 @@ fn collect(
     for buffer in &buffers {
         let trace = scratch.join(traces.len().to_string());
         running += u32::from(Buffer::open(buffer)?.has_living_writer());
-        wrapped += u32::from(snapshot::take(buffer, &trace, archives)?.has_wrapped);
+        wrapped += u32::from(crate::buffer::take_snapshot(buffer, &trace, archives)?.has_wrapped);
         traces.push(trace);
     }
     if wrapped != 0 {
@@ -189,7 +189,8 @@ fn collect(
 
 #[cfg(not(unix))]
 fn run_to_end(command: &mut Command) -> io::Result<(ExitStatus, fn() -> bool)> {
-    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::Ordering::Relaxed;
 
     static IS_TOLD: AtomicBool = AtomicBool::new(false);
     // The console sends Ctrl-C to the program too.

@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+#[cfg(target_os = "linux")]
+use solco_os::procfs;
+
 use crate::terminal::say;
 
 const NAP: Duration = Duration::from_millis(20);
@@ -23,10 +26,7 @@ pub enum Wait {
 /// A forked child has its parent's buffer mapped, even before it has one of its own.
 #[cfg(target_os = "linux")]
 fn find(folder: &Path, wait: Wait, among: Option<&[u32]>) -> Vec<u32> {
-    let read = |pid: u32, name| {
-        String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default())
-            .into_owned()
-    };
+    let read = |pid: u32, name| procfs::text(format!("/proc/{pid}/{name}")).unwrap_or_default();
     let name = format!("/{}/", folder.file_name().unwrap_or_default().to_string_lossy());
     let is_wanted = |pid: &u32| match wait {
         Wait::All => read(*pid, "environ").contains(&name) || read(*pid, "maps").contains(&name),
@@ -35,9 +35,7 @@ fn find(folder: &Path, wait: Wait, among: Option<&[u32]>) -> Vec<u32> {
             .skip(1)
             .any(|file| !file.starts_with(&format!("{pid}-"))),
     };
-    let entries = || Path::new("/proc").read_dir().into_iter().flatten().flatten();
-    let all = || entries().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    let mut pids: Vec<u32> = among.map_or_else(all, Vec::from);
+    let mut pids: Vec<u32> = among.map_or_else(procfs::processes, Vec::from);
     pids.retain(is_wanted);
     pids
 }
@@ -50,7 +48,7 @@ fn find(folder: &Path, wait: Wait, _among: Option<&[u32]>) -> Vec<u32> {
         let name = path.file_name()?.to_str()?;
         let from_pid =
             name.split_once(".pid-").map(|it| it.1).or((wait == Wait::All).then_some(name))?;
-        solco::__private::Buffer::open(path).ok().filter(|it| it.has_living_writer())?;
+        crate::buffer::Buffer::open(path).ok().filter(|it| it.has_living_writer())?;
         from_pid.split(['-', '.']).next()?.parse().ok()
     };
     folder.read_dir().into_iter().flatten().flatten().filter_map(|it| pid(&it.path())).collect()

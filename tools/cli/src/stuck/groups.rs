@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use solco::__private::OpenSlice;
+use solco_format::stuck::OpenSlice;
 
 /// Slices from one line of the source, with slices from the same lines inside them.
 pub struct Group<'a> {

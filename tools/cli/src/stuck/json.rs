@@ -1,7 +1,7 @@
 //! `solco stuck --json`.
 
 use serde_json::{Map, Value, json};
-use solco::__private::{OpenSlice, Stuck};
+use solco_format::stuck::{OpenSlice, Stuck};
 
 use super::groups::group;
 use super::locks::{deadlocks_json, locks_json};

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use solco::__private::{DeadlockStep, LockPicture, LockUser, WaitedLock};
+use solco_format::locks::{DeadlockStep, LockPicture, LockUser, WaitedLock};
 
 use crate::terminal::{printable, time};
 

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use groups::group;
 use indicatif::HumanCount;
-use solco::__private::{NativeFrame, OpenSlice, Stuck, StuckThread, TaskActivity};
+use solco_format::stuck::{NativeFrame, OpenSlice, Stuck, StuckThread, TaskActivity};
 
 use crate::terminal::{printable, say, time};
 

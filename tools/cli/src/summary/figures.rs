@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use solco::read::__private::SliceDetails;
-use solco::read::{CounterSample, Item, Slice, SliceKind};
 use solco_format::vocabulary;
+use solco_read::{CounterSample, Item, Slice, SliceDetails, SliceKind};
 
 use crate::filter::Filter;
 use crate::names::{RowName, Rows, is_call, is_no_work, is_poll_of_tracing_span, name_of, nanos};
@@ -74,7 +73,6 @@ pub struct Figures {
     most_slowest: usize,
     /// By duration, and by their order.
     slowest: BTreeMap<(u64, Reverse<u64>), Slice>,
-    why_gpu_is_untimed: Option<String>,
 }
 
 /// The value of `key` as `key=value`, if the slice has it.
@@ -113,10 +111,6 @@ impl Figures {
     }
 
     fn add_instant(&mut self, instant: &Slice, filter: &Filter) {
-        if instant.name() == vocabulary::GPU_TIMING_IS_OFF {
-            self.why_gpu_is_untimed =
-                Some(instant.argument("reason").map(ToString::to_string).unwrap_or_default());
-        }
         if filter.has(instant) {
             let group = group_of(instant, self.group_by.as_ref());
             self.has_group |= group.is_some();
@@ -137,7 +131,7 @@ impl Figures {
         row.busy =
             row.busy.saturating_add(slice.busy_time().map_or(duration, |it| it.as_nanos() as u64));
         if slice.kind() == SliceKind::Task
-            && let Some(delay) = slice.own_number("wake_delay_ns")
+            && let Some(delay) = slice.own_number(vocabulary::key::WAKE_DELAY)
         {
             row.wake_delay = Some(row.wake_delay.unwrap_or(0).saturating_add(delay));
         }
@@ -152,14 +146,10 @@ impl Figures {
         }
     }
 
-    /// Those that are not among the reader's.
-    pub fn warnings(&self, readers: &[String]) -> impl Iterator<Item = String> {
-        let is_told = readers.iter().any(|it| it.contains("GPU timing is off"));
-        let gpu = self.why_gpu_is_untimed.as_ref().filter(|_| !is_told);
-        let group = self.group_by.as_ref().filter(|_| !self.has_group);
-        let gpu = gpu.map(|why| format!("GPU timing was off, so its stages are missing: {why}"));
-        gpu.into_iter()
-            .chain(group.map(|key| format!("no slice or instant here has the argument {key:?}")))
+    /// Besides the reader's.
+    pub fn warning(&self) -> Option<String> {
+        let key = self.group_by.as_ref().filter(|_| !self.has_group)?;
+        Some(format!("no slice or instant here has the argument {key:?}"))
     }
 
     /// The largest total first.

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use figures::Figures;
-use solco::read::__private::{ReaderDetails, Step};
+use solco_read::Step;
 use tree::CallTree;
 
 use crate::filter;
@@ -63,7 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
     let reader = reading.finish("");
     let mut warnings = reader.warnings();
     let more: Vec<_> =
-        figures.warnings(&warnings).chain(tree.iter().filter_map(CallTree::warning)).collect();
+        figures.warning().into_iter().chain(tree.iter().filter_map(CallTree::warning)).collect();
     more.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     warnings.extend(more);
 

@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use solco::read::__private::Step;
-use solco::read::{Item, Slice, SliceKind};
+use solco_read::{Item, Slice, SliceKind, Step};
 
 use super::figures::group_of;
 use crate::filter::Filter;

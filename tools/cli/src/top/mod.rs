@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use screen::Screen;
-use solco::__private::SamplerRequest;
 use solco::__private::attach::{Connection, Frame};
 use solco::Timestamp;
-use solco::read::__private::LiveReader;
+use solco_format::sampling::SamplerRequest;
+use solco_read::LiveReader;
 use window::{Order, Window};
 
 use crate::table::WIDTH;
@@ -138,22 +138,26 @@ impl Top {
         Ok(())
     }
 
-    fn lines(&self, size: (usize, usize)) -> Vec<String> {
+    fn lines(&self, width: usize, height: usize) -> Vec<String> {
         let title = self.title.as_deref().unwrap_or("connecting");
         let waiting = || {
             vec![crate::table::shortened(
                 &crate::terminal::printable(&format!("{title}: measuring")),
-                size.0,
+                width,
             )]
         };
-        self.shown.as_ref().map_or_else(waiting, |window| window.lines(title, self.order, size))
+        self.shown
+            .as_ref()
+            .map_or_else(waiting, |window| window.lines(title, self.order, width, height))
     }
 
     fn draw(&self) -> io::Result<()> {
-        self.screen.as_ref().map_or(Ok(()), |screen| screen.draw(|size| self.lines(size)))
+        self.screen
+            .as_ref()
+            .map_or(Ok(()), |screen| screen.draw(|(width, height)| self.lines(width, height)))
     }
 
     fn print(&self) -> io::Result<()> {
-        writeln!(io::stdout().lock(), "{}\n", self.lines((WIDTH, usize::MAX)).join("\n"))
+        writeln!(io::stdout().lock(), "{}\n", self.lines(WIDTH, usize::MAX).join("\n"))
     }
 }

@@ -2,9 +2,8 @@
 
 use std::cmp::Reverse;
 
-use solco::read::__private::LiveReader;
-use solco::read::{Item, Slice, SliceKind};
 use solco_format::vocabulary::prefix;
+use solco_read::{Item, LiveReader, Slice, SliceKind};
 
 use crate::names::{Rows, arguments_of, is_call, is_no_work, name_of, nanos, titles};
 use crate::statistics::Statistics;
@@ -96,7 +95,7 @@ impl Window {
         self.oldest = open.into_iter().take(MAX_OLDEST).cloned().collect();
     }
 
-    pub fn lines(&self, title: &str, order: Order, (width, height): (usize, usize)) -> Vec<String> {
+    pub fn lines(&self, title: &str, order: Order, width: usize, height: usize) -> Vec<String> {
         let length = self.end - self.start;
         let heading = format!(
             "{title}: the last {}; {} open; {} lost",

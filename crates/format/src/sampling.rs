@@ -1,0 +1,36 @@
+//! What can be asked of the sampler.
+
+/// What an output wants of the sampler, whatever its categories.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SamplerRequest {
+    /// Sampled stacks.
+    pub stacks: bool,
+    /// When threads run, wait for a CPU and sleep.
+    pub thread_states: bool,
+    /// The heap profile.
+    pub heap: bool,
+}
+
+impl SamplerRequest {
+    /// Everything.
+    pub const ALL: Self = Self { stacks: true, thread_states: true, heap: true };
+
+    /// The part that is about threads, which another process can sample too.
+    pub fn of_threads(self) -> Self {
+        Self { heap: false, ..self }
+    }
+
+    /// Whether it asks for anything.
+    pub fn is_any(self) -> bool {
+        self != Self::default()
+    }
+
+    /// What either asks for.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            stacks: self.stacks || other.stacks,
+            thread_states: self.thread_states || other.thread_states,
+            heap: self.heap || other.heap,
+        }
+    }
+}

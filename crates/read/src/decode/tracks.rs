@@ -1,0 +1,197 @@
+//! Track descriptors.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use solco_format::field::track_descriptor::*;
+use solco_format::field::{counter_descriptor, process_descriptor, thread_descriptor};
+use solco_format::vocabulary;
+use solco_format::wire::{Damage, Field, fields, number, pick, text};
+
+use super::SampledThreads;
+use crate::Thread;
+use crate::recent::Recent;
+
+const MAX_GROUP_BYTES: usize = 512;
+const MAX_RENAMED: usize = 1 << 18;
+
+/// A track as the viewer draws it. Many uuids can share one.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Track {
+    pub name: String,
+    /// The names of the tracks that it is under, from the top down.
+    pub group: String,
+    pub pid: u32,
+    pub thread: Option<Thread>,
+    /// For a track of long sleeps, the tid of their thread.
+    pub sleeper: Option<u64>,
+    /// For a counter.
+    pub category: String,
+    pub unit: String,
+    pub multiplier: Option<f64>,
+    pub is_incremental: bool,
+    /// solco's tracks of frames are the only ones of its own that never merge.
+    pub never_merges: bool,
+    /// Whether solco named it after a task or a span, and not the program through a `Track`.
+    pub is_named_by_solco: bool,
+}
+
+impl Track {
+    fn path(&self) -> String {
+        match self.group.len() {
+            // Without a limit, a long chain of tracks would take quadratic room.
+            1..=MAX_GROUP_BYTES => format!("{}/{}", self.group, self.name),
+            _ => self.name.clone(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tracks {
+    /// Processes, threads and counters.
+    lasting: Recent<u64, Arc<Track>, { 1 << 17 }>,
+    /// The rest, of which each span may have one.
+    passing: Recent<u64, Arc<Track>, { 1 << 16 }>,
+    /// The latest of those by its descriptor, less the uuid, so that they can share it.
+    shared: HashMap<Box<[u8]>, Arc<Track>>,
+    /// The threads that have had more than one name, with the last.
+    renamed: HashMap<u64, Arc<Track>>,
+    /// Whether those are the names at the end of the trace.
+    are_names_final: bool,
+}
+
+impl Tracks {
+    pub fn start_again(self) -> Self {
+        Self { renamed: self.renamed, are_names_final: true, ..Self::default() }
+    }
+
+    pub fn rename(&self, uuid: u64, track: &mut Arc<Track>) {
+        if let Some(renamed) = self.renamed.get(&uuid) {
+            track.clone_from(renamed);
+        }
+    }
+
+    #[inline]
+    pub fn get(&mut self, uuid: u64) -> Option<&Arc<Track>> {
+        self.passing.get(uuid).or_else(|| self.lasting.get(uuid))
+    }
+
+    pub fn describe(
+        &mut self,
+        descriptor: &[u8],
+        sampled: &mut SampledThreads,
+    ) -> Result<(u64, Arc<Track>), Damage> {
+        let first = fields(descriptor).next().transpose()?.filter(|field| field.number == UUID);
+        let rest = first.map(|uuid| &descriptor[uuid.whole.len()..]);
+        if let Some(track) = rest.and_then(|rest| self.shared.get(rest)) {
+            self.passing.insert(number(first), Arc::clone(track));
+            return Ok((number(first), Arc::clone(track)));
+        }
+
+        let [uuid, name, static_name, process, thread, parent, counter, merging, text_key] = pick(
+            descriptor,
+            [
+                UUID,
+                NAME,
+                STATIC_NAME,
+                PROCESS,
+                THREAD,
+                PARENT_UUID,
+                COUNTER,
+                SIBLING_MERGE_BEHAVIOR,
+                SIBLING_MERGE_KEY,
+            ],
+        )?;
+        let (uuid, parent) = (number(uuid), parent.and_then(|it| self.get(it.value)).cloned());
+        let mut track = Track {
+            name: text(name.or(static_name)),
+            group: parent.as_deref().map(Track::path).unwrap_or_default(),
+            pid: parent.as_ref().map_or(0, |it| it.pid),
+            never_merges: number(merging) == SIBLING_MERGE_BEHAVIOR_NONE,
+            is_named_by_solco: text_key.is_none(),
+            ..Track::default()
+        };
+        // The sampler may be another process than the thread's.
+        track.sleeper = track
+            .name
+            .rsplit(' ')
+            .next()
+            .and_then(|tid| tid.parse().ok())
+            .filter(|_| track.group == vocabulary::LONG_SLEEPS);
+        track.pid = track.sleeper.and_then(|tid| sampled.pid_of(tid)).unwrap_or(track.pid);
+        if let Some(thread) = thread {
+            return Ok((uuid, self.describe_thread(uuid, thread, track)?));
+        } else if let Some(process) = process {
+            track.pid = number(pick(process.body, [process_descriptor::PID])?[0]) as u32;
+        } else if let Some(counter) = counter {
+            describe_counter(&mut track, counter)?;
+        }
+        let track = Arc::new(track);
+        if process.or(counter).is_some() {
+            self.lasting.insert(uuid, Arc::clone(&track));
+        } else {
+            self.passing.insert(uuid, Arc::clone(&track));
+            if self.shared.len() >= 1 << 14 {
+                self.shared.clear();
+            }
+            let rest = rest.filter(|rest| parent.is_some() && rest.len() < 256);
+            self.shared.extend(rest.map(|rest| (rest.into(), Arc::clone(&track))));
+        }
+        Ok((uuid, track))
+    }
+
+    /// A second description without a name leaves the name as it is.
+    fn describe_thread(
+        &mut self,
+        uuid: u64,
+        thread: Field<'_>,
+        mut track: Track,
+    ) -> Result<Arc<Track>, Damage> {
+        let [pid, tid, name] = pick(
+            thread.body,
+            [thread_descriptor::PID, thread_descriptor::TID, thread_descriptor::THREAD_NAME],
+        )?;
+        let name =
+            Some(text::<String>(name)).filter(|it| !it.is_empty()).unwrap_or(track.name.clone());
+        let known = self.lasting.get(uuid).cloned();
+        let old_name = known.as_ref().and_then(|it| it.thread.as_ref()).map(|it| &it.name);
+        let is_renamed = !name.is_empty() && old_name.is_some_and(|old| *old != name);
+        let last = self.renamed.get(&uuid).filter(|_| self.are_names_final);
+        let track = match last.or(known.as_ref().filter(|_| !is_renamed && old_name.is_some())) {
+            Some(track) => Arc::clone(track),
+            None => {
+                track.pid = number(pid) as u32;
+                track.thread = Some(Thread { pid: track.pid, tid: number(tid), name });
+                Arc::new(track)
+            }
+        };
+        if is_renamed && (self.renamed.len() < MAX_RENAMED || self.renamed.contains_key(&uuid)) {
+            self.renamed.insert(uuid, Arc::clone(&track));
+        }
+        self.lasting.insert(uuid, Arc::clone(&track));
+        Ok(track)
+    }
+}
+
+fn describe_counter(track: &mut Track, counter: Field<'_>) -> Result<(), Damage> {
+    let [category, unit, multiplier, is_incremental, unit_name] = pick(
+        counter.body,
+        [
+            counter_descriptor::CATEGORIES,
+            counter_descriptor::UNIT,
+            counter_descriptor::UNIT_MULTIPLIER,
+            counter_descriptor::IS_INCREMENTAL,
+            counter_descriptor::UNIT_NAME,
+        ],
+    )?;
+    track.category = text(category);
+    track.unit = match number(unit) {
+        counter_descriptor::UNIT_TIME_NS => "ns".into(),
+        counter_descriptor::UNIT_COUNT => "count".into(),
+        counter_descriptor::UNIT_SIZE_BYTES => "bytes".into(),
+        _ => text(unit_name),
+    };
+    track.multiplier = Some(multiplier.map_or(1.0, |it| it.value as i64 as f64));
+    track.is_incremental = number(is_incremental) != 0;
+    Ok(())
+}

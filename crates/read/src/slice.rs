@@ -1,0 +1,326 @@
+//! A slice of a trace that is being read.
+
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use solco_format::vocabulary::{self, key};
+
+use super::decode::{Label, Track};
+use super::value::Argument;
+use super::{Thread, Value};
+
+const UNFINISHED: u64 = u64::MAX;
+
+/// A slice, an instant or a GPU stage. It is a cheap handle, and clones compare equal.
+///
+/// A slice's parent can be had before it has ended. Its duration and its late arguments appear once the
+/// reader has passed its end.
+///
+/// ```
+/// use std::time::Duration;
+/// use solco::read::Reader;
+///
+/// fn print_slow_queries(mut reader: Reader) {
+///     for query in reader.slices().filter(|it| it.name() == "query") {
+///         if query.duration() > Some(Duration::from_millis(10)) {
+///             let callers: Vec<_> = query.ancestors().map(|it| it.name()).collect();
+///             println!("{:?} in {callers:?}", query.argument("table"));
+///         }
+///     }
+/// }
+/// ```
+#[derive(Clone)]
+pub struct Slice(pub(crate) Arc<Node>);
+
+/// What sort of thing a [`Slice`] is.
+///
+/// ```
+/// use solco::read::{Reader, SliceKind};
+///
+/// // The polls of a `tracing` span have the same name as its bar.
+/// fn count_calls(mut reader: Reader, name: &str) -> usize {
+///     reader.slices().filter(|it| it.name() == name && it.kind() != SliceKind::Poll).count()
+/// }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SliceKind {
+    /// A slice on a thread's track.
+    Scope,
+    /// A slice on any other track.
+    Span,
+    /// The bar of a task, or of a `tracing` span.
+    Task,
+    /// A part of a task's work on a thread. Its parent is the task, if the trace has that.
+    Poll,
+    /// The time from one frame mark to the next.
+    Frame,
+    /// A moment.
+    Instant,
+    /// Work on a GPU.
+    GpuStage,
+}
+
+/// A part that a slice plays in solco's own markings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// None.
+    Plain,
+    /// Where an arrow from a `Parent` starts.
+    Delegation,
+    /// The piece of a bar that was cut. The trace has the whole bar too.
+    Fragment,
+}
+
+pub(crate) struct Node {
+    pub id: u64,
+    pub label: Arc<Label>,
+    pub track: Arc<Track>,
+    pub start: u64,
+    pub kind: SliceKind,
+    pub is_delegation: bool,
+    /// How many slices lie around it on its track, and how many ancestors it has.
+    pub depth: u32,
+    pub level: u32,
+    pub parent: Option<Slice>,
+    /// The instant at which it was delegated, or issued to a GPU.
+    pub origin: Option<Slice>,
+    pub arguments: Box<[Argument]>,
+    pub late_arguments: OnceLock<Box<[Argument]>>,
+    /// Only the reader writes these. The duration comes last, and publishes the others.
+    pub duration: AtomicU64,
+    pub in_children: AtomicU64,
+    pub polls: AtomicU64,
+    pub busy: AtomicU64,
+}
+
+pub(crate) fn add(sum: &AtomicU64, more: u64) {
+    sum.store(sum.load(Relaxed).saturating_add(more), Relaxed);
+}
+
+impl Node {
+    pub fn new(id: u64, kind: SliceKind, label: Arc<Label>, track: Arc<Track>, start: u64) -> Self {
+        let duration = AtomicU64::new(if kind == SliceKind::Instant { 0 } else { UNFINISHED });
+        let (arguments, late_arguments, in_children, polls, busy) = Default::default();
+        Self {
+            id,
+            label,
+            track,
+            start,
+            kind,
+            is_delegation: false,
+            depth: 0,
+            level: 0,
+            parent: None,
+            origin: None,
+            arguments,
+            late_arguments,
+            duration,
+            in_children,
+            polls,
+            busy,
+        }
+    }
+
+    pub fn finish(&self, duration: u64) {
+        self.duration.store(duration.min(UNFINISHED - 1), Release);
+    }
+
+    /// The begin's, and then the end's.
+    fn all_arguments(&self) -> impl DoubleEndedIterator<Item = &Argument> + Clone {
+        self.arguments.iter().chain(self.late_arguments.get().into_iter().flatten())
+    }
+}
+
+impl Slice {
+    /// A number that no other slice from this reader has.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// What sort of thing it is.
+    pub fn kind(&self) -> SliceKind {
+        self.0.kind
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0.label.name
+    }
+
+    /// Its category. Several are joined by commas.
+    pub fn category(&self) -> &str {
+        &self.0.label.category
+    }
+
+    /// When it began, in nanoseconds on the boot clock.
+    pub fn start(&self) -> u64 {
+        self.0.start
+    }
+
+    /// How long it lasted, or `None` while it has not ended. An instant lasts no time.
+    pub fn duration(&self) -> Option<Duration> {
+        let nanos = self.0.duration.load(Acquire);
+        (nanos != UNFINISHED).then(|| Duration::from_nanos(nanos))
+    }
+
+    /// Its duration, less that of the slices that nest in it on its track.
+    pub fn self_time(&self) -> Option<Duration> {
+        Some(
+            self.duration()?.saturating_sub(Duration::from_nanos(self.0.in_children.load(Relaxed))),
+        )
+    }
+
+    /// How often a task was polled. For a `tracing` span that is how often it was entered, which a
+    /// future's span also is to be dropped.
+    pub fn polls(&self) -> Option<u64> {
+        self.of_task(key::POLLS, &self.0.polls)
+    }
+
+    /// How long a task's polls took together.
+    pub fn busy_time(&self) -> Option<Duration> {
+        self.of_task(key::BUSY, &self.0.busy).map(Duration::from_nanos)
+    }
+
+    /// The task's own count also has the polls that were not recorded.
+    fn of_task(&self, key: &str, seen: &AtomicU64) -> Option<u64> {
+        (self.0.kind == SliceKind::Task).then(|| self.own_number(key).unwrap_or(seen.load(Relaxed)))
+    }
+
+    /// The slice that it is part of. That is the first of these which the trace has:
+    ///
+    /// 1. the slice that it names as its `Parent`, or in which a GPU stage was issued;
+    /// 2. for a poll, its task;
+    /// 3. the slice around it on its track;
+    /// 4. for a span or a task, the slice or task in which it began.
+    ///
+    /// What lies directly in a poll has the task as its parent, so the way up leads from one task to the
+    /// next.
+    pub fn parent(&self) -> Option<&Slice> {
+        self.0.parent.as_ref()
+    }
+
+    /// Its parent, that one's parent, and so on.
+    pub fn ancestors(&self) -> impl Iterator<Item = &Slice> {
+        std::iter::successors(self.parent(), |slice| slice.parent())
+    }
+
+    /// Whether one of its ancestors has this name.
+    pub fn is_inside(&self, name: &str) -> bool {
+        self.ancestors().any(|slice| slice.name() == name)
+    }
+
+    /// The thread on whose track it is.
+    pub fn thread(&self) -> Option<&Thread> {
+        self.0.track.thread.as_ref()
+    }
+
+    /// The name of its track: that of a thread, of a `Track`, of a GPU's queue, or the one
+    /// that solco gave.
+    pub fn track(&self) -> &str {
+        self.thread().map_or(&self.0.track.name, |thread| &thread.name)
+    }
+
+    /// The id of its process, or 0 if the trace does not say.
+    pub fn pid(&self) -> u32 {
+        self.0.track.pid
+    }
+
+    /// The argument with this key, as the program spelt it.
+    pub fn argument(&self, key: &str) -> Option<&Value> {
+        self.0.all_arguments().rfind(|it| &*it.key.text == key).map(|it| &it.value)
+    }
+
+    /// The keys and values of all its arguments, solco's own among them.
+    pub fn arguments(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let all = self.0.all_arguments();
+        let is_last = move |(index, it): &(usize, &Argument)| {
+            all.clone().skip(index + 1).all(|later| later.key.text != it.key.text)
+        };
+        self.0.all_arguments().enumerate().filter(is_last).map(|(_, it)| (&*it.key.text, &it.value))
+    }
+
+    /// Itself, or for a poll its task.
+    pub(crate) fn or_its_task(&self) -> &Self {
+        let is_its_task =
+            |it: &&Self| self.kind() == SliceKind::Poll && it.kind() == SliceKind::Task;
+        self.parent().filter(is_its_task).unwrap_or(self)
+    }
+}
+
+/// What the `solco` command needs of a slice besides.
+#[doc(hidden)]
+pub trait SliceDetails {
+    /// How many slices lie around it on its track.
+    fn depth(&self) -> u32;
+    /// Its part in solco's own markings.
+    fn role(&self) -> Role;
+    /// The instant at which it was delegated, or issued to a GPU.
+    fn origin(&self) -> Option<&Slice>;
+    /// For one of the sampler's long sleeps, the tid of its thread.
+    fn sleeper(&self) -> Option<u64>;
+    /// A number that solco added under this key.
+    fn own_number(&self, key: &str) -> Option<u64>;
+    /// The arguments that the program gave it.
+    fn users_arguments(&self) -> Vec<(&str, &Value)>;
+}
+
+impl SliceDetails for Slice {
+    fn depth(&self) -> u32 {
+        self.0.depth
+    }
+
+    fn role(&self) -> Role {
+        let says_cut = |it: &Argument| {
+            it.is_named(key::CUT) && it.value.as_str() == Some(vocabulary::FRAGMENT)
+        };
+        match self.0.kind {
+            SliceKind::Instant if self.0.is_delegation => Role::Delegation,
+            SliceKind::Task if self.0.all_arguments().any(says_cut) => Role::Fragment,
+            _ => Role::Plain,
+        }
+    }
+
+    fn origin(&self) -> Option<&Slice> {
+        self.0.origin.as_ref()
+    }
+
+    fn sleeper(&self) -> Option<u64> {
+        self.0.track.sleeper
+    }
+
+    fn own_number(&self, key: &str) -> Option<u64> {
+        self.0.all_arguments().rfind(|it| it.is_own(key))?.value.as_u64()
+    }
+
+    fn users_arguments(&self) -> Vec<(&str, &Value)> {
+        let first = if super::decode::tracing_span_id(&self.0.arguments).is_some() { 2 } else { 0 };
+        let users = self.0.all_arguments().skip(first).filter(|it| !it.key.is_own);
+        users.map(|it| (&*it.key.text, &it.value)).collect()
+    }
+}
+
+impl PartialEq for Slice {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Slice {}
+
+impl fmt::Debug for Slice {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Slice")
+            .field("name", &self.name())
+            .field("kind", &self.kind())
+            .field("start", &self.start())
+            .field("duration", &self.duration())
+            .field("parent", &self.parent().map(Self::name))
+            .field("arguments", &self.arguments().collect::<Vec<_>>())
+            .finish_non_exhaustive()
+    }
+}
