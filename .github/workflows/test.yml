@@ -41,7 +41,7 @@ jobs:
       - run: cargo test --lib --features attributes,compress,tracing
       - run: cargo test --doc --features attributes,compress,tracing
       - run: cargo install --debug --locked --path tools/cli
-      - run: cargo run --manifest-path tests/ecosystem/newcomer/Cargo.toml -- recorded
+      - run: cargo run --manifest-path testing/ecosystem/newcomer/Cargo.toml -- recorded
       - run: solco merge --output ${{ matrix.os }}.perfetto-trace recorded
       - uses: actions/upload-artifact@v4
         with:
@@ -59,5 +59,5 @@ jobs:
         with:
           merge-multiple: true
       - run: tools/perfetto/setup tp
-      - run: tests/ecosystem/newcomer/verify macos-latest.perfetto-trace
-      - run: tests/ecosystem/newcomer/verify windows-latest.perfetto-trace
+      - run: testing/ecosystem/newcomer/verify macos-latest.perfetto-trace
+      - run: testing/ecosystem/newcomer/verify windows-latest.perfetto-trace

@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use solco::{Session, trace_gpu};
-use solco_gpu_drivers::wgpu_profiler::{GpuProfiler, GpuProfilerSettings};
+use solco_test_features::wgpu_profiler::{GpuProfiler, GpuProfilerSettings};
 
 use crate::rig::Rig;
 use crate::{median, verdict, wgpu};

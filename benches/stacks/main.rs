@@ -15,7 +15,7 @@ use std::time::Instant;
 use measure::{median, row};
 use solco::Session;
 use solco_test_support::Trace;
-use solco_test_support::sampling::{Perf, SAMPLES, both_ways};
+use solco_test_support::sampling::{Perf, SAMPLES, is_perf_allowed};
 
 /// Prints the samples, those that were cut or lost, the bytes, the peak MiB and the rate.
 fn sample_here(job: &str, seconds: u64, path: &Path) {
@@ -172,7 +172,11 @@ fn main() {
         ["--work"] => drop((Session::from_env().unwrap(), fixed_work(3000))),
         _ => {
             let folder = tempfile::tempdir().unwrap();
-            both_ways().into_iter().for_each(|perf| table(perf, &folder.path().join("trace")));
+            match is_perf_allowed() {
+                true => table(Perf::Allowed, &folder.path().join("trace")),
+                false => println!("NOT RUN: perf_event_open, which this machine denies"),
+            }
+            table(Perf::Denied, &folder.path().join("trace"));
             total_cpu(&folder.path().join("trace"));
         }
     }

@@ -170,13 +170,19 @@ impl RingEncoder<'_> {
     }
 
     /// Interns the keys of solco's own arguments, if `fields` are the first to have one.
+    #[inline(always)]
     pub(super) fn intern_own_keys(&mut self, fields: FieldReader<'_>) {
         const OWN: [Tag; 6] =
             [Tag::Task, Tag::Parent, Tag::TaskEnd, Tag::Allocated, Tag::WakeDelay, Tag::Items];
         if !self.sequence.has_own_keys && { fields }.any(|field| OWN.contains(&field.tag)) {
-            self.sequence.has_own_keys = true;
-            self.intern(own_keys::interned());
+            self.intern_own_keys_now();
         }
+    }
+
+    #[cold]
+    fn intern_own_keys_now(&mut self) {
+        self.sequence.has_own_keys = true;
+        self.intern(own_keys::interned());
     }
 
     pub(super) fn intern(&mut self, data: InternedData) {

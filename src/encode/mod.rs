@@ -370,11 +370,16 @@ impl RingEncoder<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn open_sequence(&mut self, time: Time) {
         if !self.sequence.is_open {
-            self.spans.start_sequence();
-            self.sequence.open(self.out, self.process, self.thread.as_ref(), time);
+            self.reopen_sequence(time);
         }
+    }
+
+    #[cold]
+    fn reopen_sequence(&mut self, time: Time) {
+        self.spans.start_sequence();
+        self.sequence.open(self.out, self.process, self.thread.as_ref(), time);
     }
 }

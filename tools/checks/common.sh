@@ -13,8 +13,8 @@ export CARGO_TARGET_DIR
 
 # The other version of wgpu is left to --long.
 FEATURES=solco/attributes,solco/compress,solco/heap,solco/locks,solco/log,solco/read,solco/stacks,solco/stream,solco/system,solco/tokio,solco/tracing,solco/wgpu-31
-# These change nothing in solco itself. tests/unify explains the last.
-SHARING=solco/generate,solco-gpu-drivers/wgpu-31,solco-test-unify/on
+# These change nothing in solco itself. testing/features explains the last.
+SHARING=solco/generate,solco-test-features/wgpu-31,solco-test-features/unify
 
 is_long() { [ -n "${SOLCO_TEST_LONG-}" ]; }
 die() { echo "$0: $*" >&2; exit 1; }
@@ -45,6 +45,13 @@ about() {
   cargo metadata --no-deps --format-version 1 | jq -r ".packages[] | select(.name == \"$1\") | $2"
 }
 
+# Usage: not_run FILTER WHY: leaves out the tests that this machine cannot run. tools/test repeats it at its end.
+skipped=()
+not_run() {
+  skipped+=(--skip "$1")
+  echo "NOT RUN: the tests named *$1*, because $2" | tee -a "${SOLCO_TEST_NOT_RUN:-/dev/null}"
+}
+
 # Usage: run_tests CHECK [ARGUMENT...]: runs a check's integration tests, the ignored ones too.
 # A test that no other check claims is core's, so a new one cannot be forgotten. A module named
 # `only_with_long` is left to --long.
@@ -56,8 +63,7 @@ run_tests() {
     | (first(($package, .name) | select(IN("c", "cli", "ecosystem", "gpu", "library", "system"))) // "core") as $owner
     | select($owner == $check and .name != "bevy") | "--test=" + .name')
   [ -n "$tests" ] || die "$1 has no tests"
-  local skipped=(--skip only_with_long::)
-  ! is_long || skipped=()
+  is_long || skipped+=(--skip only_with_long::)
   # shellcheck disable=SC2086
   workspace test --no-fail-fast $tests "${@:2}" -- --include-ignored "${skipped[@]}"
 }

@@ -369,16 +369,27 @@ pub(super) fn poll(
     future: &mut dyn FnMut(&mut Context<'_>) -> bool,
 ) {
     let Some(state) = home else { return };
-    // First, because cloning a waker runs the executor's code.
     let has_waker =
         state.shows_wakes() || wake_delays::are_wanted() && state.callsite.enabled().is_some();
-    let waker = has_waker.then(|| state.traced_waker(context.waker()));
+    if has_waker {
+        return poll_with_traced_waker(home, storage, context, future);
+    }
     let mut entered = Entered::for_poll(home, storage);
-    let is_ready = match &waker {
-        Some(waker) => future(&mut Context::from_waker(waker)),
-        None => future(context),
-    };
-    entered.outcome = is_ready.then_some(Outcome::Completed);
+    entered.outcome = future(context).then_some(Outcome::Completed);
+}
+
+#[inline(never)]
+fn poll_with_traced_waker(
+    home: &mut Option<Box<TaskState>>,
+    storage: Range<usize>,
+    context: &Context<'_>,
+    future: &mut dyn FnMut(&mut Context<'_>) -> bool,
+) {
+    let Some(state) = home else { return };
+    // First, because cloning a waker runs the executor's code.
+    let waker = state.traced_waker(context.waker());
+    let mut entered = Entered::for_poll(home, storage);
+    entered.outcome = future(&mut Context::from_waker(&waker)).then_some(Outcome::Completed);
 }
 
 /// A task's turn as this thread's current one.
@@ -402,17 +413,20 @@ pub(super) struct Turn {
 impl<'a> Entered<'a> {
     #[inline(always)]
     pub fn for_poll(home: &'a mut Option<Box<TaskState>>, storage: Range<usize>) -> Self {
-        let poll = home.as_mut().map(|state| {
-            let mut bar_start = None;
-            if state.bar == Bar::Due {
-                let mut parent = swap_current(None);
-                bar_start = state.begin_bar(parent.as_deref_mut(), storage);
-                swap_current(parent);
-            }
-            let poll = state.begin_poll(bar_start);
-            state.begin_turn();
-            poll
-        });
+        let poll = home.as_mut().map(
+            #[inline(always)]
+            |state| {
+                let mut bar_start = None;
+                if state.bar == Bar::Due {
+                    let mut parent = swap_current(None);
+                    bar_start = state.begin_bar(parent.as_deref_mut(), storage);
+                    swap_current(parent);
+                }
+                let poll = state.begin_poll(bar_start);
+                state.begin_turn();
+                poll
+            },
+        );
         let parent = ManuallyDrop::new(swap_current(home.take()));
         Self { home, parent, poll, outcome: Some(Outcome::Panicked) }
     }

@@ -1,9 +1,10 @@
 //! One test for each rule.
 
 use std::num::NonZeroU32;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use solco_test_support::{Decoded, Stage, Turn, eventually};
 
@@ -204,28 +205,30 @@ fn a_readback_in_a_submission_that_fails_shows_no_old_values() {
 /// In wgpu 30, any other thread's submission can make `Surface::configure` fail.
 #[test]
 fn only_the_frames_thread_submits_while_it_is_drawing() {
-    // A frame thread that is held up for long counts as having stopped.
-    eventually("no other thread has submitted", || {
-        let (rig, is_over) = (Rig::new(Backend::Vulkan), AtomicBool::new(false));
-        thread::scope(|scope| {
-            scope.spawn(|| {
-                for _ in 0..5 {
-                    rig.gpu.calibrate();
-                    rig.gpu.flush();
-                }
-                is_over.store(true, Relaxed);
-            });
-            while !is_over.load(Relaxed) {
-                rig.gpu.submit_frame([rig.pass("pass", MILLI)]);
-                thread::sleep(Duration::from_millis(2));
+    let mut calls = vec![Instant::now()];
+    let (rig, is_over) = (Rig::new(Backend::Vulkan), AtomicBool::new(false));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for _ in 0..5 {
+                rig.gpu.calibrate();
+                rig.gpu.flush();
             }
+            is_over.store(true, Relaxed);
         });
-        let submitters = rig.device.machine().submitters.clone();
-        let passes = rig.device.machine().truth.len();
-        let (missing, trace) = rig.finish();
-        assert_eq!((missing, trace.stages.len()), (vec![], passes));
-        submitters.iter().all(|it| *it == thread::current().id())
+        while !is_over.load(Relaxed) {
+            rig.gpu.submit_frame([rig.pass("pass", MILLI)]);
+            calls.push(Instant::now());
+            thread::sleep(Duration::from_millis(2));
+        }
     });
+    calls.push(Instant::now());
+    let submitters = rig.device.machine().submitters.clone();
+    let passes = rig.device.machine().truth.len();
+    let (missing, trace) = rig.finish();
+    assert_eq!((missing, trace.stages.len()), (vec![], passes));
+    // A frame thread that is held up for so long counts as having stopped.
+    let has_paused = calls.windows(3).any(|it| it[2] - it[0] >= Duration::from_millis(250));
+    assert!(has_paused || submitters.iter().all(|it| *it == thread::current().id()));
 }
 
 #[test]

@@ -64,24 +64,21 @@ fn each_pass_appears_once_between_its_recording_and_its_completion_with_its_arro
 
 #[test]
 #[ignore = "needs lavapipe"]
-fn ten_times_the_work_gives_a_clearly_longer_stage() {
-    // Load on the machine can make all the light stages long, but not every time.
-    eventually("the heavy stage is three times as long", || {
-        let (recording, rig) = (Recording::start(), Rig::new());
-        for _ in 0..10 {
-            rig.run(rig.timed("light", 16));
-            rig.run(rig.timed("heavy", 160));
-        }
-        rig.gpu.flush();
-        let (_, trace) = recording.finish();
+fn far_more_work_gives_a_clearly_longer_stage() {
+    let (recording, rig) = (Recording::start(), Rig::new());
+    for _ in 0..20 {
+        rig.run(rig.timed("light", 1));
+        rig.run(rig.timed("heavy", 200));
+    }
+    rig.gpu.flush();
+    let (_, trace) = recording.finish();
 
-        let [light, heavy] = ["light", "heavy"].map(|name| {
-            let stages = trace.stages.iter().filter(|it| it.name == name);
-            stages.map(|it| it.end - it.start).min().unwrap()
-        });
-        assert!(light > 0);
-        heavy > 3 * light
+    // Load on the machine only ever adds time, so the shortest of each is nearest to its work.
+    let [light, heavy] = ["light", "heavy"].map(|name| {
+        let stages = trace.stages.iter().filter(|it| it.name == name);
+        stages.map(|it| it.end - it.start).min().unwrap()
     });
+    assert!(0 < light && 3 * light < heavy, "{light} and {heavy}");
 }
 
 fn record_scopes(rig: &Rig) {
@@ -243,20 +240,27 @@ fn collect_alone_brings_a_compute_job_into_the_trace() {
 #[test]
 #[ignore = "needs lavapipe"]
 fn collect_returns_while_the_gpu_is_busy() {
-    // A `collect` that waits would outlast every job. A thread that is held up outlasts some.
-    eventually("`collect` returns in the first half of a job", || {
-        let (recording, rig) = (Recording::start(), Rig::new());
-        rig.gpu.calibrate();
-        rig.run(rig.timed("due for its readback", 1));
-        thread::sleep(Duration::from_millis(250));
-        rig.submit(rig.timed("long", 2000));
-        (0..10).for_each(|_| rig.gpu.collect());
-        let returned = boot_nanos();
-        rig.gpu.flush();
-        // A job that outlasts the patience of `flush` is lost.
-        let [_, long] = &stages(&recording.finish().1)[..] else { return false };
-        returned < long.start.midpoint(long.end) - long.bound
-    });
+    let (recording, rig) = (Recording::start(), Rig::new());
+    rig.gpu.calibrate();
+    rig.run(rig.timed("due for its readback", 1));
+    thread::sleep(Duration::from_millis(250));
+    rig.submit(rig.timed("long", 2000));
+    let asleep = nanos_asleep_in(|| (0..10).for_each(|_| rig.gpu.collect()));
+    rig.wait();
+    rig.gpu.flush();
+    let [_, long] = &stages(&recording.finish().1)[..] else { panic!("a stage is missing") };
+    assert!(asleep < (long.end - long.start) / 2, "it slept for {asleep} ns");
+}
+
+/// The time of `work` in which this thread neither ran nor waited for a CPU, so load does not add to it.
+fn nanos_asleep_in(work: impl FnOnce()) -> i64 {
+    let awake = || -> i64 {
+        let times = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+        times.split(' ').take(2).map(|it| it.parse::<i64>().unwrap()).sum()
+    };
+    let (awake_before, start) = (awake(), boot_nanos());
+    work();
+    (boot_nanos() - start) - (awake() - awake_before)
 }
 
 #[test]

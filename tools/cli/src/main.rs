@@ -8,6 +8,7 @@ mod explain;
 mod filter;
 mod folders;
 mod input;
+mod json;
 mod merge;
 mod names;
 mod open;

@@ -10,11 +10,12 @@ use solco_read::{Role, Slice, SliceDetails, SliceKind};
 const MAX_ROWS: usize = 10_000;
 const MAX_NAME_BYTES: usize = 2048;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
 pub struct RowName {
     pub name: String,
     pub category: String,
-    /// What else tells rows apart, such as the value of an argument.
+    /// What else tells rows apart, such as `KEY=VALUE` with `--group-by`. The JSON leaves it out if there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
 }
 
@@ -62,16 +63,6 @@ pub fn arguments_of(slice: &Slice) -> String {
     let pairs: Vec<_> =
         slice.users_arguments().iter().map(|(key, value)| format!("{key}={value}")).collect();
     pairs.join(" ")
-}
-
-/// One slice, for programs.
-pub fn json_of(slice: &Slice) -> serde_json::Value {
-    let arguments =
-        slice.users_arguments().into_iter().map(|(key, value)| (key, value.to_string()));
-    serde_json::json!({
-        "name": name_of(slice), "category": slice.category(), "track": slice.track(),
-        "start_ns": slice.start(), "duration_ns": nanos(slice), "arguments": arguments.collect::<serde_json::Value>(),
-    })
 }
 
 pub struct Rows<T> {

@@ -3,6 +3,7 @@
 mod account;
 mod calls;
 mod frames;
+mod json;
 mod report;
 mod sweep;
 mod text;
@@ -97,7 +98,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let mut out = io::BufWriter::new(io::stdout().lock());
     if options.json {
-        writeln!(out, "{:#}", report.json(input.path, &warnings))?;
+        crate::json::write(&mut out, &json::Answer::of(&report, input.path, &warnings))?;
     } else {
         text::write(&mut out, &report, input.path)?;
     }

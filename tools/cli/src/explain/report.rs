@@ -3,14 +3,12 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use serde_json::{Value, json};
 use solco_read::{SliceDetails, SliceKind};
 
 use super::account::{Account, PartId, Section};
 use super::calls::Explained;
-use super::frames::bound_of;
 use super::sweep::Findings;
-use crate::names::{RowName, json_of, name_of};
+use crate::names::RowName;
 use crate::open::TimeRange;
 
 /// Each with its JSON key and its heading.
@@ -182,33 +180,5 @@ impl<'a> Report<'a> {
             );
         }
         format!("solco open {quoted} --at {place}")
-    }
-
-    pub fn json(&self, path: &Path, warnings: &[String]) -> Value {
-        let (calls, slice) = (&self.findings.calls, &self.slowest.slice);
-        let key = |section| SECTIONS.iter().find(|it| it.0 == section).map(|it| it.1);
-        let contrast = |it: Contrast<'_>| json!({ "part": key(it.section), "name": it.name.name, "slowest_ns": it.slowest, "median_ns": it.median });
-        let bounds = match self.is_of_one {
-            true => {
-                bound_of(self.slowest).map(|bound| (bound.key(), 1)).into_iter().collect::<Value>()
-            }
-            false => calls.bounds.iter().map(|(bound, count)| (bound.key(), *count)).collect(),
-        };
-        let allocated =
-            self.account.allocated.map(|(bytes, count)| [bytes, count].map(|it| self.per_call(it)));
-        let mut all = json!({
-            "name": name_of(slice), "category": slice.category(),
-            "count": calls.durations.count, "unfinished": calls.unfinished, "nested": self.findings.nested,
-            "duration_ns": self.per_call(self.account.nanos), "gpu_ns": self.per_call(self.account.gpu_nanos),
-            "allocated_bytes": allocated.map(|it| it[0]), "allocations": allocated.map(|it| it[1]), "bound_by": bounds,
-            "slowest": json_of(slice), "median": calls.median().map(|it| json_of(&it.slice)),
-            "differences": self.contrasts().into_iter().map(contrast).collect::<Value>(),
-            "missing": self.missing(), "open": self.open_command(path), "warnings": warnings,
-        });
-        for (section, key, _) in SECTIONS {
-            let part = |it: Line<'_>| json!({ "name": it.name.name, "holder": it.name.group, "time_ns": it.nanos, "count": it.count });
-            all[key] = self.lines(section).into_iter().map(part).collect();
-        }
-        all
     }
 }

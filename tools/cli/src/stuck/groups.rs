@@ -38,9 +38,9 @@ pub fn group(slices: &[OpenSlice]) -> Vec<Group<'_>> {
     groups
 }
 
-impl Group<'_> {
+impl<'a> Group<'a> {
     /// The names from the oldest member inwards, as far as each slice waits at one place.
-    pub fn path(&self) -> Vec<&str> {
+    pub fn path(&self) -> Vec<&'a str> {
         let only = |slice: &&OpenSlice| group(&slice.inside).len() == 1;
         let chain = std::iter::successors(self.members.first().copied(), |slice| {
             Some(*slice).filter(only)?.inside.first()

@@ -1,61 +1,199 @@
-//! `solco stuck --json`.
+//! The fields of `solco stuck --json`.
 
-use serde_json::{Map, Value, json};
-use solco_format::stuck::{OpenSlice, Stuck};
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use solco_format::locks::{self, LockUser};
+use solco_format::stuck::{OpenSlice, Stuck, StuckThread};
 
 use super::groups::group;
-use super::locks::{deadlocks_json, locks_json};
+use super::locks::waited;
 
-fn slice(open: &OpenSlice) -> Value {
-    let arguments = open.arguments.iter().map(|it| (it.key.clone(), it.value.as_str().into()));
-    let activity = open.activity.as_ref();
-    json!({
-        "name": open.name,
-        "file": open.file,
-        "line": open.line,
-        "open_ns": open.nanos,
-        "arguments": arguments.collect::<Map<_, _>>(),
-        "task_id": open.task,
-        "since_poll_ns": activity.and_then(|it| it.polled),
-        "since_wake_ns": activity.and_then(|it| it.woken),
-        "wakes_recorded": activity.map(|it| it.shows_wakes),
-        "inside": slices(&open.inside),
-    })
+#[derive(Serialize)]
+pub struct Answer<'a> {
+    process: &'a str,
+    pid: u32,
+    /// `alive`, `finished` or `died`.
+    state: &'static str,
+    /// The reasons why the answer may lack something.
+    partial: &'a [String],
+    threads: Vec<Thread<'a>>,
+    /// The tasks, spans and frames that are inside no other, oldest first.
+    slices: Vec<Slice<'a>>,
+    /// The places at which those wait.
+    groups: Vec<Group<'a>>,
+    /// Those that are waited for.
+    locks: Vec<Lock<'a>>,
+    deadlocks: Vec<Deadlock<'a>>,
 }
 
-fn slices(open: &[OpenSlice]) -> Value {
-    open.iter().map(slice).collect()
+#[derive(Serialize)]
+struct Thread<'a> {
+    name: &'a str,
+    tid: u64,
+    /// From the outside in.
+    scopes: Vec<Slice<'a>>,
+    /// With `--pid`, the stack of a blocked thread, from the inside out.
+    native: Option<Vec<Frame<'a>>>,
 }
 
-pub fn of(stuck: &Stuck) -> Value {
-    let threads = stuck.threads.iter();
-    let threads = threads.map(|it| {
-        let frames = it
-            .native
-            .iter()
-            .map(|it| json!({"function": it.function, "file": it.file, "line": it.line}));
-        let native = (!it.native.is_empty()).then(|| frames.collect::<Value>());
-        json!({"name": it.name, "tid": it.tid, "scopes": slices(&it.scopes), "native": native})
-    });
-    let groups = group(&stuck.others).into_iter().map(|group| {
-        let (oldest, count) = (group.members[0], group.members.len());
-        let (file, line) = (&oldest.file, oldest.line);
-        json!({"count": count, "path": group.path(), "file": file, "line": line, "oldest_ns": oldest.nanos})
-    });
-    let picture = stuck.locks.clone().unwrap_or_default();
-    json!({
-        "process": stuck.process,
-        "pid": stuck.pid,
-        "state": match (stuck.is_alive, stuck.is_finished) {
-            (true, _) => "alive",
-            (false, true) => "finished",
-            (false, false) => "died",
-        },
-        "partial": stuck.partial,
-        "threads": threads.collect::<Value>(),
-        "slices": slices(&stuck.others),
-        "groups": groups.collect::<Value>(),
-        "locks": locks_json(&picture, stuck.now),
-        "deadlocks": deadlocks_json(&picture, stuck.now),
-    })
+#[derive(Serialize)]
+struct Frame<'a> {
+    function: &'a str,
+    /// Empty without debug info.
+    file: &'a str,
+    line: u32,
+}
+
+#[derive(Serialize)]
+struct Slice<'a> {
+    name: &'a str,
+    file: &'a str,
+    line: u32,
+    open_ns: u64,
+    /// As texts.
+    arguments: BTreeMap<&'a str, &'a str>,
+    /// These four are for a task.
+    task_id: Option<u64>,
+    since_poll_ns: Option<u64>,
+    since_wake_ns: Option<u64>,
+    wakes_recorded: Option<bool>,
+    inside: Vec<Slice<'a>>,
+}
+
+#[derive(Serialize)]
+struct Group<'a> {
+    count: usize,
+    /// The names, from the outside in.
+    path: Vec<&'a str>,
+    file: &'a str,
+    line: u32,
+    oldest_ns: u64,
+}
+
+#[derive(Serialize)]
+struct Lock<'a> {
+    name: &'a str,
+    /// Some of them.
+    holders: Vec<User<'a>>,
+    holder_count: u64,
+    /// The oldest.
+    waiters: Vec<User<'a>>,
+    waiter_count: u64,
+}
+
+#[derive(Serialize)]
+struct Deadlock<'a> {
+    /// False if a wait can still be given up, or a holder can go on.
+    certain: bool,
+    steps: Vec<Step<'a>>,
+}
+
+#[derive(Serialize)]
+struct Step<'a> {
+    lock: &'a str,
+    waiter: User<'a>,
+    /// It is the waiter of the next step.
+    blocker: User<'a>,
+}
+
+/// A thread or task that holds a lock, or waits for it.
+#[derive(Serialize)]
+struct User<'a> {
+    /// For people to read.
+    who: &'a str,
+    tid: Option<u64>,
+    task_id: Option<u64>,
+    /// `exclusive`, `shared`, `upgradable`, `upgrade` or `permit`.
+    access: &'a str,
+    /// Where it asked for the lock.
+    file: &'a str,
+    line: u32,
+    waiting_ns: Option<u64>,
+}
+
+impl<'a> Slice<'a> {
+    fn of(open: &'a OpenSlice) -> Self {
+        let activity = open.activity.as_ref();
+        Self {
+            name: &open.name,
+            file: &open.file,
+            line: open.line,
+            open_ns: open.nanos,
+            arguments: open.arguments.iter().map(|it| (&*it.key, &*it.value)).collect(),
+            task_id: open.task,
+            since_poll_ns: activity.and_then(|it| it.polled),
+            since_wake_ns: activity.and_then(|it| it.woken),
+            wakes_recorded: activity.map(|it| it.shows_wakes),
+            inside: open.inside.iter().map(Self::of).collect(),
+        }
+    }
+}
+
+impl<'a> Thread<'a> {
+    fn of(thread: &'a StuckThread) -> Self {
+        let frames = thread.native.iter();
+        let frames =
+            frames.map(|it| Frame { function: &it.function, file: &it.file, line: it.line });
+        Self {
+            name: &thread.name,
+            tid: thread.tid,
+            scopes: thread.scopes.iter().map(Slice::of).collect(),
+            native: (!thread.native.is_empty()).then(|| frames.collect()),
+        }
+    }
+}
+
+impl<'a> User<'a> {
+    fn of(user: &'a LockUser, now: u64) -> Self {
+        let LockUser { ref who, tid, task, ref access, ref file, line, .. } = *user;
+        Self { who, tid, task_id: task, access, file, line, waiting_ns: waited(user, now) }
+    }
+}
+
+impl<'a> Answer<'a> {
+    pub fn of(stuck: &'a Stuck) -> Self {
+        let user = |it| User::of(it, stuck.now);
+        let lock = |it: &'a locks::WaitedLock| Lock {
+            name: &it.name,
+            holders: it.holders.iter().map(user).collect(),
+            holder_count: it.holder_count,
+            waiters: it.waiters.iter().map(user).collect(),
+            waiter_count: it.waiter_count,
+        };
+        let step = |it: &'a locks::DeadlockStep| Step {
+            lock: &it.lock,
+            waiter: user(&it.waiter),
+            blocker: user(&it.blocker),
+        };
+        let deadlock = |it: &'a locks::Deadlock| Deadlock {
+            certain: it.is_certain,
+            steps: it.steps.iter().map(step).collect(),
+        };
+        let groups = group(&stuck.others).into_iter().map(|group| {
+            let OpenSlice { file, line, nanos, .. } = group.members[0];
+            Group {
+                count: group.members.len(),
+                path: group.path(),
+                file,
+                line: *line,
+                oldest_ns: *nanos,
+            }
+        });
+        Self {
+            process: &stuck.process,
+            pid: stuck.pid,
+            state: match (stuck.is_alive, stuck.is_finished) {
+                (true, _) => "alive",
+                (false, true) => "finished",
+                (false, false) => "died",
+            },
+            partial: &stuck.partial,
+            threads: stuck.threads.iter().map(Thread::of).collect(),
+            slices: stuck.others.iter().map(Slice::of).collect(),
+            groups: groups.collect(),
+            locks: stuck.locks.iter().flat_map(|it| &it.locks).map(lock).collect(),
+            deadlocks: stuck.locks.iter().flat_map(|it| &it.deadlocks).map(deadlock).collect(),
+        }
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use serde_json::{Value, json};
 use solco_format::locks::{DeadlockStep, LockPicture, LockUser, WaitedLock};
 
 use crate::terminal::{printable, time};
@@ -11,7 +10,7 @@ fn place(user: &LockUser) -> String {
     printable(&format!("{}:{}", user.file, user.line))
 }
 
-fn waited(user: &LockUser, now: u64) -> Option<u64> {
+pub fn waited(user: &LockUser, now: u64) -> Option<u64> {
     user.since.map(|since| now.saturating_sub(since))
 }
 
@@ -85,36 +84,4 @@ pub fn print(out: &mut impl Write, picture: &LockPicture, now: u64) -> io::Resul
         deadlock.steps.iter().try_for_each(|step| print_step(out, step, now))?;
     }
     Ok(())
-}
-
-fn user(it: &LockUser, now: u64) -> Value {
-    json!({
-        "who": it.who,
-        "tid": it.tid,
-        "task_id": it.task,
-        "access": it.access,
-        "file": it.file,
-        "line": it.line,
-        "waiting_ns": waited(it, now),
-    })
-}
-
-pub fn locks_json(picture: &LockPicture, now: u64) -> Value {
-    let users = |all: &[LockUser]| all.iter().map(|it| user(it, now)).collect::<Value>();
-    let lock = |it: &WaitedLock| {
-        json!({
-            "name": it.name,
-            "holders": users(&it.holders),
-            "holder_count": it.holder_count,
-            "waiters": users(&it.waiters),
-            "waiter_count": it.waiter_count,
-        })
-    };
-    picture.locks.iter().map(lock).collect()
-}
-
-pub fn deadlocks_json(picture: &LockPicture, now: u64) -> Value {
-    let step = |it: &DeadlockStep| json!({"lock": it.lock, "waiter": user(&it.waiter, now), "blocker": user(&it.blocker, now)});
-    let all = picture.deadlocks.iter();
-    all.map(|it| json!({"certain": it.is_certain, "steps": it.steps.iter().map(step).collect::<Value>()})).collect()
 }

@@ -1,59 +1,143 @@
-//! The summary for programs.
+//! The fields of `solco summary --json`.
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::Summary;
-use super::figures::SliceRow;
-use crate::names::{RowName, json_of};
+use super::figures::{CounterRow, SliceRow};
+use crate::json::Call;
+use crate::names::RowName;
 
-/// `figures`, with the row's name added.
-fn named(name: &RowName, mut figures: Value) -> Value {
-    figures["name"] = json!(name.name);
-    figures["category"] = json!(name.category);
-    if let Some(group) = &name.group {
-        figures["group"] = json!(group);
-    }
-    figures
+#[derive(Serialize)]
+pub struct Answer<'a> {
+    events_lost: u64,
+    /// False if damage stopped the reading.
+    read_to_end: bool,
+    warnings: &'a [String],
+    /// With the tasks, and the largest total first.
+    slices: Vec<Slices<'a>>,
+    instants: Vec<Instants<'a>>,
+    counters: Vec<Counter<'a>>,
+    /// Left out without `--slowest`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slowest: Option<Vec<Call>>,
+    /// Left out without `--tree`. Each row follows its parent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tree: Option<Vec<TreeRow<'a>>>,
 }
 
-fn slice_row((name, row): &(RowName, SliceRow)) -> Value {
-    let [p50, p90, p99, max] = [50, 90, 99, 100].map(|percent| row.durations.percentile(percent));
-    let figures = json!({
-        "count": row.durations.count, "unfinished": row.unfinished,
-        "total_ns": row.durations.total, "self_ns": row.own,
-        "p50_ns": p50, "p90_ns": p90, "p99_ns": p99, "max_ns": max,
-        "busy_ns": row.has_tasks.then_some(row.busy), "polls": row.has_tasks.then_some(row.polls),
-        "wake_delay_ns": row.wake_delay,
-    });
-    named(name, figures)
+#[derive(Serialize)]
+struct Slices<'a> {
+    #[serde(flatten)]
+    name: &'a RowName,
+    /// How many ended.
+    count: u64,
+    /// How many did not.
+    unfinished: u64,
+    total_ns: u64,
+    /// The total, less the time of the slices that nest inside them on the same track.
+    self_ns: u64,
+    /// The percentiles are within 0.4%, and the maximum is exact.
+    p50_ns: Option<u64>,
+    p90_ns: Option<u64>,
+    p99_ns: Option<u64>,
+    max_ns: Option<u64>,
+    /// For tasks: how long and how often they were polled, and how long they waited for that once woken.
+    busy_ns: Option<u64>,
+    polls: Option<u64>,
+    wake_delay_ns: Option<u64>,
 }
 
-pub fn of(summary: &Summary) -> Value {
-    let figures = &summary.figures;
-    let instants =
-        figures.instants().into_iter().map(|(name, count)| named(name, json!({ "count": count })));
-    let counters = figures.counters().into_iter().map(|(name, row)| {
-        json!({
-            "name": name.name, "category": name.category, "track": row.track, "pid": row.pid, "unit": row.unit,
-            "count": row.samples, "min": row.min, "mean": row.mean(), "max": row.max, "last": row.last,
-        })
-    });
-    let mut all = json!({
-        "events_lost": summary.events_lost, "read_to_end": summary.is_whole, "warnings": summary.warnings,
-        "slices": figures.slices().into_iter().map(slice_row).collect::<Value>(),
-        "instants": instants.collect::<Value>(), "counters": counters.collect::<Value>(),
-    });
-    if let Some(slowest) = figures.slowest() {
-        all["slowest"] = slowest.map(json_of).collect();
+#[derive(Serialize)]
+struct Instants<'a> {
+    #[serde(flatten)]
+    name: &'a RowName,
+    count: u64,
+}
+
+#[derive(Serialize)]
+struct Counter<'a> {
+    name: &'a str,
+    category: &'a str,
+    /// The tracks that it is under.
+    track: &'a str,
+    pid: u32,
+    unit: &'a str,
+    /// Of its values.
+    count: u64,
+    min: f64,
+    /// It weighs each value by how long that held.
+    mean: f64,
+    max: f64,
+    last: f64,
+}
+
+#[derive(Serialize)]
+struct TreeRow<'a> {
+    #[serde(flatten)]
+    name: &'a RowName,
+    /// 0 for a root.
+    depth: usize,
+    count: u64,
+    unfinished: u64,
+    total_ns: u64,
+}
+
+impl<'a> Slices<'a> {
+    fn of(name: &'a RowName, row: &SliceRow) -> Self {
+        Self {
+            name,
+            count: row.durations.count,
+            unfinished: row.unfinished,
+            total_ns: row.durations.total,
+            self_ns: row.own,
+            p50_ns: row.durations.percentile(50),
+            p90_ns: row.durations.percentile(90),
+            p99_ns: row.durations.percentile(99),
+            max_ns: row.durations.percentile(100),
+            busy_ns: row.has_tasks.then_some(row.busy),
+            polls: row.has_tasks.then_some(row.polls),
+            wake_delay_ns: row.wake_delay,
+        }
     }
-    if let Some(tree) = &summary.tree {
-        let row = |(depth, name, node): (_, _, &super::tree::Node)| {
-            named(
+}
+
+impl<'a> Counter<'a> {
+    fn of(RowName { name, category, .. }: &'a RowName, row: &'a CounterRow) -> Self {
+        let CounterRow { ref track, pid, ref unit, samples: count, min, max, last, .. } = *row;
+        Self { name, category, track, pid, unit, count, min, mean: row.mean(), max, last }
+    }
+}
+
+impl<'a> Answer<'a> {
+    pub fn of(summary: &'a Summary) -> Self {
+        let figures = &summary.figures;
+        let tree = summary.tree.as_ref().map(|tree| {
+            let rows = tree.rows().into_iter();
+            rows.map(|(depth, name, node)| TreeRow {
                 name,
-                json!({ "depth": depth, "count": node.count, "unfinished": node.unfinished, "total_ns": node.total }),
-            )
-        };
-        all["tree"] = tree.rows().into_iter().map(row).collect();
+                depth,
+                count: node.count,
+                unfinished: node.unfinished,
+                total_ns: node.total,
+            })
+        });
+        Self {
+            events_lost: summary.events_lost,
+            read_to_end: summary.is_whole,
+            warnings: &summary.warnings,
+            slices: figures.slices().into_iter().map(|(name, row)| Slices::of(name, row)).collect(),
+            instants: figures
+                .instants()
+                .into_iter()
+                .map(|(name, count)| Instants { name, count: *count })
+                .collect(),
+            counters: figures
+                .counters()
+                .into_iter()
+                .map(|(name, row)| Counter::of(name, row))
+                .collect(),
+            slowest: figures.slowest().map(|slices| slices.map(Call::of).collect()),
+            tree: tree.map(Iterator::collect),
+        }
     }
-    all
 }

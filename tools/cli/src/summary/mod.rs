@@ -77,7 +77,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let mut out = io::BufWriter::new(io::stdout().lock());
     if options.json {
-        writeln!(out, "{:#}", json::of(&summary))?;
+        crate::json::write(&mut out, &json::Answer::of(&summary))?;
     } else {
         text::write(&mut out, &summary)?;
     }

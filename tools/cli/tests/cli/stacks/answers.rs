@@ -15,13 +15,11 @@ fn sample(perf: Perf, path: &Path, arguments: &[&str]) {
     perf.run(command.env("SOLCO_STACKS", "1").env("SOLCO_THREAD_STATES", "1"));
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_slices_states_and_samples_are_the_trace_processors() {
+both_ways!(a_slices_states_and_samples_are_the_trace_processors);
+fn a_slices_states_and_samples_are_the_trace_processors(perf: Perf) {
     let folder = tempdir().unwrap();
     let path = folder.path().join("trace");
-    for (perf, is_from_outside) in both_ways().into_iter().flat_map(|it| [(it, false), (it, true)])
-    {
+    for is_from_outside in [false, true] {
         if is_from_outside {
             perf.run(
                 solco()
@@ -82,12 +80,12 @@ fn a_slices_states_and_samples_are_the_trace_processors() {
     }
 }
 
-#[test]
-fn where_no_slice_can_be_judged_functions_are() {
+both_ways!(where_no_slice_can_be_judged_functions_are);
+fn where_no_slice_can_be_judged_functions_are(perf: Perf) {
     let folder = tempdir().unwrap();
     let [before, after] = ["before", "after"].map(|name| folder.path().join(name));
-    sample(both_ways()[0], &before, &["shares", "10"]);
-    sample(both_ways()[0], &after, &["shares", "50"]);
+    sample(perf, &before, &["shares", "10"]);
+    sample(perf, &after, &["shares", "50"]);
     let output = run(&[&"diff", &before, &after, &"--fail-above", &"50%", &"--json"]);
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(

@@ -15,9 +15,8 @@ fn record(perf: Perf, path: &Path, arguments: &[&str]) -> (Trace, String) {
     (load(path), said)
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_program_without_solco_and_its_children() {
+both_ways!(a_program_without_solco_and_its_children);
+fn a_program_without_solco_and_its_children(perf: Perf) {
     let folder = tempdir().unwrap();
     let source = "#include <sys/mman.h>
         #include <time.h>
@@ -30,34 +29,31 @@ fn a_program_without_solco_and_its_children() {
     // Its name is like those of solco's own threads, and it changes the rights of one page of its code.
     let program = compile(folder.path(), "solco-plain", source, &[]);
     let script = format!("{0} & {0}; wait; sleep 0.3", program.display());
-    for perf in both_ways() {
-        let (mut trace, said) =
-            record(perf, &folder.path().join("trace"), &["--thread-states", "sh", "-c", &script]);
-        assert!(
-            said.contains(if perf == Perf::Allowed {
-                "samples by perf_event_open"
-            } else {
-                "samples by timer and signal"
-            }),
-            "{said}"
-        );
-        assert_mostly(&mut trace, "solco-plain", "_start>*main>hot>");
-        assert_eq!(
-            trace.one::<u64>(
-                "select count(distinct upid) as n from samples where process = 'solco-plain'"
-            ),
-            2
-        );
-        assert_eq!(
-            trace.count("thread_state join thread using (utid) where name = 'solco-plain'") != 0,
-            perf == Perf::Allowed
-        );
-    }
+    let (mut trace, said) =
+        record(perf, &folder.path().join("trace"), &["--thread-states", "sh", "-c", &script]);
+    assert!(
+        said.contains(if perf == Perf::Allowed {
+            "samples by perf_event_open"
+        } else {
+            "samples by timer and signal"
+        }),
+        "{said}"
+    );
+    assert_mostly(&mut trace, "solco-plain", "_start>*main>hot>");
+    assert_eq!(
+        trace.one::<u64>(
+            "select count(distinct upid) as n from samples where process = 'solco-plain'"
+        ),
+        2
+    );
+    assert_eq!(
+        trace.count("thread_state join thread using (utid) where name = 'solco-plain'") != 0,
+        perf == Perf::Allowed
+    );
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_thread_that_is_renamed_while_records_are_lost_gets_its_name() {
+both_ways!(a_thread_that_is_renamed_while_records_are_lost_gets_its_name);
+fn a_thread_that_is_renamed_while_records_are_lost_gets_its_name(perf: Perf) {
     let folder = tempdir().unwrap();
     // It stops the recorder, and fills its CPU's ring to the last byte.
     let source = r#"#define _GNU_SOURCE
@@ -83,38 +79,32 @@ fn a_thread_that_is_renamed_while_records_are_lost_gets_its_name() {
             sleep(1);
         }"#;
     let program = compile(folder.path(), "renamed", source, &[]);
-    for perf in both_ways() {
-        let stop = (perf == Perf::Allowed).then_some("stop");
-        let arguments: Vec<_> = program.to_str().into_iter().chain(stop).collect();
-        let (mut trace, said) = record(perf, &folder.path().join("trace"), &arguments);
-        assert!(stop.is_none() || !said.contains(" 0 lost"), "{said}");
-        assert_mostly(&mut trace, "late", "*main>burn>*");
-    }
+    let stop = (perf == Perf::Allowed).then_some("stop");
+    let arguments: Vec<_> = program.to_str().into_iter().chain(stop).collect();
+    let (mut trace, said) = record(perf, &folder.path().join("trace"), &arguments);
+    assert!(stop.is_none() || !said.contains(" 0 lost"), "{said}");
+    assert_mostly(&mut trace, "late", "*main>burn>*");
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_programs_slices_and_its_samples_share_the_timeline() {
+both_ways!(a_programs_slices_and_its_samples_share_the_timeline);
+fn a_programs_slices_and_its_samples_share_the_timeline(perf: Perf) {
     let (folder, program) = (tempdir().unwrap(), sampled_path());
     let (path, program) = (folder.path().join("trace"), program.to_str().unwrap());
-    for perf in both_ways() {
-        let (mut trace, _) =
-            record(perf, &path, &["--thread-states", "env", "SOLCO_STACKS=1", program, "states"]);
-        let inside =
-            "thread = 'worker' and stack glob '*burn>*' and upid in (select upid from slice
+    let (mut trace, _) =
+        record(perf, &path, &["--thread-states", "env", "SOLCO_STACKS=1", program, "states"]);
+    let inside = "thread = 'worker' and stack glob '*burn>*' and upid in (select upid from slice
             join thread_track on thread_track.id = track_id join thread using (utid)
             where slice.name = 'request' and samples.ts between slice.ts and slice.ts + dur)";
-        let found = count(&mut trace, inside);
-        // Twice as many would mean that the program had sampled itself too.
-        assert!(
-            (5..150).contains(&found) && trace.count("thread where name = 'worker'") == 1,
-            "{perf:?}: {found}"
-        );
-        assert_eq!(
-            trace.count("args where key = 'debug.solco_cpu_ns'"),
-            u64::from(perf == Perf::Denied)
-        );
-    }
+    let found = count(&mut trace, inside);
+    // Twice as many would mean that the program had sampled itself too.
+    assert!(
+        (5..150).contains(&found) && trace.count("thread where name = 'worker'") == 1,
+        "{perf:?}: {found}"
+    );
+    assert_eq!(
+        trace.count("args where key = 'debug.solco_cpu_ns'"),
+        u64::from(perf == Perf::Denied)
+    );
     // The preloaded timers must not interrupt its calls either.
     record(Perf::Denied, &path, &[program, "guarded"]);
 }
@@ -127,25 +117,22 @@ fn listening(perf: Perf, folder: &Path, mode: &str) -> (Running, String) {
     (host, pid)
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_process_is_sampled_only_while_a_client_wants_it() {
-    for perf in both_ways().into_iter().chain([Perf::Fatal]) {
-        let folder = tempdir().unwrap();
-        let (_host, pid) = listening(perf, folder.path(), "busy");
-        // With a rate of its own, the command does the sampling, unless it may not.
-        let own_rate = &["--stacks", "--stack-rate", "500"];
-        for more in [&["--stacks"][..], &[], own_rate] {
-            let arguments = [&["record", "-o", "trace", "-d", "500ms", "-p", &pid], more].concat();
-            let said = perf.run(&mut command_in(folder.path(), &arguments));
-            let found =
-                count(&mut load(folder.path().join("trace")), "stack glob '*thread_start>*burn>*'");
-            assert_eq!(
-                (found > 3, said.contains(" samples by ")),
-                (!more.is_empty(), !more.is_empty()),
-                "{said}"
-            );
-        }
+both_ways!(a_process_is_sampled_only_while_a_client_wants_it);
+fn a_process_is_sampled_only_while_a_client_wants_it(perf: Perf) {
+    let folder = tempdir().unwrap();
+    let (_host, pid) = listening(perf, folder.path(), "busy");
+    // With a rate of its own, the command does the sampling, unless it may not.
+    let own_rate = &["--stacks", "--stack-rate", "500"];
+    for more in [&["--stacks"][..], &[], own_rate] {
+        let arguments = [&["record", "-o", "trace", "-d", "500ms", "-p", &pid], more].concat();
+        let said = perf.run(&mut command_in(folder.path(), &arguments));
+        let found =
+            count(&mut load(folder.path().join("trace")), "stack glob '*thread_start>*burn>*'");
+        assert_eq!(
+            (found > 3, said.contains(" samples by ")),
+            (!more.is_empty(), !more.is_empty()),
+            "{said}"
+        );
     }
 }
 
@@ -171,4 +158,10 @@ fn both_sides_of_a_deadlock_show_the_function_that_took_the_lock() {
     let found: Value = serde_json::from_slice(&stuck(&["--json"]).stdout).unwrap();
     let threads = found["threads"].as_array().unwrap();
     assert!(threads.len() == 3 && !found.to_string().contains("[cut]"), "{found}");
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn so_is_one_that_perf_would_kill() {
+    a_process_is_sampled_only_while_a_client_wants_it(Perf::Fatal);
 }

@@ -22,9 +22,8 @@ fn host(folder: &Path, source: &str) -> std::path::PathBuf {
     compile(folder, "host", &source, &["-pthread", "-fPIE", "-pie", "-Wl,-z,now"])
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn small_stacks_and_signal_stacks_of_the_programs_own_are_enough() {
+both_ways!(small_stacks_and_signal_stacks_of_the_programs_own_are_enough);
+fn small_stacks_and_signal_stacks_of_the_programs_own_are_enough(perf: Perf) {
     let folder = tempdir().unwrap();
     let source = r#"
         /* With no access on either side. */
@@ -95,21 +94,17 @@ fn small_stacks_and_signal_stacks_of_the_programs_own_are_enough() {
         }"#;
     let program = host(folder.path(), source);
     Perf::Allowed.run(&mut Command::new(&program));
-    for perf in both_ways() {
-        for is_inside in [false, true] {
-            let out = tempdir().unwrap();
-            match is_inside {
-                true => perf.run(with_guest(&mut Command::new(&program), out.path())),
-                false => perf.run(recorder(out.path()).arg(&program)),
-            };
-            let mut trace = load(out.path().join("trace"));
-            for thread in
-                ["little left", "self-made", "own signals", "tiny signals", "freed signals"]
-            {
-                assert_mostly(&mut trace, thread, "*burn>*");
-            }
-            assert_eq!(heap_bytes(&mut trace, "guest_allocate").0 > 50 << 20, is_inside);
+    for is_inside in [false, true] {
+        let out = tempdir().unwrap();
+        match is_inside {
+            true => perf.run(with_guest(&mut Command::new(&program), out.path())),
+            false => perf.run(recorder(out.path()).arg(&program)),
+        };
+        let mut trace = load(out.path().join("trace"));
+        for thread in ["little left", "self-made", "own signals", "tiny signals", "freed signals"] {
+            assert_mostly(&mut trace, thread, "*burn>*");
         }
+        assert_eq!(heap_bytes(&mut trace, "guest_allocate").0 > 50 << 20, is_inside);
     }
 }
 
@@ -160,9 +155,8 @@ fn a_program_that_sets_up_a_filter_of_its_own_lives() {
     assert!(said.contains("the program set up a seccomp filter"), "{said}");
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_client_takes_few_of_a_thread_pools_descriptors() {
+both_ways!(a_client_takes_few_of_a_thread_pools_descriptors);
+fn a_client_takes_few_of_a_thread_pools_descriptors(perf: Perf) {
     let source = r#"
         void *idle(void *none) { for (;;) pause(); }
         void *busy(void *none) { prctl(PR_SET_NAME, "busy"); for (;;) burn(1000); }
@@ -173,33 +167,30 @@ fn a_client_takes_few_of_a_thread_pools_descriptors() {
             fflush(stdout);
             getchar();
         }"#;
-    for perf in both_ways() {
-        let folder = tempdir().unwrap();
-        let mut command = Command::new(host(folder.path(), source));
-        command.env("LD_PRELOAD", super::guest_path()).env("SOLCO_LISTEN", "1");
-        command.env("SOLCO_SOCKET_DIR", folder.path().join("sockets"));
-        let (host, _) = Running::start(perf.apply(&mut command));
-        let pid = host.0.id().to_string();
-        let descriptors = || std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
-        let (before, mut most) = (descriptors(), 0);
+    let folder = tempdir().unwrap();
+    let mut command = Command::new(host(folder.path(), source));
+    command.env("LD_PRELOAD", super::guest_path()).env("SOLCO_LISTEN", "1");
+    command.env("SOLCO_SOCKET_DIR", folder.path().join("sockets"));
+    let (host, _) = Running::start(perf.apply(&mut command));
+    let pid = host.0.id().to_string();
+    let descriptors = || std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
+    let (before, mut most) = (descriptors(), 0);
 
-        let arguments =
-            ["record", "--stacks", "--thread-states", "-o", "trace", "-d", "1s", "-p", &pid];
-        let mut client = Running(command_in(folder.path(), &arguments).spawn().unwrap());
-        eventually("the recording ends", || {
-            most = most.max(descriptors());
-            client.0.try_wait().unwrap().is_some()
-        });
-        assert!(most <= before + 4, "{before} before, and then {most}");
-        let mut trace = load(folder.path().join("trace"));
-        assert_mostly(&mut trace, "busy", "*busy>burn>*");
-        assert_eq!(trace.count("thread_state") != 0, perf == Perf::Allowed);
-    }
+    let arguments =
+        ["record", "--stacks", "--thread-states", "-o", "trace", "-d", "1s", "-p", &pid];
+    let mut client = Running(command_in(folder.path(), &arguments).spawn().unwrap());
+    eventually("the recording ends", || {
+        most = most.max(descriptors());
+        client.0.try_wait().unwrap().is_some()
+    });
+    assert!(most <= before + 4, "{before} before, and then {most}");
+    let mut trace = load(folder.path().join("trace"));
+    assert_mostly(&mut trace, "busy", "*busy>burn>*");
+    assert_eq!(trace.count("thread_state") != 0, perf == Perf::Allowed);
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_plugin_that_is_built_again_and_again_is_let_go() {
+both_ways!(a_plugin_that_is_built_again_and_again_is_let_go);
+fn a_plugin_that_is_built_again_and_again_is_let_go(perf: Perf) {
     let folder = tempdir().unwrap();
     let source = r#"
         int mapped_plugins(void) {
@@ -228,10 +219,8 @@ fn a_plugin_that_is_built_again_and_again_is_let_go() {
     let copies: Vec<_> =
         (0..12).map(|index| folder.path().join(format!("plugin-{index}"))).collect();
     copies.iter().for_each(|copy| _ = std::fs::copy(&plugin, copy).unwrap());
-    for perf in both_ways() {
-        perf.run(with_guest(Command::new(&program).args(&copies), folder.path()));
-        let mut trace = load(folder.path().join("trace"));
-        assert_mostly(&mut trace, "main", "_start>*main>burn>*");
-        assert!(trace.count("stack_profile_mapping where name glob '*/plugin-*'") > 6);
-    }
+    perf.run(with_guest(Command::new(&program).args(&copies), folder.path()));
+    let mut trace = load(folder.path().join("trace"));
+    assert_mostly(&mut trace, "main", "_start>*main>burn>*");
+    assert!(trace.count("stack_profile_mapping where name glob '*/plugin-*'") > 6);
 }

@@ -23,100 +23,85 @@ fn last_value(trace: &mut Trace, name: &str) -> u64 {
     ))
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_thread_without_macros_has_whole_stacks_in_their_true_shares() {
-    for perf in both_ways() {
-        let (mut trace, report) = sample(perf, "SOLCO_STACKS", &["shares", "30"]);
-        let method = if perf == Perf::Allowed { "perf_event_open" } else { "timer and signal" };
-        let (all, rate) = (
-            trace.count("perf_sample"),
-            last_value(&mut trace, &format!("solco: samples a second, by {method}")),
-        );
-        assert!(
-            report.starts_with(&format!("{all} samples by {method} at {rate} a second")),
-            "{report}"
-        );
-        assert!(
-            rate >= 100 && all + last_value(&mut trace, "solco: samples lost") > rate * 8 / 10,
-            "{report}"
-        );
+both_ways!(a_thread_without_macros_has_whole_stacks_in_their_true_shares);
+fn a_thread_without_macros_has_whole_stacks_in_their_true_shares(perf: Perf) {
+    let (mut trace, report) = sample(perf, "SOLCO_STACKS", &["shares", "30"]);
+    let method = if perf == Perf::Allowed { "perf_event_open" } else { "timer and signal" };
+    let (all, rate) = (
+        trace.count("perf_sample"),
+        last_value(&mut trace, &format!("solco: samples a second, by {method}")),
+    );
+    assert!(
+        report.starts_with(&format!("{all} samples by {method} at {rate} a second")),
+        "{report}"
+    );
+    assert!(
+        rate >= 100 && all + last_value(&mut trace, "solco: samples lost") > rate * 8 / 10,
+        "{report}"
+    );
 
-        assert_mostly(&mut trace, "untraced", "*std::sys::*thread_start>*>sampled::linux::burn>*");
-        let [three, one] = ["three_parts", "one_part"]
-            .map(|it| count(&mut trace, &format!("stack glob '*linux::{it}>*'")));
-        // Timers give only some 250 samples here. The benchmark holds the share to 3 points.
-        assert!((60..=90).contains(&(100 * three / (three + one))), "{three} and {one}");
-        assert_eq!(count(&mut trace, "thread = 'untraced' and stack glob '[[]cut]*'"), 0);
-        assert_eq!(count(&mut trace, "thread glob 'solco-*' or process != 'sampled'"), 0);
-        assert_eq!(
-            count(
-                &mut trace,
-                "thread = 'untraced' and ts not between (select ts from slice) and (select ts + dur from slice)"
-            ),
-            0
-        );
+    assert_mostly(&mut trace, "untraced", "*std::sys::*thread_start>*>sampled::linux::burn>*");
+    let [three, one] = ["three_parts", "one_part"]
+        .map(|it| count(&mut trace, &format!("stack glob '*linux::{it}>*'")));
+    // Timers give only some 250 samples here. The benchmark holds the share to 3 points.
+    assert!((60..=90).contains(&(100 * three / (three + one))), "{three} and {one}");
+    assert_eq!(count(&mut trace, "thread = 'untraced' and stack glob '[[]cut]*'"), 0);
+    assert_eq!(count(&mut trace, "thread glob 'solco-*' or process != 'sampled'"), 0);
+    assert_eq!(
+        count(
+            &mut trace,
+            "thread = 'untraced' and ts not between (select ts from slice) and (select ts + dur from slice)"
+        ),
+        0
+    );
 
-        let source =
-            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/sampled.rs"))
-                .unwrap();
-        let line =
-            1 + source.lines().position(|line| line.contains("The line that the test")).unwrap();
-        let symbols = trace.lines(
+    let source =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/sampled.rs"))
+            .unwrap();
+    let line = 1 + source.lines().position(|line| line.contains("The line that the test")).unwrap();
+    let symbols = trace.lines(
             "select distinct symbol.name, source_file glob '*/examples/sampled.rs' as is_in_file, line_number
              from stack_profile_frame frame join stack_profile_symbol symbol using (symbol_set_id)
              where frame.name glob '*::three_parts' and symbol.name glob '*inlined'",
         );
-        assert!(
-            symbols.len() == 1 && symbols[0].ends_with(&format!("inlined|1|{line}")),
-            "{symbols:?}"
-        );
-    }
+    assert!(
+        symbols.len() == 1 && symbols[0].ends_with(&format!("inlined|1|{line}")),
+        "{symbols:?}"
+    );
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn recursion_malloc_handlers_forks_and_many_threads() {
-    for perf in both_ways() {
-        let (mut trace, report) = sample(perf, "SOLCO_STACKS", &["rough"]);
-        assert_mostly(
+both_ways!(recursion_malloc_handlers_forks_and_many_threads);
+fn recursion_malloc_handlers_forks_and_many_threads(perf: Perf) {
+    let (mut trace, report) = sample(perf, "SOLCO_STACKS", &["rough"]);
+    assert_mostly(
+        &mut trace,
+        "shallow",
+        &format!("*thread_start>*>{}*", "sampled::linux::recurse>".repeat(301)),
+    );
+    assert_mostly(&mut trace, "deep", "[[]cut]>sampled::linux::recurse>*burn>*");
+    assert_mostly(&mut trace, "handler", "*thread_start>*interrupted>*raise>*in_handler>*burn>*");
+    let past_the_copy = "*thread_start>*[[]callers read later]>sampled::linux::large_frame>*burn>*";
+    assert_mostly(&mut trace, "large", past_the_copy);
+    assert_mostly(&mut trace, "among many", "*thread_start>*burn>*");
+    assert!(
+        count(
             &mut trace,
-            "shallow",
-            &format!("*thread_start>*>{}*", "sampled::linux::recurse>".repeat(301)),
-        );
-        assert_mostly(&mut trace, "deep", "[[]cut]>sampled::linux::recurse>*burn>*");
-        assert_mostly(
-            &mut trace,
-            "handler",
-            "*thread_start>*interrupted>*raise>*in_handler>*burn>*",
-        );
-        let past_the_copy =
-            "*thread_start>*[[]callers read later]>sampled::linux::large_frame>*burn>*";
-        assert_mostly(&mut trace, "large", past_the_copy);
-        assert_mostly(&mut trace, "among many", "*thread_start>*burn>*");
-        assert!(
-            count(
-                &mut trace,
-                "stack glob '*thread_start>*>malloc>*' or stack glob '*thread_start>*free>*'"
-            ) > 0
-        );
-        assert_eq!(count(&mut trace, "stack glob '*one_part*'"), 0, "the forked child was sampled");
-        assert!(perf == Perf::Denied || count(&mut trace, "thread = 'brief'") > 20);
+            "stack glob '*thread_start>*>malloc>*' or stack glob '*thread_start>*free>*'"
+        ) > 0
+    );
+    assert_eq!(count(&mut trace, "stack glob '*one_part*'"), 0, "the forked child was sampled");
+    assert!(perf == Perf::Denied || count(&mut trace, "thread = 'brief'") > 20);
 
-        let cut = count(&mut trace, "stack glob '[[]cut]*'");
-        assert!(report.contains(&format!(" {cut} stacks cut")), "{report}");
-        assert_eq!(last_value(&mut trace, "solco: stacks cut"), cut);
-    }
+    let cut = count(&mut trace, "stack glob '[[]cut]*'");
+    assert!(report.contains(&format!(" {cut} stacks cut")), "{report}");
+    assert_eq!(last_value(&mut trace, "solco: stacks cut"), cut);
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn the_host_keeps_its_calls_its_handlers_and_its_descriptors() {
-    for perf in both_ways() {
-        let (mut trace, report) = sample(perf, "SOLCO_STACKS", &["guarded"]);
-        assert_eq!(report.lines().nth(1), Some(""), "it has no problems");
-        assert_mostly(&mut trace, "afterwards", "*burn>*");
-    }
+both_ways!(the_host_keeps_its_calls_its_handlers_and_its_descriptors);
+fn the_host_keeps_its_calls_its_handlers_and_its_descriptors(perf: Perf) {
+    let (mut trace, report) = sample(perf, "SOLCO_STACKS", &["guarded"]);
+    assert_eq!(report.lines().nth(1), Some(""), "it has no problems");
+    assert_mostly(&mut trace, "afterwards", "*burn>*");
 }
 
 #[test]
@@ -126,17 +111,14 @@ fn a_thread_that_waits_for_signals_gets_none_from_a_timer() {
     assert!(report.contains("by timer and signal"), "{report}");
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_library_that_is_overwritten_gets_its_new_names() {
+both_ways!(a_library_that_is_overwritten_gets_its_new_names);
+fn a_library_that_is_overwritten_gets_its_new_names(perf: Perf) {
     let folder = tempdir().unwrap();
-    for perf in both_ways() {
-        let path = library(folder.path(), "plugin", "old_hot", &["-g3"]);
-        let next = library(folder.path(), "next", "new_hot", &[]);
-        let (mut trace, _) = sample(perf, "SOLCO_STACKS", &["reload", &path, &next]);
-        assert_mostly(&mut trace, "before", "*call_library>work>old_hot>");
-        assert_mostly(&mut trace, "after", "*call_library>work>new_hot>");
-    }
+    let path = library(folder.path(), "plugin", "old_hot", &["-g3"]);
+    let next = library(folder.path(), "next", "new_hot", &[]);
+    let (mut trace, _) = sample(perf, "SOLCO_STACKS", &["reload", &path, &next]);
+    assert_mostly(&mut trace, "before", "*call_library>work>old_hot>");
+    assert_mostly(&mut trace, "after", "*call_library>work>new_hot>");
 }
 
 fn library(folder: &Path, name: &str, function: &str, options: &[&str]) -> String {
@@ -151,9 +133,8 @@ fn library(folder: &Path, name: &str, function: &str, options: &[&str]) -> Strin
         .to_owned()
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn libraries_that_come_and_go_or_are_stripped_or_corrupt() {
+both_ways!(libraries_that_come_and_go_or_are_stripped_or_corrupt);
+fn libraries_that_come_and_go_or_are_stripped_or_corrupt(perf: Perf) {
     let folder = tempdir().unwrap();
     let names = [
         ("first", "_ZN4demo5firstEi", &[][..]),
@@ -169,86 +150,71 @@ fn libraries_that_come_and_go_or_are_stripped_or_corrupt() {
     bytes.iter_mut().rev().take(4000).for_each(|byte| *byte = random.u8(..));
     std::fs::write(&paths[3], bytes).unwrap();
 
-    for perf in both_ways() {
-        let arguments: Vec<_> =
-            ["libraries"].into_iter().chain(paths.iter().map(String::as_str)).collect();
-        let (mut trace, _) = sample(perf, "SOLCO_STACKS", &arguments);
-        assert_mostly(&mut trace, "first", "*call_library>work>demo::first(int)>");
-        assert_mostly(&mut trace, "second", "*call_library>work>second_hot>");
-        assert_mostly(&mut trace, "stripped", "*call_library>work>stripped+0x*>");
-        assert_mostly(&mut trace, "corrupt", "[[]cut]>corrupt+0x*>");
-        // They take turns at one address.
-        assert_eq!(
-            count(
-                &mut trace,
-                "thread != 'first' and stack glob '*demo::*' or thread != 'second' and stack glob '*second_hot*'"
-            ),
-            0
-        );
-        assert_eq!(
-            trace.count(
-                "stack_profile_mapping where name glob '*/stripped' and length(build_id) = 40"
-            ),
-            1
-        );
-    }
+    let arguments: Vec<_> =
+        ["libraries"].into_iter().chain(paths.iter().map(String::as_str)).collect();
+    let (mut trace, _) = sample(perf, "SOLCO_STACKS", &arguments);
+    assert_mostly(&mut trace, "first", "*call_library>work>demo::first(int)>");
+    assert_mostly(&mut trace, "second", "*call_library>work>second_hot>");
+    assert_mostly(&mut trace, "stripped", "*call_library>work>stripped+0x*>");
+    assert_mostly(&mut trace, "corrupt", "[[]cut]>corrupt+0x*>");
+    // They take turns at one address.
+    assert_eq!(
+        count(
+            &mut trace,
+            "thread != 'first' and stack glob '*demo::*' or thread != 'second' and stack glob '*second_hot*'"
+        ),
+        0
+    );
+    assert_eq!(
+        trace.count("stack_profile_mapping where name glob '*/stripped' and length(build_id) = 40"),
+        1
+    );
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_slices_time_is_split_and_its_long_sleep_has_a_stack() {
-    for perf in both_ways() {
-        let (mut trace, report) = sample(perf, "SOLCO_THREAD_STATES", &["states"]);
-        let (name, millis, stack): (String, i64, String) = trace.one(
+both_ways!(a_slices_time_is_split_and_its_long_sleep_has_a_stack);
+fn a_slices_time_is_split_and_its_long_sleep_has_a_stack(perf: Perf) {
+    let (mut trace, report) = sample(perf, "SOLCO_THREAD_STATES", &["states"]);
+    let (name, millis, stack): (String, i64, String) = trace.one(
             "select slice.name, dur / 1000000 as millis, extract_arg(arg_set_id, 'debug.stack') as stack from slice
              join track on track.id = track_id where track.name glob 'worker *' and slice.name glob '*waits_for_reply'",
         );
-        assert_eq!(name, "asleep in sampled::linux::waits_for_reply");
-        assert!(
-            stack.contains("examples/sampled.rs:") && stack.contains("thread_start"),
-            "{stack}"
-        );
-        assert_eq!(trace.count("perf_sample"), 0);
-        if perf == Perf::Denied {
-            let cpu: u64 = trace.one("select extract_arg(arg_set_id, 'debug.solco_cpu_ns') as cpu from slice where name = 'request'");
-            assert!((100_000_000..150_000_000).contains(&cpu) && millis == 0, "{cpu}");
-            assert!(
-                report.contains("there are no thread states") && trace.count("thread_state") == 0
-            );
-            continue;
-        }
-        let [running, asleep, all] = ["state = 'Running'", "state = 'S'", "1"].map(|condition| {
+    assert_eq!(name, "asleep in sampled::linux::waits_for_reply");
+    assert!(stack.contains("examples/sampled.rs:") && stack.contains("thread_start"), "{stack}");
+    assert_eq!(trace.count("perf_sample"), 0);
+    if perf == Perf::Denied {
+        let cpu: u64 = trace.one("select extract_arg(arg_set_id, 'debug.solco_cpu_ns') as cpu from slice where name = 'request'");
+        assert!((100_000_000..150_000_000).contains(&cpu) && millis == 0, "{cpu}");
+        assert!(report.contains("there are no thread states") && trace.count("thread_state") == 0);
+        return;
+    }
+    let [running, asleep, all] = ["state = 'Running'", "state = 'S'", "1"].map(|condition| {
             trace.one::<i64>(&format!(
                 "select sum(min(it.ts + it.dur, slice.ts + slice.dur) - max(it.ts, slice.ts)) as nanos
                  from slice join thread_track on thread_track.id = track_id join thread_state it using (utid)
                  where slice.name = 'request' and it.ts < slice.ts + slice.dur and it.ts + it.dur > slice.ts and {condition}"
             ))
         });
-        assert!(
-            running >= 95_000_000 && asleep >= 595_000_000 && millis >= 595,
-            "{running} {asleep} {millis}"
-        );
-        assert_eq!(all, trace.one::<i64>("select dur from slice where name = 'request'"));
-    }
+    assert!(
+        running >= 95_000_000 && asleep >= 595_000_000 && millis >= 595,
+        "{running} {asleep} {millis}"
+    );
+    assert_eq!(all, trace.one::<i64>("select dur from slice where name = 'request'"));
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_slow_frames_snapshot_has_its_samples_and_so_has_the_buffer() {
-    for perf in both_ways() {
-        let (folder, mut command) = (tempdir().unwrap(), Command::new(sampled_path()));
-        let buffer = folder.path().join("buffer");
-        command.arg("frames").arg(folder.path().join("slow")).env("SOLCO_BUFFER", &buffer);
-        perf.run(command.envs([
-            ("SOLCO_STACKS", "1"),
-            ("SOLCO_THREAD_STATES", "1"),
-            ("SOLCO_CATEGORIES", "t"),
-        ]));
-        let in_frame = "stack glob '*recurse>*burn>*' and ts < (select ts + dur from slice where name = 'frame' and dur > 0)";
-        let counts = [folder.path().join("slow.0001"), snapshot(&buffer)]
-            .map(|path| count(&mut load(path), in_frame));
-        assert!(counts[0] >= 5 && counts[0] == counts[1], "{counts:?}");
-    }
+both_ways!(a_slow_frames_snapshot_has_its_samples_and_so_has_the_buffer);
+fn a_slow_frames_snapshot_has_its_samples_and_so_has_the_buffer(perf: Perf) {
+    let (folder, mut command) = (tempdir().unwrap(), Command::new(sampled_path()));
+    let buffer = folder.path().join("buffer");
+    command.arg("frames").arg(folder.path().join("slow")).env("SOLCO_BUFFER", &buffer);
+    perf.run(command.envs([
+        ("SOLCO_STACKS", "1"),
+        ("SOLCO_THREAD_STATES", "1"),
+        ("SOLCO_CATEGORIES", "t"),
+    ]));
+    let in_frame = "stack glob '*recurse>*burn>*' and ts < (select ts + dur from slice where name = 'frame' and dur > 0)";
+    let counts = [folder.path().join("slow.0001"), snapshot(&buffer)]
+        .map(|path| count(&mut load(path), in_frame));
+    assert!(counts[0] >= 5 && counts[0] == counts[1], "{counts:?}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Sampled stacks and thread states, as the trace processor shows them.
 //!
-//! Each test runs twice: as the machine allows, and with `perf_event_open` denied as Docker denies it.
+//! Most tests run twice: with `perf_event_open`, and with that denied as Docker denies it.
 
 mod answers;
 mod from_outside;
@@ -13,8 +13,8 @@ mod strangers;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use solco_test_support::Trace;
-use solco_test_support::sampling::{Perf, SAMPLES, both_ways};
+use solco_test_support::sampling::{Perf, SAMPLES};
+use solco_test_support::{Trace, both_ways};
 
 use crate::{solco, subject_path};
 

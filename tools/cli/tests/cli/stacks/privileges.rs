@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use solco_test_support::eventually;
-use solco_test_support::sampling::not_tested;
 use tempfile::tempdir;
 
 use super::{
@@ -39,53 +38,44 @@ const SERVICE: &str = r#"
         } while (rest() && strstr(words[1], "stay"));
     }"#;
 
-fn service(folder: &Path) -> Option<PathBuf> {
+fn service(folder: &Path) -> PathBuf {
     // SAFETY: it has no preconditions.
-    if unsafe { libc::geteuid() } != 0 {
-        not_tested("giving up privileges, which needs root");
-        return None;
-    }
-    Some(compile(folder, "service", &[BURN, SERVICE].concat(), &["-fPIE", "-pie"]))
+    assert_eq!(unsafe { libc::geteuid() }, 0, "giving up privileges needs root");
+    compile(folder, "service", &[BURN, SERVICE].concat(), &["-fPIE", "-pie"])
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn the_command_records_a_worker_that_has_changed_its_user() {
+both_ways!(the_command_records_a_worker_that_has_changed_its_user);
+fn the_command_records_a_worker_that_has_changed_its_user(perf: Perf) {
     let folder = tempdir().unwrap();
-    let Some(program) = service(folder.path()) else { return };
+    let program = service(folder.path());
     let preload = format!("LD_PRELOAD={}", guest_path().display());
-    for perf in both_ways() {
-        let mut command = recorder(folder.path());
-        let (mut running, _) =
-            Running::start(perf.apply(command.args(["env", &preload]).arg(&program).arg("fork")));
-        assert!(running.status().success());
-        let mut trace = load(folder.path().join("trace"));
-        assert_eq!(trace.count("slice where name = 'event'"), 2);
-        assert_mostly(&mut trace, "main", "_start>*main>burn>*");
-        assert_eq!(trace.count("slice where name = 'asleep in rest'"), 1);
-    }
+    let mut command = recorder(folder.path());
+    let (mut running, _) =
+        Running::start(perf.apply(command.args(["env", &preload]).arg(&program).arg("fork")));
+    assert!(running.status().success());
+    let mut trace = load(folder.path().join("trace"));
+    assert_eq!(trace.count("slice where name = 'event'"), 2);
+    assert_mostly(&mut trace, "main", "_start>*main>burn>*");
+    assert_eq!(trace.count("slice where name = 'asleep in rest'"), 1);
 }
 
-#[test]
-#[ignore = "needs the trace processor"]
-fn a_process_that_has_changed_its_user_keeps_its_long_sleeps() {
+both_ways!(a_process_that_has_changed_its_user_keeps_its_long_sleeps);
+fn a_process_that_has_changed_its_user_keeps_its_long_sleeps(perf: Perf) {
     let folder = tempdir().unwrap();
-    let Some(program) = service(folder.path()) else { return };
-    for perf in both_ways() {
-        let mut command = Command::new(&program);
-        with_guest(&mut command, folder.path()).env_remove("SOLCO_LISTEN").arg("once");
-        assert!(Running::start(perf.apply(&mut command)).0.status().success());
-        let mut trace = load(folder.path().join("trace"));
-        assert_mostly(&mut trace, "main", "_start>*main>burn>*");
-        assert_eq!(trace.count("slice where name = 'asleep in rest'"), 1);
-    }
+    let program = service(folder.path());
+    let mut command = Command::new(&program);
+    with_guest(&mut command, folder.path()).env_remove("SOLCO_LISTEN").arg("once");
+    assert!(Running::start(perf.apply(&mut command)).0.status().success());
+    let mut trace = load(folder.path().join("trace"));
+    assert_mostly(&mut trace, "main", "_start>*main>burn>*");
+    assert_eq!(trace.count("slice where name = 'asleep in rest'"), 1);
 }
 
 #[test]
 #[ignore = "needs the trace processor"]
 fn root_attaches_to_a_process_that_has_changed_its_user() {
     let folder = tempdir().unwrap();
-    let Some(program) = service(folder.path()) else { return };
+    let program = service(folder.path());
     for mode in ["stay", "fork and stay"] {
         let mut command = Command::new(&program);
         command.arg(mode).env("LD_PRELOAD", guest_path());

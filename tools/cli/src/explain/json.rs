@@ -1,0 +1,105 @@
+//! The fields of `solco explain --json`. Its times and counts are those of one call: the average one, or with
+//! `--slowest` the slowest.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::frames::bound_of;
+use super::report::{Contrast, Line, Report, SECTIONS};
+use crate::json::Call;
+use crate::names::name_of;
+
+#[derive(Serialize)]
+pub struct Answer<'a> {
+    name: String,
+    category: &'a str,
+    /// How many calls ended.
+    count: u64,
+    /// How many did not.
+    unfinished: u64,
+    /// How many began inside another, and count as a part of that.
+    nested: u64,
+    duration_ns: u64,
+    /// How long its stages kept the GPU busy.
+    gpu_ns: u64,
+    allocated_bytes: Option<u64>,
+    allocations: Option<u64>,
+    /// For frames: how many have each verdict.
+    bound_by: BTreeMap<&'static str, u64>,
+    /// A list for each section, under the key that docs/answers.md gives it. The largest part comes first.
+    #[serde(flatten)]
+    sections: BTreeMap<&'static str, Vec<Part<'a>>>,
+    slowest: Call,
+    median: Option<Call>,
+    /// The parts in which those two differ most.
+    differences: Vec<Difference<'a>>,
+    /// What the trace cannot tell, each with the setting that would fill it in.
+    missing: Vec<&'static str>,
+    /// The shell's command that shows the slowest call.
+    open: String,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Part<'a> {
+    name: &'a str,
+    /// For a lock.
+    holder: Option<&'a str>,
+    time_ns: u64,
+    count: f64,
+}
+
+#[derive(Serialize)]
+struct Difference<'a> {
+    /// The key of its section.
+    part: Option<&'static str>,
+    name: &'a str,
+    slowest_ns: u64,
+    median_ns: u64,
+}
+
+impl<'a> Part<'a> {
+    fn of(Line { name, nanos, count }: Line<'a>) -> Self {
+        Self { name: &name.name, holder: name.group.as_deref(), time_ns: nanos, count }
+    }
+}
+
+impl<'a> Difference<'a> {
+    fn of(Contrast { section, name, slowest, median }: Contrast<'a>) -> Self {
+        let part = SECTIONS.iter().find(|it| it.0 == section).map(|it| it.1);
+        Self { part, name: &name.name, slowest_ns: slowest, median_ns: median }
+    }
+}
+
+impl<'a> Answer<'a> {
+    pub fn of(report: &Report<'a>, path: &Path, warnings: &'a [String]) -> Self {
+        let (calls, slice) = (&report.findings.calls, &report.slowest.slice);
+        let parts = |section| report.lines(section).into_iter().map(Part::of).collect();
+        Self {
+            name: name_of(slice).into_owned(),
+            category: slice.category(),
+            count: calls.durations.count,
+            unfinished: calls.unfinished,
+            nested: report.findings.nested,
+            duration_ns: report.per_call(report.account.nanos),
+            gpu_ns: report.per_call(report.account.gpu_nanos),
+            allocated_bytes: report.account.allocated.map(|(bytes, _)| report.per_call(bytes)),
+            allocations: report.account.allocated.map(|(_, count)| report.per_call(count)),
+            bound_by: match report.is_of_one {
+                true => {
+                    bound_of(report.slowest).map(|bound| (bound.key(), 1)).into_iter().collect()
+                }
+                false => calls.bounds.iter().map(|(bound, count)| (bound.key(), *count)).collect(),
+            },
+            sections: SECTIONS.iter().map(|(section, key, _)| (*key, parts(*section))).collect(),
+            slowest: Call::of(slice),
+            median: calls.median().map(|it| Call::of(&it.slice)),
+            differences: report.contrasts().into_iter().map(Difference::of).collect(),
+            missing: report.missing(),
+            open: report.open_command(path),
+            warnings,
+        }
+    }
+}
