@@ -70,8 +70,7 @@ impl Reader {
         let path = path.as_ref();
         let title = format!("{path:?}");
         if Buffer::is_at(path) {
-            let (bytes, gaps) = Buffer::trace_at(path)?;
-            return Ok(Self(open(Cursor::new(bytes), title)?.with_gaps(gaps)));
+            return open(Cursor::new(Buffer::trace_at(path)?), title).map(Self);
         }
         let file = File::open(path).map_err(|cause| Error::reading(&title, &cause))?;
         open(file, title).map(Self)

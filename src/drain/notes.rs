@@ -20,6 +20,9 @@ pub(crate) enum Topic {
     Filter = 3,
     /// In place of a text it has a `LockPicture`.
     Locks = 4,
+    /// The text is a `SamplerRequest`.
+    Sampled = 5,
+    Gap = 6,
 }
 
 impl Topic {
@@ -74,4 +77,11 @@ pub(super) fn about_categories() -> Vec<OpenRecord> {
 
 pub(crate) fn about_filter(categories: &Categories) -> OpenRecord {
     Topic::Filter.note(&categories.text)
+}
+
+/// For a trace that starts in the middle of its session.
+pub(crate) fn about_starts_not_kept(count: u64) -> Option<String> {
+    (count != 0).then(|| {
+        format!("the starts of {count} open slices found no room, so old slices may be missing or misnested")
+    })
 }

@@ -13,6 +13,9 @@ use crate::record::gpu::MissingCounts;
 use crate::record::recorder::Losses;
 use crate::{Error, MisnestedScope, MissingCause, MissingStages, Report};
 
+const BLOCKED: &str = "the destination was too slow or blocked, so events were left out of it";
+const LACKS_COUNTERS: &str = "there are too many counters, so some start without their last value";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct OutputId(pub u64);
 
@@ -134,38 +137,41 @@ impl Outputs {
         let mut routes: Vec<_> = workers
             .filter_map(|it| it.routes.extract_if(.., |it| it.output == id).next())
             .collect();
-        let first = routes.first_mut()?;
-        let (result, queue) = (first.sink.close(pass.view(&first.selection)), first.sink.queue());
+        let tally = |routes: &[Route]| {
+            routes.iter().map(|it| it.sink.tally()).fold(Tally::default(), Tally::add)
+        };
+        let in_rings = losses.events.saturating_sub(earlier.events);
+        let arguments_lost = tally(&routes).lost_arguments + losses.arguments - earlier.arguments;
+        let while_blocked: u64 = routes.iter().map(|route| route.selection.lost).sum();
+        let causes = pass.recorder.problems().filter(|_| id == OutputId::MAIN || in_rings != 0);
+        let causes = causes.chain((while_blocked != 0).then_some(BLOCKED));
+        let causes: Vec<_> =
+            causes.chain(lacks_counters.then_some(LACKS_COUNTERS)).map(str::to_owned).collect();
 
-        let tally = routes.iter().map(|it| it.sink.tally()).fold(Tally::default(), Tally::add);
+        let arguments =
+            (arguments_lost != 0).then(|| format!("{arguments_lost} arguments found no room"));
+        let gaps = causes.iter().cloned().chain(arguments).collect();
+        let first = routes.first_mut()?;
+        let result = first.sink.close(gaps, pass.view(&first.selection));
+        let queue = first.sink.queue();
+
+        let tally = tally(&routes);
         let misnested = tally.misnested.iter().filter_map(|(&id, &count)| {
             let site = pass.context.catalog.site(id)?;
             let (name, file) = (site.title().to_owned(), site.file.clone());
             Some(MisnestedScope { name, file, line: site.line, count })
         });
-        let in_rings = losses.events.saturating_sub(earlier.events);
-        let while_blocked: u64 = routes.iter().map(|route| route.selection.lost).sum();
-        let blocked = "the destination was too slow or blocked, so events were left out of it";
-        let causes = pass.recorder.problems().filter(|_| id == OutputId::MAIN || in_rings != 0);
-        let causes = causes.chain((while_blocked != 0).then_some(blocked));
-        let causes = causes.chain(
-            lacks_counters
-                .then_some("there are too many counters, so some start without their last value"),
-        );
         let missing_stages = missing_since(missing_earlier, pass.recorder.gpu.missing());
         let gpu_causes = missing_stages.iter().filter(|it| it.cause.is_problem());
         let report = Report {
             events_written: tally.written,
             events_lost: tally.lost + in_rings + while_blocked,
-            arguments_lost: tally.lost_arguments + losses.arguments - earlier.arguments,
+            arguments_lost,
             bytes_written: tally.bytes,
             waits: tally.waits,
             starts_not_kept: tally.starts_not_kept,
             misnested_scopes: misnested.collect(),
-            problems: causes
-                .map(str::to_owned)
-                .chain(gpu_causes.map(ToString::to_string))
-                .collect(),
+            problems: causes.into_iter().chain(gpu_causes.map(ToString::to_string)).collect(),
             missing_stages,
             ..Report::default()
         };

@@ -8,11 +8,13 @@ use parking_lot::Mutex;
 use super::live::{LiveState, OpenRecord, sort_for_replay};
 use super::{PERIOD, Selection};
 use crate::Error;
-use crate::encode::{Batch, Context, Encoder, Tally};
+use crate::encode::{Batch, Context, Encoder, Process, Tally};
+use crate::record::recorder::Recorder;
 
 /// What a sink may look at between batches.
 #[derive(Clone, Copy)]
 pub(crate) struct DrainView<'a> {
+    pub recorder: &'a Recorder,
     pub context: Context<'a>,
     /// It has followed every batch that the sink has taken.
     pub live: &'a Mutex<LiveState>,
@@ -24,6 +26,12 @@ pub(crate) struct DrainView<'a> {
 }
 
 impl DrainView<'_> {
+    /// What features have said is missing from the trace of `process`.
+    pub fn noted_gaps(&self, process: &Process) -> Vec<String> {
+        let of_sampler = process.sampled.is_any().then(|| self.recorder.sampler_gaps.list());
+        [self.recorder.gaps.list(), of_sampler.unwrap_or_default()].concat()
+    }
+
     /// The output's part of the live state, in the order for an encoder.
     pub fn open_records(&self) -> Vec<OpenRecord> {
         let mut open: Vec<_> =
@@ -56,10 +64,8 @@ pub(crate) trait Sink: Send {
     /// Says whether everything up to the last pass has arrived, or is in the queue.
     fn flush(&mut self) -> Result<(), Error>;
 
-    /// Called once, after the last pass.
-    fn close(&mut self, _: DrainView<'_>) -> Result<(), Error> {
-        self.flush()
-    }
+    /// Called once, after the last pass. `gaps` say what it has not been given, and why.
+    fn close(&mut self, gaps: Vec<String>, view: DrainView<'_>) -> Result<(), Error>;
 
     fn tally(&self) -> Tally;
 

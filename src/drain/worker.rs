@@ -33,8 +33,8 @@ pub(crate) struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub fn view(&self, selection: &'a Selection) -> DrainView<'a> {
-        let Self { context, live, notes, start_ticks, .. } = *self;
-        DrainView { context, live, selection, notes, start_ticks }
+        let Self { recorder, context, live, notes, start_ticks, .. } = *self;
+        DrainView { recorder, context, live, selection, notes, start_ticks }
     }
 }
 

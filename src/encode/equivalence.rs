@@ -281,10 +281,12 @@ impl Program {
             may_lose_packets: is_for_daemon,
             source_locations: is_for_daemon,
             continues_format_1: false,
+            has_thread_states: true,
             filter: Some(std::sync::Arc::new(|category| category != "unwanted")),
         };
         let (name, metadata) = Default::default();
         let process = Process {
+            sampled: Default::default(),
             pid: 1,
             name,
             uuid: 0x9234_5678_9abc_def1,

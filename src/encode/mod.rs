@@ -7,6 +7,7 @@
 mod annotations;
 mod catalog;
 mod delegation;
+mod description;
 #[cfg(all(test, not(loom)))]
 mod equivalence;
 mod events;
@@ -34,10 +35,11 @@ use std::collections::BTreeMap;
 pub(crate) use annotations::as_text as arguments_as_text;
 pub(crate) use catalog::Catalog;
 use delegation::ParentTimes;
+pub(crate) use description::Part;
 use interning::Names;
 use key_map::KeyMap;
 use sequence::{Sequence, Time};
-use solco_format::proto::{TracePacket, TraceUuid};
+use solco_format::sampling::SamplerRequest;
 pub(crate) use solco_format::vocabulary::{REPLAY_SEQUENCE_IDS, SEQUENCE_IDS, TAIL_SEQUENCE_IDS};
 use span_tracks::SpanTracks;
 pub(crate) use templates::counter_key;
@@ -53,15 +55,6 @@ use crate::record::reader::Record;
 /// Decides whether a category is wanted. It must not allocate.
 pub(crate) type Filter = std::sync::Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
-/// Which of a session's traces this is.
-#[derive(Clone, Copy)]
-pub(crate) enum Part {
-    /// The files of a recording, counted from 0.
-    File(u64),
-    /// A number that differs between snapshots, since the viewer caches traces by their uuid.
-    Snapshot(u64),
-}
-
 /// What a destination needs of its packets.
 #[derive(Clone)]
 pub(crate) struct Options {
@@ -73,6 +66,8 @@ pub(crate) struct Options {
     pub source_locations: bool,
     /// Whether tracks must match those in the history of a buffer of format 1.
     pub continues_format_1: bool,
+    /// False where the trace may have the kernel's own, since the viewer would count both.
+    pub has_thread_states: bool,
     /// The categories to keep, if not all that were recorded.
     pub filter: Option<Filter>,
 }
@@ -89,6 +84,8 @@ pub(crate) struct Process {
     pub start_unix_nanos: u64,
     /// Keys and values that say how the trace was made.
     pub metadata: Vec<(String, String)>,
+    /// What the output gets of the sampler.
+    pub sampled: SamplerRequest,
 }
 
 impl Process {
@@ -317,18 +314,6 @@ impl Encoder {
         let options =
             Options { first_sequence_id: Some(first_sequence_id), ..self.options.clone() };
         Self::new(options, self.process.clone())
-    }
-
-    /// Gives the trace a uuid from which `solco merge` can tell its session and its part.
-    pub fn name_part(&mut self, part: Part) {
-        let session =
-            solco_format::hash::hash(self.process.uuid, &self.process.start_nanos.to_le_bytes());
-        let part = match part {
-            Part::File(number) => number as i64,
-            Part::Snapshot(number) => (number | 1 << 63) as i64,
-        };
-        let trace_uuid = Some(TraceUuid { msb: Some(session as i64), lsb: Some(part) });
-        self.out.packet(&TracePacket { trace_uuid, ..Default::default() });
     }
 
     /// Writes an instant of solco's own on the process's track.

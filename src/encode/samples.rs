@@ -113,6 +113,9 @@ impl RingEncoder<'_> {
         let (pid, tid) = (thread.number() as u32, (thread.number() >> 32) as u32);
         self.name_sampled_thread(pid, tid, record, time);
         let Some(stack) = record.field(Tag::Stack) else {
+            if !self.options.has_thread_states {
+                return;
+            }
             let extra = u64::from(thread.label.extra());
             return self.sequence.timed_packet(self.out, time, |out| {
                 out.message(trace_packet::GENERIC_KERNEL_TASK_STATE_EVENT, |out| {

@@ -2,13 +2,15 @@
 
 use std::cell::Cell;
 
+use solco_format::description::text_attribute;
 use solco_format::field::{trace, trace_packet, track_event};
 use solco_format::hash::mix;
 use solco_format::proto::clock_snapshot::Clock;
 use solco_format::proto::track_event::Type;
 use solco_format::proto::{
     BuiltinClock, ChromeEventBundle, ChromeMetadata, ClockSnapshot, ProcessDescriptor,
-    ThreadDescriptor, TracePacket, TracePacketDefaults, TrackDescriptor, TrackEventDefaults,
+    ThreadDescriptor, TraceAttributes, TracePacket, TracePacketDefaults, TrackDescriptor,
+    TrackEventDefaults,
 };
 
 use super::key_map::KeyMap;
@@ -240,6 +242,10 @@ impl Sequence {
         let entry = |(key, value)| ChromeMetadata { name: Some(key), string_value: Some(value) };
         let chrome_events = Some(ChromeEventBundle { metadata: entries.map(entry).collect() });
         out.packet(&TracePacket { chrome_events, ..self.packet() });
+        // Older viewers know only the first, and newer ones show that under "Chrome".
+        let attribute = process.metadata.iter().map(|(key, value)| text_attribute(key, value));
+        let trace_attributes = Some(TraceAttributes { attribute: attribute.collect() });
+        out.packet(&TracePacket { trace_attributes, ..self.packet() });
     }
 
     /// An empty packet of this sequence, for prost.

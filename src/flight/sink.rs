@@ -18,6 +18,8 @@ use crate::record::recorder::Losses;
 use crate::record::table::Table;
 
 const MAX_BLOCK_BYTES: usize = 256 << 10;
+/// Each checkpoint has them, beside the open slices.
+const MAX_GAPS: usize = 4;
 /// While nothing is recorded, the checkpoint's clock reading is kept this fresh.
 const IDLE_NANOS: u64 = 1_000_000_000;
 
@@ -123,7 +125,13 @@ impl BufferSink {
                         from before its oldest event";
         let counters = view.live.lock().lacks_counters().0.then(|| Topic::Counters.note(counters));
         let filter = view.selection.categories.as_ref().map(notes::about_filter);
-        let notes = filter.into_iter().chain(counters).chain(view.notes.iter().cloned());
+        let process = &self.buffer.process;
+        let sampled =
+            process.sampled.is_any().then(|| Topic::Sampled.note(&process.sampled.to_words()));
+        let gaps = view.recorder.problems().map(str::to_owned).chain(view.noted_gaps(process));
+        let gaps = gaps.take(MAX_GAPS).map(|gap| Topic::Gap.note(&gap));
+        let own = filter.into_iter().chain(counters).chain(sampled).chain(gaps);
+        let notes = own.chain(view.notes.iter().cloned());
         let old = std::mem::replace(&mut self.notes, notes.collect());
         !old.iter().map(|it| &it.words).eq(self.notes.iter().map(|it| &it.words))
     }
@@ -150,6 +158,7 @@ impl Buffer {
             may_lose_packets: false,
             source_locations: self.source_locations,
             continues_format_1: self.header[VERSION_WORD].load(Relaxed) == 1,
+            has_thread_states: true,
             filter: None,
         };
         Encoder::new(options, self.process.clone())
@@ -245,7 +254,7 @@ impl Sink for BufferSink {
         Ok(())
     }
 
-    fn close(&mut self, view: DrainView<'_>) -> Result<(), Error> {
+    fn close(&mut self, _: Vec<String>, view: DrainView<'_>) -> Result<(), Error> {
         self.checkpoint(view);
         self.buffer.mark_finished();
         Ok(())

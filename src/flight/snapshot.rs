@@ -9,14 +9,17 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use solco_format::description::{Ending, Start};
+use solco_format::sampling::SamplerRequest;
+
 use super::copy::{BYTES_PER_PARSED_WORD, BufferCopy, no_memory};
 use crate::drain::live::{OpenRecord, sort_for_replay, unfinished_scopes};
-use crate::drain::notes::Topic;
+use crate::drain::notes::{self, Topic};
 use crate::encode::{Batch, Encoder, Part, REPLAY_SEQUENCE_IDS, TAIL_SEQUENCE_IDS};
 use crate::flight::buffer::{ArchiveReader, Buffer, History, MAX_RINGS, Segment};
 use crate::output::file::TraceFile;
-use crate::output::problems::Problems;
 use crate::record::layout::{Kind, Tag};
+use crate::report::Problems;
 use crate::{Error, os};
 
 /// How much of a ring is encoded at a time, so that its packets need little memory.
@@ -34,10 +37,13 @@ pub(crate) struct Excerpt<'a> {
     pub note: Option<(&'a str, u64)>,
     /// Called after each write.
     pub on_progress: &'a dyn Fn(),
+    /// Whether the session itself takes it.
+    pub is_by_writer: bool,
 }
 
 impl Excerpt<'_> {
-    pub const ALL: Self = Self { since: None, note: None, on_progress: &|| () };
+    pub const ALL: Self =
+        Self { since: None, note: None, on_progress: &|| (), is_by_writer: false };
 }
 
 /// What a snapshot found.
@@ -47,7 +53,7 @@ pub struct Snapshot {
     pub bytes: u64,
     /// Whether older events had been overwritten.
     pub has_wrapped: bool,
-    /// What was lost while recording, in words. The trace tells that too.
+    /// What was lost while recording, in words.
     pub losses: Vec<String>,
     /// What else is missing from it.
     pub warnings: Vec<String>,
@@ -69,6 +75,16 @@ impl Destination for &mut Vec<u8> {
     fn path(&self) -> &Path {
         Path::new("in memory")
     }
+}
+
+/// What a snapshot says about itself.
+struct Extent {
+    start: Start,
+    ending: Ending,
+    end_nanos: u64,
+    gaps: Vec<String>,
+    /// The texts and times of instants to add.
+    notes: Vec<(String, u64)>,
 }
 
 /// The packets from before the rings.
@@ -112,39 +128,43 @@ impl Buffer {
     /// has kept that in the folder `archives`.
     pub fn snapshot(&self, path: &Path, archives: Option<&Path>) -> Result<Snapshot, Error> {
         let problems = Problems::default();
-        let (create, mut whole) = (|| TraceFile::create(path, self.readers(), &problems), None);
+        let create = || TraceFile::create(path, self.readers(), &problems);
         if let Some(folder) = archives {
-            let copy = self.copy_for_trace()?;
+            let (taken, copy) = (os::boot_nanos(), self.copy_for_trace()?);
             if let Ok(archive) = ArchiveReader::open(folder, &self.process, copy.checkpoint.head) {
-                whole = Some(self.write_trace(
-                    &copy,
-                    &Past::Archive(archive),
-                    &[],
-                    create()?,
-                    &|| (),
-                )?);
+                let extent = self.extent(&copy, Excerpt::ALL, taken);
+                return self.write_trace(&copy, &Past::Archive(archive), extent, create()?, &|| ());
             }
         }
-        let snapshot =
-            whole.map_or_else(|| self.write_excerpt(Excerpt::ALL, create, &problems), Ok);
-        snapshot.map(|it| self.with_warning_of_rings_outside(it))
+        self.write_excerpt(Excerpt::ALL, create, &problems)
     }
 
-    /// All that the buffer at `path` holds, as the bytes of a trace, and the gaps that those do not tell of.
-    pub fn trace_at(path: &Path) -> Result<(Vec<u8>, Vec<String>), Error> {
-        let (buffer, mut bytes) = (Self::open(path)?, Vec::new());
-        let snapshot =
-            buffer.write_excerpt(Excerpt::ALL, || Ok(&mut bytes), &Problems::default())?;
-        let Snapshot { has_wrapped, warnings, .. } = buffer.with_warning_of_rings_outside(snapshot);
-        let wrapped = has_wrapped.then(|| format!("{path:?} has only the latest events"));
-        Ok((bytes, wrapped.into_iter().chain(warnings).collect()))
+    /// That of a trace with the whole session, whose `copy` began at the boot time `taken`.
+    fn extent(&self, copy: &BufferCopy, excerpt: Excerpt<'_>, taken: u64) -> Extent {
+        let last_sign = copy.checkpoint.reading.nanos;
+        let (ending, end_nanos) = if self.is_finished() {
+            (Ending::Finished, last_sign)
+        } else if excerpt.is_by_writer || self.has_living_writer() {
+            (Ending::Snapshot, taken.max(last_sign))
+        } else {
+            (Ending::Died, last_sign)
+        };
+        let sampled = Topic::Sampled.texts(&copy.open).next().unwrap_or_default();
+        let start = Start { sampled: SamplerRequest::from_words(&sampled), ..self.process.start() };
+        // The writer lets its drain catch up first.
+        let lacks_rings =
+            self.has_rings_outside() && ending != Ending::Finished && !excerpt.is_by_writer;
+        let gaps =
+            Topic::Gap.texts(&copy.open).chain(lacks_rings.then(|| RINGS_OUTSIDE.to_owned()));
+        let notes = excerpt.note.iter().map(|(text, nanos)| ((*text).to_owned(), *nanos));
+        Extent { start, ending, end_nanos, gaps: gaps.collect(), notes: notes.collect() }
     }
 
-    fn with_warning_of_rings_outside(&self, mut snapshot: Snapshot) -> Snapshot {
-        if self.has_rings_outside() && !self.is_finished() {
-            snapshot.warnings.push(RINGS_OUTSIDE.to_owned());
-        }
-        snapshot
+    /// All that the buffer at `path` holds, as the bytes of a trace.
+    pub fn trace_at(path: &Path) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        Self::open(path)?.write_excerpt(Excerpt::ALL, || Ok(&mut bytes), &Problems::default())?;
+        Ok(bytes)
     }
 
     /// `create` is called once the buffer is copied. `problems` hears of the warnings that a
@@ -155,6 +175,7 @@ impl Buffer {
         create: impl FnOnce() -> Result<D, Error>,
         problems: &Problems,
     ) -> Result<Snapshot, Error> {
+        let taken = os::boot_nanos();
         let (copy, history) = self.copy_with_history()?;
         let (segments, is_damaged) = history.segments();
         let since = excerpt.since.unwrap_or(0);
@@ -178,43 +199,41 @@ impl Buffer {
                 Duration::from_nanos(missing)
             )
         });
-        gaps.extend(cut.clone());
-        let notes: Vec<_> =
-            excerpt.note.into_iter().chain(cut.as_deref().map(|text| (text, start))).collect();
+        let mut extent = self.extent(&copy, excerpt, taken);
+        extent.notes.extend(cut.clone().map(|text| (text, start)));
+        gaps.extend(cut);
 
         let file = create()?;
-        let path = file.path().to_owned();
-        let mut snapshot =
-            self.write_trace(&copy, &Past::History(segments), &notes, file, excerpt.on_progress)?;
-        gaps.iter().for_each(|gap| problems.note(format_args!("snapshot {path:?}: {gap}")));
-        snapshot.warnings.append(&mut gaps);
-        if let count @ 1.. = copy.checkpoint.not_kept {
-            snapshot.warnings.push(format!(
-                "the starts of {count} open slices found no room, so old slices may be missing or \
-                 misnested: use a larger buffer"
-            ));
+        gaps.iter()
+            .for_each(|gap| problems.note(format_args!("snapshot {:?}: {gap}", file.path())));
+        extent.gaps.append(&mut gaps);
+        let not_kept = notes::about_starts_not_kept(copy.checkpoint.not_kept);
+        extent.gaps.extend(not_kept.map(|gap| gap + ": use a larger buffer"));
+        if has_wrapped {
+            extent.gaps.extend(Topic::Counters.texts(&copy.open));
+            extent.start.nanos = start;
+            extent.start.skipped_nanos = Some(start.saturating_sub(self.process.start_nanos));
         }
-        snapshot.warnings.extend(Topic::Counters.texts(&copy.open).filter(|_| has_wrapped));
-        Ok(Snapshot { has_wrapped, ..snapshot })
+        self.write_trace(&copy, &Past::History(segments), extent, file, excerpt.on_progress)
     }
 
-    /// `notes` are the texts and times of instants to add.
     fn write_trace(
         &self,
         copy: &BufferCopy,
         past: &Past<'_>,
-        notes: &[(&str, u64)],
+        extent: Extent,
         file: impl Destination,
         on_progress: &dyn Fn(),
     ) -> Result<Snapshot, Error> {
-        let replay = self.replay(copy, past);
+        let part = Part::Snapshot(RandomState::new().hash_one(os::boot_nanos()));
+        let replay = self.replay(copy, past, part, extent.start.clone());
         let give_pieces = |each: &mut dyn FnMut(&[u8])| -> io::Result<Snapshot> {
             each(replay.out.as_bytes());
             match past {
                 Past::History(segments) => segments.iter().for_each(|it| each(it.packets)),
                 Past::Archive(archive) => archive.for_each_piece(&mut *each)?,
             }
-            Ok(self.encode_rings(copy, notes, each))
+            Ok(self.encode_rings(copy, part, &extent, each))
         };
         let path = file.path().to_owned();
         let failed = |cause| Error::io(format_args!("cannot write trace file {path:?}"), &cause);
@@ -233,14 +252,14 @@ impl Buffer {
             }
         });
         let found = written.and_then(|()| file.flush()).and(found).map_err(failed)?;
-        Ok(Snapshot { bytes, ..found })
+        Ok(Snapshot { bytes, has_wrapped: extent.start.skipped_nanos.is_some(), ..found })
     }
 
     /// The packets of the slices that began before `past` and did not end before it, and of the
     /// counters' values at its start.
-    fn replay(&self, copy: &BufferCopy, past: &Past<'_>) -> Encoder {
+    fn replay(&self, copy: &BufferCopy, past: &Past<'_>, part: Part, start: Start) -> Encoder {
         let mut encoder = self.encoder(REPLAY_SEQUENCE_IDS);
-        encoder.name_part(Part::Snapshot(RandomState::new().hash_one(os::boot_nanos())));
+        encoder.describe_start(part, start);
         let Past::History(segments) = past else { return encoder };
         let first_block = segments.first().map_or(u64::MAX, |segment| segment.block);
         let closed = segments.iter().flat_map(|it| OpenRecord::load_all(it.openings, MAX_RINGS));
@@ -253,11 +272,12 @@ impl Buffer {
     fn encode_rings(
         &self,
         copy: &BufferCopy,
-        notes: &[(&str, u64)],
+        part: Part,
+        extent: &Extent,
         write: &mut dyn FnMut(&[u8]),
     ) -> Snapshot {
         let (mut encoder, context, mut warnings) =
-            (self.encoder(TAIL_SEQUENCE_IDS), copy.context(), Vec::new());
+            (self.encoder(TAIL_SEQUENCE_IDS), copy.context(), extent.gaps.clone());
         // Only to rebuild each thread's stack and the heap's totals, which are in the trace already.
         let known = copy.open.iter().filter(|it| is_on_thread(it) || it.is(Kind::HeapStack));
         encode_all(&mut encoder, known.cloned().collect(), copy);
@@ -284,7 +304,9 @@ impl Buffer {
         if lost != 0 {
             encoder.show_losses(lost, context);
         }
-        notes.iter().for_each(|(text, nanos)| encoder.note(text, *nanos, context));
+        extent.notes.iter().for_each(|(text, nanos)| encoder.note(text, *nanos, context));
+        encoder.mark_end(extent.end_nanos, context);
+        encoder.describe_end(part, extent.ending, Some(extent.end_nanos), warnings.clone());
         write(encoder.out.as_bytes());
         let losses = causes_of_loss(lost, copy.losses.gpu_stages.min(lost)).collect();
         Snapshot { losses, warnings, ..Snapshot::default() }

@@ -14,10 +14,10 @@ use super::{Excerpt, Triggers};
 use crate::drain::PATIENCE;
 use crate::flight::buffer::Buffer;
 use crate::output::file::{anchored, creation_error};
-use crate::output::problems::Problems;
 use crate::output::series::Series;
 use crate::record::recorder::Recorder;
 use crate::record::writer;
+use crate::report::Problems;
 use crate::{Error, ErrorKind, clock, os};
 
 /// How far a snapshot may reach beyond its window.
@@ -176,6 +176,7 @@ impl Snapshots {
         let note = format!("trigger: {}", cause.reason);
         let excerpt = Excerpt {
             since: self.triggers.before.map(|before| cause.start.saturating_sub(nanos(before))),
+            is_by_writer: true,
             note: Some((&note, cause.end)),
             on_progress: &|| _ = self.progress.fetch_add(1, Relaxed),
         };

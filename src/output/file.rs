@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::problems::Problems;
 use crate::Error;
 use crate::os::{Descriptor, FileId, Readers};
+use crate::report::Problems;
 
 /// A file that no other session is writing. Each write reaches it whole or not at all.
 pub(crate) struct TraceFile {

@@ -4,7 +4,6 @@ mod backlog;
 #[cfg(feature = "compress")]
 mod compress;
 pub(crate) mod file;
-pub(crate) mod problems;
 mod queue;
 mod retention;
 pub(crate) mod rotating;

@@ -12,8 +12,8 @@ use solco_format::field::trace;
 use solco_format::proto::{TracePacket, TraceUuid};
 use solco_format::wire::varint;
 
-use super::problems::Problems;
 use crate::os::{self, Descriptor};
+use crate::report::Problems;
 
 /// Enough of a compressed file to unpack its first packet from.
 const START_BYTES: u64 = 4096;

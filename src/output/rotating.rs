@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::problems::Problems;
+use solco_format::description::Start;
+
 use super::retention::Retention;
 use super::series::Series;
 use super::stream::{self, Stream};
@@ -10,16 +11,16 @@ use super::transport::NamedWriter;
 use crate::drain::{DrainView, Needs, Sink};
 use crate::encode::{Batch, Context, Part, REPLAY_SEQUENCE_IDS, Tally};
 use crate::os::Readers;
+use crate::report::Problems;
 use crate::{Error, os};
 
 pub(crate) struct Rotating {
     stream: Stream,
-    /// The number of the current file among the parts of the trace.
-    part: u64,
-    starts_not_kept: u64,
     series: Series,
     retention: Retention,
     file_bytes: u64,
+    /// The boot time at which the last whole pass began. The next file has no event that is older.
+    last_pass: u64,
     /// `stream`'s byte count once the current file had its replayed begins.
     file_start: u64,
     /// After a failure, a new file is tried once in each pass.
@@ -47,9 +48,8 @@ impl Rotating {
         // At once, so that the next run knows the file even if this one dies now.
         stream.write_out();
         let mut sink = Self {
+            last_pass: stream.encoder().process().start_nanos,
             stream,
-            part: 0,
-            starts_not_kept: 0,
             series,
             retention: Retention::new(earlier, files_kept),
             file_bytes,
@@ -63,12 +63,12 @@ impl Rotating {
     }
 
     fn rotate(&mut self, view: DrainView<'_>) {
-        self.stream.write_out();
+        self.stream.end_part();
         self.judge_trial();
         self.on_trial.take().into_iter().for_each(|(path, _)| self.keep_unless_failed(path));
         let gap = self.stream.flush().err();
         // A number is left out for a gap, so that `solco merge` does not join the files across it.
-        self.part += 1 + u64::from(gap.is_some());
+        self.stream.part += 1 + u64::from(gap.is_some());
         let file = match self.series.create_next(Readers::Anyone, &self.problems) {
             Ok(file) => file,
             Err(_) if gap.is_some() => return,
@@ -76,9 +76,10 @@ impl Rotating {
         };
         let path = file.path().to_owned();
         let mut replay = self.stream.encoder().sibling(REPLAY_SEQUENCE_IDS);
-        replay.name_part(Part::File(self.part));
+        let start = Start { nanos: self.last_pass, ..replay.process().start() };
+        replay.describe_start(Part::File(self.stream.part), start);
         stream::replay(&mut replay, view);
-        self.starts_not_kept = view.live.lock().not_kept();
+        self.stream.starts_not_kept = view.live.lock().not_kept();
         self.stream.switch_to(NamedWriter::file(file, &path), replay.out.as_bytes());
         self.file_start = self.stream.bytes_written();
         match gap {
@@ -137,6 +138,7 @@ impl Sink for Rotating {
 
     fn end_pass(&mut self, lost: u64, view: DrainView<'_>) {
         self.has_tried = false;
+        self.last_pass = view.context.clock.nanos(view.start_ticks);
         self.stream.end_pass(lost, view);
         self.judge_trial();
     }
@@ -145,9 +147,13 @@ impl Sink for Rotating {
         self.stream.flush()
     }
 
+    fn close(&mut self, gaps: Vec<String>, view: DrainView<'_>) -> Result<(), Error> {
+        self.stream.close(gaps, view)
+    }
+
     fn tally(&self) -> Tally {
         Tally {
-            starts_not_kept: self.starts_not_kept.max(self.stream.tally().starts_not_kept),
+            starts_not_kept: self.stream.starts_not_kept.max(self.stream.tally().starts_not_kept),
             ..self.stream.tally()
         }
     }

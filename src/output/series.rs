@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::file::{TraceFile, anchored, with_part};
-use super::problems::Problems;
 use crate::os::Readers;
+use crate::report::Problems;
 use crate::{Error, os};
 
 pub(crate) struct Series {

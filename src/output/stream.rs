@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use solco_format::description::Ending;
 
 #[cfg(feature = "compress")]
 use super::compress::Compressor;
 use super::transport::{NamedWriter, Transport};
 use crate::Error;
 use crate::drain::live::unfinished_scopes;
-use crate::drain::{Delivery, DrainView, Needs, Sink, StreamSink};
+use crate::drain::{Delivery, DrainView, Needs, Sink, StreamSink, notes};
 use crate::encode::{Batch, Context, Encoder, Part, SEQUENCE_IDS, Tally};
 use crate::record::layout::Tag;
 
 /// Large enough to make system calls rare, and small enough to stay in the cache.
 const WRITE_BYTES: usize = 192 << 10;
-/// Kept free under a size limit, to say twice how much was lost.
+/// Kept free under a size limit, to say that it was reached, and twice how much was lost.
 const LAST_WORDS_BYTES: u64 = 256;
 
 pub(crate) struct Stream {
@@ -24,6 +25,8 @@ pub(crate) struct Stream {
     output: Arc<Mutex<Transport>>,
     /// Whether this one describes the process and shows the losses.
     is_first: bool,
+    /// The number of the current file among the parts of the trace.
+    pub part: u64,
     compress: bool,
     /// Made by the thread that first needs it.
     #[cfg(feature = "compress")]
@@ -40,13 +43,15 @@ pub(crate) struct Stream {
     /// How many it has not, because it had failed or was full.
     undelivered: u64,
     bytes: u64,
+    /// Of the slices that were open when the current file began.
+    pub starts_not_kept: u64,
     lost_in_rings: u64,
     losses_shown: u64,
 }
 
 impl Stream {
     pub fn new(mut encoder: Encoder, output: NamedWriter, compress: bool) -> Self {
-        encoder.name_part(Part::File(0));
+        encoder.describe_start(Part::File(0), encoder.process().start());
         Self::sharing(encoder, Arc::new(Mutex::new(Transport::Direct(output))), compress, true)
     }
 
@@ -60,6 +65,7 @@ impl Stream {
             encoder,
             output,
             is_first,
+            part: 0,
             compress,
             #[cfg(feature = "compress")]
             compressor: None,
@@ -71,6 +77,7 @@ impl Stream {
             delivered: 0,
             undelivered: 0,
             bytes: 0,
+            starts_not_kept: 0,
             lost_in_rings: 0,
             losses_shown: 0,
         }
@@ -94,6 +101,16 @@ impl Stream {
 
     pub fn encoder(&self) -> &Encoder {
         &self.encoder
+    }
+
+    /// Writes the last packet of a file that another follows.
+    pub fn end_part(&mut self) {
+        self.encoder.describe_end(Part::File(self.part), Ending::Rotated, None, self.own_gaps());
+        self.write_out();
+    }
+
+    fn own_gaps(&self) -> Vec<String> {
+        notes::about_starts_not_kept(self.starts_not_kept).into_iter().collect()
     }
 
     /// Closes the output, and goes on in `next`, after `preamble`.
@@ -130,6 +147,9 @@ impl Stream {
     /// Tells the viewer of the events beyond the size limit, in the room kept for that.
     fn write_last_words(&mut self, context: Context<'_>) {
         self.encoder.out.clear();
+        if self.losses_shown != u64::MAX {
+            self.encoder.describe_end(Part::File(self.part), Ending::Full, None, Vec::new());
+        }
         self.encoder.loss_statistics(self.lost_in_rings + self.tally().lost, context);
         let bytes = self.encoder.out.as_bytes();
         let mut output = self.output.lock();
@@ -168,7 +188,8 @@ pub(super) fn replay(encoder: &mut Encoder, view: DrainView<'_>) -> bool {
 
 impl Sink for Stream {
     fn start(&mut self, view: DrainView<'_>) {
-        self.encoder.tally.starts_not_kept = view.live.lock().not_kept();
+        self.starts_not_kept = view.live.lock().not_kept();
+        self.encoder.tally.starts_not_kept = self.starts_not_kept;
         if replay(&mut self.encoder, view) {
             self.write_out();
         }
@@ -214,12 +235,18 @@ impl Sink for Stream {
         self.output.lock().status()
     }
 
-    fn close(&mut self, view: DrainView<'_>) -> Result<(), Error> {
+    fn close(&mut self, gaps: Vec<String>, view: DrainView<'_>) -> Result<(), Error> {
+        let now = view.context.clock.latest().nanos;
+        let gaps = [gaps, self.own_gaps(), view.noted_gaps(self.encoder.process())].concat();
+        if !self.is_full {
+            self.show_new_losses(view.context);
+            self.encoder.mark_end(now, view.context);
+            self.encoder.describe_end(Part::File(self.part), Ending::Finished, Some(now), gaps);
+            self.write_out();
+            self.output.lock().flush();
+        }
         if self.is_full {
             self.write_last_words(view.context);
-        } else if view.selection.is_paused {
-            self.show_new_losses(view.context);
-            self.write_out();
         }
         self.flush()
     }

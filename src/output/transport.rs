@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::file::{TraceFile, anchored};
-use super::problems::Problems;
 use super::queue::Queue;
 use crate::Error;
 use crate::drain::Delivery;
 use crate::os::{Descriptor, Readers};
+use crate::report::Problems;
 
 /// A writer, and what to call it in an error. It is given up at its first error or panic.
 pub(crate) struct NamedWriter {

@@ -28,6 +28,7 @@ use super::sync::{AtomicBool, AtomicU64, Instant, Mutex, sleep};
 use super::table::Table;
 use super::{WhenFull, generations};
 use crate::os::{Region, RegionLease};
+use crate::report::Problems;
 
 /// The longest that an event waits for room.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -150,6 +151,9 @@ pub(crate) struct Recorder {
     /// How many stacks a heap profile may have.
     pub max_heap_stacks: usize,
     pub sources: Arc<SessionSources>,
+    /// What the traces lack, besides its `problems`. The second is for those with samples.
+    pub gaps: Problems,
+    pub sampler_gaps: Problems,
     pub(super) when_full: WhenFull,
     /// `None` once the session has ended, so that a parked thread keeps none of them.
     rings: Mutex<Option<Rings>>,
@@ -179,6 +183,8 @@ impl Recorder {
             times_scopes: false.into(),
             max_heap_stacks: 32 << 10,
             sources: Arc::default(),
+            gaps: Problems::default(),
+            sampler_gaps: Problems::default(),
             when_full,
             rings: Mutex::new(Some(Rings {
                 all,

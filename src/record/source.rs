@@ -14,8 +14,10 @@ use super::registry;
 use super::weak_list::WeakList;
 use crate::plugin;
 
-/// Has something for the trace that no thread records by itself. The drain calls the first three hooks, so
-/// those must never wait for a lock.
+/// Has something for the trace that no thread records by itself.
+///
+/// After `add_to_drain`, the drain calls the first three hooks, which must never wait for a lock. After
+/// `add_to_session`, the threads that flush or finish call the last two.
 pub(crate) trait Source: Send + Sync {
     /// Writes to the common ring what the next pass should have, such as samples of counters.
     fn before_pass(&self, _: &Recorder) {}

@@ -1,11 +1,15 @@
 //! What a finished session or output says about itself.
 
 mod gpu;
+#[cfg(feature = "record")]
+mod problems;
 
 use std::fmt;
 use std::path::PathBuf;
 
 pub use gpu::{MissingCause, MissingStages};
+#[cfg(feature = "record")]
+pub(crate) use problems::Problems;
 
 /// What a session wrote and what it lost. A slice, an instant, a counter sample and a frame
 /// mark each count as one event.

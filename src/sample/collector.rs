@@ -6,17 +6,17 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use solco_format::sampling::SamplerRequest;
-use solco_stacks::capture::{self, CaptureSettings, Method, SampleCapture};
+use solco_stacks::capture::{self, CaptureSettings, CpuMeter, Method, SampleCapture};
 use solco_stacks::finding::Finding;
 use solco_stacks::targets::Targets;
 
 use super::Target;
 use super::heap::HeapLedger;
 use super::shared::{Findings, SamplerStatus};
-use crate::SamplingMethod;
 use crate::os::sampling::sandbox;
 use crate::record::recorder::Recorder;
 use crate::record::writer;
+use crate::{SamplingMethod, clock};
 
 /// About 64 MiB of findings.
 const MAX_BACKLOG: u64 = 4 << 20;
@@ -26,12 +26,17 @@ pub(super) enum Command {
     Set(SamplerRequest, Sender<()>),
     /// Has all samples so far written.
     CatchUp(Sender<()>),
+    EndSleepsIfIdle(Sender<()>),
     Finish(Sender<()>),
 }
 
 pub(super) struct Collector {
     wanted: CaptureSettings,
     capture: Option<Box<dyn SampleCapture>>,
+    /// The boot time at which the last capture stopped.
+    stopped_at: u64,
+    /// While stacks are sampled.
+    cpu: Option<CpuMeter>,
     heap: Option<HeapLedger>,
     targets: Targets,
     status: Arc<SamplerStatus>,
@@ -55,7 +60,16 @@ impl Collector {
         };
         let mut targets = Targets::default();
         targets.keeps_syscall_files = has_own_descriptors && crate::os::user_id() == 0;
-        Self { wanted, capture: None, heap: None, targets, status, symbolizer }
+        Self {
+            wanted,
+            capture: None,
+            stopped_at: 0,
+            cpu: None,
+            heap: None,
+            targets,
+            status,
+            symbolizer,
+        }
     }
 
     fn pause(&self) -> Duration {
@@ -74,6 +88,12 @@ impl Collector {
             match command {
                 Ok(Command::Set(request, done)) => self.set(request, done, recorder),
                 Ok(Command::CatchUp(done)) => self.deliver(Some(done)),
+                Ok(Command::EndSleepsIfIdle(done)) => {
+                    if self.capture.is_none() {
+                        self.targets.forget_states(self.stopped_at);
+                    }
+                    self.deliver(Some(done));
+                }
                 Ok(Command::Finish(_done)) => {
                     self.stop();
                     // Whoever asks to catch up meanwhile is answered as this thread ends.
@@ -99,8 +119,9 @@ impl Collector {
         }
         // A profile's end must be written before the next one's start.
         let heap = self.heap.take_if(|_| !request.heap).and_then(HeapLedger::finish);
-        let done = heap.is_some().then_some(done);
-        let _ = self.symbolizer.send(Findings { findings: Vec::new(), heap, done });
+        let must_be_written = heap.is_some() || !request.is_any();
+        let _ = self.symbolizer.send(Findings { findings: Vec::new(), heap, done: None });
+        self.deliver(must_be_written.then_some(done));
     }
 
     fn stop(&mut self) {
@@ -109,14 +130,18 @@ impl Collector {
                 .finish(&mut self.targets)
                 .into_iter()
                 .for_each(|gap| self.status.problems.note(gap));
+            self.stopped_at = clock::boot_nanos();
         }
-        self.targets.forget_states();
+        if let Some(mut cpu) = self.cpu.take() {
+            self.status.cpu_nanos.fetch_add(cpu.take(true), Relaxed);
+        }
     }
 
     fn restart(&mut self, recorder: &Recorder) {
         self.stop();
         let request = self.wanted.request;
         if request.is_any() {
+            self.targets.forget_states(self.stopped_at);
             self.targets.keep_only(|_| false);
             let mut limits = Vec::new();
             let started = capture::start(self.wanted, &mut self.targets, &mut limits);
@@ -125,6 +150,7 @@ impl Collector {
                 self.status.problems.note(format_args!("there are no samples: {cause}"))
             };
             self.capture = started.inspect_err(failed).ok();
+            self.cpu = request.stacks.then(|| CpuMeter::start(self.wanted.target));
         }
         let method = self.capture.as_ref().map(|capture| capture.method());
         let has_states = method.is_some_and(|(method, _)| method == Method::Perf);
@@ -147,11 +173,12 @@ impl Collector {
                 "some long sleeps have no stack, because Linux hides it, as it does after a change of user",
             );
         }
-        let mut findings = std::mem::take(&mut self.targets.findings);
         if self.status.backlog.load(Relaxed) > MAX_BACKLOG {
-            self.targets.lost += std::mem::take(&mut findings).len() as u64;
-            self.targets.forget_states();
+            self.targets.drop_findings();
         }
+        let findings = std::mem::take(&mut self.targets.findings);
+        let cpu_nanos = self.cpu.as_mut().map_or(0, |cpu| cpu.take(done.is_some()));
+        self.status.cpu_nanos.fetch_add(cpu_nanos, Relaxed);
         self.status.lost.fetch_add(std::mem::take(&mut self.targets.lost), Relaxed);
         self.status.backlog.fetch_add(findings.iter().map(Finding::weight).sum(), Relaxed);
         let heap = self.heap.as_mut().and_then(|ledger| ledger.dump(done.is_some()));

@@ -29,9 +29,9 @@ pub(crate) use solco_stacks::native_stacks;
 
 use crate::drain::OutputId;
 use crate::os::sampling::{own_timers, preloading, sandbox};
-use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
 use crate::record::source::Source;
+use crate::report::Problems;
 use crate::{Error, HeapUse, Sampling, os};
 
 /// The longest that anyone waits for samples. Reading a large program's debug info takes seconds.
@@ -92,13 +92,24 @@ pub(crate) struct Sampler {
     target: Target,
     rate: u32,
     status: Arc<SamplerStatus>,
+    /// From the times when it sampled for outputs that have gone.
+    earlier_problems: Problems,
     state: Mutex<(BTreeMap<OutputId, SamplerRequest>, Option<Threads>)>,
 }
 
 impl Sampler {
     pub fn new(recorder: &Arc<Recorder>, target: Target, rate: u32) -> Self {
-        let (recorder, status) = (Arc::clone(recorder), Arc::default());
-        Self { recorder, target, rate, status, state: Mutex::default() }
+        let status =
+            SamplerStatus { problems: recorder.sampler_gaps.clone(), ..SamplerStatus::default() };
+        let (recorder, status) = (Arc::clone(recorder), Arc::new(status));
+        Self {
+            recorder,
+            target,
+            rate,
+            status,
+            earlier_problems: Problems::default(),
+            state: Mutex::default(),
+        }
     }
 
     fn spawn(&self) -> std::io::Result<Threads> {
@@ -127,6 +138,9 @@ impl Sampler {
         if union(requests) == before {
             return Ok(());
         }
+        if !before.is_any() {
+            self.status.problems.take().into_iter().for_each(|it| self.earlier_problems.note(it));
+        }
         if threads.is_none() && before == SamplerRequest::default() {
             let failed = |cause| Error::io("cannot start the sampler's threads", &cause);
             *threads = Some(self.spawn().map_err(failed).inspect_err(|_| requests.clear())?);
@@ -136,6 +150,13 @@ impl Sampler {
         }
         own_timers::adopt_this_thread();
         Ok(())
+    }
+
+    /// Once it has stopped, nothing would tell when the sleeps and states that it has shown end.
+    pub fn end_sleeps_if_idle(&self) {
+        if let (_, Some(threads)) = &*self.state.lock() {
+            threads.commands.run(Command::EndSleepsIfIdle);
+        }
     }
 
     /// How it has gone so far, if it has sampled.
@@ -161,18 +182,18 @@ impl Sampler {
     /// Writes the last samples, and ends its threads.
     pub fn finish(&self, problems: &Problems) {
         let Some(Threads { commands, handles }) = self.state.lock().1.take() else { return };
+        let own = &self.status.problems;
         if !commands.run(Command::Finish) {
-            problems.note("the last samples are missing: finding their names took over 30 seconds");
+            own.note("the last samples are missing: finding their names took over 30 seconds");
         } else if handles.map(JoinHandle::join).iter().any(Result::is_err) {
-            problems
-                .note("the sampler panicked, so samples are missing: see its message on stderr");
+            own.note("the sampler panicked, so samples are missing: see its message on stderr");
         }
-        self.status.problems.list().into_iter().for_each(|problem| problems.note(problem));
         if let Some(HeapUse { samples_lost: lost @ 1.., .. }) = self.heap_use() {
-            problems.note(format_args!(
+            own.note(format_args!(
                 "{lost} samples of the heap were lost for lack of room, so its profile shows too little"
             ));
         }
+        self.earlier_problems.list().into_iter().chain(own.list()).for_each(|it| problems.note(it));
         if let lost @ 1.. = self.status.lost.load(Relaxed) {
             problems.note(format_args!(
                 "{lost} samples or changes of state were lost, because the sampler fell behind"

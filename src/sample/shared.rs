@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use solco_stacks::finding::Finding;
 
 use super::heap::HeapDump;
-use crate::output::problems::Problems;
+use crate::report::Problems;
 use crate::{HeapUse, SamplingMethod};
 
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub(super) struct SamplerStatus {
     pub samples: AtomicU64,
     pub lost: AtomicU64,
     pub cut: AtomicU64,
+    /// What the sampled threads have taken while their stacks were sampled.
+    pub cpu_nanos: AtomicU64,
     /// How many frames and other findings wait for the symbol thread.
     pub backlog: AtomicU64,
     /// What the method cannot show, and what went wrong.

@@ -12,12 +12,12 @@ use solco_stacks::unwind::Stack;
 use super::code_table::CodeTable;
 use super::heap::HeapEntries;
 use super::shared::{Findings, SamplerStatus};
-use crate::clock;
 use crate::os::sampling::sandbox;
 use crate::record::field::{Fields, Fixed, Number, number, text};
 use crate::record::layout::{Group, Header, Kind, Tag, flag};
 use crate::record::recorder::Recorder;
 use crate::record::{Metadata, ids, registry, writer};
+use crate::{Unit, clock};
 
 /// Of a sleep's stack, from the inside.
 const MAX_LINES: usize = 48;
@@ -192,11 +192,13 @@ impl Symbolizer<'_> {
         let values = [
             (format!("{}{method}", counter::SAMPLE_RATE), rate.into()),
             (counter::SAMPLES_LOST.to_owned(), self.status.lost.load(Relaxed)),
+            (counter::CPU_TIME.to_owned(), self.status.cpu_nanos.load(Relaxed)),
             (counter::STACKS_CUT.to_owned(), self.status.cut.load(Relaxed)),
         ];
         for (name, value) in values {
             if self.shown.insert(name.clone(), value).unwrap_or(0) != value {
-                let fields = (text(Tag::Name, &name), number(Tag::Unsigned, value));
+                let unit = (name == counter::CPU_TIME).then(|| Unit::Nanoseconds.field());
+                let fields = ((text(Tag::Name, &name), unit), number(Tag::Unsigned, value));
                 self.write(
                     Kind::Counter,
                     if rate == 0 { self.states } else { self.stacks },

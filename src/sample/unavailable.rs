@@ -7,8 +7,8 @@ use std::sync::Arc;
 use solco_format::sampling::SamplerRequest;
 
 use crate::drain::OutputId;
-use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
+use crate::report::Problems;
 use crate::{Error, HeapUse, Sampling};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +51,8 @@ impl Sampler {
     pub fn set(&self, _: OutputId, _: SamplerRequest) -> Result<(), Error> {
         Ok(())
     }
+
+    pub fn end_sleeps_if_idle(&self) {}
 
     pub fn summary(&self) -> Option<Sampling> {
         None

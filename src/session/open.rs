@@ -12,12 +12,12 @@ use crate::encode::{Encoder, Options, Process, SEQUENCE_IDS};
 use crate::flight::buffer::{Allocation, ArchiveWriter, Buffer, MAX_RINGS, Sizes};
 use crate::flight::{BufferSink, Snapshots};
 use crate::output::file::{anchored, beside};
-use crate::output::problems::Problems;
 use crate::output::rotating::Rotating;
 use crate::output::series::Series;
 use crate::output::stream::Stream;
 use crate::output::transport::NamedWriter;
 use crate::record::recorder::{Recorder, Storage};
+use crate::report::Problems;
 use crate::{Error, os};
 
 const DEFAULT_RING_WORDS: usize = 512 << 10;
@@ -66,6 +66,7 @@ pub(super) fn stream(
             may_lose_packets: false,
             source_locations,
             continues_format_1: false,
+            has_thread_states: true,
             filter: None,
         };
         let encoder = Encoder::new(options, process.starting_now());

@@ -12,9 +12,9 @@ use crate::drain::{Drain, Interests, NewOutput, OutputId, ProcessCounters};
 use crate::encode::Process;
 use crate::event::task::wake_delays;
 use crate::heap::watch::own_work;
-use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
 use crate::record::{ids, registry};
+use crate::report::Problems;
 use crate::{Error, os, plugin};
 
 pub(super) fn start(builder: SessionBuilder) -> Result<Session, Error> {
@@ -52,7 +52,15 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     let clock = ClockMap::new(clock::read_both());
     let (pid, name, uuid) = (std::process::id(), metadata::program_name(), ids::salt());
     let metadata = metadata::collect(&settings);
-    let process = Process { pid, name, uuid, metadata, ..Process::default() }.starting_now();
+    let process = Process {
+        pid,
+        name,
+        uuid,
+        metadata,
+        sampled: settings.sampler_request,
+        ..Process::default()
+    }
+    .starting_now();
 
     let (storage, buffer) = open::storage(main.as_ref(), !others.is_empty(), &settings, &process)?;
     let mut recorder = Recorder::new(storage, settings.when_full);

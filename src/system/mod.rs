@@ -158,6 +158,7 @@ impl SystemSink {
             may_lose_packets: true,
             source_locations: self.source_locations,
             continues_format_1: false,
+            has_thread_states: source_filter.names_thread_states,
             filter: Some(Arc::clone(&source_filter.events)),
         };
         let mut encoder = Encoder::new(options, self.process.starting_now());
@@ -279,7 +280,7 @@ impl Sink for SystemSink {
         Ok(())
     }
 
-    fn close(&mut self, _: DrainView<'_>) -> Result<(), Error> {
+    fn close(&mut self, _: Vec<String>, _: DrainView<'_>) -> Result<(), Error> {
         self.flush()?;
         self.disconnect();
         Ok(())

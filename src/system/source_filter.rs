@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use solco_format::proto::DataSourceConfig;
+use solco_format::vocabulary::category;
 
 use super::rules;
 use super::sources::RENDER_STAGES;
@@ -20,18 +21,23 @@ pub(super) struct DataSourceFilter {
     pub events: Filter,
     /// The categories of which it gets only GPU stages.
     pub stages: Option<Filter>,
+    /// A producer cannot see whether the recording has ftrace's states, so solco's must be asked for by name.
+    pub names_thread_states: bool,
 }
 
 impl DataSourceFilter {
     pub fn new(instance: u64, config: DataSourceConfig) -> Self {
         let (recording, wants_stages) =
             (config.tracing_session_id(), config.name() == RENDER_STAGES);
-        let chosen = rules::filter(config.track_event_config.unwrap_or_default());
-        if wants_stages {
-            Self { instance, recording, events: Arc::new(|_| false), stages: Some(chosen) }
-        } else {
-            Self { instance, recording, events: chosen, stages: None }
-        }
+        let config = config.track_event_config.unwrap_or_default();
+        let names_thread_states =
+            config.enabled_categories.iter().any(|it| it == category::THREAD_STATES);
+        let chosen = rules::filter(config);
+        let (events, stages): (Filter, _) = match wants_stages {
+            true => (Arc::new(|_| false), Some(chosen)),
+            false => (chosen, None),
+        };
+        Self { instance, recording, events, stages, names_thread_states }
     }
 
     /// Its `stages`, less those that the same recording gets as events, which would show twice.

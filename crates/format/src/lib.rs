@@ -5,12 +5,14 @@
 //! | [`field`], [`proto`] | the numbers and the types that `tools/generate` makes from `protos/` |
 //! | [`wire`] | the walker of protobuf fields |
 //! | [`vocabulary`] | the names, keys and ids that solco writes in order to read them again |
+//! | [`description`] | what a trace says about itself |
 //! | [`categories`] | the grammar of category filters |
 //! | [`sampling`], [`missing_stages`] | what can be sampled, and the causes for which GPU stages are missing |
 //! | [`stuck`], [`locks`] | the messages that tell what a process is inside |
 //! | [`hash`] | the hash behind uuids |
 
 pub mod categories;
+pub mod description;
 #[allow(missing_docs)]
 pub mod hash;
 pub mod locks;

@@ -1,5 +1,7 @@
 //! What can be asked of the sampler.
 
+const WORDS: [&str; 3] = ["stacks", "thread_states", "heap"];
+
 /// What an output wants of the sampler, whatever its categories.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct SamplerRequest {
@@ -18,6 +20,18 @@ impl SamplerRequest {
     /// The part that is about threads, which another process can sample too.
     pub fn of_threads(self) -> Self {
         Self { heap: false, ..self }
+    }
+
+    /// As a trace's description has it.
+    pub fn to_words(self) -> String {
+        let all = WORDS.into_iter().zip([self.stacks, self.thread_states, self.heap]);
+        all.filter(|(_, is_on)| *is_on).map(|(word, _)| word).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The reverse.
+    pub fn from_words(text: &str) -> Self {
+        let [stacks, thread_states, heap] = WORDS.map(|word| text.split(' ').any(|it| it == word));
+        Self { stacks, thread_states, heap }
     }
 
     /// Whether it asks for anything.

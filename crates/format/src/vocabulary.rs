@@ -83,6 +83,10 @@ pub mod counter {
     pub const SAMPLES_LOST: &str = "solco: samples lost";
     /// So far.
     pub const STACKS_CUT: &str = "solco: stacks cut";
+    /// So far: the CPU time that the sampled threads have taken while their stacks were sampled.
+    pub const CPU_TIME: &str = "solco: CPU time while sampling";
+    /// Has one value, as a recording ends. The viewer would otherwise stop at the last event.
+    pub const END: &str = "solco: end of recording";
     /// It goes on with the way of sampling.
     pub const SAMPLE_RATE: &str = "solco: samples a second, by ";
 }

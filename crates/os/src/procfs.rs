@@ -38,6 +38,8 @@ pub struct Stat {
     /// The main thread stays listed after it has ended.
     pub has_ended: bool,
     pub parent_process: u32,
+    /// For a process, that of all its threads.
+    pub cpu_nanos: u64,
     /// The CPU time of the process's children that have ended, and of theirs.
     pub cpu_nanos_of_children: u64,
     pub threads_in_process: usize,
@@ -62,6 +64,7 @@ impl Stat {
             is_asleep: matches!(field(3)?, "S" | "D"),
             has_ended: matches!(field(3)?, "Z" | "X"),
             parent_process: field(4)?.parse().ok()?,
+            cpu_nanos: nanos(14)? + nanos(15)?,
             cpu_nanos_of_children: nanos(16)? + nanos(17)?,
             threads_in_process: field(20)?.parse().ok()?,
             start_nanos: nanos(22)?,

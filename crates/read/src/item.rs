@@ -185,6 +185,6 @@ pub enum ThreadState {
     Runnable,
     /// It waits for something else, or is stopped.
     Asleep,
-    /// It has exited, or is no longer watched.
+    /// It has exited, or its state is not known from here on.
     Gone,
 }

@@ -10,6 +10,7 @@ mod order;
 mod packets;
 mod reader;
 mod recent;
+mod recordings;
 mod slice;
 mod timeline;
 mod value;

@@ -1,18 +1,19 @@
 //! Runs a trace through the decoder, the sorter and the timeline.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::fmt;
 use std::io::{self, Read, Seek, Take};
 
-use solco_format::missing_stages::{CAUSES, NO_TIMESTAMPS};
+use solco_format::sampling::SamplerRequest;
 use solco_format::vocabulary::{GPU_TIMING_IS_OFF, counter, key};
 
+use super::Item;
 use super::decode::{Decoder, Event};
 use super::omissions::Omission;
 use super::order::{BLOCK_BYTES, Sorter, Survey};
 use super::packets::{PacketReader, Stop, check_start};
+use super::recordings::Recordings;
 use super::timeline::{Step, Timeline};
-use super::{CounterSample, Item};
 
 type Input = Box<dyn Read + Send>;
 
@@ -48,11 +49,7 @@ pub struct Reader {
     /// What to call the trace in a message.
     title: String,
     damage: Option<String>,
-    /// What the buffer's snapshot lacks.
-    gaps: Vec<String>,
-    /// The last value of each counter in which solco counts something missing, by its name and pid.
-    missing: BTreeMap<(String, u32), u64>,
-    why_gpu_is_untimed: Option<String>,
+    recordings: Recordings,
 }
 
 impl Reader {
@@ -84,6 +81,7 @@ impl Reader {
         }
         let mut input = packets.into_input();
         input.rewind().map_err(failed)?;
+        let recordings = decoder.take_recordings();
         let mut reader = Self {
             packets: Some(PacketReader::new((Box::new(input) as Input).take(length))),
             sorter: survey.into_sorter(&decoder),
@@ -93,59 +91,40 @@ impl Reader {
             has_finished: false,
             title,
             damage: None,
-            gaps: Vec::new(),
-            missing: BTreeMap::new(),
-            why_gpu_is_untimed: None,
+            recordings,
         };
         stop.into_iter().for_each(|damage| reader.note_damage(length, damage));
         Ok(reader)
     }
 
-    /// Adds to the warnings what only the maker of the trace knows.
-    pub fn with_gaps(self, gaps: Vec<String>) -> Self {
-        Self { gaps, ..self }
-    }
-
     /// How many events the trace says were lost while it was recorded. It is complete after the last item.
     pub fn events_lost(&self) -> u64 {
         // A daemon keeps the statistics to itself, so its traces have only the counter.
-        self.decoder.events_lost.max(self.count_of(counter::EVENTS_LOST))
+        self.decoder.events_lost.max(self.recordings.count_of(counter::EVENTS_LOST))
     }
 
     /// A sentence for each way in which the items are not the whole truth: lost events, damage, and what the
     /// reader has left out because it does not understand it. It is complete after the last item.
     pub fn warnings(&self) -> Vec<String> {
-        let lost =
-            [(self.events_lost(), "event"), (self.count_of(counter::SAMPLES_LOST), "sample")];
-        let lost = lost.into_iter().filter(|(count, _)| *count != 0);
-        let stages = CAUSES.iter().filter(|it| it.is_problem).filter_map(|cause| {
-            Some(self.count_of(cause.counter))
-                .filter(|count| *count != 0)
-                .map(|it| cause.sentence(it))
-        });
-        let untimed = (self.why_gpu_is_untimed.as_ref())
-            .filter(|_| self.count_of(NO_TIMESTAMPS.counter) == 0)
-            .map(|why| format!("GPU timing was off, so its stages are missing: {why}"));
-        (self.damage.iter().chain(&self.gaps).cloned())
-            .chain(lost.map(|(count, what)| {
-                let verb = if count == 1 { " was" } else { "s were" };
-                format!("{count} {what}{verb} lost while the trace was recorded")
-            }))
-            .chain(stages.chain(untimed))
-            .chain(self.decoder.omissions.sentences().chain(self.timeline.omissions.sentences()))
-            .collect()
+        let omissions =
+            self.decoder.omissions.sentences().chain(self.timeline.omissions.sentences());
+        let recorded = self.recordings.warnings(self.events_lost());
+        self.damage.iter().cloned().chain(recorded).chain(omissions).collect()
     }
 
-    fn count_of(&self, counter: &str) -> u64 {
-        let of_processes = self.missing.iter().filter(|((name, _), _)| name == counter);
-        of_processes.fold(0, |sum, (_, count)| sum.saturating_add(*count))
+    /// What was switched on while the trace was recorded, as far as it says.
+    pub fn sampled(&self) -> SamplerRequest {
+        self.recordings.sampled()
     }
 
-    #[cold]
-    fn note_count(&mut self, sample: &CounterSample) {
-        if self.missing.len() < 1 << 16 {
-            self.missing.insert((sample.name().to_owned(), sample.pid()), sample.value as u64);
-        }
+    /// How many samples stand for a second of CPU time. This and the next are known after the last item.
+    pub fn samples_per_second(&self) -> Option<f64> {
+        self.recordings.samples_per_second
+    }
+
+    /// The share of the CPU time that the samples stand for.
+    pub fn sample_coverage(&self) -> Option<f64> {
+        self.recordings.sample_coverage()
     }
 
     fn note_damage(&mut self, offset: u64, why: impl fmt::Display) {
@@ -193,11 +172,13 @@ impl Reader {
             if let Some(step) = self.timeline.steps.pop_front() {
                 match &step {
                     Step::Item(Item::Counter(it)) if it.name().starts_with(counter::OWN_PREFIX) => {
-                        self.note_count(it);
+                        self.recordings.note_count(it);
                     }
                     Step::Item(Item::Slice(it)) if it.name() == GPU_TIMING_IS_OFF => {
-                        self.why_gpu_is_untimed = it.argument(key::REASON).map(ToString::to_string);
+                        self.recordings.why_gpu_is_untimed =
+                            it.argument(key::REASON).map(ToString::to_string);
                     }
+                    Step::Item(Item::Stack(_)) => self.recordings.samples += 1,
                     _ => {}
                 }
                 return Some(step);
@@ -210,7 +191,7 @@ impl Reader {
                 if std::mem::replace(&mut self.has_finished, true) {
                     return None;
                 }
-                self.timeline.finish();
+                self.timeline.finish(&self.recordings.ends());
             }
         }
     }

@@ -12,7 +12,7 @@ use super::decode::{Label, Track};
 use super::value::Argument;
 use super::{Thread, Value};
 
-const UNFINISHED: u64 = u64::MAX;
+pub(crate) const UNFINISHED: u64 = u64::MAX;
 
 /// A slice, an instant or a GPU stage. It is a cheap handle, and clones compare equal.
 ///
@@ -92,6 +92,8 @@ pub(crate) struct Node {
     pub late_arguments: OnceLock<Box<[Argument]>>,
     /// Only the reader writes these. The duration comes last, and publishes the others.
     pub duration: AtomicU64,
+    /// Set at the end of the trace, if it has not ended by then.
+    pub so_far: AtomicU64,
     pub in_children: AtomicU64,
     pub polls: AtomicU64,
     pub busy: AtomicU64,
@@ -119,6 +121,7 @@ impl Node {
             arguments,
             late_arguments,
             duration,
+            so_far: AtomicU64::new(UNFINISHED),
             in_children,
             polls,
             busy,
@@ -256,6 +259,11 @@ impl Slice {
 pub trait SliceDetails {
     /// How many slices lie around it on its track.
     fn depth(&self) -> u32;
+    /// Its duration, or if it never ends its time until its recording does. `None` until the trace has been read,
+    /// and for what follows the last frame mark of a session.
+    fn nanos_so_far(&self) -> Option<u64>;
+    /// The same, less the time of the slices that nest in it on its track.
+    fn self_nanos_so_far(&self) -> Option<u64>;
     /// Its part in solco's own markings.
     fn role(&self) -> Role;
     /// The instant at which it was delegated, or issued to a GPU.
@@ -271,6 +279,19 @@ pub trait SliceDetails {
 impl SliceDetails for Slice {
     fn depth(&self) -> u32 {
         self.0.depth
+    }
+
+    #[inline]
+    fn nanos_so_far(&self) -> Option<u64> {
+        [&self.0.duration, &self.0.so_far]
+            .into_iter()
+            .map(|it| it.load(Acquire))
+            .find(|nanos| *nanos != UNFINISHED)
+    }
+
+    #[inline]
+    fn self_nanos_so_far(&self) -> Option<u64> {
+        Some(self.nanos_so_far()?.saturating_sub(self.0.in_children.load(Relaxed)))
     }
 
     fn role(&self) -> Role {

@@ -1,7 +1,8 @@
 //! Turns events that are in the order of time into items: pairs begins with ends, and finds parents.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use solco_format::wire::Damage;
@@ -9,7 +10,7 @@ use solco_format::wire::Damage;
 use super::decode::{Details, Event, Label, Track, What};
 use super::links::Links;
 use super::omissions::{Omission, Omissions};
-use super::slice::{Node, add};
+use super::slice::{Node, UNFINISHED, add};
 use super::{CounterSample, Item, Slice, SliceKind, StackSample, StateChange};
 
 const MAX_OPEN: usize = 2_000_000;
@@ -71,6 +72,9 @@ pub(crate) struct Timeline {
     waiting: Vec<Event>,
     /// The uuid and time of an end without a begin. The first mark of a frame is one.
     stray_end: Option<(u64, u64)>,
+    /// By pid: the time of its last event. That of the latest process is kept out of the map.
+    last_times: HashMap<u32, u64>,
+    last_time: (u32, u64),
     open: usize,
     last_id: u64,
 }
@@ -87,6 +91,11 @@ impl Timeline {
         {
             self.omissions.count(Omission::EndWithoutBegin);
         }
+        if event.pid != self.last_time.0 {
+            self.last_times.insert(self.last_time.0, self.last_time.1);
+            self.last_time = (event.pid, self.last_times.get(&event.pid).copied().unwrap_or(0));
+        }
+        self.last_time.1 = self.last_time.1.max(event.time);
         if event.begins_tracing_bar() {
             self.waiting.push(event);
         } else {
@@ -388,11 +397,35 @@ impl Timeline {
             .map(|it| &it.slice)
     }
 
-    /// Gives the slices that never end, the latest first.
-    pub fn finish(&mut self) {
+    /// Gives the slices that never end, the latest first. `ends` are those of `Recordings`.
+    pub fn finish(&mut self, ends: &BTreeMap<u32, BTreeMap<u64, bool>>) {
         self.stop_waiting();
         if self.stray_end.take().is_some() {
             self.omissions.count(Omission::EndWithoutBegin);
+        }
+        self.last_times.insert(self.last_time.0, self.last_time.1);
+        for stack in self.stacks.values().chain([&self.thread.1]) {
+            let mut around = None::<&Slice>;
+            for Open { slice, .. } in &stack.open {
+                let last_event = self.last_times.get(&slice.pid()).copied().unwrap_or(0);
+                let own =
+                    ends.get(&slice.pid()).and_then(|ends| ends.range(slice.start()..).next());
+                let (end, is_over) = match own {
+                    Some((end, true)) => (*end, true),
+                    // A buffer notes the time only now and then.
+                    Some((end, false)) => (last_event.max(*end), false),
+                    None => (last_event, false),
+                };
+                // What follows the last frame of a session is no frame.
+                let is_frame_of_nothing =
+                    slice.kind() == SliceKind::Frame && (is_over || ends.is_empty());
+                let so_far = end.saturating_sub(slice.start());
+                slice
+                    .0
+                    .so_far
+                    .store(if is_frame_of_nothing { UNFINISHED } else { so_far }, Relaxed);
+                around.replace(slice).inspect(|around| add(&around.0.in_children, so_far));
+            }
         }
         let mut open: Vec<_> = self.open_slices().cloned().collect();
         open.sort_unstable_by_key(|slice| std::cmp::Reverse(slice.id()));

@@ -21,6 +21,8 @@ pub enum ThreadState {
     Runnable = task_state::TASK_STATE_RUNNABLE,
     Running = task_state::TASK_STATE_RUNNING,
     Asleep = task_state::TASK_STATE_INTERRUPTIBLE_SLEEP,
+    /// It is not watched, or its records were lost. Perfetto has no state for that, and solco no other use for this one.
+    Unknown = task_state::TASK_STATE_STOPPED,
     Gone = task_state::TASK_STATE_DESTROYED,
 }
 

@@ -6,7 +6,7 @@ use solco_os::clock;
 use solco_os::procfs::ThreadId;
 
 use super::finding::{Observation, ThreadState};
-use super::targets::{LONG_SLEEP_NANOS, Sleep, Targets};
+use super::targets::{LONG_SLEEP_NANOS, Sleep, Targets, Thread};
 
 /// Reading stacks may take this long at a time, since samples pile up meanwhile.
 const MAX_NANOS: u64 = 1_000_000;
@@ -14,10 +14,14 @@ const MAX_NANOS: u64 = 1_000_000;
 impl Targets {
     pub fn change_state(&mut self, id: ThreadId, nanos: u64, state: ThreadState, cpu: u32) {
         let thread = self.thread(id);
-        // The viewer refuses the same state twice, which can follow a loss.
+        // The viewer refuses the same state twice.
         if thread.state.replace(state) == Some(state) {
             return;
         }
+        // Rings are read one after the other, so a gap can seem to start before the last change.
+        let nanos = nanos.max(thread.state_since);
+        thread.state_since = nanos;
+        thread.cpu = cpu;
         let next = if state == ThreadState::Asleep { Sleep::Since(nanos) } else { Sleep::Settled };
         match std::mem::replace(&mut thread.sleep, next) {
             Sleep::Read { since, until, stack } if until <= nanos => {
@@ -59,6 +63,9 @@ impl Targets {
                     _ => {
                         if let (Some(stack), now) = (self.blocked_stack(id), clock::boot_nanos()) {
                             self.note(id, now, Observation::SeenAsleep(stack));
+                            if self.thread(id).state == Some(ThreadState::Unknown) {
+                                self.change_state(id, known, ThreadState::Asleep, 0);
+                            }
                         }
                         Sleep::Settled
                     }
@@ -85,10 +92,49 @@ impl Targets {
         }
     }
 
-    /// For a gap in what the kernel tells. The sleeps that are shown stay unfinished.
-    pub fn forget_states(&mut self) {
-        self.threads
-            .values_mut()
-            .for_each(|thread| (thread.state, thread.sleep) = (None, Sleep::Unknown));
+    /// The viewer ends a process with its main thread, so that must be the last to go.
+    pub fn end_thread(&mut self, id: ThreadId, nanos: u64, cpu: u32) {
+        let main = ThreadId { pid: id.pid, tid: id.pid };
+        self.thread(id).has_exited = true;
+        let is_running = |it: &&Thread| it.named.id.pid == id.pid && !it.has_exited && !it.is_own();
+        let has_main_exited = self.threads.get(&id.pid).is_some_and(|it| it.has_exited);
+        let is_last = has_main_exited && !self.threads.values().any(|it| is_running(&it));
+        self.change_state(
+            id,
+            nanos,
+            if id == main { ThreadState::Unknown } else { ThreadState::Gone },
+            cpu,
+        );
+        // This process goes on recording after its last thread has been seen to exit.
+        if is_last && id.pid != std::process::id() {
+            self.change_state(main, nanos, ThreadState::Gone, cpu);
+        }
+    }
+
+    /// For a gap in what the kernel tells, from the boot time `nanos` on. The sleeps that are shown end there.
+    pub fn forget_states(&mut self, nanos: u64) {
+        let threads: Vec<_> =
+            self.threads.values().map(|it| (it.named.id, it.state, it.cpu)).collect();
+        for (id, state, cpu) in threads {
+            if state.is_some_and(|state| state != ThreadState::Gone) {
+                self.change_state(id, nanos, ThreadState::Unknown, cpu);
+            }
+            self.thread(id).sleep = Sleep::Unknown;
+        }
+    }
+
+    /// For when they cannot be written. It keeps those that end what has been written already.
+    pub fn drop_findings(&mut self) {
+        let before = self.findings.len();
+        let latest = self.findings.iter().map(|it| it.nanos).max().unwrap_or(0);
+        self.findings.retain(|it| {
+            let ends = [ThreadState::Unknown, ThreadState::Gone];
+            matches!(it.observation, Observation::WokeUp)
+                || matches!(it.observation, Observation::State { state, .. } if ends.contains(&state))
+        });
+        if let dropped @ 1.. = before - self.findings.len() {
+            self.lost += dropped as u64;
+            self.forget_states(latest);
+        }
     }
 }

@@ -34,6 +34,10 @@ pub enum Sleep {
 pub struct Thread {
     pub named: Arc<NamedThread>,
     pub state: Option<ThreadState>,
+    /// When it came into that state, and on which CPU.
+    pub state_since: u64,
+    pub cpu: u32,
+    pub has_exited: bool,
     pub sleep: Sleep,
     /// Its CPU time when it was last looked at.
     pub cpu_nanos: Option<u64>,
@@ -49,7 +53,16 @@ impl Thread {
     fn new(named: Arc<NamedThread>, sleep: Sleep, keeps_syscall_file: bool) -> Self {
         let is_kept = keeps_syscall_file && named.id.pid == std::process::id();
         let syscall_file = is_kept.then(|| named.id.syscall_file()).flatten();
-        Self { named, state: None, sleep, cpu_nanos: None, syscall_file }
+        Self {
+            named,
+            state: None,
+            state_since: 0,
+            cpu: 0,
+            has_exited: false,
+            sleep,
+            cpu_nanos: None,
+            syscall_file,
+        }
     }
 
     pub fn is_own(&self) -> bool {
@@ -157,6 +170,7 @@ impl Targets {
 
     pub fn exec(&mut self, pid: u32) {
         self.process(pid).space = AddressSpace::default();
+        self.thread(ThreadId { pid, tid: pid }).has_exited = false;
     }
 
     /// Forgets the threads that are not `alive`, and their processes.

@@ -11,7 +11,7 @@ use crate::Error;
 use crate::encode::Process;
 use crate::os::Readers;
 use crate::output::file::TraceFile;
-use crate::output::problems::Problems;
+use crate::report::Problems;
 
 fn path_in(folder: &Path, process: &Process) -> PathBuf {
     folder.join(format!("{:x}-{}.archive", process.uuid, process.start_nanos))

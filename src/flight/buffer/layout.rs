@@ -271,8 +271,15 @@ impl Buffer {
             FieldReader(&header[FIXED + FIXED_NUMBERS..]).map(|field| field.text().into_owned());
         let name = texts.next().unwrap_or_default();
         let metadata = std::iter::from_fn(|| texts.next().zip(texts.next())).collect();
-        let process =
-            Process { pid: pid as u32, name, uuid, start_nanos, start_unix_nanos, metadata };
+        let process = Process {
+            pid: pid as u32,
+            name,
+            uuid,
+            start_nanos,
+            start_unix_nanos,
+            metadata,
+            ..Process::default()
+        };
         let sizes = Sizes { total, table, checkpoint, common_ring, ring, threads };
         Self::divide(memory, sizes, process, source_locations != 0, Some(file)).ok_or_else(damaged)
     }

@@ -29,9 +29,9 @@ use crate::encode::Process;
 use crate::flight::{Buffer, Excerpt, Snapshots};
 use crate::heap::watch::own_work;
 use crate::output::file::TraceFile;
-use crate::output::problems::Problems;
 use crate::record::recorder::Recorder;
 use crate::record::{registry, writer};
+use crate::report::Problems;
 use crate::sample::Sampler;
 use crate::{Error, ErrorKind, Report, clock, os, plugin};
 
@@ -94,8 +94,9 @@ pub(super) struct Control {
     /// What the program's own outputs get of the sampler.
     sampler_request: SamplerRequest,
     pub drain: DrainLink,
+    /// Tells the drain of the locks that are waited for, until the session has finished.
     #[cfg(feature = "locks")]
-    _locks: Arc<crate::sync::watch::WaitedLocks>,
+    locks: Mutex<Option<Arc<crate::sync::watch::WaitedLocks>>>,
     is_running: AtomicBool,
     /// Whether the process's exit handlers have begun.
     pub is_exiting: AtomicBool,
@@ -138,7 +139,7 @@ impl Control {
             sampler_request: around.settings.sampler_request,
             drain,
             #[cfg(feature = "locks")]
-            _locks: crate::sync::watch::WaitedLocks::add_to_drain(),
+            locks: Some(crate::sync::watch::WaitedLocks::add_to_drain()).into(),
             is_running: true.into(),
             is_exiting: false.into(),
             panics,
@@ -218,7 +219,13 @@ impl Control {
             self.recorder.let_drain_catch_up();
         }
         let create = || TraceFile::create(path, buffer.readers(), &self.main.problems);
-        buffer.write_excerpt(Excerpt::ALL, create, &self.main.problems).map(drop)
+        buffer
+            .write_excerpt(
+                Excerpt { is_by_writer: true, ..Excerpt::ALL },
+                create,
+                &self.main.problems,
+            )
+            .map(drop)
     }
 
     fn snapshots(&self) -> Option<&Snapshots> {
@@ -244,6 +251,7 @@ impl Control {
         if let Some(filter) = &self.typed_filter {
             environment::warn_if_unmatched(filter, &self.recorder);
         }
+        plugin::problems().for_each(|problem| self.recorder.gaps.note(problem));
         self.is_running.store(false, Relaxed);
         registry::deactivate(self.recorder.generation);
         let mut closed = self.drain.ask(PATIENCE, Request::Finish);
@@ -258,6 +266,8 @@ impl Control {
         drop(self.server.lock().take());
         let (snapshots, snapshots_written) =
             self.snapshots().map_or((Vec::new(), Ok(())), Snapshots::finish);
+        #[cfg(feature = "locks")]
+        drop(self.locks.lock().take());
         writer::leave(self.recorder.generation);
         hooks::stop_watching();
         drop(claim);
@@ -265,7 +275,7 @@ impl Control {
         (report.snapshots, report.sampling) = (snapshots, self.sampler.summary());
         report.heap = self.sampler.heap_use().filter(|_| self.sampler_request.heap);
         report.problems.append(&mut self.main.problems.list());
-        report.problems.extend(plugin::problems());
+        report.problems.append(&mut self.recorder.gaps.list());
         match delivered.and(snapshots_written) {
             Ok(()) => Ok(report),
             Err(error) => Err(error.with_report(report)),

@@ -13,10 +13,11 @@ use super::{Control, SHORT_PATIENCE, say_if_wrong};
 use crate::drain::{
     Categories, ClosedOutput, Flushed, NewOutput, OutputId, PATIENCE, Request, finished,
 };
+use crate::encode::Process;
 use crate::heap::watch::own_work;
-use crate::output::problems::Problems;
+use crate::report::Problems;
 use crate::session::{Output, checks, hooks, open};
-use crate::{Error, ErrorKind, Report};
+use crate::{Error, ErrorKind, Report, Sampling};
 
 /// The ids of the socket's clients start here.
 pub(super) const CLIENT_IDS: u64 = 1 << 63;
@@ -45,6 +46,8 @@ pub(in crate::session) struct Attached {
     closed: Mutex<mpsc::Receiver<ClosedOutput>>,
     problems: Problems,
     sampler_request: SamplerRequest,
+    /// What the sampler had done for other outputs when this one came.
+    sampled_earlier: Option<Sampling>,
 }
 
 impl Control {
@@ -91,7 +94,8 @@ impl Control {
         let (categories, problems) =
             (checks::output(&output)?.with(sampler_request), Problems::default());
         self.is_running().then_some(()).ok_or_else(finished)?;
-        let mut sink = open::stream(output, &self.process, self.source_locations, &problems)?;
+        let process = Process { sampled: sampler_request, ..self.process.clone() };
+        let mut sink = open::stream(output, &process, self.source_locations, &problems)?;
         sink.stop_blocking(false)?;
 
         let mut main = self.main.filter.lock();
@@ -114,9 +118,16 @@ impl Control {
             self.panics.needs_flush.store(true, Relaxed);
             hooks::install_panic_hook();
         }
+        let sampled_earlier = self.sampler.summary();
         let sampled = self.sampler.set(id, sampler_request);
-        let attached =
-            Attached { control: self, id, closed: closed.into(), problems, sampler_request };
+        let attached = Attached {
+            control: self,
+            id,
+            closed: closed.into(),
+            problems,
+            sampler_request,
+            sampled_earlier,
+        };
         match sampled {
             Ok(()) => Ok(attached),
             Err(error) => {
@@ -154,7 +165,7 @@ impl Control {
 impl Attached {
     pub fn finish(self) -> Result<Report, Error> {
         let _own = own_work();
-        let Self { control, id, closed, problems, sampler_request } = self;
+        let Self { control, id, closed, problems, sampler_request, sampled_earlier } = self;
         if !control.is_ours() {
             std::mem::forget((control, closed));
             return Ok(Report::default());
@@ -165,10 +176,16 @@ impl Attached {
         }
         control.interests.set(id, None);
         control.drain.tell(Request::Remove(id));
-        let (mut report, result) = control.drain.wait(PATIENCE, &closed.lock())?.settle(PATIENCE);
+        let closed = control.drain.wait(PATIENCE, &closed.lock());
+        // Only now, since in this output's trace they must stay open.
+        control.sampler.end_sleeps_if_idle();
+        let (mut report, result) = closed?.settle(PATIENCE);
         report.problems.append(&mut problems.list());
-        report.sampling =
-            control.sampler.summary().filter(|_| sampler_request.of_threads().is_any());
+        if sampler_request.is_any() {
+            report.problems.append(&mut control.recorder.sampler_gaps.list());
+        }
+        let sampling = control.sampler.summary().filter(|_| sampler_request.of_threads().is_any());
+        report.sampling = sampling.map(|now| sampling_since(sampled_earlier, now));
         report.heap = control.sampler.heap_use().filter(|_| sampler_request.heap);
         match result {
             Ok(()) => Ok(report),
@@ -178,5 +195,15 @@ impl Attached {
 
     pub fn finish_aloud(self) {
         say_if_wrong(self.finish());
+    }
+}
+
+fn sampling_since(earlier: Option<Sampling>, now: Sampling) -> Sampling {
+    let Some(earlier) = earlier else { return now };
+    Sampling {
+        samples: now.samples - earlier.samples,
+        samples_lost: now.samples_lost - earlier.samples_lost,
+        stacks_cut: now.stacks_cut - earlier.stacks_cut,
+        ..now
     }
 }

@@ -45,8 +45,7 @@ impl<'a> Input<'a> {
         let reader = match &self.copy {
             Some(copy) => Reader::new(wrap(copy.try_clone()?), title)?,
             None if Buffer::is_at(self.path) => {
-                let (bytes, gaps) = Buffer::trace_at(self.path)?;
-                Reader::new(io::Cursor::new(bytes), title)?.with_gaps(gaps)
+                Reader::new(io::Cursor::new(Buffer::trace_at(self.path)?), title)?
             }
             None => {
                 let file = File::open(self.path).with_context(|| format!("cannot read {title}"))?;
@@ -89,5 +88,18 @@ impl io::Read for TwoPasses {
 impl io::Seek for TwoPasses {
     fn seek(&mut self, position: io::SeekFrom) -> io::Result<u64> {
         self.file.seek(position)
+    }
+}
+
+/// For an answer that rests on samples.
+pub fn coverage_in_words(coverage: Option<f64>) -> String {
+    let rest = ". The rest was in the kernel, which only a privileged user samples, or in threads that could not be sampled";
+    match coverage {
+        Some(share) => format!(
+            "cover {:.0}% of the CPU time{}",
+            100.0 * share,
+            if share < 0.8 { rest } else { "" }
+        ),
+        None => "cover an unknown share of the CPU time".to_owned(),
     }
 }

@@ -9,6 +9,7 @@ use solco_read::{Role, Slice, SliceDetails, SliceKind};
 
 const MAX_ROWS: usize = 10_000;
 const MAX_NAME_BYTES: usize = 2048;
+const MAX_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
 pub struct RowName {
@@ -69,11 +70,13 @@ pub struct Rows<T> {
     /// By a hash of the name, so that looking one up copies nothing. A clash moves on to the next hash.
     indices: HashMap<u64, usize>,
     rows: Vec<(RowName, T)>,
+    max_rows: usize,
+    name_bytes: usize,
 }
 
 impl<T> Default for Rows<T> {
     fn default() -> Self {
-        Self { indices: HashMap::default(), rows: Vec::new() }
+        Self::with_room(MAX_ROWS)
     }
 }
 
@@ -100,11 +103,12 @@ impl<T: Default> Rows<T> {
             .any(|text| text.len() > MAX_NAME_BYTES)
         {
             return self.index(TOO_LONG, "", None);
-        } else if self.rows.len() >= MAX_ROWS && (name, category, group) != (TOO_MANY, "", None) {
+        } else if self.is_full() && (name, category, group) != (TOO_MANY, "", None) {
             return self.index(TOO_MANY, "", None);
         }
         let name =
             RowName { name: name.into(), category: category.into(), group: group.map(Into::into) };
+        self.name_bytes += name.name.len() + name.category.len();
         self.indices.insert(hash, self.rows.len());
         self.rows.push((name, T::default()));
         self.rows.len() - 1
@@ -123,6 +127,15 @@ impl<T: Default> Rows<T> {
 }
 
 impl<T> Rows<T> {
+    pub fn with_room(max_rows: usize) -> Self {
+        Self { indices: HashMap::default(), rows: Vec::new(), max_rows, name_bytes: 0 }
+    }
+
+    /// Whether further names share one row.
+    pub fn is_full(&self) -> bool {
+        self.rows.len() >= self.max_rows || self.name_bytes >= MAX_BYTES
+    }
+
     pub fn name(&self, index: usize) -> &RowName {
         &self.rows[index].0
     }

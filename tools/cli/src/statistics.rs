@@ -21,7 +21,7 @@ pub fn bucket_of(nanos: u64) -> usize {
     shift as usize * BUCKETS_PER_PAGE + (nanos >> shift) as usize
 }
 
-fn middle_of(bucket: usize) -> u64 {
+pub fn middle_of(bucket: usize) -> u64 {
     let shift = (bucket / BUCKETS_PER_PAGE).saturating_sub(1);
     (((bucket - shift * BUCKETS_PER_PAGE) as u64) << shift) + (1 << shift) / 2
 }

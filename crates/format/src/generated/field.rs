@@ -250,6 +250,7 @@ pub mod trace_packet {
     pub const PERF_SAMPLE: u32 = 66;
     pub const TRACE_UUID: u32 = 89;
     pub const GENERIC_KERNEL_TASK_STATE_EVENT: u32 = 117;
+    pub const TRACE_ATTRIBUTES: u32 = 126;
     pub const GPU_INFO: u32 = 128;
     pub const FTRACE_EVENTS: u32 = 1;
     pub const TRUSTED_UID: u32 = 3;
@@ -275,9 +276,17 @@ pub mod trace_packet {
     pub const TRUSTED_PID: u32 = 79;
     pub const FIRST_PACKET_ON_SEQUENCE: u32 = 87;
     pub const MACHINE_ID: u32 = 98;
-    pub const TRACE_ATTRIBUTES: u32 = 126;
+    pub const ZSTD_COMPRESSED_PACKETS: u32 = 133;
     pub const SEQ_INCREMENTAL_STATE_CLEARED: u64 = 1;
     pub const SEQ_NEEDS_INCREMENTAL_STATE: u64 = 2;
+}
+pub mod trace_attributes {
+    pub const ATTRIBUTE: u32 = 1;
+    pub mod attribute {
+        pub const KEY: u32 = 1;
+        pub const LONG_VALUE: u32 = 2;
+        pub const STRING_VALUE: u32 = 3;
+    }
 }
 pub mod trace_packet_defaults {
     pub const TRACK_EVENT_DEFAULTS: u32 = 11;

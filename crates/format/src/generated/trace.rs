@@ -530,6 +530,8 @@ pub struct TracePacket {
     pub track_descriptor: ::core::option::Option<TrackDescriptor>,
     #[prost(message, optional, tag = "89")]
     pub trace_uuid: ::core::option::Option<TraceUuid>,
+    #[prost(message, optional, tag = "126")]
+    pub trace_attributes: ::core::option::Option<TraceAttributes>,
     #[prost(message, optional, tag = "128")]
     pub gpu_info: ::core::option::Option<GpuInfo>,
     #[prost(int32, optional, tag = "3")]
@@ -550,6 +552,8 @@ pub struct TracePacket {
     pub first_packet_on_sequence: ::core::option::Option<bool>,
     #[prost(uint32, optional, tag = "98")]
     pub machine_id: ::core::option::Option<u32>,
+    #[prost(bytes = "vec", optional, tag = "133")]
+    pub zstd_compressed_packets: ::core::option::Option<::prost::alloc::vec::Vec<u8>>,
 }
 /// Nested message and enum types in `TracePacket`.
 pub mod trace_packet {
@@ -581,6 +585,23 @@ pub mod trace_packet {
                 _ => None,
             }
         }
+    }
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct TraceAttributes {
+    #[prost(message, repeated, tag = "1")]
+    pub attribute: ::prost::alloc::vec::Vec<trace_attributes::Attribute>,
+}
+/// Nested message and enum types in `TraceAttributes`.
+pub mod trace_attributes {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Attribute {
+        #[prost(string, optional, tag = "1")]
+        pub key: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(int64, optional, tag = "2")]
+        pub long_value: ::core::option::Option<i64>,
+        #[prost(string, optional, tag = "3")]
+        pub string_value: ::core::option::Option<::prost::alloc::string::String>,
     }
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]

@@ -3,12 +3,15 @@
 pub mod code_file;
 #[cfg(not(target_feature = "crt-static"))]
 mod imports;
+pub(crate) mod own_cpu;
 pub mod own_stack;
 pub mod own_timers;
 pub mod perf;
 pub mod preloading;
 pub mod sandbox;
 pub mod timers;
+
+pub use own_cpu::own_cpu_nanos;
 
 pub use super::threads::THREAD_NAMES;
 use crate::procfs::{self, ThreadId};

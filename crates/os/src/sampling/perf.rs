@@ -58,6 +58,8 @@ pub struct Settings {
     pub skips_forks: bool,
     /// Whether it is for the programs that the thread starts, and not for the thread.
     pub waits_for_exec: bool,
+    /// Whether it only adds samples to those of another event, and only while it is switched on.
+    pub is_extra: bool,
 }
 
 impl Settings {
@@ -78,18 +80,19 @@ impl Settings {
             it.sample_stack_user = self.stack_bytes as u32;
         }
         it.set_inherit(1);
-        it.set_mmap(1);
-        it.set_mmap2(1);
-        it.set_comm(1);
-        it.set_comm_exec(1);
-        it.set_task(1);
+        let follows_changes = (!self.is_extra).into();
+        it.set_mmap(follows_changes);
+        it.set_mmap2(follows_changes);
+        it.set_comm(follows_changes);
+        it.set_comm_exec(follows_changes);
+        it.set_task(follows_changes);
         it.set_sample_id_all(1);
         it.set_use_clockid(1);
         it.set_context_switch(self.notes_switches.into());
         it.set_exclude_kernel((!self.includes_kernel).into());
         it.set_exclude_hv((!self.includes_kernel).into());
         it.set_inherit_thread(self.skips_forks.into());
-        it.set_disabled(self.waits_for_exec.into());
+        it.set_disabled((self.waits_for_exec || self.is_extra).into());
         it.set_enable_on_exec(self.waits_for_exec.into());
         it
     }
@@ -128,6 +131,14 @@ impl PerfEvent {
         Ok(PerfRing { region, mask: bytes as u64 / 8 - 1, position: 0 })
     }
 
+    /// It holds for the threads that have inherited it too.
+    pub fn switch(&self, is_on: bool) {
+        let Ok(file) = self.descriptor.file() else { return };
+        let request = if is_on { ioctls::ENABLE } else { ioctls::DISABLE };
+        // SAFETY: these requests take an integer, and touch no memory.
+        unsafe { request(file.as_raw_fd(), 0) };
+    }
+
     /// Makes it write to the ring of `owner`, which is for the same CPU.
     pub fn share_ring_of(&self, owner: &Self) -> io::Result<()> {
         let (own, owner) =
@@ -158,8 +169,10 @@ pub enum PerfRecord {
         parent: ThreadId,
     },
     Exited,
-    /// So many records found no room, or the kernel has slowed the sampling down.
+    /// So many records found no room.
     Lost(u64),
+    /// The kernel has slowed the sampling down.
+    Throttled,
     Other,
 }
 
@@ -252,7 +265,7 @@ impl PerfRing {
             }
             PERF_RECORD_EXIT => PerfRecord::Exited,
             PERF_RECORD_LOST => PerfRecord::Lost(word(2)),
-            PERF_RECORD_THROTTLE => PerfRecord::Lost(1),
+            PERF_RECORD_THROTTLE => PerfRecord::Throttled,
             _ => PerfRecord::Other,
         };
         Some((origin, record))

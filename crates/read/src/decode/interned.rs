@@ -55,7 +55,11 @@ impl Interned {
                     let [iid, name] = pick(field.body, [IID, NAME])?;
                     self.keys.entry(number(iid)).or_insert_with(|| {
                         self.bytes += ENTRY_BYTES + field.body.len();
-                        Arc::new(Key { text: text(name), is_own: has_own_keys })
+                        let text: Box<str> = text(name);
+                        Arc::new(Key {
+                            is_own: has_own_keys || text.starts_with(vocabulary::OWN_PREFIX),
+                            text,
+                        })
                     });
                     continue;
                 }

@@ -17,6 +17,7 @@ use clocks::{BuiltinClocks, SequenceClocks};
 pub(super) use event::{Details, Event, Label, What};
 use foldhash::HashMap;
 use interned::Interned;
+use solco_format::description::Description;
 use solco_format::field::trace_packet::*;
 use solco_format::field::track_event::{TIMESTAMP_ABSOLUTE_US, TIMESTAMP_DELTA_US};
 use solco_format::field::{
@@ -29,6 +30,7 @@ pub(super) use tracks::Track;
 use tracks::Tracks;
 
 use super::omissions::{Omission, Omissions};
+use super::recordings::Recordings;
 
 const MAX_SEQUENCES: usize = 1 << 19;
 const MAX_INTERNED_BYTES: usize = 512 << 20;
@@ -83,6 +85,7 @@ pub(super) struct Decoder {
     is_solcos: bool,
     /// What the trace's statistics say.
     pub events_lost: u64,
+    recordings: Recordings,
     pub omissions: Omissions,
 }
 
@@ -91,6 +94,12 @@ impl Decoder {
     pub fn start_again(self) -> Self {
         let Self { tracks, is_solcos, events_lost, .. } = self;
         Self { tracks: tracks.start_again(), is_solcos, events_lost, ..Self::default() }
+    }
+
+    /// Call it once the whole trace is read.
+    pub fn take_recordings(&mut self) -> Recordings {
+        self.recordings.find_processes(|uuid| Some(self.tracks.get(uuid)?.pid));
+        std::mem::take(&mut self.recordings)
     }
 
     /// Gives the thread of `event` the name that it has at the end of what was read.
@@ -235,6 +244,9 @@ impl Decoder {
                 self.sampled.add_tree(body)?;
             }
             CHROME_EVENTS => self.chrome_events(body)?,
+            TRACE_ATTRIBUTES => {
+                Description::parse(body).into_iter().for_each(|it| self.recordings.add(it))
+            }
             CLOCK_SNAPSHOT => sequence.clocks.add_snapshot(body, &mut self.clocks)?,
             INTERNED_DATA => sequence.interned.add(body)?,
             TRACE_STATS => self.events_lost = lost_in_statistics(body)?,
@@ -290,7 +302,6 @@ impl Decoder {
             | UI_STATE
             | FIRST_PACKET_ON_SEQUENCE
             | TRACE_UUID
-            | TRACE_ATTRIBUTES
             | GPU_INFO => {}
             // The manual says that the reader does not give solco's heap profile.
             PROFILE_PACKET if self.is_solcos => {}

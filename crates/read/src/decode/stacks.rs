@@ -148,6 +148,8 @@ impl Decoder {
                 ThreadState::Runnable
             }
             task_state::TASK_STATE_RUNNING => ThreadState::Running,
+            // solco writes that where it does not know the state.
+            task_state::TASK_STATE_STOPPED if self.is_solcos => ThreadState::Gone,
             task_state::TASK_STATE_INTERRUPTIBLE_SLEEP..=task_state::TASK_STATE_STOPPED => {
                 ThreadState::Asleep
             }

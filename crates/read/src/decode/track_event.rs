@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use solco_format::field::track_event::*;
-use solco_format::vocabulary::key;
+use solco_format::vocabulary::{counter, key};
 use solco_format::wire::{Damage, Field, fields, text};
 
 use super::arguments::{ArgumentReader, tracing_span_id};
@@ -129,6 +129,9 @@ impl Decoder {
             self.omissions.count(Omission::UnknownCounter);
             return None;
         };
+        if track.name == counter::END {
+            return None;
+        }
         if track.is_incremental {
             let sum = self.current.1.interned.sums.entry(uuid).or_default();
             *sum += value;

@@ -13,6 +13,7 @@ use solco_os::sampling::perf::{Origin, PerfEvent, PerfRecord, PerfRing, Settings
 use solco_os::sampling::{STACK_BYTES, limit_on, online_cpus, sandbox};
 
 use super::thread_list::Pace;
+use super::young_threads::YoungThreads;
 use super::{CaptureSettings, Method, SampleCapture, Target};
 use crate::finding::ThreadState;
 use crate::space::Listing;
@@ -27,7 +28,11 @@ pub(super) struct ByPerf {
     settings: Settings,
     /// The first thread's events come first, and own the rings.
     events: Vec<PerfEvent>,
+    /// One for each of `cpus`, with the time of the last record that was read from it.
     rings: Vec<PerfRing>,
+    read_until: Vec<u64>,
+    cpus: Vec<usize>,
+    young: Option<YoungThreads>,
     ring_bytes: usize,
     /// By an event's id: the thread that it was opened for.
     opened_for: HashMap<u64, u32>,
@@ -49,6 +54,7 @@ fn choose_settings(wanted: CaptureSettings, tid: u32, cpu: usize) -> io::Result<
         includes_kernel: true,
         skips_forks: !matches!(wanted.target, Target::ChildrenOf(..)),
         waits_for_exec: matches!(wanted.target, Target::ChildrenOf(..)),
+        is_extra: false,
     };
     loop {
         match PerfEvent::open(settings, tid, cpu).map_err(|cause| (cause.kind(), cause)) {
@@ -86,6 +92,9 @@ impl ByPerf {
             settings,
             events,
             rings,
+            read_until: vec![clock::boot_nanos(); cpus.len()],
+            cpus: cpus.clone(),
+            young: None,
             ring_bytes: 0,
             opened_for,
             listens_to,
@@ -94,6 +103,7 @@ impl ByPerf {
             mappers,
         };
         own.open_rings(first, &cpus)?;
+        own.young = YoungThreads::new(own.settings, own.ring_bytes);
         // Threads can start meanwhile, and one whose parent has no events yet inherits none.
         for pid in pid.into_iter().cycle().take(4) {
             let mut new = procfs::threads_of(pid);
@@ -183,9 +193,27 @@ impl ByPerf {
         if matches!(record, PerfRecord::Started { .. } | PerfRecord::Named { is_exec: true, .. }) {
             self.gone.iter_mut().for_each(|gone| _ = gone.remove(&thread.tid));
         }
+        let previous_nanos = std::mem::replace(&mut self.read_until[ring], nanos);
+        let is_extra = !self.opened_for.contains_key(&origin.event_id);
         match record {
-            PerfRecord::Lost(count) => targets.lost += count,
-            PerfRecord::Started { parent } if self.counts(origin) => targets.start(thread, parent),
+            PerfRecord::Lost(count) => {
+                targets.lost += count;
+                targets.forget_states(previous_nanos);
+                self.young.iter_mut().for_each(YoungThreads::forget_threads);
+            }
+            PerfRecord::Sample { registers, stack } if is_extra => {
+                if self.young.as_mut().is_some_and(|young| young.keeps_extra(origin)) {
+                    targets.sample(thread, nanos, registers, &|at| {
+                        self.rings[ring].stack_word(stack, at)
+                    });
+                }
+            }
+            _ if is_extra => {}
+            PerfRecord::Throttled => targets.lost += 1,
+            PerfRecord::Started { parent } if self.counts(origin) => {
+                self.young.iter_mut().for_each(|young| young.note_start(thread.tid, parent.tid));
+                targets.start(thread, parent);
+            }
             // One thread can rename another, through its own events.
             PerfRecord::Named { name, is_exec }
                 if self.counts(origin) || targets.threads.contains_key(&thread.tid) =>
@@ -199,9 +227,11 @@ impl ByPerf {
             }
             _ if !self.counts(origin) => {}
             PerfRecord::Sample { registers, stack } => {
-                targets.sample(thread, nanos, registers, &|index| {
-                    self.rings[ring].stack_word(stack, index)
-                });
+                if self.young.as_mut().is_none_or(|young| young.keeps_usual(origin)) {
+                    targets.sample(thread, nanos, registers, &|at| {
+                        self.rings[ring].stack_word(stack, at)
+                    });
+                }
             }
             PerfRecord::Mapped(mapping) => {
                 self.mappers.insert(thread.pid);
@@ -216,8 +246,9 @@ impl ByPerf {
             }
             PerfRecord::Exited => {
                 if has_states {
-                    targets.change_state(thread, nanos, ThreadState::Gone, cpu);
+                    targets.end_thread(thread, nanos, cpu);
                 }
+                self.young.iter_mut().for_each(|young| young.note_end(thread.tid, nanos));
                 self.listens_to.remove(&thread.tid);
                 self.gone[0].insert(thread.tid);
             }
@@ -234,12 +265,14 @@ impl SampleCapture for ByPerf {
     /// A busy CPU fills a quarter of its ring in this time.
     fn pause(&self) -> Duration {
         let samples = (self.ring_bytes / self.settings.stack_bytes) as u64;
-        Duration::from_nanos(
-            self.settings.period_nanos.map_or(u64::MAX, |it| it * samples / 4).min(10_000_000),
-        )
+        let nanos =
+            self.settings.period_nanos.map_or(u64::MAX, |it| it * samples / 4).min(10_000_000);
+        Duration::from_nanos(nanos)
+            .min(self.young.as_ref().map_or(Duration::MAX, YoungThreads::pause))
     }
 
     fn collect(&mut self, targets: &mut Targets, _: bool) {
+        self.young.iter_mut().for_each(|young| young.keep_up(&self.cpus, &self.events));
         // Before the records, so that no later sample can be in code that they lack.
         let listings = self.upkeep.run(200_000_000, || {
             self.gone.swap(0, 1);
@@ -258,12 +291,11 @@ impl SampleCapture for ByPerf {
         }
         self.rings.iter_mut().for_each(PerfRing::release);
         if targets.lost != lost {
-            // Mappings, names and wake-ups may be among them.
+            // Mappings and names may be among them.
             let ids: Vec<_> = targets.threads.values().map(|it| it.named.id).collect();
             let pids: HashSet<_> = ids.iter().map(|id| id.pid).collect();
             targets.refresh_names(&ids);
             pids.into_iter().for_each(|pid| _ = targets.refresh_mappings(pid));
-            targets.forget_states();
         }
         if self.wanted.request.thread_states {
             targets.look_at_sleepers(until);

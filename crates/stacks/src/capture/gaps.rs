@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use solco_os as os;
-use solco_os::procfs::{Stat, ThreadId};
+use solco_os::procfs::ThreadId;
 use solco_os::sampling::own_timers::{has_given_up, with_timers};
 
 use super::Target;
+use super::cpu_meter::cpu_nanos;
 use crate::targets::Targets;
 
 /// Of programs or threads, in one sentence.
@@ -25,14 +25,6 @@ pub(super) struct Gaps {
     /// By tid: the first and the last CPU time of each thread that has no timer.
     without_timers: HashMap<u32, [u64; 2]>,
     thread_names: BTreeSet<String>,
-}
-
-/// That of children counts once they have ended.
-fn cpu_nanos(target: Target) -> u64 {
-    match target {
-        Target::ThisProcess => os::cpu_time().unwrap_or_default().as_nanos() as u64,
-        _ => Stat::of("self").map_or(0, |it| it.cpu_nanos_of_children),
-    }
 }
 
 fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
@@ -85,8 +77,8 @@ impl Gaps {
             let Some(now) = id.cpu_nanos() else { continue };
             let [first, last] = before.get(&id.tid).copied().unwrap_or([now; 2]);
             self.without_timers.insert(id.tid, [first, now]);
-            self.explained_nanos += now.saturating_sub(last);
             let thread = targets.thread(*id);
+            self.explained_nanos += if thread.is_own() { 0 } else { now.saturating_sub(last) };
             let is_noticeable = now >= first + NOTICEABLE_NANOS && !thread.is_own();
             if is_noticeable && self.thread_names.len() <= MAX_NAMES {
                 self.thread_names.insert(thread.named.name.clone());

@@ -2,15 +2,18 @@
 
 mod by_perf;
 mod by_timer;
+mod cpu_meter;
 mod gaps;
 mod mail;
 mod nudge;
 mod thread_list;
+mod young_threads;
 
 use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+pub use cpu_meter::CpuMeter;
 pub use gaps::not_sampled;
 pub use mail::prepare_own_timers;
 use solco_format::sampling::SamplerRequest;

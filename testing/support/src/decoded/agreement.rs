@@ -150,7 +150,7 @@ impl Decoded {
         let mut theirs: Vec<(String, Option<String>, i64, String)> = processor.rows(&format!(
             "select name, unit, ts, {} as value from counter
              join counter_track on counter_track.id = track_id
-             where counter_track.type glob '*track_event' order by counter.id",
+             where counter_track.type glob '*track_event' and name != 'solco: end of recording' order by counter.id",
             float_cell("value")
         ));
         theirs.iter_mut().for_each(|it| it.3 = parse_float(&it.3));

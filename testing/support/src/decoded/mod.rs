@@ -42,6 +42,8 @@ impl Allowed {
 pub struct Decoded {
     /// Slices and instants, on all tracks.
     pub slices: Vec<Slice>,
+    /// The times at which its recordings end.
+    pub ends: Vec<i64>,
     /// Samples of counters.
     pub samples: Vec<Sample>,
     /// GPU render stages.

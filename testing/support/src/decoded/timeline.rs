@@ -41,7 +41,10 @@ pub fn build(trace: &mut Decoded, mut events: Vec<Event>, tracks: &Tracks, allow
     for event in events {
         let Event { kind, time, .. } = event;
         if let Kind::Sample(value) = kind {
-            trace.samples.push(Sample { track: track(event.track), time, value });
+            match track(event.track) {
+                track if track.name == "solco: end of recording" => trace.ends.push(time),
+                track => trace.samples.push(Sample { track, time, value }),
+            }
             continue;
         }
         let is_tracks_first = !stacks.contains_key(&event.track);

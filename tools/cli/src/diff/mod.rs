@@ -1,9 +1,12 @@
 //! `solco diff`.
 
+mod calls;
 mod compare;
+mod json;
 mod noise;
-mod print;
 mod run;
+mod student;
+mod text;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -86,15 +89,17 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         ensure!(
             comparison.has_judged_any(),
             "nothing can be judged: both sides need the same slices with {} or more each, or several runs",
-            counted(noise::FEWEST_BATCHES as u64, "call"),
+            counted(noise::FEWEST_CALLS, "call"),
         );
     }
 
     let mut out = io::BufWriter::new(io::stdout().lock());
     let printed = if options.json {
-        writeln!(out, "{:#}", print::json(&comparison, before.iter().chain(&after)))
+        let warnings =
+            before.iter().chain(&after).flat_map(|run| &run.warnings).map(String::as_str);
+        crate::json::write(&mut out, &json::Answer::of(&comparison, warnings.collect()))
     } else {
-        print::text(&mut out, &comparison)
+        text::write(&mut out, &comparison)
     };
     let printed = printed.and_then(|()| out.flush());
     if let count @ 1.. = comparison.unjudged_above_limit() {

@@ -1,180 +1,243 @@
 //! Estimates a change, and how much of it noise could explain.
 //!
-//! Everything here is the logarithm of a ratio, so that twice as slow and twice as fast are equally far from 0.
+//! A change must stand out at two levels. Between runs, it must be larger than what the runs of one side differ
+//! in. Within them, it must not come down to a few calls or to one burst.
 
-use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
+use super::calls::{Batch, Calls};
+use super::student::t_beyond;
 
-use super::run::Batches;
+/// One run must have this many calls to tell its noise.
+pub const FEWEST_CALLS: u64 = 8;
+/// A run is odd if it lies so many times further from the others of its side than runs usually do.
+const ODD: f64 = 8.0;
+/// A long burst of noise shows only between groups of batches. There are so many groups.
+const GROUPS: usize = 8;
 
-/// One run must have this many batches to tell its noise.
-pub const FEWEST_BATCHES: usize = 8;
-/// How much whole runs are taken to differ at least, which no single run can show.
-const BETWEEN_RUNS: f64 = 0.015;
-/// The median absolute deviation of normal noise, times this, is its standard deviation.
-const MAD_TO_DEVIATION: f64 = 1.4826;
-/// The standard error of a median, over that of a mean.
-const MEDIAN_ERROR: f64 = 1.2533;
+/// What is compared of a slice's calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Measure {
+    /// Their total time, for each call: the mean.
+    Total,
+    Median,
+    P99,
+    /// The time so far of a call that never ends, against the slowest of those that did.
+    Unfinished,
+}
 
+impl Measure {
+    fn of(self, calls: &Calls) -> f64 {
+        let nanos = match self {
+            Self::Median => calls.percentile(50),
+            Self::P99 => calls.percentile(99),
+            Self::Total | Self::Unfinished => calls.mean(),
+        };
+        // So that it has a logarithm.
+        nanos.max(1.0)
+    }
+
+    /// How much whole runs are taken to differ at least, which a few runs cannot show.
+    fn least_spread(self) -> f64 {
+        if self == Self::P99 { 0.025 } else { 0.015 }
+    }
+}
+
+/// A standard error, and the degrees of freedom that it rests on.
 #[derive(Clone, Copy)]
+struct Uncertainty {
+    error: f64,
+    freedom: usize,
+}
+
+/// A figure on both sides.
 pub struct Estimate {
-    pub change: f64,
-    /// Its standard error and the degrees of freedom of that, if there is enough to tell.
-    pub error: Option<(f64, usize)>,
+    pub before: f64,
+    pub after: f64,
+    /// Of the logarithm of their ratio. `None` if there is too little to tell it from.
+    between_runs: Option<Uncertainty>,
+    /// Of their difference, as a share of `before`.
+    within_runs: Option<Uncertainty>,
 }
 
 impl Estimate {
-    /// How far noise alone goes in one direction, but for a share `chance` of the time.
+    /// One that no noise can explain.
+    pub fn certain(before: f64, after: f64) -> Self {
+        let between_runs = Some(Uncertainty { error: 0.0, freedom: 1 });
+        Self { before, after, between_runs, within_runs: None }
+    }
+
+    pub fn change(&self) -> f64 {
+        self.after / self.before - 1.0
+    }
+
+    pub fn can_be_judged(&self) -> bool {
+        self.between_runs.is_some()
+    }
+
+    /// How far noise alone goes in the direction of the change, but for a share `chance` of the time.
     pub fn noise(&self, chance: f64) -> Option<f64> {
-        self.error.map(|(error, freedom)| error * t_beyond(chance, freedom))
+        let reach = |it: Uncertainty| it.error * t_beyond(chance, it.freedom);
+        let of_runs = reach(self.between_runs?).copysign(self.change()).exp_m1().abs();
+        Some(of_runs.max(self.within_runs.map_or(0.0, reach)))
     }
 }
 
-/// The value at which half of the weight is reached.
-fn weighted_median(mut values: Vec<(f64, f64)>) -> f64 {
-    values.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (half, mut seen) = (values.iter().map(|it| it.1).sum::<f64>() / 2.0, 0.0);
-    for (value, weight) in values {
-        seen += weight;
-        if seen >= half {
-            return value;
-        }
-    }
-    0.0
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
 }
 
-/// The median of weighted values, and its standard error.
-fn centre(values: Vec<(f64, f64)>) -> Estimate {
-    let (change, count) = (weighted_median(values.clone()), values.len());
-    let (sum, squares) =
-        values.iter().fold((0.0, 0.0), |all, it| (all.0 + it.1, all.1 + it.1 * it.1));
-    // A few batches that have most of the time count as few.
-    let effective = sum * sum / squares;
-    let spread = MAD_TO_DEVIATION
-        * weighted_median(values.into_iter().map(|it| ((it.0 - change).abs(), it.1)).collect());
-    let is_enough = count >= FEWEST_BATCHES && effective >= 4.0;
-    Estimate {
-        change,
-        error: is_enough
-            .then(|| (MEDIAN_ERROR * spread / effective.sqrt(), effective.round() as usize - 1)),
-    }
+/// How far the values of each side lie from their mean. `None` if each has only one.
+fn spread(sides: [&[f64]; 2]) -> Option<Uncertainty> {
+    let squares = |side: &[f64]| side.iter().map(|it| (it - mean(side)).powi(2)).sum::<f64>();
+    let freedom = sides[0].len() + sides[1].len() - 2;
+    let error = ((squares(sides[0]) + squares(sides[1])) / freedom as f64).sqrt();
+    (freedom != 0).then_some(Uncertainty { error, freedom })
 }
 
-fn level(run: &Batches) -> Estimate {
-    centre(run.means().into_iter().map(|mean| (mean.ln(), 1.0)).collect())
-}
-
-fn with_floor(estimate: Estimate, runs: (usize, usize)) -> Estimate {
-    let floor = BETWEEN_RUNS * (1.0 / runs.0 as f64 + 1.0 / runs.1 as f64).sqrt();
-    Estimate {
-        error: estimate.error.map(|(error, freedom)| (error.hypot(floor), freedom)),
-        ..estimate
-    }
-}
-
-/// The change in the time of a call.
-pub fn of_slice(before: &[&Batches], after: &[&Batches]) -> Estimate {
-    let is_alike = before.iter().chain(after).all(|run| run.count == before[0].count);
-    // If every run makes as many calls, a batch is compared with the same batch of the others. What the calls
-    // themselves differ in then cancels out.
-    let typical: Vec<f64> = {
-        let means: Vec<_> = before.iter().filter(|_| is_alike).map(|run| run.means()).collect();
-        let of_batch =
-            |index: usize| weighted_median(means.iter().map(|run| (run[index], 1.0)).collect());
-        (0..means.first().map_or(0, Vec::len)).map(of_batch).collect()
-    };
-    let measure = |run: &&Batches| match is_alike {
-        // By the shorter time, or a batch that was interrupted would weigh the most.
-        true => centre(
-            run.means()
-                .into_iter()
-                .zip(&typical)
-                .map(|(own, usual)| ((own / usual).ln(), own.min(*usual)))
-                .collect(),
-        ),
-        false => level(run),
-    };
-    let [old, new]: [Vec<_>; 2] = [before, after].map(|runs| runs.iter().map(measure).collect());
-    let estimate = match (&old[..], &new[..]) {
-        ([_], [new]) if is_alike => *new,
-        ([old], [new]) => {
-            let error =
-                old.error.zip(new.error).map(|(old, new)| (old.0.hypot(new.0), old.1.min(new.1)));
-            Estimate { change: new.change - old.change, error }
-        }
-        _ => between_runs(&old, &new),
-    };
-    with_floor(estimate, (before.len(), after.len()))
-}
-
-/// The change in a function's time, from each run's samples in it and the time between two.
-pub fn of_function(before: &[(u64, f64)], after: &[(u64, f64)]) -> Estimate {
-    // A count of samples varies by its square root.
-    let measure = |&(count, nanos): &(u64, f64)| {
-        let count = count as f64 + 0.5;
-        Estimate { change: (count * nanos).ln(), error: Some((count.sqrt().recip(), usize::MAX)) }
-    };
-    let [old, new]: [Vec<_>; 2] = [before, after].map(|runs| runs.iter().map(measure).collect());
-    with_floor(between_runs(&old, &new), (before.len(), after.len()))
-}
-
-/// The difference of the sides' means. Its error is from how the runs differ, unless their own errors give more.
-fn between_runs(old: &[Estimate], new: &[Estimate]) -> Estimate {
-    let mean = |runs: &[Estimate]| runs.iter().map(|it| it.change).sum::<f64>() / runs.len() as f64;
-    let squares =
-        |runs: &[Estimate]| runs.iter().map(|it| (it.change - mean(runs)).powi(2)).sum::<f64>();
-    let own = |runs: &[Estimate]| {
-        Some(
-            runs.iter().map(|it| Some(it.error?.0.powi(2))).sum::<Option<f64>>()?
-                / runs.len().pow(2) as f64,
-        )
-    };
-    let (freedom, share) =
-        (old.len() + new.len() - 2, 1.0 / old.len() as f64 + 1.0 / new.len() as f64);
-    let seen = (freedom != 0)
-        .then(|| (((squares(old) + squares(new)) / freedom as f64 * share).sqrt(), freedom));
-    let own = own(old).zip(own(new)).map(|(old, new)| (old + new).sqrt());
-    // The runs' own errors rest on many batches, which steadies an estimate from very few runs.
-    let error = match (seen, own) {
-        (Some((seen, freedom)), Some(own)) => Some((seen.max(own), freedom + 4)),
-        (seen, own) => seen.or(own.map(|own| (own, usize::MAX))),
-    };
-    Estimate { change: mean(new) - mean(old), error }
-}
-
-/// The value that Student's t exceeds with this chance.
-fn t_beyond(chance: f64, freedom: usize) -> f64 {
-    let freedom = freedom.clamp(1, 200);
-    // The chance that |t| is within `sqrt(freedom) * tan(angle)`, which is a finite series.
-    let within = |angle: f64| {
-        let (sin, cos, is_odd) = (angle.sin(), angle.cos(), freedom % 2);
-        let (mut term, mut sum) = (cos.powi(is_odd as i32), 0.0);
-        for power in (is_odd..freedom - 1).step_by(2) {
-            sum += term;
-            term *= cos * cos * (power + 1) as f64 / (power + 2) as f64;
-        }
-        if is_odd == 1 { FRAC_2_PI * (angle + sin * sum) } else { sin * sum }
-    };
-    let (low, _) = (0..50).fold((0.0, FRAC_PI_2), |(low, high): (f64, f64), _| {
-        let middle = low.midpoint(high);
-        if within(middle) < 1.0 - 2.0 * chance { (middle, high) } else { (low, middle) }
+/// The indices of each side's runs, without those that lie far from the rest. Most runs always stay.
+fn usual_runs(logarithms: [&[f64]; 2], least_spread: f64) -> [Vec<usize>; 2] {
+    let cores = logarithms.map(|side| {
+        let mut sorted = side.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let median = sorted[sorted.len() / 2];
+        sorted.sort_by(|a, b| (a - median).abs().total_cmp(&(b - median).abs()));
+        sorted.truncate(side.len() - side.len() / 3);
+        sorted
     });
-    (freedom as f64).sqrt() * low.tan()
+    let usual = spread([&cores[0], &cores[1]]).map_or(0.0, |it| it.error).max(least_spread);
+    [0, 1].map(|side| {
+        let is_usual = |run: &usize| {
+            let value = logarithms[side][*run];
+            cores[side].contains(&value) || (value - mean(&cores[side])).abs() < ODD * usual
+        };
+        (0..logarithms[side].len()).filter(is_usual).collect()
+    })
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn t_is_as_in_the_tables() {
-        for (chance, freedom, t) in [
-            (0.025, 1, 12.706),
-            (0.025, 2, 4.303),
-            (0.05, 5, 2.015),
-            (0.005, 10, 3.169),
-            (0.025, 120, 1.980),
-        ] {
-            assert!((t_beyond(chance, freedom) - t).abs() < 0.001, "{chance} {freedom}");
+/// Compares one value of each run. Also returns the runs that count.
+fn of_runs(
+    values: [Vec<f64>; 2],
+    least_spread: f64,
+    has_inner_noise: bool,
+) -> (Estimate, [Vec<usize>; 2]) {
+    let all = values.map(|side| side.into_iter().map(f64::ln).collect::<Vec<_>>());
+    let kept = usual_runs([&all[0], &all[1]], least_spread);
+    let [old, new] =
+        [0, 1].map(|side| kept[side].iter().map(|run| all[side][*run]).collect::<Vec<_>>());
+    let of_one_run = match spread([&old, &new]) {
+        Some(seen) => {
+            // Few runs can agree by chance. The least spread steadies their estimate, as far as it has a part in it.
+            let error = seen.error.hypot(least_spread);
+            let more = if has_inner_noise { 6.0 * (least_spread / error).powi(2) } else { 0.0 };
+            Some(Uncertainty { error, freedom: seen.freedom + more.round() as usize })
         }
+        None => has_inner_noise.then_some(Uncertainty { error: least_spread, freedom: usize::MAX }),
+    };
+    let share = (1.0 / old.len() as f64 + 1.0 / new.len() as f64).sqrt();
+    let estimate = Estimate {
+        before: mean(&old).exp(),
+        after: mean(&new).exp(),
+        between_runs: of_one_run.map(|it| Uncertainty { error: it.error * share, ..it }),
+        within_runs: None,
+    };
+    (estimate, kept)
+}
+
+/// The variance of a sum of `parts`, which are in the order of time and would each be 0 without noise.
+fn variance_of_sum(parts: &[f64]) -> f64 {
+    let in_groups_of = |size: usize| {
+        let groups = parts.len().div_ceil(size) as f64;
+        let squares = parts.chunks(size).map(|group| group.iter().sum::<f64>().powi(2));
+        squares.sum::<f64>() * groups / (groups - 1.0)
+    };
+    in_groups_of(1).max(in_groups_of(parts.len() / GROUPS))
+}
+
+/// The difference between the sides in something that adds up over calls, for each call, and its standard error.
+fn of_batches(sides: [&[&Calls]; 2], sum: impl Fn(&Batch) -> u64) -> (f64, f64) {
+    let level =
+        |run: &Calls| run.batches.iter().map(|it| sum(it) as f64).sum::<f64>() / run.count as f64;
+    // What each batch adds to its run's level.
+    let parts = sides.map(|runs| -> Vec<Vec<f64>> {
+        let of_run = |run: &&Calls| {
+            let level = level(run);
+            let part = |it: &Batch| (sum(it) as f64 - level * it.count as f64) / run.count as f64;
+            run.batches.iter().map(part).collect()
+        };
+        runs.iter().map(of_run).collect()
+    });
+    // If every run makes as many calls, what the same batch has in each is the work's own pattern, and no noise.
+    let is_alike = sides.iter().flat_map(|runs| *runs).all(|run| run.count == sides[0][0].count);
+    let variance = |side: usize| {
+        let own = &parts[side];
+        let like = if own.len() > 1 { own } else { &parts[1 - side] };
+        let (runs, models) = (own.len() as f64, like.len() as f64);
+        let correction =
+            if own.len() > 1 { models / (models - 1.0) } else { models / (models + 1.0) };
+        let of_run = |run: &Vec<f64>| {
+            if !is_alike {
+                return variance_of_sum(run);
+            }
+            let usual = |batch: usize| like.iter().map(|run| run[batch]).sum::<f64>() / models;
+            let rest: Vec<_> =
+                run.iter().enumerate().map(|(batch, it)| it - usual(batch)).collect();
+            correction * variance_of_sum(&rest)
+        };
+        own.iter().map(of_run).sum::<f64>() / (runs * runs)
+    };
+    let [old, new] =
+        sides.map(|runs| runs.iter().map(|run| level(run)).sum::<f64>() / runs.len() as f64);
+    // The side with fewer calls may just have missed the rare ones that the other shows.
+    let calls = sides.map(|runs| runs.iter().map(|run| run.count as f64).sum::<f64>());
+    let [few, many] = if calls[0] < calls[1] { [0, 1] } else { [1, 0] };
+    let least = if is_alike { 0.0 } else { variance(many) * calls[many] / calls[few] };
+    (new - old, (variance(few).max(least) + variance(many)).sqrt())
+}
+
+/// Both sides have the slice.
+pub fn of_slice(measure: Measure, sides: [&[&Calls]; 2]) -> Estimate {
+    let has_calls = sides.iter().flat_map(|runs| *runs).all(|run| run.count >= FEWEST_CALLS);
+    let values = sides.map(|runs| runs.iter().map(|run| measure.of(run)).collect());
+    let (mut estimate, kept) = of_runs(values, measure.least_spread(), has_calls);
+    if !has_calls {
+        return estimate;
     }
+    let [old, new] =
+        [0, 1].map(|side| kept[side].iter().map(|run| sides[side][*run]).collect::<Vec<_>>());
+    let (difference, error) = match measure {
+        Measure::Total => of_batches([&old, &new], |batch| batch.total),
+        // If a percentile has moved, the sides differ in how many calls lie above a time between the two.
+        _ => {
+            let border = (estimate.before * estimate.after).sqrt();
+            of_batches([&old, &new], |batch| batch.count_above(border))
+        }
+    };
+    let is_borne_out = difference * estimate.change() > 0.0;
+    let error =
+        if is_borne_out { estimate.change() * error / difference } else { estimate.change().abs() };
+    let batches = old.iter().chain(&new).map(|run| run.batches.len()).min().unwrap_or(0);
+    let freedom = (batches - 1) * (old.len() + new.len() - 1);
+    estimate.within_runs = Some(Uncertainty { error, freedom });
+    estimate
+}
+
+/// A function's samples in one run, and the time that each stands for.
+#[derive(Clone, Copy)]
+pub struct Samples {
+    pub count: u64,
+    pub nanos: f64,
+}
+
+pub fn of_function(sides: [&[Samples]; 2]) -> Estimate {
+    let time = |run: &Samples| (run.count as f64).max(0.5) * run.nanos;
+    let values = sides.map(|runs| runs.iter().map(time).collect());
+    let (mut estimate, kept) = of_runs(values, Measure::Total.least_spread(), true);
+    // A count of samples varies by its square root.
+    let variance = |side: usize| {
+        let each = kept[side].iter().map(|run| sides[side][*run]).map(|run| time(&run) * run.nanos);
+        each.sum::<f64>() / kept[side].len().pow(2) as f64
+    };
+    let error = (variance(0) + variance(1)).sqrt() / estimate.before;
+    estimate.within_runs = Some(Uncertainty { error, freedom: usize::MAX });
+    estimate
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use solco_read::Slice;
+use solco_read::{Slice, SliceDetails};
 
 use super::account::Account;
 use super::frames::{Bound, bound_of};
@@ -19,28 +19,33 @@ pub struct Explained {
 
 #[derive(Default)]
 pub struct Calls {
+    count: u64,
     pub durations: Statistics,
     pub sum: Account,
     pub slowest: Option<Explained>,
     /// One of each duration, so that the median can be chosen at the end.
     examples: BTreeMap<usize, Explained>,
     pub bounds: BTreeMap<Bound, u64>,
-    /// Of those that never end, how many there are, and the oldest.
+    /// Those that never end count with their time so far. How many they are, and the longest time.
     pub unfinished: u64,
-    pub oldest_unfinished: Option<Explained>,
+    pub longest_unfinished: u64,
+    /// What follows a session's last frame mark does not count, but may be all that there is.
+    pub after_last_frame: Option<Explained>,
 }
 
 impl Calls {
+    pub fn ended(&self) -> u64 {
+        self.count - self.unfinished
+    }
+
     fn add(&mut self, call: Explained) {
-        let Some(duration) = nanos(&call.slice) else {
+        self.count += 1;
+        if call.slice.duration().is_none() {
             self.unfinished += 1;
-            if self
-                .oldest_unfinished
-                .as_ref()
-                .is_none_or(|it| call.slice.start() < it.slice.start())
-            {
-                self.oldest_unfinished = Some(call);
-            }
+            self.longest_unfinished = self.longest_unfinished.max(call.account.nanos);
+        }
+        let Some(duration) = call.slice.nanos_so_far() else {
+            self.after_last_frame = Some(call);
             return;
         };
         self.durations.add(duration);

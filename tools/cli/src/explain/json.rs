@@ -17,7 +17,7 @@ pub struct Answer<'a> {
     category: &'a str,
     /// How many calls ended.
     count: u64,
-    /// How many did not.
+    /// How many did not. They count with their time so far.
     unfinished: u64,
     /// How many began inside another, and count as a part of that.
     nested: u64,
@@ -31,6 +31,8 @@ pub struct Answer<'a> {
     /// A list for each section, under the key that docs/answers.md gives it. The largest part comes first.
     #[serde(flatten)]
     sections: BTreeMap<&'static str, Vec<Part<'a>>>,
+    /// The share of the trace's CPU time that the samples behind `functions` stand for.
+    sample_coverage: Option<f64>,
     slowest: Call,
     median: Option<Call>,
     /// The parts in which those two differ most.
@@ -80,7 +82,7 @@ impl<'a> Answer<'a> {
         Self {
             name: name_of(slice).into_owned(),
             category: slice.category(),
-            count: calls.durations.count,
+            count: calls.ended(),
             unfinished: calls.unfinished,
             nested: report.findings.nested,
             duration_ns: report.per_call(report.account.nanos),
@@ -94,6 +96,7 @@ impl<'a> Answer<'a> {
                 false => calls.bounds.iter().map(|(bound, count)| (bound.key(), *count)).collect(),
             },
             sections: SECTIONS.iter().map(|(section, key, _)| (*key, parts(*section))).collect(),
+            sample_coverage: report.findings.recorded.sample_coverage,
             slowest: Call::of(slice),
             median: calls.median().map(|it| Call::of(&it.slice)),
             differences: report.contrasts().into_iter().map(Difference::of).collect(),

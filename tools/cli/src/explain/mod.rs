@@ -42,7 +42,11 @@ fn sweep(input: &Input<'_>, name: &str, options: &Options) -> Result<(Findings, 
     while let Some(step) = reading.reader.step() {
         sweep.add(step);
     }
-    Ok((sweep.finish(), reading))
+    let (mut findings, reader) = (sweep.finish(), &reading.reader);
+    findings.recorded.sampled = reader.sampled();
+    findings.recorded.samples_per_second = reader.samples_per_second();
+    findings.recorded.sample_coverage = reader.sample_coverage();
+    Ok((findings, reading))
 }
 
 /// The names in the trace that the user may have meant, each once, with the likeliest first.

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
+use solco_format::vocabulary::key;
 use solco_read::{SliceDetails, SliceKind};
 
 use super::account::{Account, PartId, Section};
@@ -42,7 +43,7 @@ pub struct Contrast<'a> {
 
 pub struct Report<'a> {
     pub findings: &'a Findings,
-    /// The slowest, or else the oldest of those that never end.
+    /// It may be one that never ends.
     pub slowest: &'a Explained,
     /// That of the slowest, or the sum of all.
     pub account: &'a Account,
@@ -52,7 +53,7 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     pub fn of(findings: &'a Findings, wants_slowest: bool) -> Option<Self> {
         let calls = &findings.calls;
-        let slowest = calls.slowest.as_ref().or(calls.oldest_unfinished.as_ref())?;
+        let slowest = calls.slowest.as_ref().or(calls.after_last_frame.as_ref())?;
         let is_of_one = wants_slowest || calls.durations.count <= 1;
         Some(Self {
             findings,
@@ -116,7 +117,8 @@ impl<'a> Report<'a> {
     pub fn missing(&self) -> Vec<&'static str> {
         let (recorded, slice) = (self.findings.recorded, &self.slowest.slice);
         let (is_task, is_solcos) =
-            (slice.kind() == SliceKind::Task, slice.own_number("task_id").is_some());
+            (slice.kind() == SliceKind::Task, slice.own_number(key::TASK_ID).is_some());
+        let wanted = recorded.sampled;
         let has_ended = slice.duration().is_some();
         let has_threads = matches!(
             slice.kind(),
@@ -129,7 +131,7 @@ impl<'a> Report<'a> {
                 "what ran in it: a span is on no thread, so use `trace_task!` for a future or `trace_event!` for a block",
             ),
             (
-                is_task && is_solcos && has_ended && slice.own_number("wake_delay_ns").is_none(),
+                is_task && is_solcos && has_ended && slice.own_number(key::WAKE_DELAY).is_none(),
                 "its waits to be polled: set SOLCO_WAKE_DELAYS=1, or call `solco::watch_tokio`",
             ),
             (
@@ -141,19 +143,23 @@ impl<'a> Report<'a> {
                 "whether the GPU bounded it: time its passes with `trace_gpu!`",
             ),
             (
-                has_threads && !recorded.states && !has_cpu_time,
+                has_threads && !recorded.states && !wanted.thread_states && !has_cpu_time,
                 "running, runnable and asleep: use `solco record --thread-states`, or SOLCO_THREAD_STATES=1",
             ),
             (
-                has_threads && !recorded.states && has_cpu_time,
-                "runnable apart from asleep: that needs `perf_event_open`, so set kernel.perf_event_paranoid to 2 or less",
+                has_threads && !recorded.states && (wanted.thread_states || has_cpu_time),
+                "runnable apart from asleep: that needs `perf_event_open`, so set kernel.perf_event_paranoid to 2 or less, or in a container allow the call",
             ),
             (
-                has_threads && !recorded.stacks,
+                has_threads && !recorded.stacks && !wanted.stacks,
                 "its hottest functions: use `solco record --stacks`, or SOLCO_STACKS=1",
             ),
             (
-                has_threads && !recorded.allocations,
+                has_threads && !recorded.stacks && wanted.stacks,
+                "its hottest functions: stacks were on, but no sample was taken, so record more work",
+            ),
+            (
+                has_threads && !recorded.allocations && !wanted.heap,
                 "what it allocated: use `solco::Heap` and SOLCO_HEAP=1",
             ),
             (

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use solco_format::vocabulary::{category, counter, key, prefix};
+use solco_format::sampling::SamplerRequest;
+use solco_format::vocabulary::{category, key, prefix};
 use solco_read::{
     Item, Role, Slice, SliceDetails, SliceKind, StackSample, Step, Thread, ThreadState,
 };
@@ -28,7 +29,10 @@ pub struct Recorded {
     pub allocations: bool,
     pub locks: bool,
     pub stages: bool,
+    /// These come from what the trace says about itself.
+    pub sampled: SamplerRequest,
     pub samples_per_second: Option<f64>,
+    pub sample_coverage: Option<f64>,
 }
 
 pub struct Findings {
@@ -123,11 +127,6 @@ impl Sweep {
             Step::Item(Item::State(change)) => {
                 self.recorded.states = true;
                 self.catch_up(change.thread(), change.time).state = Some(change.state);
-            }
-            Step::Item(Item::Counter(sample))
-                if sample.name().starts_with(counter::SAMPLE_RATE) =>
-            {
-                self.recorded.samples_per_second = Some(sample.value).filter(|rate| *rate >= 1.0);
             }
             Step::Item(_) => {}
         }
@@ -268,7 +267,8 @@ impl Sweep {
     }
 
     fn end(&mut self, slice: &Slice) {
-        let end = nanos(slice).map_or(self.latest, |nanos| slice.start().saturating_add(nanos));
+        let end =
+            slice.nanos_so_far().map_or(self.latest, |nanos| slice.start().saturating_add(nanos));
         self.latest = self.latest.max(end);
         if let Some(thread) = slice.thread() {
             let stack = &mut self.catch_up(thread, end).stack;
@@ -278,7 +278,8 @@ impl Sweep {
             slice.own_number(key::ALLOCATED_BYTES).zip(slice.own_number(key::ALLOCATIONS));
         self.recorded.allocations |= allocated.is_some();
         self.recorded.locks |= slice.category() == category::LOCK;
-        let Some(Ties { owner: Some(call), host, child_of, .. }) = self.ties.remove(&slice.id())
+        let Some(Ties { owner: Some(call), host, child_of, is_top }) =
+            self.ties.remove(&slice.id())
         else {
             return;
         };
@@ -292,6 +293,16 @@ impl Sweep {
                 1,
             );
             progress.end_child(end);
+        }
+        // A call's own slice or its polls, where there are no thread states.
+        if let Some(cpu) = slice.own_number(key::CPU_TIME).filter(|_| is_top) {
+            let account = &mut call.progress.borrow_mut().account;
+            account.add(self.names.id(Section::State, "running"), cpu, 0);
+            account.add(
+                self.names.id(Section::State, "runnable or asleep"),
+                duration.saturating_sub(cpu),
+                0,
+            );
         }
         if call.slice == *slice {
             self.frames.retain(|_, frame| frame.slice != *slice);
@@ -347,9 +358,6 @@ impl Sweep {
                 rest,
                 0,
             );
-        } else if let Some(cpu) = slice.own_number(key::CPU_TIME) {
-            add(Section::State, "running", cpu, 0);
-            add(Section::State, "runnable or asleep", duration.saturating_sub(cpu), 0);
         }
     }
 

@@ -7,6 +7,7 @@ use super::account::Section;
 use super::calls::Explained;
 use super::frames::{bound_of, cpu_nanos};
 use super::report::{Report, SECTIONS};
+use crate::input::coverage_in_words;
 use crate::names::{arguments_of, name_of, titles};
 use crate::table::{Table, WIDTH, shortened, wrapped};
 use crate::terminal::{bytes, counted, number, printable, share, time};
@@ -19,6 +20,10 @@ pub fn write(out: &mut impl Write, report: &Report<'_>, path: &Path) -> io::Resu
         if let Some(table) = section_table(report, section) {
             write!(out, "\n{heading}\n{table}")?;
         }
+    }
+    if !report.lines(Section::Function).is_empty() {
+        let coverage = coverage_in_words(report.findings.recorded.sample_coverage);
+        write!(out, "{}", wrapped("  ", &format!("The trace's samples {coverage}.")))?;
     }
     if let Some((size, count)) = report.account.allocated {
         let count = number(count as f64 / report.account.calls.max(1) as f64);
@@ -52,12 +57,8 @@ pub fn write(out: &mut impl Write, report: &Report<'_>, path: &Path) -> io::Resu
 
 fn introduction(report: &Report<'_>) -> String {
     let (calls, slice) = (&report.findings.calls, &report.slowest.slice);
-    let mut text = format!(
-        "{} ({}): {}",
-        name_of(slice),
-        slice.category(),
-        counted(calls.durations.count, "call")
-    );
+    let mut text =
+        format!("{} ({}): {}", name_of(slice), slice.category(), counted(calls.ended(), "call"));
     if let [Some(p50), Some(p99), Some(max)] =
         [50, 99, 100].map(|it| calls.durations.percentile(it).map(time))
         && calls.durations.count > 1
@@ -65,8 +66,8 @@ fn introduction(report: &Report<'_>) -> String {
         text += &format!("; median {p50}, p99 {p99}, slowest {max}");
     }
     text.push('.');
-    if let Some(oldest) = &calls.oldest_unfinished {
-        let open_for = time(oldest.account.nanos);
+    if calls.unfinished != 0 {
+        let open_for = time(calls.longest_unfinished);
         text += &format!(" {} more had not ended, the oldest after {open_for}.", calls.unfinished);
     }
     if report.findings.nested != 0 {
@@ -77,7 +78,9 @@ fn introduction(report: &Report<'_>) -> String {
     }
     let duration = time(report.per_call(report.account.nanos));
     let subject = match (report.is_of_one, calls.durations.count) {
-        (true, 0) => format!("This is the oldest, for its {duration} until the end of the trace."),
+        (true, _) if slice.duration().is_none() => {
+            format!("This is the oldest, for its {duration} until the end of the trace.")
+        }
         (true, 1) => format!("It took {duration}."),
         (true, _) => format!("This is the slowest, which took {duration}."),
         (false, _) => format!("This is the average call, which took {duration}."),

@@ -145,7 +145,7 @@ fn print_text(out: &mut impl Write, stuck: &Stuck, all: bool) -> io::Result<()> 
 pub fn print(stuck: &Stuck, all: bool, json: bool) -> Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     match json {
-        true => crate::json::write(&mut out, &json::Answer::of(stuck))?,
+        true => writeln!(out, "{}", serde_json::to_string(&json::Answer::of(stuck))?)?,
         false => print_text(&mut out, stuck, all)?,
     }
     out.flush()?;

@@ -7,12 +7,14 @@ use solco_format::vocabulary;
 use solco_read::{CounterSample, Item, Slice, SliceDetails, SliceKind};
 
 use crate::filter::Filter;
-use crate::names::{RowName, Rows, is_call, is_no_work, is_poll_of_tracing_span, name_of, nanos};
+use crate::names::{RowName, Rows, is_call, is_no_work, is_poll_of_tracing_span, name_of};
 use crate::statistics::Statistics;
 
 #[derive(Default)]
 pub struct SliceRow {
+    /// A slice that never ends has its time so far.
     pub durations: Statistics,
+    pub count: u64,
     pub unfinished: u64,
     /// The total without the slices nested inside.
     pub own: u64,
@@ -124,9 +126,12 @@ impl Figures {
         self.has_group |= group.is_some();
         let row = self.slices.row(&name_of(&slice), slice.category(), group.as_deref());
         row.has_tasks |= slice.kind() == SliceKind::Task;
-        let Some(duration) = nanos(&slice) else { return row.unfinished += 1 };
+        let is_unfinished = slice.duration().is_none();
+        row.unfinished += u64::from(is_unfinished);
+        row.count += u64::from(!is_unfinished);
+        let Some(duration) = slice.nanos_so_far() else { return };
         row.durations.add(duration);
-        row.own = row.own.saturating_add(slice.self_time().unwrap_or_default().as_nanos() as u64);
+        row.own = row.own.saturating_add(slice.self_nanos_so_far().unwrap_or(0));
         row.polls = row.polls.saturating_add(slice.polls().unwrap_or(1));
         row.busy =
             row.busy.saturating_add(slice.busy_time().map_or(duration, |it| it.as_nanos() as u64));

@@ -31,7 +31,7 @@ struct Slices<'a> {
     name: &'a RowName,
     /// How many ended.
     count: u64,
-    /// How many did not.
+    /// How many did not. The times have them too, as long as they had lasted when the recording ended.
     unfinished: u64,
     total_ns: u64,
     /// The total, less the time of the slices that nest inside them on the same track.
@@ -86,7 +86,7 @@ impl<'a> Slices<'a> {
     fn of(name: &'a RowName, row: &SliceRow) -> Self {
         Self {
             name,
-            count: row.durations.count,
+            count: row.count,
             unfinished: row.unfinished,
             total_ns: row.durations.total,
             self_ns: row.own,

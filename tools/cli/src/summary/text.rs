@@ -2,10 +2,12 @@
 
 use std::io::{self, Write};
 
+use solco_read::SliceDetails;
+
 use super::Summary;
 use super::figures::{CounterRow, Figures};
 use super::tree::CallTree;
-use crate::names::{RowName, arguments_of, name_of, nanos, titles};
+use crate::names::{RowName, arguments_of, name_of, titles};
 use crate::open::TimeRange;
 use crate::table::Table;
 use crate::terminal::{bytes, counted, number, time};
@@ -52,7 +54,7 @@ fn slice_tables(figures: &Figures) -> [Option<Table>; 2] {
     for (name, row) in &rows {
         let [p50, p90, p99, max] =
             [50, 90, 99, 100].map(|percent| maybe(row.durations.percentile(percent)));
-        let (count, total) = (row.durations.count.to_string(), time(row.durations.total));
+        let (count, total) = (row.count.to_string(), time(row.durations.total));
         let (table, cells) = if row.has_tasks {
             let headings =
                 ["count", "total", "busy", "polls", "delay", "p50", "p99", "max", "task"];
@@ -127,8 +129,11 @@ fn tree_table(tree: &CallTree) -> Table {
     for (depth, name, node) in tree.rows() {
         let level = if depth > MAX_INDENT { format!("[{depth}] ") } else { String::new() };
         let text = format!("{}{level}{}", "  ".repeat(depth.min(MAX_INDENT)), title(name));
-        let cells =
-            [node.count.to_string(), time(node.total), maybe(node.total.checked_div(node.count))];
+        let cells = [
+            node.count.to_string(),
+            time(node.total),
+            maybe(node.total.checked_div(node.count + node.unfinished)),
+        ];
         table.add_with_note(cells, &text, unfinished(node.unfinished));
     }
     table
@@ -138,11 +143,16 @@ fn slowest_table(summary: &Summary) -> Option<Table> {
     let mut table = Table::new(&["duration", "start", "for `open --at`", "slowest"]);
     for slice in summary.figures.slowest()? {
         let cells = [
-            maybe(nanos(slice)),
+            maybe(slice.nanos_so_far()),
             time(slice.start().saturating_sub(summary.start)),
             TimeRange::of(slice).to_string(),
         ];
-        table.add(cells, &format!("{}  {}", name_of(slice), arguments_of(slice)));
+        let note = if slice.duration().is_some() { "" } else { "  (unfinished)" };
+        table.add_with_note(
+            cells,
+            &format!("{}  {}", name_of(slice), arguments_of(slice)),
+            note.to_owned(),
+        );
     }
     Some(table)
 }

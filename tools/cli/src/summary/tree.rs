@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use solco_read::{Item, Slice, SliceKind, Step};
+use solco_read::{Item, Slice, SliceDetails, SliceKind, Step};
 
 use super::figures::group_of;
 use crate::filter::Filter;
-use crate::names::{RowName, Rows, is_call, name_of, nanos};
+use crate::names::{RowName, Rows, is_call, name_of};
 
 const MAX_NODES: usize = 100_000;
 const ROOT: usize = 0;
@@ -52,14 +52,17 @@ impl CallTree {
                 if !is_shown(slice) || !filter.has_surroundings_of(slice) {
                     return;
                 }
-                match (known.unwrap_or_else(|| self.node_of(slice, filter)), nanos(slice)) {
-                    (None, _) => self.left_out += 1,
-                    (Some(ROOT), _) => {}
-                    (Some(node), None) => self.nodes[node].unfinished += 1,
-                    (Some(node), Some(duration)) => {
+                match known.unwrap_or_else(|| self.node_of(slice, filter)) {
+                    None => self.left_out += 1,
+                    Some(ROOT) => {}
+                    Some(node) => {
                         let node = &mut self.nodes[node];
-                        (node.count, node.total) =
-                            (node.count + 1, node.total.saturating_add(duration));
+                        *(if slice.duration().is_some() {
+                            &mut node.count
+                        } else {
+                            &mut node.unfinished
+                        }) += 1;
+                        node.total = node.total.saturating_add(slice.nanos_so_far().unwrap_or(0));
                     }
                 }
             }

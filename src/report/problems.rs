@@ -23,6 +23,11 @@ impl Problems {
         }
     }
 
+    #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock())
+    }
+
     pub fn list(&self) -> Vec<String> {
         self.0.lock().clone()
     }
