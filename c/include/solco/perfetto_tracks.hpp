@@ -18,10 +18,10 @@ namespace perfetto {
 // It keeps these apart from the real SDK's symbols, which another part of the program may have.
 inline namespace SOLCO_VARIANT_ {
 
-// solco copies each text, so the two kinds differ only in how they are made.
+// solco copies each text, so the two kinds differ only in how they are made. Null shows as in solco.h.
 class StaticString {
  public:
-  constexpr StaticString(const char *text) : text_(text == nullptr ? "" : text) {}
+  constexpr StaticString(const char *text) : text_(text == nullptr ? "None" : text) {}
   constexpr operator std::string_view() const { return text_; }
 
  private:
@@ -30,9 +30,10 @@ class StaticString {
 
 class DynamicString {
  public:
-  constexpr explicit DynamicString(const char *text) : text_(text == nullptr ? "" : text) {}
+  constexpr explicit DynamicString(const char *text) : text_(text == nullptr ? "None" : text) {}
   constexpr explicit DynamicString(std::string_view text) : text_(text) {}
-  constexpr DynamicString(const char *text, std::size_t bytes) : text_(text, bytes) {}
+  constexpr DynamicString(const char *text, std::size_t bytes)
+      : text_(text == nullptr ? std::string_view("None") : std::string_view(text, bytes)) {}
   constexpr operator std::string_view() const { return text_; }
 
  private:

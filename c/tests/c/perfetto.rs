@@ -43,6 +43,17 @@ fn each_track_has_a_stack_and_takes_timestamps() {
 
 #[test]
 #[ignore = "needs a C++ compiler"]
+fn a_null_text_shows_as_none() {
+    let trace = PERFETTO.run("nulls").trace();
+    assert_eq!(
+        trace.arguments("values"),
+        ["dynamic=None", "empty=", "measured=None", "static=None"]
+    );
+    assert_eq!(trace.one("None").track.path(), "None");
+}
+
+#[test]
+#[ignore = "needs a C++ compiler"]
 fn an_end_follows_its_begin_and_not_the_filter() {
     let trace = PERFETTO.run("filters").trace();
     assert_eq!(

@@ -69,6 +69,16 @@ void tracks() {
   TRACE_COUNTER("net", perfetto::CounterTrack(perfetto::DynamicString(std::string(20, 'c'))), -2);
 }
 
+void nulls() {
+  const solco::Session session("trace");
+  const char *const null = nullptr;
+  TRACE_EVENT_INSTANT("net", "values", "dynamic", perfetto::DynamicString(null), "measured",
+                      perfetto::DynamicString(null, 5), "static", perfetto::StaticString(null), "empty",
+                      perfetto::DynamicString(std::string_view()));
+  TRACE_EVENT_INSTANT("net", perfetto::DynamicString(null),
+                      perfetto::NamedTrack(perfetto::DynamicString(null)));
+}
+
 void filters() {
   solco::Session session("trace", "net");
   CHECK(TRACE_EVENT_CATEGORY_ENABLED("net") && !TRACE_EVENT_CATEGORY_ENABLED("render"));
@@ -102,6 +112,7 @@ void filters() {
 int main(int argc, char **argv) {
   SCENARIO(slices)
   SCENARIO(tracks)
+  SCENARIO(nulls)
   SCENARIO(filters)
   return 2;
 }
