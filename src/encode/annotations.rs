@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use solco_format::field::{debug_annotation, track_event};
+use solco_format::vocabulary::key;
 
 use super::catalog::{Interned, SiteInfo};
 use super::own_keys::{OwnKey, OwnKeys};
@@ -131,6 +132,25 @@ pub(crate) fn as_text<'a>(
             }
         }
     })
+}
+
+/// Whether a log record's row shows its argument with this `index` and `key` anyway: as its level, or as the
+/// message that it `is_named` after.
+pub(super) fn is_in_log_row(index: usize, key: &str, is_named: bool) -> bool {
+    index == 0 && matches!(key, key::LEVEL | "solco.level") || is_named && key == "message"
+}
+
+/// A row of the log panel: the event's name, and then `key=value` for each field.
+pub(super) fn log_row<'a>(fields: FieldReader<'a>, site: &'a SiteInfo) -> Cow<'a, str> {
+    let name = { fields }.find(|field| field.tag == Tag::Name);
+    let mut row = name.map_or(site.title().into(), |name| name.text());
+    for (index, (key, value)) in as_text(fields, site).enumerate() {
+        // An empty message gives no name, and is not worth showing.
+        if !is_in_log_row(index, &key, name.is_some() || value.is_empty()) {
+            row.to_mut().extend([" ", &key, "=", &value]);
+        }
+    }
+    row
 }
 
 /// A value as text, or `None` for a field that is not a value. A list takes its items from `rest`.

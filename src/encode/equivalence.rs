@@ -21,7 +21,7 @@ const START: Reading = Reading { ticks: 1 << 40, nanos: 1 << 33 };
 const SITES: [(&str, &str, &[&str]); 5] = [
     ("a", "plain", &[]),
     ("a", "keyed", &["x", "y", "z", "w"]),
-    ("b", "", &["x", "y", "z", "w"]),
+    ("b", "", &["level", "message", "z", "w"]),
     ("a", "clashes", &["task_id", "polls", "cut", "allocations"]),
     ("unwanted", "filtered", &["x"]),
 ];

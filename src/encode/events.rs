@@ -167,7 +167,10 @@ impl RingEncoder<'_> {
             out.message(trace_packet::INTERNED_DATA, |out| {
                 out.message(interned_data::LOG_MESSAGE_BODY, |out| {
                     out.uint(log_message_body::IID, iid);
-                    out.bytes(log_message_body::BODY, site.name_of(record).as_bytes());
+                    out.bytes(
+                        log_message_body::BODY,
+                        annotations::log_row(record.fields, site).as_bytes(),
+                    );
                 });
             });
         });

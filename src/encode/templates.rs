@@ -7,6 +7,7 @@ use solco_format::hash::{SPREAD, mix};
 use solco_format::proto::track_event::Type;
 
 use super::RingEncoder;
+use super::annotations::is_in_log_row;
 use super::interning::{EventTitle, role};
 use super::key_map::mix_all;
 use super::own_keys::OwnKeys;
@@ -36,6 +37,8 @@ pub(super) struct Template {
     pub own_keys: OwnKeys,
     /// The role of the name that each record brings, unless `event` has the name.
     pub name_role: Option<u16>,
+    /// How many of the first arguments add nothing to a row of the log panel.
+    pub in_log_row: u8,
 }
 
 /// A record, divided into what chooses its template and what is written each time.
@@ -164,6 +167,9 @@ impl RingEncoder<'_> {
                 None => {}
             }
         })?;
+        let first_keys = site.keys.iter().enumerate().take(2);
+        let in_row = first_keys.take_while(|(at, key)| is_in_log_row(*at, &key.text, brings_name));
+        template.in_log_row = in_row.count() as u8;
         let keys = site.keys.iter().filter(|_| is_named);
         template.keys = keys.map(|key| argument_start(self.out, key.iid)).collect::<Option<_>>()?;
 

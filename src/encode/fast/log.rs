@@ -6,10 +6,14 @@ use solco_format::field::{
 
 use super::cursor::{Cursor, Room};
 use super::{FastPath, MAX_FIELD_WORDS, Next};
+use crate::encode::annotations::log_row;
 use crate::encode::templates::Shape;
 use crate::record::field::MAX_NAME_BYTES;
 use crate::record::layout::{Tag, Word};
 use crate::record::reader::FieldReader;
+
+/// Leaves room for the lengths that grow when they are closed. A longer packet needs three bytes for its own.
+const MAX_PACKET_BYTES: usize = (16 << 10) - 16;
 
 impl FastPath<'_> {
     #[inline(never)]
@@ -39,8 +43,17 @@ impl FastPath<'_> {
         let (data, entry) =
             (out.open(trace_packet::INTERNED_DATA), out.open(interned_data::LOG_MESSAGE_BODY));
         out.uint(log_message_body::IID, iid);
-        if template.name_role.is_some() {
-            let name = FieldReader(next.fields).find(|field| field.tag == Tag::Name)?;
+        let (mut name, mut arguments, mut has_keys) = (None, 0, false);
+        for field in FieldReader(next.fields) {
+            match field.tag {
+                Tag::Name => name = Some(field),
+                Tag::Key => has_keys = true,
+                _ => arguments += 1,
+            }
+        }
+        if has_keys || arguments > usize::from(template.in_log_row) {
+            out.at = self.row_with_fields(out.room, out.at, starts.packet, &next)?;
+        } else if let Some(name) = name {
             out.text(log_message_body::BODY, name.label, name.body)?;
         } else {
             let body = out.open(log_message_body::BODY);
@@ -50,6 +63,26 @@ impl FastPath<'_> {
         [entry, data, starts.packet].into_iter().for_each(|start| out.close(start));
         self.sequence.last_log.set(iid);
         (self.now, self.floor, self.written) = (nanos, nanos, self.written + 1);
+        Some(out.at)
+    }
+
+    /// The body of its packet starts at `packet`.
+    #[inline(never)]
+    fn row_with_fields(
+        &self,
+        room: &mut Room,
+        at: usize,
+        packet: usize,
+        next: &Next<'_>,
+    ) -> Option<usize> {
+        let row = log_row(FieldReader(next.fields), self.catalog.site(next.header.callsite())?);
+        if at - packet + row.len() > MAX_PACKET_BYTES {
+            return None;
+        }
+        let mut out = Cursor { room, at };
+        let body = out.open(log_message_body::BODY);
+        out.raw(row.as_bytes())?;
+        out.close(body);
         Some(out.at)
     }
 }

@@ -33,7 +33,7 @@ fn each_level_of_both_crates_reaches_the_log_panel_once() {
         tracing::error!("j\0");
         assert_eq!(EVENTS.load(Relaxed) - before, 10);
     });
-    let expected = ["2|a", "3|b", "4|c", "5|d", "6|é 1", "2|f", "3|g", "4|h", "5|i"];
+    let expected = ["2|a", "3|b", "4|c", "5|d", "6|é 1", "2|f", "3|g", "4|h n=1", "5|i"];
     let rows = trace.lines("select prio, msg from android_logs order by ts");
     assert_eq!(rows[..9], expected);
     assert!(rows[9].starts_with("6|j") && rows.len() == 10, "{rows:?}");
@@ -42,6 +42,35 @@ fn each_level_of_both_crates_reaches_the_log_panel_once() {
         10
     );
     assert_eq!(trace.count("slice"), 10);
+}
+
+#[test]
+fn a_row_of_the_log_panel_shows_the_fields() {
+    let long = "x".repeat(20_000);
+    let mut trace = record(|| {
+        // A callsite's first event takes another way through the encoder than its second.
+        for user in [7, 8] {
+            tracing::warn!(user, share = 0.5, who = "ann", list = ?[1, 2], "timed out");
+            tracing::info!(level = 3, unset = tracing::field::Empty, message = "last");
+            tracing::info!(name: "named", retry = true, "its message");
+            log::warn!(user, delta = -2; "from log");
+            tracing::info!(long, "long");
+            tracing::info!("bare");
+        }
+    });
+    let rows = |user| {
+        [
+            format!("timed out user={user} share=0.5 who=ann list=[1, 2]"),
+            "last level=3".to_owned(),
+            "named message=its message retry=true".to_owned(),
+            format!("from log user={user} delta=-2"),
+            format!("long long={long}"),
+            "bare".to_owned(),
+        ]
+    };
+    let messages: Vec<String> = trace.rows("select msg from android_logs order by ts, id");
+    assert_eq!(messages, [rows(7), rows(8)].concat());
+    assert_eq!(trace.count("slice where name = 'timed out'"), 2);
 }
 
 #[test]
