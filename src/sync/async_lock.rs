@@ -33,7 +33,8 @@ pub struct AsyncLock<L> {
     watch: AsyncWatch,
 }
 
-/// The guard `G` of an [`AsyncLock`]. It dereferences to what `G` does.
+/// The guard `G` of an [`AsyncLock`]. It dereferences to what `G` does, and the task that does so counts as
+/// the holder from then on.
 ///
 /// ```
 /// use solco::sync::{AsyncLock, Held};
@@ -47,7 +48,7 @@ pub struct AsyncLock<L> {
 #[must_use = "the lock is released when this is dropped"]
 pub struct Held<G> {
     /// First, so that the release is noted before anyone else can have the lock.
-    _holding: Option<Holding>,
+    holding: Option<Holding>,
     guard: G,
 }
 
@@ -112,8 +113,8 @@ async fn hold<F: Future>(
     line: Line,
     future: F,
 ) -> Held<F::Output> {
-    let (guard, _holding) = watch.acquire(access, line, future, |_| true).await;
-    Held { _holding, guard }
+    let (guard, holding) = watch.acquire(access, line, future, |_| true).await;
+    Held { holding, guard }
 }
 
 async fn try_to_hold<G, E>(
@@ -121,11 +122,18 @@ async fn try_to_hold<G, E>(
     line: Line,
     future: impl Future<Output = Result<G, E>>,
 ) -> Result<Held<G>, E> {
-    let (result, _holding) = watch.acquire(Access::Permit, line, future, Result::is_ok).await;
-    result.map(|guard| Held { _holding, guard })
+    let (result, holding) = watch.acquire(Access::Permit, line, future, Result::is_ok).await;
+    result.map(|guard| Held { holding, guard })
 }
 
 impl<G> Held<G> {
+    #[inline]
+    fn note_use(held: &Self) {
+        if let Some(holding) = &held.holding {
+            holding.note_use();
+        }
+    }
+
     /// The guard itself.
     pub const fn guard(held: &Self) -> &G {
         &held.guard
@@ -146,12 +154,14 @@ impl<G: Deref> Deref for Held<G> {
     type Target = G::Target;
 
     fn deref(&self) -> &G::Target {
+        Self::note_use(self);
         &self.guard
     }
 }
 
 impl<G: DerefMut> DerefMut for Held<G> {
     fn deref_mut(&mut self) -> &mut G::Target {
+        Self::note_use(self);
         &mut self.guard
     }
 }

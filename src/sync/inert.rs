@@ -44,6 +44,11 @@ pub(super) struct AsyncWatch;
 
 pub(super) struct Holding;
 
+impl Holding {
+    #[inline(always)]
+    pub fn note_use(&self) {}
+}
+
 impl AsyncWatch {
     pub const fn new(_: LockName) -> Self {
         Self

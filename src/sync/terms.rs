@@ -57,6 +57,11 @@ pub(super) enum Access {
 }
 
 impl Access {
+    /// Whether one task can have an async lock in this way while another has it in the `other`.
+    pub fn admits(self, other: Self) -> bool {
+        self == other && matches!(self, Self::Shared | Self::Permit)
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Exclusive => "exclusive",

@@ -259,8 +259,26 @@ fn a_semaphores_owned_permits_cross_tasks_and_its_closing_fails_the_waits() {
     let (trace, _) = crate::load(&turn, session);
     let waits = trace.named("wait for pool");
     assert!(waits.iter().map(|it| it.argument("failed").is_some()).eq([false, true]));
-    assert!(waits[0].text("holder").starts_with("untraced task 0x"));
+    assert!(waits[0].text("holder").starts_with("perhaps untraced task 0x"));
     assert_eq!(trace.arrows(), ["release pool -> got pool"]);
+}
+
+#[test]
+fn a_wait_and_a_release_name_the_task_that_has_the_lock_by_then() {
+    let lock = AsyncLock::named("m", tokio::sync::Mutex::new(0));
+    let take = || lock.exclusive(|it| it.lock());
+    let trace = record(|| {
+        let mut guard = futures::executor::block_on(trace_task!("t", "taker").wrap(take()));
+        assert!(poll(pin!(trace_task!("t", "user").wrap(async { *guard += 1 }))).is_ready());
+        let mut first = pin!(trace_task!("t", "first").wrap(take()));
+        assert!(poll(first.as_mut()).is_pending());
+        assert!(poll(pin!(trace_task!("t", "dropper").wrap(async { drop(guard) }))).is_ready());
+        assert!(poll(pin!(take())).is_pending() && poll(first).is_ready());
+    });
+    let task = |name| format!("task {name} (id {})", trace.one(name).number("task_id"));
+    let holders: Vec<_> = trace.named("wait for m").iter().map(|it| it.text("holder")).collect();
+    assert_eq!(holders, [task("user"), format!("a woken future of {}", task("first"))]);
+    assert_eq!(trace.one("got m").text("from"), task("dropper"));
 }
 
 /// Closures over references can keep a future from being `Send`.

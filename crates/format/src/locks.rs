@@ -27,6 +27,18 @@ pub struct LockUser {
     /// The boot time at which it began to wait. A holder has none.
     #[prost(uint64, optional, tag = "7")]
     pub since: Option<u64>,
+    /// For a holder that is a future which was not polled since it got the lock: the boot time of that.
+    #[prost(uint64, optional, tag = "8")]
+    pub granted: Option<u64>,
+    /// Who took the lock, if `who` is another, which has used the guard since.
+    #[prost(string, optional, tag = "9")]
+    pub taken_by: Option<String>,
+    /// Whether the guard is of a kind that is handed on, so that another task may have it by now.
+    #[prost(bool, tag = "10")]
+    pub may_have_moved: bool,
+    /// Where a cycle crosses between threads and tasks: a waiting thread's task, or a waiting task's thread.
+    #[prost(string, optional, tag = "11")]
+    pub within: Option<String>,
 }
 
 /// A lock with at least one waiter.
@@ -58,7 +70,7 @@ pub struct DeadlockStep {
     /// Who waits.
     #[prost(message, required, tag = "2")]
     pub waiter: LockUser,
-    /// The next step's waiter, as this lock's holder, or as a writer that waits for it and goes first.
+    /// This lock's holder, or a writer that waits for it and goes first. The next step's wait holds it up.
     #[prost(message, required, tag = "3")]
     pub blocker: LockUser,
 }
@@ -66,7 +78,7 @@ pub struct DeadlockStep {
 /// A cycle of waits.
 #[derive(Clone, Message)]
 pub struct Deadlock {
-    /// The last one's blocker is the first one's waiter.
+    /// The first one follows the last.
     #[prost(message, repeated, tag = "1")]
     pub steps: Vec<DeadlockStep>,
     /// False if a wait can time out or be cancelled, as any task's can.
@@ -86,9 +98,12 @@ pub struct LockPicture {
     /// How many locks found no room.
     #[prost(uint64, tag = "3")]
     pub locks_left_out: u64,
-    /// The same for deadlocks.
+    /// The same for cycles of both kinds.
     #[prost(uint64, tag = "4")]
     pub deadlocks_left_out: u64,
+    /// The cycles that rest on something that solco cannot see, such as where a guard is.
+    #[prost(message, repeated, tag = "5")]
+    pub unconfirmed: Vec<Deadlock>,
 }
 
 impl LockPicture {

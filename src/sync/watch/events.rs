@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 
 use solco_format::vocabulary::{category, prefix};
 
+use super::holder::Holder;
 use super::party::{LockClaim, Party};
 use super::queues::{self, Arrow, Watched};
 use crate::record::allocations::Uncounted;
@@ -17,9 +18,9 @@ const CATEGORY: &str = category::LOCK;
 const MAX_HOLDERS_NAMED: usize = 4;
 
 /// Something about each of a lock's first holders.
-struct Each<'a, F>(&'a [LockClaim], F);
+struct Each<'a, F>(&'a [Holder], F);
 
-impl<T: Display, F: Fn(&LockClaim) -> T> Display for Each<'_, F> {
+impl<T: Display, F: Fn(&Holder) -> T> Display for Each<'_, F> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some((first, rest)) = self.0.split_first() else {
             return formatter.write_str("unknown");
@@ -32,21 +33,30 @@ impl<T: Display, F: Fn(&LockClaim) -> T> Display for Each<'_, F> {
     }
 }
 
+/// One more than are named, to show that there are more.
+fn first_holders(lock: &dyn Watched, waiter: LockClaim) -> Vec<Holder> {
+    let holders = lock.holders(MAX_HOLDERS_NAMED + 1);
+    if holders.is_empty() && !matches!(waiter.party, Party::Thread(_)) {
+        return queues::grants(lock, MAX_HOLDERS_NAMED + 1);
+    }
+    holders
+}
+
 macro_rules! begin_wait {
     ($trace:ident, $guard:ident, $lock:ident, $claim:ident) => {{
         if !trace_enabled!(CATEGORY) {
             return $guard::none();
         }
         let (_own, name) = (Uncounted::begin(), $lock.name().title($claim.access));
-        let holders = $lock.holders(MAX_HOLDERS_NAMED + 1);
+        let holders = first_holders($lock, $claim);
         $trace!(
             CATEGORY,
             format_args!("{}{name}", prefix::WAIT),
             lock = %name,
             access = $claim.access.word(),
             at = %SourceLine($claim.line),
-            holder = %Each(holders.as_slice(), |it: &LockClaim| it.party),
-            held_at = %Each(holders.as_slice(), |it: &LockClaim| SourceLine(it.line)),
+            holder = %Each(holders.as_slice(), |it: &Holder| *it),
+            held_at = %Each(holders.as_slice(), |it: &Holder| SourceLine(it.claim.line)),
         )
     }};
 }

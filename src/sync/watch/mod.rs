@@ -5,6 +5,7 @@
 
 mod cycles;
 mod events;
+mod holder;
 mod line_cell;
 mod of_tasks;
 mod of_threads;
@@ -13,6 +14,8 @@ mod picture;
 mod queues;
 mod readers;
 mod threads;
+mod wait_graph;
+mod wakeups;
 
 pub(super) use of_tasks::{AsyncWatch, Holding};
 pub(super) use of_threads::LockWatch;

@@ -4,6 +4,7 @@ use std::panic::Location;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::holder::{Holder, Tenure};
 use super::line_cell::LineCell;
 use super::party::{LockClaim, Party};
 use super::queues::{self, Watched};
@@ -13,12 +14,12 @@ use crate::sync::terms::{Access, Line, LockName, Patience};
 
 /// Each round is twice as long as the last, and all take about a microsecond. A shorter wait is not seen.
 const SPIN_ROUNDS: u32 = 4;
-/// Above any thread's number.
-const UPGRADABLE: u32 = threads::UNKNOWN + 1;
+/// Above any thread's stamp.
+const UPGRADABLE: u32 = 1 << 31;
 
 pub(in crate::sync) struct LockWatch<const HAS_READERS: bool> {
     name: LockName,
-    /// The number of the thread that has it to itself or `UPGRADABLE`, or else 0. Plain readers are
+    /// The stamp of the thread that has it to itself or `UPGRADABLE`, or else 0. Plain readers are
     /// noted with their threads.
     holder: AtomicU32,
     held_at: LineCell,
@@ -107,7 +108,7 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
         } else {
             self.held_at.set(Location::caller());
             let kind = if access == Access::Upgradable { UPGRADABLE } else { 0 };
-            self.holder.store(threads::own_number() | kind, Release);
+            self.holder.store(threads::own_stamp() | kind, Release);
         }
     }
 
@@ -165,18 +166,22 @@ impl<const HAS_READERS: bool> Watched for LockWatch<HAS_READERS> {
         &self.queue_stamp
     }
 
-    fn holders(&self, most: usize) -> Vec<LockClaim> {
-        let (number, line) = (self.holder.load(Acquire), self.held_at.get());
+    fn holders(&self, most: usize) -> Vec<Holder> {
+        let (stamp, line) = (self.holder.load(Acquire), self.held_at.get());
         // Otherwise the line may be the next holder's.
-        let line = line.filter(|_| number != 0 && self.holder.load(Acquire) == number);
-        let claim =
-            |access, (number, line)| LockClaim { party: Party::Thread(number), access, line };
-        let access = if number & UPGRADABLE == 0 { Access::Exclusive } else { Access::Upgradable };
-        let holder = line.map(|line| claim(access, (number & !UPGRADABLE, line)));
+        let line = line.filter(|_| stamp != 0 && self.holder.load(Acquire) == stamp);
+        let thread = |number, access, line, round| Holder {
+            claim: LockClaim { party: Party::Thread(number), access, line },
+            tenure: Tenure::Locked { round },
+        };
+        let access = if stamp & UPGRADABLE == 0 { Access::Exclusive } else { Access::Upgradable };
+        let (number, round) = (threads::number_in(stamp), threads::round_in(stamp));
+        let holder = line.map(|line| thread(number, access, line, Some(round)));
         // Finding them means a look at every thread that has read lately.
         let may_have_readers =
-            HAS_READERS && holder.is_none_or(|it| it.access != Access::Exclusive);
+            HAS_READERS && holder.is_none_or(|it| it.claim.access != Access::Exclusive);
         let readers = may_have_readers.then(|| readers::of(self.address())).into_iter().flatten();
-        holder.into_iter().chain(readers.map(|it| claim(Access::Shared, it))).take(most).collect()
+        let readers = readers.map(|(number, line)| thread(number, Access::Shared, line, None));
+        holder.into_iter().chain(readers).take(most).collect()
     }
 }

@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use solco_format::locks::LockUser;
 
-use super::threads;
+use super::{threads, wakeups};
 use crate::event::task::CurrentTask;
 use crate::sync::terms::{Access, Line};
 
@@ -16,6 +16,8 @@ pub(super) enum Party {
     Task(CurrentTask),
     /// Executors give each task a waker with an address of its own.
     UntracedTask(usize),
+    /// Code outside any traced task that has used an async lock's guard on this thread.
+    UntracedOn(u32),
 }
 
 /// Equal for parties that wait for each other's progress: a task and those that it awaits.
@@ -27,13 +29,19 @@ impl Party {
     }
 
     pub fn this_task(waker: &Waker) -> Self {
-        CurrentTask::get().map_or(Self::UntracedTask(waker.data().addr()), Self::Task)
+        let untraced = || Self::UntracedTask(wakeups::executors_waker(waker).data().addr());
+        CurrentTask::get().map_or_else(untraced, Self::Task)
+    }
+
+    /// Who uses a guard. There is no waker then to tell untraced tasks apart.
+    pub fn this_user() -> Self {
+        CurrentTask::get().map_or_else(|| Self::UntracedOn(threads::own_number()), Self::Task)
     }
 
     /// `None` if it cannot be told from others.
     pub fn key(self) -> Option<PartyKey> {
         match self {
-            Self::Thread(threads::UNKNOWN) | Self::UntracedTask(0) => None,
+            Self::Thread(threads::UNKNOWN) | Self::UntracedTask(0) | Self::UntracedOn(_) => None,
             Self::Thread(number) => Some((0, number.into())),
             Self::Task(task) => Some((1, task.root)),
             Self::UntracedTask(address) => Some((2, address as u64)),
@@ -52,6 +60,9 @@ impl fmt::Display for Party {
                 write!(formatter, "task {} (id {})", task.callsite.title(), task.id)
             }
             Self::UntracedTask(address) => write!(formatter, "untraced task {address:#x}"),
+            Self::UntracedOn(number) => {
+                write!(formatter, "untraced code on {}", Self::Thread(number))
+            }
         }
     }
 }
@@ -70,7 +81,7 @@ impl LockClaim {
         let (tid, task) = match self.party {
             Party::Thread(number) => (threads::find(number).map(|it| it.tid.load(Relaxed)), None),
             Party::Task(task) => (None, Some(task.id)),
-            Party::UntracedTask(_) => (None, None),
+            Party::UntracedTask(_) | Party::UntracedOn(_) => (None, None),
         };
         let (who, access) = (self.party.to_string(), self.access.word().to_owned());
         LockUser {
@@ -81,6 +92,7 @@ impl LockClaim {
             file: self.line.file().to_owned(),
             line: self.line.line(),
             since,
+            ..LockUser::default()
         }
     }
 }

@@ -6,6 +6,8 @@ use prost::Message;
 use solco_format::locks::{Deadlock, DeadlockStep, LockPicture, WaitedLock};
 
 use super::cycles::{self, Step};
+use super::holder::Holder;
+use super::party::Party;
 use super::queues::{self, ContendedLock};
 use crate::clock;
 use crate::record::source::{self, Source};
@@ -42,7 +44,7 @@ fn waited_lock(contest: &ContendedLock) -> WaitedLock {
     let ContendedLock { holders, waiters, .. } = contest;
     WaitedLock {
         name: name(contest),
-        holders: holders.iter().take(MAX_USERS).map(|it| it.describe(None)).collect(),
+        holders: holders.iter().take(MAX_USERS).map(Holder::describe).collect(),
         waiters: waiters
             .iter()
             .take(MAX_USERS)
@@ -53,14 +55,23 @@ fn waited_lock(contest: &ContendedLock) -> WaitedLock {
     }
 }
 
+/// `earlier` is the step before it, whose blocker cannot go on during this wait.
+fn deadlock_step(step: &Step<'_>, earlier: &Step<'_>) -> DeadlockStep {
+    let Step { contest, waiter, blocker } = step;
+    let mut user = waiter.claim.describe(Some(waiter.since));
+    if earlier.blocker.claim.party.key() != waiter.claim.party.key() {
+        let thread = waiter.last_poll.map(|poll| Party::Thread(poll.thread));
+        user.within = waiter.task.map(Party::Task).or(thread).map(|it| it.to_string());
+    }
+    DeadlockStep { lock: name(contest), waiter: user, blocker: blocker.describe() }
+}
+
 fn deadlock(steps: &[Step<'_>]) -> Deadlock {
-    let describe = |Step { contest, waiter, blocker }: &Step<'_>| DeadlockStep {
-        lock: name(contest),
-        waiter: waiter.claim.describe(Some(waiter.since)),
-        blocker: blocker.claim.describe(blocker.since),
-    };
-    let is_certain = steps.iter().all(|step| step.waiter.patience == Patience::Endless);
-    Deadlock { steps: steps.iter().map(describe).collect(), is_certain }
+    let earlier = steps.last().into_iter().chain(steps);
+    Deadlock {
+        steps: steps.iter().zip(earlier).map(|(step, it)| deadlock_step(step, it)).collect(),
+        is_certain: steps.iter().all(|step| step.waiter.patience == Patience::Endless),
+    }
 }
 
 /// The first of `messages` that fit into `room`, which shrinks by them.
@@ -75,15 +86,17 @@ fn fitting<T: Message>(messages: impl Iterator<Item = T>, room: &mut usize) -> V
 fn picture(max_bytes: usize) -> Option<LockPicture> {
     let mut contests = Some(queues::contests()).filter(|all| !all.is_empty())?;
     contests.sort_by_key(|contest| contest.waiters.first().map(|oldest| oldest.since));
-    let mut cycles = cycles::find(&contests, clock::boot_nanos());
-    cycles.sort_by_key(Vec::len);
+    let cycles = cycles::find(&contests, clock::boot_nanos());
     let mut room = max_bytes.saturating_sub(COUNTS_BYTES);
-    let deadlocks = fitting(cycles.iter().map(|steps| deadlock(steps)), &mut room);
+    let deadlocks = fitting(cycles.deadlocks.iter().map(|steps| deadlock(steps)), &mut room);
+    let unconfirmed = fitting(cycles.unconfirmed.iter().map(|steps| deadlock(steps)), &mut room);
+    let found = cycles.deadlocks.len() + cycles.unconfirmed.len();
     let locks = fitting(contests.iter().map(waited_lock), &mut room);
     Some(LockPicture {
         locks_left_out: (contests.len() - locks.len()) as u64,
-        deadlocks_left_out: (cycles.len() - deadlocks.len()) as u64,
+        deadlocks_left_out: (found - deadlocks.len() - unconfirmed.len()) as u64,
         locks,
         deadlocks,
+        unconfirmed,
     })
 }

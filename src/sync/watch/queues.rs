@@ -11,7 +11,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::holder::{Holder, Tenure};
 use super::party::{LockClaim, Party, PartyKey};
+use super::wakeups::{LastPoll, Progress};
+use crate::event::task::CurrentTask;
 use crate::os::fork_safe::{self, Guard, Lock};
 use crate::record::allocations::Uncounted;
 use crate::sync::terms::{Access, LockName, Patience};
@@ -29,7 +32,7 @@ pub(super) trait Watched: Send + Sync + 'static {
     /// 0 while its queue is empty. It changes whenever the queue does.
     fn queue_stamp(&self) -> &AtomicU32;
     /// Up to `most` of its holders.
-    fn holders(&self, most: usize) -> Vec<LockClaim>;
+    fn holders(&self, most: usize) -> Vec<Holder>;
 }
 
 fn address_of(lock: &dyn Watched) -> usize {
@@ -52,6 +55,35 @@ pub(super) struct Waiter {
     pub claim: LockClaim,
     pub patience: Patience,
     pub since: u64,
+    /// The traced task that a waiting thread is polling.
+    pub task: Option<CurrentTask>,
+    /// For a future.
+    pub last_poll: Option<LastPoll>,
+}
+
+/// A waiter in its queue.
+struct Entry {
+    claim: LockClaim,
+    patience: Patience,
+    since: u64,
+    task: Option<CurrentTask>,
+    progress: Option<Arc<Progress>>,
+}
+
+impl Entry {
+    fn waiter(&self) -> Waiter {
+        let Self { claim, patience, since, task, .. } = *self;
+        let last_poll = self.progress.as_ref().map(|it| it.last_poll());
+        Waiter { claim, patience, since, task, last_poll }
+    }
+
+    /// It as a holder, if it is a future that has been woken.
+    fn grant(&self) -> Option<Holder> {
+        let progress = self.progress.as_ref()?;
+        let tenure =
+            Tenure::Granted { thread: progress.last_poll().thread, since: progress.woken()? };
+        Some(Holder { claim: self.claim, tenure })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +98,7 @@ pub(super) struct Arrow {
 struct Queue {
     lock: LockRef,
     /// By ticket, so the oldest is first.
-    waiters: BTreeMap<u64, Waiter>,
+    waiters: BTreeMap<u64, Entry>,
     readers: usize,
     arrows: VecDeque<Arrow>,
 }
@@ -118,6 +150,22 @@ impl Queue {
         stamp
     }
 
+    fn contest(&self) -> ContendedLock {
+        let mut holders = self.lock().holders(usize::MAX);
+        let mut waiters = Vec::new();
+        for entry in self.waiters.values() {
+            // A future is also woken to try again, so one that cannot have the lock still waits.
+            let can_have_it = |grant: &Holder| {
+                holders.first().is_none_or(|it| it.claim.access.admits(grant.claim.access))
+            };
+            match entry.grant().filter(can_have_it) {
+                Some(grant) => holders.push(grant),
+                None => waiters.push(entry.waiter()),
+            }
+        }
+        ContendedLock { name: self.lock().name(), holders, waiters }
+    }
+
     fn lock(&self) -> &dyn Watched {
         match &self.lock {
             // SAFETY: a queue exists only while it has a waiter, and that one cannot leave it, and so end
@@ -129,22 +177,24 @@ impl Queue {
 }
 
 impl Ticket {
-    fn draw(address: usize, lock: LockRef, claim: LockClaim, patience: Patience) -> Self {
-        let (_own, since) = (Uncounted::begin(), clock::boot_nanos());
+    fn draw(address: usize, lock: LockRef, entry: Entry) -> Self {
+        let _own = Uncounted::begin();
         let shard = &mut *shard_of(address);
         shard.changes += 1;
         let (waiters, readers, arrows) = Default::default();
         let empty = Queue { lock, waiters, readers, arrows };
         let queue = shard.queues.entry(address).or_insert(empty);
-        queue.waiters.insert(shard.changes, Waiter { claim, patience, since });
-        queue.readers += usize::from(claim.access == Access::Shared);
+        queue.readers += usize::from(entry.claim.access == Access::Shared);
+        queue.waiters.insert(shard.changes, entry);
         queue.stamp(shard.changes);
         Self { address, number: Some(shard.changes) }
     }
 
     /// For a future, which can be leaked.
-    pub fn for_task(lock: Arc<dyn Watched>, claim: LockClaim) -> Self {
-        Self::draw(address_of(&*lock), LockRef::Owned(lock), claim, Patience::Limited)
+    pub fn for_task(lock: Arc<dyn Watched>, claim: LockClaim, progress: Arc<Progress>) -> Self {
+        let (patience, since) = (Patience::Limited, clock::boot_nanos());
+        let entry = Entry { claim, patience, since, task: None, progress: Some(progress) };
+        Self::draw(address_of(&*lock), LockRef::Owned(lock), entry)
     }
 
     /// Leaves the queue. A waiter that `has_succeeded` takes the arrow from the release with it.
@@ -184,8 +234,9 @@ pub(super) fn wait_in_queue(
     patience: Patience,
     block: impl FnOnce() -> bool,
 ) -> (bool, Option<Arrow>) {
-    let mut ticket =
-        Ticket::draw(address_of(lock), LockRef::Borrowed(lock.into()), claim, patience);
+    let (since, task) = (clock::boot_nanos(), CurrentTask::get());
+    let entry = Entry { claim, patience, since, task, progress: None };
+    let mut ticket = Ticket::draw(address_of(lock), LockRef::Borrowed(lock.into()), entry);
     let has_succeeded = block();
     (has_succeeded, ticket.leave(has_succeeded))
 }
@@ -239,16 +290,34 @@ pub(super) fn leave_arrows(
 /// Whether `party` holds a lock that has waiters.
 pub(super) fn is_in_anothers_way(party: Party) -> bool {
     let holds = |queue: &Queue| {
-        queue.lock().holders(usize::MAX).iter().any(|it| it.party.key() == party.key())
+        queue.lock().holders(usize::MAX).iter().any(|it| it.claim.party.key() == party.key())
     };
     ALL.iter().any(|shard| shard.lock().queues.values().any(holds))
+}
+
+/// The futures among the `most` oldest waiters that `lock` has been handed to.
+pub(super) fn grants(lock: &dyn Watched, most: usize) -> Vec<Holder> {
+    let shard = shard_of(address_of(lock));
+    let Some(queue) = shard.queues.get(&address_of(lock)) else { return Vec::new() };
+    queue.waiters.values().take(most).filter_map(Entry::grant).collect()
 }
 
 /// A lock with waiters, at one moment.
 pub(super) struct ContendedLock {
     pub name: LockName,
-    pub holders: Vec<LockClaim>,
+    pub holders: Vec<Holder>,
     pub waiters: Vec<Waiter>,
+}
+
+impl ContendedLock {
+    pub fn is_semaphore(&self) -> bool {
+        self.holders.iter().any(|it| it.claim.access == Access::Permit)
+    }
+
+    pub fn has_one_holding_party(&self) -> bool {
+        let mut keys = self.holders.iter().map(|it| it.claim.party.key());
+        keys.next().is_some_and(|first| keys.all(|key| key == first))
+    }
 }
 
 /// All but the condvars. No waiter can leave meanwhile, so none can take or release another lock.
@@ -256,10 +325,6 @@ pub(super) fn contests() -> Vec<ContendedLock> {
     let shards: Vec<_> = ALL.iter().map(LockedShard::lock).collect();
     let is_lock =
         |queue: &&Queue| queue.waiters.values().all(|it| it.claim.access != Access::Signal);
-    let contest = |queue: &Queue| ContendedLock {
-        name: queue.lock().name(),
-        holders: queue.lock().holders(usize::MAX),
-        waiters: queue.waiters.values().copied().collect(),
-    };
-    shards.iter().flat_map(|shard| shard.queues.values()).filter(is_lock).map(contest).collect()
+    let queues = shards.iter().flat_map(|shard| shard.queues.values()).filter(is_lock);
+    queues.map(Queue::contest).filter(|contest| !contest.waiters.is_empty()).collect()
 }

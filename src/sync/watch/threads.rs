@@ -12,14 +12,20 @@ use crate::os::fork_safe::{self, Lock};
 use crate::record::allocations::OwnWork;
 use crate::sync::terms::Line;
 
+const NUMBER_BITS: u32 = 24;
+/// A stamp's top bit is left to the locks.
+const ROUND_BITS: u32 = 7;
 /// A thread that is too far into its exit to have a number.
-pub(super) const UNKNOWN: u32 = u32::MAX / 2;
+pub(super) const UNKNOWN: u32 = (1 << NUMBER_BITS) - 1;
 
 pub(super) struct Thread {
     pub number: u32,
     pub name: String,
     pub tid: AtomicU64,
     pub reads: Reads,
+    /// Rises whenever a poll on this thread leaves a task waiting for a lock. So a lock that the thread took in
+    /// an earlier round was held around that poll, as around `block_on`.
+    round: AtomicU64,
 }
 
 /// By number.
@@ -34,6 +40,8 @@ struct Membership {
 thread_local! {
     /// Not 0 once the thread has used a lock.
     static NUMBER: Cell<u32> = const { Cell::new(0) };
+    /// The number, and above it the low bits of the round. A lock notes both with one store.
+    static STAMP: Cell<u32> = const { Cell::new(0) };
     static MEMBERSHIP: Membership = Membership::new();
 }
 
@@ -55,10 +63,16 @@ impl Membership {
             os::on_fork(nothing, nothing, in_child);
         }
         let (name, tid) = (os::thread_name(), os::thread_id().into());
-        let number = earlier % (UNKNOWN - 1) + 1;
-        let thread = Arc::new(Thread { number, name, tid, reads: Reads::default() });
+        let mut threads = THREADS.lock();
+        let mut number = earlier % (UNKNOWN - 1) + 1;
+        while threads.contains_key(&number) {
+            number = NUMBERS.fetch_add(1, Relaxed) % (UNKNOWN - 1) + 1;
+        }
+        let thread =
+            Arc::new(Thread { number, name, tid, reads: Reads::default(), round: 0.into() });
         NUMBER.set(number);
-        THREADS.lock().insert(number, Arc::clone(&thread));
+        STAMP.set(number);
+        threads.insert(number, Arc::clone(&thread));
         Self { thread, leaving: None }
     }
 }
@@ -66,6 +80,7 @@ impl Membership {
 impl Drop for Membership {
     fn drop(&mut self) {
         self.leaving = Some(OwnWork::begin());
+        STAMP.set(UNKNOWN);
         THREADS.lock().remove(&NUMBER.replace(UNKNOWN));
         readers::remove(&self.thread);
     }
@@ -76,18 +91,52 @@ fn with_own(work: impl FnOnce(&Arc<Thread>)) {
     let _ = MEMBERSHIP.try_with(|own| work(&own.thread));
 }
 
-/// Never 0. Numbers repeat only after two billion threads.
+/// Never 0.
 #[inline(always)]
-pub(super) fn own_number() -> u32 {
+pub(super) fn own_stamp() -> u32 {
     #[cold]
     #[inline(never)]
     fn join() -> u32 {
-        MEMBERSHIP.try_with(|_| NUMBER.get()).unwrap_or(UNKNOWN)
+        MEMBERSHIP.try_with(|_| STAMP.get()).unwrap_or(UNKNOWN)
     }
-    match NUMBER.get() {
+    match STAMP.get() {
         0 => join(),
-        number => number,
+        stamp => stamp,
     }
+}
+
+/// Never 0. That of a thread which has exited comes again after 16 million threads.
+#[inline(always)]
+pub(super) fn own_number() -> u32 {
+    number_in(own_stamp())
+}
+
+#[inline(always)]
+pub(super) fn number_in(stamp: u32) -> u32 {
+    stamp & UNKNOWN
+}
+
+pub(super) fn round_in(stamp: u32) -> u8 {
+    short_round((stamp >> NUMBER_BITS).into())
+}
+
+/// As much of `round` as a stamp has.
+pub(super) fn short_round(round: u64) -> u8 {
+    (round % (1 << ROUND_BITS)) as u8
+}
+
+/// Begins this thread's next round, and returns it.
+pub(super) fn begin_round() -> u64 {
+    let mut round = 0;
+    with_own(|own| {
+        round = own.round.fetch_add(1, Relaxed) + 1;
+        STAMP.set(own.number | u32::from(short_round(round)) << NUMBER_BITS);
+    });
+    round
+}
+
+pub(super) fn round_of(number: u32) -> Option<u64> {
+    THREADS.lock().get(&number).map(|thread| thread.round.load(Relaxed))
 }
 
 pub(super) fn find(number: u32) -> Option<Arc<Thread>> {

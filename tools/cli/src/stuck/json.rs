@@ -25,6 +25,8 @@ pub struct Answer<'a> {
     /// Those that are waited for.
     locks: Vec<Lock<'a>>,
     deadlocks: Vec<Deadlock<'a>>,
+    /// Those that are no deadlock if a guard has moved, or a holder can go on.
+    unconfirmed_cycles: Vec<Deadlock<'a>>,
 }
 
 #[derive(Serialize)]
@@ -93,7 +95,7 @@ struct Deadlock<'a> {
 struct Step<'a> {
     lock: &'a str,
     waiter: User<'a>,
-    /// It is the waiter of the next step.
+    /// The next step's wait holds it up.
     blocker: User<'a>,
 }
 
@@ -110,6 +112,14 @@ struct User<'a> {
     file: &'a str,
     line: u32,
     waiting_ns: Option<u64>,
+    /// For a holder that is a future: how long ago it got the lock, and has not been polled since.
+    granted_ns: Option<u64>,
+    /// Who took the lock, if `who` is another, which has used the guard since.
+    taken_by: Option<&'a str>,
+    /// Whether another task may have the guard by now.
+    may_have_moved: bool,
+    /// Where a cycle crosses between threads and tasks: a waiting thread's task, or a waiting task's thread.
+    within: Option<&'a str>,
 }
 
 impl<'a> Slice<'a> {
@@ -146,8 +156,20 @@ impl<'a> Thread<'a> {
 
 impl<'a> User<'a> {
     fn of(user: &'a LockUser, now: u64) -> Self {
-        let LockUser { ref who, tid, task, ref access, ref file, line, .. } = *user;
-        Self { who, tid, task_id: task, access, file, line, waiting_ns: waited(user, now) }
+        let LockUser { ref who, tid, task, ref access, ref file, line, may_have_moved, .. } = *user;
+        Self {
+            who,
+            tid,
+            task_id: task,
+            access,
+            file,
+            line,
+            waiting_ns: waited(user, now),
+            granted_ns: user.granted.map(|since| now.saturating_sub(since)),
+            taken_by: user.taken_by.as_deref(),
+            may_have_moved,
+            within: user.within.as_deref(),
+        }
     }
 }
 
@@ -194,6 +216,12 @@ impl<'a> Answer<'a> {
             groups: groups.collect(),
             locks: stuck.locks.iter().flat_map(|it| &it.locks).map(lock).collect(),
             deadlocks: stuck.locks.iter().flat_map(|it| &it.deadlocks).map(deadlock).collect(),
+            unconfirmed_cycles: stuck
+                .locks
+                .iter()
+                .flat_map(|it| &it.unconfirmed)
+                .map(deadlock)
+                .collect(),
         }
     }
 }

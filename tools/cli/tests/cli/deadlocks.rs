@@ -10,13 +10,28 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
 }
 
-/// Without its id.
 fn who(user: &Value) -> &str {
-    user["who"].as_str().unwrap().split(" (").next().unwrap()
+    without_id(&user["who"])
+}
+
+fn without_id(name: &Value) -> &str {
+    let name = name.as_str().unwrap();
+    name.split(" (").next().unwrap().split(" 0x").next().unwrap()
+}
+
+fn line_of(comment: &str) -> usize {
+    1 + include_str!("../../examples/tangled.rs")
+        .lines()
+        .position(|it| it.contains(comment))
+        .unwrap()
+}
+
+fn deadlocks(stuck: &Value) -> Vec<String> {
+    cycles(&stuck["deadlocks"])
 }
 
 /// Each one's steps, sorted, and a `?` if it is not certain.
-fn deadlocks(stuck: &Value) -> Vec<String> {
+fn cycles(cycles: &Value) -> Vec<String> {
     let describe = |deadlock: &Value| {
         let step = |it: &Value| {
             format!(
@@ -30,7 +45,7 @@ fn deadlocks(stuck: &Value) -> Vec<String> {
         steps.sort();
         steps.join(", ") + if deadlock["certain"] == true { "" } else { "?" }
     };
-    let mut all: Vec<_> = list(&stuck["deadlocks"]).iter().map(describe).collect();
+    let mut all: Vec<_> = list(cycles).iter().map(describe).collect();
     all.sort();
     all
 }
@@ -50,6 +65,16 @@ fn settled(host: &Host, source: &[&str], expected: (u64, usize)) -> Value {
         let waits =
             list(&stuck["locks"]).iter().map(|it| it["waiter_count"].as_u64().unwrap()).sum();
         (waits, deadlocks(&stuck).len()) == expected
+    });
+    ask(host, source)
+}
+
+/// Asks until there are so many `waits`, each of them old enough to be part of a cycle.
+fn aged(host: &Host, source: &[&str], waits: usize) -> Value {
+    eventually("all have waited for long", || {
+        let stuck = ask(host, source);
+        let waiters = list(&stuck["locks"]).iter().flat_map(|it| list(&it["waiters"]));
+        waiters.filter(|it| it["waiting_ns"].as_u64().unwrap() > 200_000_000).count() == waits
     });
     ask(host, source)
 }
@@ -86,9 +111,7 @@ fn a_killed_process_leaves_its_deadlocks_in_its_buffer() {
         (&"died".into(), CYCLES.map(String::from).into())
     );
 
-    let source = include_str!("../../examples/tangled.rs");
-    let held_at =
-        1 + source.lines().position(|it| it.contains("The line of the first lock")).unwrap();
+    let held_at = line_of("The line of the first lock");
     let output = text(&host.run(&["stuck", "buffer"]).stdout);
     let has = |start: &str, line: usize| {
         output
@@ -136,4 +159,85 @@ fn tasks_that_hold_locks_over_awaits_are_named() {
     assert_eq!(greedy["task_id"], pool["waiters"][0]["task_id"]);
     assert_eq!(greedy["inside"][0]["name"], "wait for pool");
     assert_eq!(greedy["inside"][0]["line"], pool["waiters"][0]["line"]);
+}
+
+#[test]
+fn a_future_that_was_granted_a_lock_and_is_not_polled_is_its_holder() {
+    let host = Host::start_example("tangled", &["grants"], Some("4M"));
+    let stuck = aged(&host, &["--pid", &host.pid()], 5);
+    let expected = [
+        "task locker > mutex > task locker?",
+        "task writer > table > task writer?",
+        "untraced task > pool > untraced task?",
+    ];
+    assert_eq!(deadlocks(&stuck), expected);
+    assert_eq!(cycles(&stuck["unconfirmed_cycles"]), [""; 0]);
+    for (name, task) in
+        [("mutex", "task locker"), ("forgotten", "task forgetful"), ("late", "task both")]
+    {
+        let [holder] = list(&lock(&stuck, name)["holders"]) else { panic!("{stuck}") };
+        assert_eq!(who(holder), task);
+        assert!(holder["granted_ns"].is_u64(), "{holder}");
+    }
+    let line = line_of("The line of the granted future");
+    assert_eq!(lock(&stuck, "mutex")["holders"][0]["line"], line);
+    assert_eq!(who(&lock(&stuck, "forgotten")["waiters"][0]), "task victim");
+
+    settled(&host, &["buffer"], (5, 3));
+    let output = text(&host.run(&["stuck", "buffer"]).stdout);
+    let end = format!("tangled.rs:{line}; that future has not been polled for ");
+    let has = |start| output.lines().any(|it| it.contains(start) && it.contains(&end));
+    assert!(has("granted to  task locker") && has("which was granted to task locker"), "{output}");
+    assert_eq!(output.matches("\ndeadlock: a future was granted").count(), 3, "{output}");
+}
+
+#[test]
+fn the_holder_follows_a_guard_that_moves_or_is_said_to_be_in_doubt() {
+    let host = Host::start_example("tangled", &["moves"], Some("4M"));
+    let stuck = aged(&host, &["--pid", &host.pid()], 4);
+    assert_eq!(deadlocks(&stuck), ["task keeps > kept > task keeps?"]);
+    assert_eq!(
+        cycles(&stuck["unconfirmed_cycles"]),
+        ["task owner > owned > task owner?", "task repeater > learned > task repeater?"]
+    );
+    let holder = |name| &lock(&stuck, name)["holders"][0];
+    let used = holder("used");
+    assert_eq!([who(used), without_id(&used["taken_by"])], ["task worker", "task giver"]);
+    let doubts =
+        ["used", "kept", "owned", "learned"].map(|name| holder(name)["may_have_moved"] == true);
+    assert_eq!(doubts, [false, false, true, true]);
+
+    let output = text(&host.run(&["stuck", "--pid", &host.pid()]).stdout);
+    let has = |start, end| output.lines().any(|it| it.contains(start) && it.ends_with(end));
+    assert!(has("used by  task worker", "took it there"), "{output}");
+    assert!(has("taken by  task owner", "the guard may have moved since"), "{output}");
+    assert_eq!(output.matches("\nunconfirmed cycle").count(), 2, "{output}");
+}
+
+#[test]
+fn a_cycle_across_threads_and_tasks_is_a_deadlock() {
+    let host = Host::start_example("tangled", &["mixed"], Some("4M"));
+    let stuck = aged(&host, &["--pid", &host.pid()], 6);
+    assert_eq!(
+        deadlocks(&stuck),
+        ["thread sure pool > b > thread sure, untraced task > a > task handler?"]
+    );
+    let steps = list(&stuck["deadlocks"][0]["steps"]);
+    let mut within: Vec<_> = steps.iter().map(|it| without_id(&it["waiter"]["within"])).collect();
+    within.sort_unstable();
+    assert_eq!(within, ["task handler", "thread sure"]);
+    // solco does not know which untraced task a thread is polling.
+    assert_eq!(
+        cycles(&stuck["unconfirmed_cycles"]),
+        ["thread unsure pool > d > thread unsure, untraced task > c > untraced task?"]
+    );
+}
+
+#[test]
+fn a_semaphore_is_in_a_deadlock_only_if_all_its_holders_are() {
+    let host = Host::start_example("tangled", &["permits"], Some("4M"));
+    let stuck = aged(&host, &["--pid", &host.pid()], 7);
+    let step = "task greedy > empty > task greedy";
+    assert_eq!(deadlocks(&stuck), [format!("{step}, {step}?")]);
+    assert_eq!(cycles(&stuck["unconfirmed_cycles"]), [""; 0]);
 }
