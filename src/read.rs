@@ -28,15 +28,16 @@ use std::fs::File;
 use std::io::{Cursor, Read, Seek};
 use std::path::Path;
 
-use solco_read::OpenError;
 pub use solco_read::{
     CounterSample, Item, Slice, SliceKind, StackSample, StateChange, Thread, ThreadState, Value,
 };
+use solco_read::{OpenError, SliceDetails};
 
 use crate::flight::Buffer;
 use crate::{Error, ErrorKind};
 
-/// An iterator over the [`Item`]s of a trace, from solco or from another producer.
+/// An iterator over the [`Item`]s of a trace, from solco or from another producer. It reads Perfetto's protobuf
+/// and Chrome's JSON, plain or compressed with gzip or zstd.
 ///
 /// The items of each process come in the order of time, and a slice comes when it ends. To sort them in
 /// little memory, the reader goes through the file once when it is opened, and again as it is iterated.
@@ -103,7 +104,11 @@ impl Iterator for Reader {
 
     #[inline]
     fn next(&mut self) -> Option<Item> {
-        self.0.next()
+        let item = self.0.next()?;
+        if let Item::Slice(slice) = &item {
+            slice.leave_to_caller();
+        }
+        Some(item)
     }
 }
 

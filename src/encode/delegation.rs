@@ -37,7 +37,7 @@ impl RingEncoder<'_> {
         // That thread may have no event in this file. Without a name, it keeps the one that it has.
         if self.sequence.tracks.insert(uuid) {
             let (pid, tid) = (Some(self.process.pid as i32), Some(caller.label.extra().into()));
-            let thread = Some(ThreadDescriptor { pid, tid, thread_name: None });
+            let thread = Some(ThreadDescriptor { pid, tid, ..Default::default() });
             let descriptor = TrackDescriptor { uuid: Some(uuid), thread, ..Default::default() };
             self.sequence.describe(self.out, descriptor);
         }

@@ -128,7 +128,8 @@ impl RingEncoder<'_> {
             [(BOOTTIME, now), (MONOTONIC_COARSE, now.saturating_sub(offset)), (OWN_CLOCK, now)];
         let clock =
             |(id, nanos)| Clock { clock_id: Some(id), timestamp: Some(nanos), ..Clock::default() };
-        let clock_snapshot = Some(ClockSnapshot { clocks: clocks.map(clock).into() });
+        let clock_snapshot =
+            Some(ClockSnapshot { clocks: clocks.map(clock).into(), ..Default::default() });
         self.out.packet(&TracePacket { clock_snapshot, ..self.sequence.packet() });
         offset
     }

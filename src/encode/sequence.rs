@@ -201,7 +201,7 @@ impl Sequence {
         let track_uuid = Some(thread.map_or(process.uuid, |thread| thread.uuid));
         out.packet(&TracePacket {
             sequence_flags: Some(STATE_CLEARED),
-            clock_snapshot: Some(ClockSnapshot { clocks }),
+            clock_snapshot: Some(ClockSnapshot { clocks, ..Default::default() }),
             trace_packet_defaults: Some(TracePacketDefaults {
                 timestamp_clock_id: Some(INCREMENTAL),
                 track_event_defaults: Some(TrackEventDefaults { track_uuid }),
@@ -221,7 +221,12 @@ impl Sequence {
         );
         if let Some(thread) = thread {
             let thread_name = Some(thread.name.clone()).filter(|name| !name.is_empty());
-            let descriptor = ThreadDescriptor { pid, tid: Some(thread.tid as i64), thread_name };
+            let descriptor = ThreadDescriptor {
+                pid,
+                tid: Some(thread.tid as i64),
+                thread_name,
+                ..Default::default()
+            };
             self.describe(
                 out,
                 TrackDescriptor {

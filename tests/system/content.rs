@@ -227,3 +227,18 @@ fn the_builders_other_settings_hold() {
     let memory = trace.counter("resident memory");
     assert!(!memory.is_empty() && memory.is_sorted_by(|a, b| a.track.uuid == b.track.uuid));
 }
+
+/// Beside ftrace's, the viewer would count them twice.
+#[cfg(all(feature = "stacks", target_arch = "x86_64"))]
+#[test]
+#[ignore = "needs traced and perf_event_open"]
+fn by_perf_thread_states_come_only_when_they_are_named() {
+    let daemon = Daemon::running();
+    let session = connected(Session::builder().system().thread_states(true).start().unwrap());
+    for (rules, has_states) in [("", false), ("enabled_categories: 'solco.thread_states'", true)] {
+        let recording = daemon.record("trace", &config(rules));
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        session.flush().unwrap();
+        assert_eq!(Trace::load_sampled(recording.stop()).count("thread_state") != 0, has_states);
+    }
+}

@@ -52,6 +52,15 @@ not_run() {
   echo "NOT RUN: the tests named *$1*, because $2" | tee -a "${SOLCO_TEST_NOT_RUN:-/dev/null}"
 }
 
+not_run_without_perf() {
+  tools/install python3 'test -x /usr/bin/python3'
+  # The smallest attributes: a software clock, without the kernel.
+  /usr/bin/python3 -c 'import ctypes, sys
+attributes = (ctypes.c_uint64 * 8)(1 | 64 << 32, 1, 0, 0, 0, 1 << 5 | 1 << 6)
+sys.exit(ctypes.CDLL(None).syscall(298, attributes, 0, -1, -1, 0) < 0)' ||
+    not_run ::by_perf "this machine denies perf_event_open"
+}
+
 # Usage: run_tests CHECK [ARGUMENT...]: runs a check's integration tests, the ignored ones too.
 # A test that no other check claims is core's, so a new one cannot be forgotten. A module named
 # `only_with_long` is left to --long.

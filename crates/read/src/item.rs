@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Slice;
 use super::decode::Track;
 
-/// One thing in a trace. Times are nanoseconds on the boot clock, as in the viewer's SQL.
+/// One thing in a trace. Times are nanoseconds, as in the viewer's SQL. solco's are on the boot clock.
 ///
 /// ```
 /// use solco::read::{Item, Reader};

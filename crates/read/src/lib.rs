@@ -1,8 +1,11 @@
 //! Reads Perfetto traces. It needs no recorder. Only what `solco::read` shows of it is part of solco's API.
 
+mod blocks;
+mod budget;
+mod contents;
 mod decode;
 mod item;
-mod links;
+mod json;
 mod live;
 mod merge;
 mod omissions;
@@ -14,12 +17,15 @@ mod recordings;
 mod slice;
 mod timeline;
 mod value;
+mod window;
 
+pub use contents::{Contents, Format, Refusal};
 pub use item::{CounterSample, Item, StackSample, StateChange, Thread, ThreadState};
 pub use live::LiveReader;
-pub use merge::{MergeError, Merger};
-pub use packets::{PacketReader, Stop, check_start};
+pub use merge::{MergeError, Merger, has_scheduler_events};
+pub use packets::PacketReader;
 pub use reader::{OpenError, Reader};
 pub use slice::{Role, Slice, SliceDetails, SliceKind};
 pub use timeline::Step;
 pub use value::Value;
+pub use window::Stop;

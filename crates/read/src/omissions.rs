@@ -11,7 +11,9 @@ const MAX_KINDS: usize = 32;
 pub(crate) enum Omission {
     /// By the number of its field in TracePacket, or 0.
     Packet(u32),
-    LegacyEvent,
+    BesideEvents,
+    ChromeFlow,
+    MalformedEvent,
     UnknownEvent,
     WithoutState,
     WithoutTime,
@@ -22,6 +24,8 @@ pub(crate) enum Omission {
     UnknownStack,
     UnknownQueue,
     EndWithoutBegin,
+    Overlapping,
+    Truncated,
     OutOfOrder,
     ForgottenFlow,
     TooDeep,
@@ -54,7 +58,13 @@ impl Omissions {
             let left_out = |what: &str| format!("left out: {what} ({count})");
             match *what {
                 Omission::Packet(number) => left_out(&format!("packets of {}", contents(number))),
-                Omission::LegacyEvent => left_out("events in Chrome's older form"),
+                Omission::BesideEvents => "left out: kernel events or samples beside `traceEvents`".to_owned(),
+                Omission::ChromeFlow => left_out("arrows in Chrome's form"),
+                Omission::MalformedEvent => left_out("events that lack a thread, an id or a duration"),
+                Omission::Overlapping => left_out("slices that overlap the end of another on their track"),
+                Omission::Truncated => format!(
+                    "slices outlast the one around them ({count}), so they are cut at its end, as in the viewer"
+                ),
                 Omission::UnknownEvent => left_out("events of an unknown type"),
                 Omission::WithoutState => left_out("packets that depend on earlier ones which the trace lacks"),
                 Omission::WithoutTime => left_out("events without a time, or on a clock that is not described"),
@@ -86,9 +96,7 @@ fn contents(number: u32) -> String {
         trace_packet::ANDROID_LOG => "Android's log",
         trace_packet::GPU_COUNTER_EVENT => "GPU counters",
         trace_packet::STREAMING_PROFILE_PACKET => "streaming profiles",
-        // The schema that `protos/` is checked against lacks these two.
-        56 => "Java heap graphs",
-        133 => "data compressed with zstd",
+        trace_packet::HEAP_GRAPH => "Java heap graphs",
         _ => return format!("the kind that TracePacket has as field {number}"),
     };
     known.to_owned()

@@ -1,4 +1,5 @@
-//! Puts each process's events in the order of time, in memory that does not grow with the trace.
+//! Puts each process's events in the order of time, in memory that does not grow with the trace. All that other
+//! producers have written counts as one process, since they share tracks across processes.
 //!
 //! A file is nearly in order: threads' rings take turns, and a few events are written long after their
 //! time. So it is read twice, in blocks. The first reading, the [`Survey`], decodes only those few, the
@@ -12,9 +13,10 @@ use foldhash::HashMap;
 use super::decode::{Decoder, Event, EventSink, Timing, What};
 use super::recent::Recent;
 
-pub(crate) const BLOCK_BYTES: usize = 256 << 10;
 /// Below this many events the sorter gives out none, so that a small trace is in order across processes.
 const FEWEST_HELD: usize = 1 << 12;
+/// Unless their texts take this much.
+const FEWEST_BYTES: usize = 32 << 20;
 /// Beyond these, events are given out too early or too late, and a warning counts them.
 const MOST_HELD: usize = 1 << 22;
 const STRAGGLER_BYTES: usize = 256 << 20;
@@ -144,16 +146,16 @@ impl Survey {
             events_seen: 0,
             held: Vec::new(),
             next_sorting: FEWEST_HELD,
+            bytes_at_sorting: 0,
             given_early: HashMap::default(),
             out_of_order: 0,
         }
     }
 }
 
-/// Ties stay in the order of the file, as in the viewer.
+/// Ties of one rank stay in the order of the file, as in the viewer.
 pub(crate) fn sort(events: &mut [Event]) {
-    let is_second = |event: &Event| !event.begins_tracing_bar();
-    events.sort_by(|a, b| a.time.cmp(&b.time).then_with(|| is_second(a).cmp(&is_second(b))));
+    events.sort_by(|a, b| a.time.cmp(&b.time).then_with(|| a.tie_rank().cmp(&b.tie_rank())));
 }
 
 pub(crate) struct Sorter {
@@ -170,6 +172,8 @@ pub(crate) struct Sorter {
     held: Vec<Event>,
     /// How many it holds when it next sorts them. That grows with what stays, to keep the work linear.
     next_sorting: usize,
+    /// The least that long texts have taken since it last did.
+    bytes_at_sorting: usize,
     /// By pid: the latest time that was given out for want of room.
     given_early: HashMap<u32, u64>,
     /// How many events have come after a later one of those.
@@ -190,14 +194,18 @@ impl EventSink for Sorter {
 }
 
 impl Sorter {
-    /// Moves the events that nothing can precede any more to `ready`, in order.
-    pub fn end_block(&mut self, is_last: bool, ready: &mut VecDeque<Event>) {
+    /// Moves the events that nothing can precede any more to `ready`, in order. Long texts take `bytes` now.
+    pub fn end_block(&mut self, is_last: bool, bytes: usize, ready: &mut VecDeque<Event>) {
+        self.bytes_at_sorting = self.bytes_at_sorting.min(bytes);
         self.bounds.extend(self.blocks.next().into_iter().flatten());
         if is_last {
             self.bounds.clear();
-        } else if self.held.len() < self.next_sorting {
+        } else if self.held.len() < self.next_sorting
+            && bytes < self.bytes_at_sorting + FEWEST_BYTES
+        {
             return;
         }
+        self.bytes_at_sorting = bytes;
         let (bounds, mut latest) = (&self.bounds, (0, self.bounds.get(&0).copied()));
         let mut is_due = |event: &Event| {
             if event.pid != latest.0 {

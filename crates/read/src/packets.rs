@@ -1,47 +1,23 @@
 //! Cuts a trace into its packets, and unpacks compressed ones.
 
-use std::io::{self, Read};
+use std::io::Read;
 
 use solco_format::field::trace::PACKET;
-use solco_format::vocabulary::BUFFER_MAGIC;
-use solco_format::wire::{Damage, varint};
+use solco_format::field::trace_packet::ZSTD_COMPRESSED_PACKETS;
+use solco_format::wire::{Damage, Field, varint};
 use zlib_rs::{Inflate, InflateFlush, Status};
 
+use crate::contents::ZstdFrames;
+use crate::window::{Stop, Window};
+
 /// The most that one packet may take, compressed or not. solco's stay under 2 MiB.
-const MAX_PACKET_BYTES: usize = 64 << 20;
-const PACKET_KEY: u8 = (PACKET << 3 | 2) as u8;
-const READ_BYTES: usize = 256 << 10;
+pub(crate) const MAX_PACKET_BYTES: usize = 64 << 20;
+pub(crate) const PACKET_KEY: u8 = (PACKET << 3 | 2) as u8;
+const FIRST_ROOM: usize = 256 << 10;
 /// Has zlib tell a gzip header from its own.
 const ANY_HEADER: u8 = 32 + 15;
 const TRUNCATED: Damage = Damage("it is cut short inside a packet");
-
-/// Why a trace cannot be read any further.
-#[derive(Debug)]
-pub enum Stop {
-    /// Its bytes make no sense from here on.
-    Damage(Damage),
-    /// They cannot be had.
-    Io(io::Error),
-}
-
-impl From<Damage> for Stop {
-    fn from(damage: Damage) -> Self {
-        Self::Damage(damage)
-    }
-}
-
-/// Fails with the rest of a sentence about the file, unless its first bytes are a trace's.
-pub fn check_start(start: &[u8]) -> Result<(), &'static str> {
-    match start {
-        [] => Err("is empty, so it is not a trace"),
-        [PACKET_KEY, ..] => Ok(()),
-        [0x1f, 0x8b, ..] => Err("is compressed with gzip: run gunzip on it first"),
-        _ if start.starts_with(&BUFFER_MAGIC) => {
-            Err("is a buffer: make a trace of it with `solco snapshot`")
-        }
-        _ => Err("is not a Perfetto protobuf trace"),
-    }
-}
+const BAD_COMPRESSION: Damage = Damage("a compressed packet is malformed or over 64 MiB");
 
 /// Takes the first packet off `bytes`, if all of it is there.
 #[inline(always)]
@@ -60,80 +36,79 @@ pub(crate) fn split_packet<'a>(bytes: &mut &'a [u8]) -> Result<Option<&'a [u8]>,
 }
 
 /// Reads packets in bounded memory.
-pub struct PacketReader<R> {
-    input: R,
-    /// Its part from `start` on has yet to be visited.
-    bytes: Vec<u8>,
-    start: usize,
+pub struct PacketReader {
+    window: Window,
     unpacked: Vec<u8>,
-    offset: u64,
 }
 
-impl<R: Read> PacketReader<R> {
+impl PacketReader {
     /// `input` must be at the start of a packet.
-    pub fn new(input: R) -> Self {
-        Self { input, bytes: Vec::new(), start: 0, unpacked: Vec::new(), offset: 0 }
+    pub fn new(input: Box<dyn Read + Send>) -> Self {
+        Self { window: Window::new(input), unpacked: Vec::new() }
     }
 
-    /// How many bytes the packets that have been visited take in the file.
+    /// How many bytes the packets that have been visited take in the input.
     pub fn offset(&self) -> u64 {
-        self.offset
-    }
-
-    pub(crate) fn into_input(self) -> R {
-        self.input
+        self.window.offset()
     }
 
     /// Visits the next packets, until they add up to `bytes` when unpacked. Returns false at the end.
     ///
-    /// `visit` returns the field `compressed_packets` if there is one, and then gets what that holds.
+    /// `visit` returns a packet's field with compressed packets if it has one, and then gets those.
     #[inline]
     pub fn visit(
         &mut self,
         bytes: usize,
-        mut visit: impl FnMut(&[u8]) -> Result<Option<&[u8]>, Damage>,
+        mut visit: impl FnMut(&[u8]) -> Result<Option<Field<'_>>, Damage>,
     ) -> Result<bool, Stop> {
         let mut visited = 0;
-        loop {
-            let mut rest = &self.bytes[self.start..];
-            while let Some(packet) = split_packet(&mut rest)? {
-                if let Some(compressed) = visit(packet)? {
-                    let mut inner = unpack(compressed, &mut self.unpacked)?;
-                    visited += inner.len();
-                    while !inner.is_empty() {
-                        if visit(split_packet(&mut inner)?.ok_or(TRUNCATED)?)?.is_some() {
-                            return Err(Damage("a packet is compressed twice").into());
-                        }
+        while visited < bytes {
+            let mut rest = self.window.unused();
+            let Some(packet) = split_packet(&mut rest)? else {
+                match self.window.fill()? {
+                    true => continue,
+                    false if self.window.unused().is_empty() => return Ok(false),
+                    false => return Err(TRUNCATED.into()),
+                }
+            };
+            if let Some(compressed) = visit(packet)? {
+                let mut inner = unpack(compressed, &mut self.unpacked)?;
+                visited += inner.len();
+                while !inner.is_empty() {
+                    if visit(split_packet(&mut inner)?.ok_or(TRUNCATED)?)?.is_some() {
+                        return Err(Damage("a packet is compressed twice").into());
                     }
                 }
-                let size = self.bytes.len() - rest.len() - self.start;
-                (self.start, self.offset, visited) =
-                    (self.start + size, self.offset + size as u64, visited + size);
-                if visited >= bytes {
-                    return Ok(true);
-                }
             }
-            self.bytes.drain(..std::mem::take(&mut self.start));
-            let mut more = self.input.by_ref().take(READ_BYTES as u64);
-            if more.read_to_end(&mut self.bytes).map_err(Stop::Io)? == 0 {
-                return if self.bytes.is_empty() { Ok(false) } else { Err(TRUNCATED.into()) };
-            }
+            let size = self.window.unused().len() - rest.len();
+            self.window.consume(size);
+            visited += size;
         }
+        Ok(true)
     }
 }
 
 #[inline(never)]
-fn unpack<'a>(compressed: &[u8], room: &'a mut Vec<u8>) -> Result<&'a [u8], Damage> {
+fn unpack<'a>(compressed: Field<'_>, room: &'a mut Vec<u8>) -> Result<&'a [u8], Damage> {
+    if compressed.number == ZSTD_COMPRESSED_PACKETS {
+        room.clear();
+        let mut frames = ZstdFrames::new(compressed.body).take(MAX_PACKET_BYTES as u64 + 1);
+        return match frames.read_to_end(room) {
+            Ok(..=MAX_PACKET_BYTES) => Ok(room),
+            _ => Err(BAD_COMPRESSION),
+        };
+    }
     let mut inflate = Inflate::new(true, ANY_HEADER);
     loop {
         let (taken, made) = (inflate.total_in() as usize, inflate.total_out() as usize);
         if made == room.len() && made < MAX_PACKET_BYTES {
-            room.resize((2 * made).clamp(READ_BYTES, MAX_PACKET_BYTES), 0);
+            room.resize((2 * made).clamp(FIRST_ROOM, MAX_PACKET_BYTES), 0);
         }
-        match inflate.decompress(&compressed[taken..], &mut room[made..], InflateFlush::NoFlush) {
+        let rest = &compressed.body[taken..];
+        match inflate.decompress(rest, &mut room[made..], InflateFlush::NoFlush) {
             Ok(Status::StreamEnd) => return Ok(&room[..inflate.total_out() as usize]),
             Ok(_) if inflate.total_out() as usize > made => {}
-            _ => return Err(Damage("a compressed packet is malformed or over 64 MiB")),
+            _ => return Err(BAD_COMPRESSION),
         }
     }
 }

@@ -2,20 +2,21 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::io::{self, Read, Seek, Take};
+use std::io::{self, Read, Seek};
 
 use solco_format::sampling::SamplerRequest;
 use solco_format::vocabulary::{GPU_TIMING_IS_OFF, counter, key};
+use solco_format::wire::Damage;
 
 use super::Item;
+use super::blocks::{Blocks, Rewindable};
+use super::contents::Refusal;
 use super::decode::{Decoder, Event};
 use super::omissions::Omission;
-use super::order::{BLOCK_BYTES, Sorter, Survey};
-use super::packets::{PacketReader, Stop, check_start};
+use super::order::{Sorter, Survey};
 use super::recordings::Recordings;
 use super::timeline::{Step, Timeline};
-
-type Input = Box<dyn Read + Send>;
+use super::window::Stop;
 
 /// Why nothing of a trace can be read.
 #[derive(Debug)]
@@ -37,10 +38,46 @@ impl fmt::Display for OpenError {
 
 impl std::error::Error for OpenError {}
 
+impl OpenError {
+    /// `title` is what to call the trace.
+    pub fn new(title: &str, refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Io(cause) => Self::Io(title.to_owned(), cause),
+            Refusal::NotATrace(why) => Self::NotATrace(format!("{title} {why}")),
+        }
+    }
+}
+
+/// What the first reading has found.
+struct FirstReading {
+    survey: Survey,
+    blocks: Blocks,
+    damage: Option<Damage>,
+}
+
+impl FirstReading {
+    fn of(input: &Rewindable, decoder: &mut Decoder) -> Result<Self, Refusal> {
+        let (mut blocks, mut survey) = (Blocks::open(input, u64::MAX)?, Survey::default());
+        loop {
+            let result = blocks.decode_next(decoder, &mut survey);
+            survey.end_block();
+            match result {
+                Ok(true) => {}
+                Ok(false) => return Ok(Self { survey, blocks, damage: None }),
+                Err(Stop::Io(cause)) => return Err(Refusal::Io(cause)),
+                Err(Stop::Damage(why)) if blocks.offset() == 0 => {
+                    return Err(Refusal::NotATrace(format!("is not a trace: {why}")));
+                }
+                Err(Stop::Damage(why)) => return Ok(Self { survey, blocks, damage: Some(why) }),
+            }
+        }
+    }
+}
+
 /// An iterator over the [`Item`]s of a trace. `solco::read::Reader` has its manual.
 pub struct Reader {
     /// `None` once there is nothing more to be had from it.
-    packets: Option<PacketReader<Take<Input>>>,
+    blocks: Option<Blocks>,
     decoder: Decoder,
     sorter: Sorter,
     ready: VecDeque<Event>,
@@ -54,37 +91,21 @@ pub struct Reader {
 
 impl Reader {
     /// `title` is what messages call the trace.
-    pub fn new(
-        mut input: impl Read + Seek + Send + 'static,
-        title: String,
-    ) -> Result<Self, OpenError> {
-        let failed = |cause| OpenError::Io(title.clone(), cause);
-        let refused = |why: &dyn fmt::Display| OpenError::NotATrace(format!("{title} {why}"));
-        check_start(&first_bytes(&mut input).map_err(failed)?).map_err(|why| refused(&why))?;
-
-        let (mut packets, mut decoder, mut survey) =
-            (PacketReader::new(input), Decoder::default(), Survey::default());
-        let stop = loop {
-            let result = packets.visit(BLOCK_BYTES, |packet| decoder.packet(packet, &mut survey));
-            survey.end_block();
-            match result {
-                Ok(true) => {}
-                Ok(false) => break None,
-                Err(Stop::Io(cause)) => return Err(failed(cause)),
-                Err(Stop::Damage(damage)) => break Some(damage),
-            }
-        };
-        // The second reading stops where the first did, though the file may have grown.
-        let length = packets.offset();
-        if let Some(damage) = stop.filter(|_| length == 0) {
-            return Err(refused(&format_args!("is not a Perfetto protobuf trace: {damage}")));
+    pub fn new(input: impl Read + Seek + Send + 'static, title: String) -> Result<Self, OpenError> {
+        let refused = |refusal| OpenError::new(&title, refusal);
+        let (input, mut decoder) = (Rewindable::new(input), Decoder::default());
+        let mut first = FirstReading::of(&input, &mut decoder).map_err(refused)?;
+        if decoder.has_guessed() {
+            drop(first);
+            decoder = decoder.start_again();
+            first = FirstReading::of(&input, &mut decoder).map_err(refused)?;
         }
-        let mut input = packets.into_input();
-        input.rewind().map_err(failed)?;
+        // The second reading stops where the first did, though the file may have grown.
+        let length = first.blocks.offset();
         let recordings = decoder.take_recordings();
         let mut reader = Self {
-            packets: Some(PacketReader::new((Box::new(input) as Input).take(length))),
-            sorter: survey.into_sorter(&decoder),
+            blocks: Some(Blocks::open(&input, length).map_err(refused)?),
+            sorter: first.survey.into_sorter(&decoder),
             decoder: decoder.start_again(),
             ready: VecDeque::new(),
             timeline: Timeline::default(),
@@ -93,7 +114,8 @@ impl Reader {
             damage: None,
             recordings,
         };
-        stop.into_iter().for_each(|damage| reader.note_damage(length, damage));
+        first.blocks.omission().into_iter().for_each(|it| reader.decoder.omissions.count(it));
+        first.damage.into_iter().for_each(|damage| reader.note_damage(length, damage));
         Ok(reader)
     }
 
@@ -134,32 +156,22 @@ impl Reader {
     /// Returns false if there are no more blocks.
     #[inline(never)]
     fn read_block(&mut self) -> bool {
-        let Some(packets) = &mut self.packets else { return false };
-        let result =
-            packets.visit(BLOCK_BYTES, |packet| self.decoder.packet(packet, &mut self.sorter));
-        let offset = packets.offset();
+        let Some(blocks) = &mut self.blocks else { return false };
+        let result = blocks.decode_next(&mut self.decoder, &mut self.sorter);
+        let offset = blocks.offset();
         match &result {
             Ok(_) => {}
             Err(Stop::Damage(damage)) => self.note_damage(offset, damage),
             Err(Stop::Io(cause)) => self.note_damage(offset, cause),
         }
-        self.packets.take_if(|_| !matches!(result, Ok(true)));
-        self.sorter.end_block(self.packets.is_none(), &mut self.ready);
+        self.blocks.take_if(|_| !matches!(result, Ok(true)));
+        self.sorter.end_block(self.blocks.is_none(), self.decoder.budget.used(), &mut self.ready);
         self.timeline
             .omissions
             .add(Omission::OutOfOrder, std::mem::take(&mut self.sorter.out_of_order));
         true
     }
-}
 
-fn first_bytes(input: &mut (impl Read + Seek)) -> io::Result<Vec<u8>> {
-    let mut start = Vec::new();
-    input.rewind()?;
-    input.take(8).read_to_end(&mut start)?;
-    input.rewind().map(|()| start)
-}
-
-impl Reader {
     /// Makes `step` also tell when slices begin.
     pub fn tell_begins(&mut self) {
         self.timeline.tells_begins = true;
@@ -185,7 +197,7 @@ impl Reader {
             } else if let Some(event) = self.ready.pop_front() {
                 if let Err(damage) = self.timeline.add(event) {
                     self.damage = Some(format!("{} was read only in part: {damage}", self.title));
-                    (self.packets, self.ready) = (None, VecDeque::new());
+                    (self.blocks, self.ready) = (None, VecDeque::new());
                 }
             } else if !self.read_block() {
                 if std::mem::replace(&mut self.has_finished, true) {

@@ -159,7 +159,7 @@ impl Slice {
         &self.0.label.category
     }
 
-    /// When it began, in nanoseconds on the boot clock.
+    /// When it began, in nanoseconds on the trace's clock. solco's is the boot clock.
     pub fn start(&self) -> u64 {
         self.0.start
     }
@@ -274,6 +274,8 @@ pub trait SliceDetails {
     fn own_number(&self, key: &str) -> Option<u64>;
     /// The arguments that the program gave it.
     fn users_arguments(&self) -> Vec<(&str, &Value)>;
+    /// Stops counting it against the reader's limit on memory, for a caller who may keep any number.
+    fn leave_to_caller(&self);
 }
 
 impl SliceDetails for Slice {
@@ -321,6 +323,12 @@ impl SliceDetails for Slice {
         let first = if super::decode::tracing_span_id(&self.0.arguments).is_some() { 2 } else { 0 };
         let users = self.0.all_arguments().skip(first).filter(|it| !it.key.is_own);
         users.map(|it| (&*it.key.text, &it.value)).collect()
+    }
+
+    #[inline]
+    fn leave_to_caller(&self) {
+        let charges = self.0.all_arguments().map(|it| &it.charge).chain([&self.0.label.charge]);
+        charges.flatten().for_each(|charge| charge.release());
     }
 }
 

@@ -10,6 +10,7 @@
 
 mod decoded;
 mod processor;
+pub mod protobuf;
 #[cfg(target_os = "linux")]
 pub mod sampling;
 

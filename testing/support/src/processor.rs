@@ -47,6 +47,12 @@ impl Trace {
         Self::spawn(path.as_ref(), &["--strict"])
     }
 
+    /// Loads another producer's trace, whatever the processor finds wrong in it.
+    #[track_caller]
+    pub fn load_foreign(path: impl AsRef<Path>) -> Self {
+        Self::spawn(path.as_ref(), &[])
+    }
+
     #[track_caller]
     fn start(path: &Path, flags: &[&str]) -> Self {
         let mut trace = Self::spawn(path, flags);

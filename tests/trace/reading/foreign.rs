@@ -3,30 +3,10 @@
 use std::io::Cursor;
 
 use solco::read::{Item, Reader};
-use solco_test_support::{Trace, Turn};
+use solco_test_support::protobuf::{bytes, number};
+use solco_test_support::{Trace, Turn, message};
 
 use super::{paths, slices_of};
-
-fn varint(mut value: u64) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while value >= 0x80 {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    [bytes, vec![value as u8]].concat()
-}
-
-fn number(field: u64, value: u64) -> Vec<u8> {
-    [varint(field << 3), varint(value)].concat()
-}
-
-fn bytes(field: u64, body: impl AsRef<[u8]>) -> Vec<u8> {
-    [varint(field << 3 | 2), varint(body.as_ref().len() as u64), body.as_ref().to_vec()].concat()
-}
-
-macro_rules! message {
-    ($field:expr; $($part:expr),*) => { bytes($field, [$($part),*].concat()) };
-}
 
 /// On the monotonic clock, which is 1,000 behind.
 fn event(time: u64, kind: u64, track: u64, more: Vec<u8>) -> Vec<u8> {
@@ -101,7 +81,7 @@ fn whatever_is_left_out_is_counted() {
         message!(1; bytes(1, "")),
         message!(1; bytes(1, "")),
         message!(1; bytes(900, "")),
-        message!(1; number(10, 1), message!(11; number(1, 5), bytes(6, ""))),
+        event(59, 0, 5, message!(6; number(2, b's'.into()))),
         message!(1; number(10, 2), number(13, 2), number(8, 5), message!(11; number(9, 3))),
         message!(1; number(10, 1), number(58, 70), number(8, 5), message!(11; number(9, 3))),
         event(60, 9, 5, Vec::new()),
@@ -114,7 +94,7 @@ fn whatever_is_left_out_is_counted() {
     let expected = [
         "packets of kernel events (2)",
         "packets of the kind that TracePacket has as field 900 (1)",
-        "events in Chrome's older form (1)",
+        "arrows in Chrome's form (1)",
         "events of an unknown type (1)",
         "packets that depend on earlier ones which the trace lacks (1)",
         "events without a time, or on a clock that is not described (1)",

@@ -201,7 +201,7 @@ fn assert_agrees(items: &[Item], trace: &mut Trace) {
         Item::Counter(it) => Some((it.time, it.name().to_owned(), (4.0 * it.value) as i64)),
         _ => None,
     };
-    let theirs = "select ts, name, cast(4 * value as int) as quarters from counter join counter_track t on t.id = track_id";
+    let theirs = "select ts, name, cast(4 * value as int) as quarters from counter join counter_track t on t.id = track_id where name not glob 'solco: *'";
     assert_same("samples", items.iter().filter_map(sample).collect(), trace.rows(theirs));
 }
 

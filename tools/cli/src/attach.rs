@@ -13,6 +13,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use solco::__private::attach::{self, Connection, Frame, Outcome, Stop};
 use solco_format::sampling::SamplerRequest;
 use solco_format::stuck::Stuck;
+use solco_read::Merger;
 
 use crate::output::Output;
 use crate::record::signals::was_ignored;
@@ -90,7 +91,7 @@ pub fn record(
         SamplerRequest { heap: sampler_request.heap, ..SamplerRequest::default() },
     )?;
     receive(connection, stop, pid, duration, sampler_request, Output::create(&events)?, path)?;
-    merge::merge(&[events, samples.finish()?], output)
+    merge::merge(Merger::default(), &[events, samples.finish()?.trace], Vec::new(), output)
 }
 
 /// `None` if the process is to do any sampling. It needs no permission for that, but has its own rate.

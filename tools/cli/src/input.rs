@@ -9,13 +9,13 @@ use indicatif::ProgressBar;
 use solco_read::Reader;
 
 use crate::buffer::Buffer;
+use crate::pipe::Pipe;
 use crate::terminal::{progress, say};
 
 /// It can be read any number of times.
 pub struct Input<'a> {
     pub path: &'a Path,
-    /// What came through a pipe.
-    copy: Option<File>,
+    pipe: Option<Pipe>,
 }
 
 /// One reading, with its progress on the terminal.
@@ -26,30 +26,25 @@ pub struct Reading {
 
 impl<'a> Input<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
-        let copy = || -> io::Result<Option<File>> {
-            let mut file = File::open(path)?;
-            if file.metadata()?.is_file() {
-                return Ok(None);
-            }
-            let mut copy = tempfile::tempfile()?;
-            io::copy(&mut file, &mut copy).map(|_| Some(copy))
+        let pipe = || -> io::Result<Option<Pipe>> {
+            let file = File::open(path)?;
+            (!file.metadata()?.is_file()).then(|| Pipe::new(file)).transpose()
         };
-        Ok(Self { path, copy: copy().with_context(|| format!("cannot read {path:?}"))? })
+        Ok(Self { path, pipe: pipe().with_context(|| format!("cannot read {path:?}"))? })
     }
 
     pub fn read(&self) -> Result<Reading> {
-        let size = self.copy.as_ref().map_or_else(|| self.path.metadata(), File::metadata)?.len();
-        let progress = progress("reading", Some(size));
-        let wrap = |file| TwoPasses { file, progress: progress.clone(), bytes: 0 };
-        let title = format!("{:?}", self.path);
-        let reader = match &self.copy {
-            Some(copy) => Reader::new(wrap(copy.try_clone()?), title)?,
+        let size =
+            self.pipe.is_none().then(|| self.path.metadata()).transpose()?.map(|it| it.len());
+        let (progress, title) = (progress("reading", size), format!("{:?}", self.path));
+        let reader = match &self.pipe {
+            Some(pipe) => Reader::new(progress.wrap_read(pipe.clone()), title)?,
             None if Buffer::is_at(self.path) => {
                 Reader::new(io::Cursor::new(Buffer::trace_at(self.path)?), title)?
             }
             None => {
                 let file = File::open(self.path).with_context(|| format!("cannot read {title}"))?;
-                Reader::new(wrap(file), title)?
+                Reader::new(TwoPasses { file, progress: progress.clone(), bytes: 0 }, title)?
             }
         };
         Ok(Reading { reader, progress })

@@ -14,6 +14,7 @@ mod names;
 mod open;
 mod output;
 mod packets;
+mod pipe;
 mod record;
 mod sampling;
 mod statistics;

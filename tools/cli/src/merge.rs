@@ -3,27 +3,49 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use solco_read::{MergeError, Merger};
+use indicatif::ProgressBar;
+use solco_read::{MergeError, Merger, has_scheduler_events};
 
 use crate::output::Output;
 use crate::packets;
-use crate::terminal::progress;
+use crate::terminal::{progress, say};
 
 pub fn run(inputs: &[PathBuf], output: &Path) -> Result<()> {
-    merge(inputs, Output::derived_from(inputs, output)?)
+    let output = Output::derived_from(inputs, output)?;
+    // A pipe can be read only once.
+    let files: Vec<_> = inputs.iter().filter(|input| input.is_file() || !input.exists()).collect();
+    // Before the long work, so that a bad last input is found at once.
+    for file in &files {
+        packets::open(file, &ProgressBar::hidden())?;
+    }
+    let mut merger = Merger::default();
+    let progress = progress_of("looking", inputs);
+    for file in files {
+        packets::for_each(file, &progress, |packet| {
+            merger.drops_thread_states |= has_scheduler_events(packet);
+            Ok(())
+        })?;
+    }
+    progress.finish_and_clear();
+    merge(merger, inputs, Vec::new(), output)
 }
 
-pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
-    // Before the long work, so that a bad last input is found at once.
-    for input in inputs.iter().filter(|input| input.is_file() || !input.exists()) {
-        packets::open(input)?;
-    }
+fn progress_of(work: &'static str, inputs: &[PathBuf]) -> ProgressBar {
     let sizes = inputs.iter().filter_map(|input| input.metadata().ok()).map(|found| found.len());
-    let progress = progress("merging", Some(sizes.sum()));
-    let (mut merger, mut bytes) = (Merger::default(), Vec::new());
+    progress(work, Some(sizes.sum()))
+}
+
+/// `gaps` say what the trace lacks besides what its inputs say.
+pub fn merge(
+    mut merger: Merger,
+    inputs: &[PathBuf],
+    mut gaps: Vec<String>,
+    mut output: Output<'_>,
+) -> Result<()> {
+    let (progress, mut bytes) = (progress_of("merging", inputs), Vec::new());
     for (index, input) in inputs.iter().enumerate() {
         merger.start_input(index);
-        packets::for_each(input, &progress, |packet| {
+        let damage = packets::for_each(input, &progress, |packet| {
             bytes.clear();
             merger.copy(packet, &mut bytes).map_err(|error| match error {
                 MergeError::Damage(damage) => anyhow!(damage),
@@ -36,9 +58,16 @@ pub fn merge(inputs: &[PathBuf], mut output: Output<'_>) -> Result<()> {
             })?;
             output.write(&bytes)
         })?;
+        if let Some(damage) = damage {
+            progress.suspend(|| say(format_args!("warning: {damage}")));
+            gaps.push(damage);
+        }
+    }
+    if merger.has_dropped_states() {
+        progress.suspend(|| say("left out solco's thread states, since an input has the kernel's"));
     }
     bytes.clear();
-    merger.finish(&mut bytes);
+    merger.finish(gaps, &mut bytes);
     output.write(&bytes)?;
     output.finish()
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use tiny_http::{Header, Method, Response, Server};
 
-use crate::packets;
+use crate::buffer::Buffer;
 use crate::terminal::say;
 
 /// How long a browser that the command started has to fetch the trace.
@@ -112,11 +112,18 @@ pub fn run(
     let viewer = Viewer::parse(origin).with_context(|| {
         format!("{origin:?} is not an origin: write it like https://ui.perfetto.dev")
     })?;
-    // The UI reads gzip too.
-    if trace.extension().is_none_or(|extension| extension != "gz") {
-        packets::open(trace)?;
+    // The UI reads many more formats than solco does, so only what it cannot read is refused.
+    if Buffer::is_at(trace) {
+        bail!("{trace:?} is a buffer: make a trace of it with `solco snapshot`");
     }
     let file = File::open(trace).with_context(|| format!("cannot read {trace:?}"))?;
+    match file.metadata()? {
+        found if found.is_dir() => bail!("{trace:?} is a folder, not a trace"),
+        found if found.is_file() && found.len() == 0 => {
+            bail!("{trace:?} is empty, so it is not a trace")
+        }
+        _ => {}
+    }
 
     let page = &viewer.page;
     let by_hand = format!("open {page} and drop {trace:?} on it");

@@ -1,67 +1,54 @@
 //! Goes through a trace's packets as they are, for the commands that copy them.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
-use solco_format::field::trace_packet::COMPRESSED_PACKETS;
-use solco_format::wire::{Damage, Field, fields};
-use solco_read::{PacketReader, Stop, check_start};
+use solco_format::field::trace_packet::{COMPRESSED_PACKETS, ZSTD_COMPRESSED_PACKETS};
+use solco_format::wire::{Damage, fields};
+use solco_read::{Contents, Format, OpenError, PacketReader, Stop};
 
-use crate::terminal::say;
-
-/// Opens a file that starts as a trace does.
-pub fn open(path: &Path) -> Result<BufReader<File>> {
-    let cannot_read = || format!("cannot read {path:?}");
-    let mut input = BufReader::new(File::open(path).with_context(cannot_read)?);
-    check_start(input.fill_buf().with_context(cannot_read)?)
-        .map_err(|why| anyhow!("{path:?} {why}"))?;
-    Ok(input)
+/// Opens a file that starts as a protobuf trace does.
+pub fn open(path: &Path, progress: &ProgressBar) -> Result<PacketReader> {
+    let file = File::open(path).with_context(|| format!("cannot read {path:?}"))?;
+    let contents = Contents::of(progress.wrap_read(file));
+    match contents.map_err(|refusal| OpenError::new(&format!("{path:?}"), refusal))? {
+        Contents { format: Format::Protobuf, bytes } => Ok(PacketReader::new(bytes)),
+        _ => bail!("{path:?} is in Chrome's JSON, and this command takes only Perfetto's protobuf"),
+    }
 }
 
-/// Visits every packet, and unpacks compressed ones. At damage, which `visit` may also report, it stops
-/// with a warning, unless nothing came before it.
+/// Visits every packet, and unpacks compressed ones. At damage, which `visit` may also report, it stops and returns a
+/// sentence about it, unless nothing came before it.
 pub fn for_each(
     path: &Path,
     progress: &ProgressBar,
     mut visit: impl FnMut(&[u8]) -> Result<()>,
-) -> Result<()> {
-    let (mut packets, mut failure) = (PacketReader::new(open(path)?), None);
-    loop {
-        let before = packets.offset();
-        let result = packets.visit(1 << 20, |packet| {
-            for field in fields(packet) {
-                if let Field { number: COMPRESSED_PACKETS, body, .. } = field? {
-                    return Ok(Some(body));
-                }
+) -> Result<Option<String>> {
+    let (mut packets, mut failure) = (open(path, progress)?, None);
+    let result = packets.visit(usize::MAX, |packet| {
+        for field in fields(packet) {
+            let field = field?;
+            if matches!(field.number, COMPRESSED_PACKETS | ZSTD_COMPRESSED_PACKETS) {
+                return Ok(Some(field));
             }
-            visit(packet).map(|()| None).map_err(|error| {
-                error.downcast().unwrap_or_else(|error| {
-                    failure = Some(error);
-                    Damage("")
-                })
+        }
+        visit(packet).map(|()| None).map_err(|error| {
+            error.downcast().unwrap_or_else(|error| {
+                failure = Some(error);
+                Damage("")
             })
-        });
-        let offset = packets.offset();
-        progress.inc(offset - before);
-        match (result, failure.take()) {
-            (_, Some(error)) => return Err(error),
-            (Ok(true), _) => {}
-            (Ok(false), _) => return Ok(()),
-            (Err(Stop::Io(cause)), _) => {
-                return Err(cause).with_context(|| format!("cannot read {path:?}"));
-            }
-            (Err(Stop::Damage(why)), _) if offset == 0 => {
-                bail!("{path:?} is not a Perfetto protobuf trace: {why}")
-            }
-            (Err(Stop::Damage(why)), _) => {
-                progress.suspend(|| {
-                    say(format_args!("warning: {path:?} was read only up to byte {offset}: {why}"))
-                });
-                return Ok(());
-            }
+        })
+    });
+    match (result, failure, packets.offset()) {
+        (_, Some(error), _) => Err(error),
+        (Ok(_), ..) => Ok(None),
+        (Err(Stop::Io(cause)), ..) => Err(cause).with_context(|| format!("cannot read {path:?}")),
+        (Err(Stop::Damage(why)), _, 0) => bail!("{path:?} is not a trace: {why}"),
+        (Err(Stop::Damage(why)), _, offset) => {
+            let name = path.file_name().unwrap_or_default();
+            Ok(Some(format!("{name:?} was read only up to byte {offset}: {why}")))
         }
     }
 }

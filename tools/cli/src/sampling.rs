@@ -37,7 +37,15 @@ pub struct Samples {
     pub sampler: OutsideSampler,
     path: PathBuf,
     /// They are removed once the sampling has ended.
+    gap: Option<String>,
     _folders: Option<(DropBox, Option<TempDir>)>,
+}
+
+/// What sampling has left.
+pub struct Sampled {
+    pub trace: PathBuf,
+    /// Why the program was out of the sampler's reach.
+    pub gap: Option<String>,
 }
 
 impl Options {
@@ -54,7 +62,7 @@ impl Options {
     pub fn start_for_process(&self, pid: u32, folder: &Path) -> Result<Samples> {
         let (path, sampler_request) = (folder.join("samples"), self.sampler_request().of_threads());
         let sampler = OutsideSampler::of_process(pid, &path, sampler_request, self.rate())?;
-        Ok(Samples { sampler, path, _folders: None })
+        Ok(Samples { sampler, path, gap: None, _folders: None })
     }
 
     /// The same for `command`, which this thread must start, if there is anything to sample.
@@ -73,19 +81,18 @@ impl Options {
             OutsideSampler::of_children(mailboxes.path(), &path, sampler_request, self.rate())?;
         let mut library = None;
         let make_folder = || Ok(library.insert(folders::for_library()?).path().to_owned());
-        if let Err(why) = sampler.prepare(command, make_folder) {
-            say(format_args!("warning: {why}"));
-        }
-        Ok(Some(Samples { sampler, path, _folders: Some((mailboxes, library)) }))
+        let gap = sampler.prepare(command, make_folder).err().map(|why| why.to_string());
+        gap.iter().for_each(|why| say(format_args!("warning: {why}")));
+        Ok(Some(Samples { sampler, path, gap, _folders: Some((mailboxes, library)) }))
     }
 }
 
 impl Samples {
-    /// Says how it went, and returns the trace.
-    pub fn finish(self) -> Result<PathBuf> {
+    /// Says how it went.
+    pub fn finish(self) -> Result<Sampled> {
         let report = self.sampler.finish()?;
         report.sampling.iter().for_each(say);
         report.problems.iter().for_each(|problem| say(format_args!("warning: {problem}")));
-        Ok(self.path)
+        Ok(Sampled { trace: self.path, gap: self.gap })
     }
 }

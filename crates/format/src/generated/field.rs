@@ -1,3 +1,10 @@
+pub mod ftrace_event_bundle {
+    pub const EVENT: u32 = 2;
+    pub const COMPACT_SCHED: u32 = 4;
+}
+pub mod ftrace_event {
+    pub const SCHED_SWITCH: u32 = 4;
+}
 pub mod gpu_render_stage_event {
     pub const EVENT_ID: u32 = 1;
     pub const DURATION: u32 = 2;
@@ -136,6 +143,20 @@ pub mod track_event {
     pub const TYPE_SLICE_END: u64 = 2;
     pub const TYPE_INSTANT: u64 = 3;
     pub const TYPE_COUNTER: u64 = 4;
+    pub mod legacy_event {
+        pub const NAME_IID: u32 = 1;
+        pub const PHASE: u32 = 2;
+        pub const DURATION_US: u32 = 3;
+        pub const UNSCOPED_ID: u32 = 6;
+        pub const ID_SCOPE: u32 = 7;
+        pub const LOCAL_ID: u32 = 10;
+        pub const GLOBAL_ID: u32 = 11;
+        pub const INSTANT_EVENT_SCOPE: u32 = 14;
+        pub const PID_OVERRIDE: u32 = 18;
+        pub const TID_OVERRIDE: u32 = 19;
+        pub const SCOPE_GLOBAL: u64 = 1;
+        pub const SCOPE_PROCESS: u64 = 2;
+    }
 }
 pub mod log_message {
     pub const SOURCE_LOCATION_IID: u32 = 1;
@@ -216,6 +237,7 @@ pub mod thread_descriptor {
     pub const PID: u32 = 1;
     pub const TID: u32 = 2;
     pub const THREAD_NAME: u32 = 5;
+    pub const REFERENCE_TIMESTAMP_US: u32 = 6;
 }
 pub mod counter_descriptor {
     pub const CATEGORIES: u32 = 2;
@@ -270,12 +292,16 @@ pub mod trace_packet {
     pub const CHROME_METADATA: u32 = 51;
     pub const GPU_COUNTER_EVENT: u32 = 52;
     pub const STREAMING_PROFILE_PACKET: u32 = 54;
+    pub const HEAP_GRAPH: u32 = 56;
     pub const SERVICE_EVENT: u32 = 69;
     pub const EXTENSION_DESCRIPTOR: u32 = 72;
     pub const UI_STATE: u32 = 78;
     pub const TRUSTED_PID: u32 = 79;
     pub const FIRST_PACKET_ON_SEQUENCE: u32 = 87;
     pub const MACHINE_ID: u32 = 98;
+    pub const TRACK_EVENT_RANGE_OF_INTEREST: u32 = 90;
+    pub const CHROME_TRIGGER: u32 = 109;
+    pub const TRACE_PROVENANCE: u32 = 124;
     pub const ZSTD_COMPRESSED_PACKETS: u32 = 133;
     pub const SEQ_INCREMENTAL_STATE_CLEARED: u64 = 1;
     pub const SEQ_NEEDS_INCREMENTAL_STATE: u64 = 2;
@@ -294,6 +320,7 @@ pub mod trace_packet_defaults {
 }
 pub mod clock_snapshot {
     pub const CLOCKS: u32 = 1;
+    pub const PRIMARY_TRACE_CLOCK: u32 = 2;
     pub mod clock {
         pub const CLOCK_ID: u32 = 1;
         pub const TIMESTAMP: u32 = 2;

@@ -177,8 +177,60 @@ pub struct TrackEvent {
 }
 /// Nested message and enum types in `TrackEvent`.
 pub mod track_event {
-    #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
     pub struct LegacyEvent {
+        #[prost(uint64, optional, tag = "1")]
+        pub name_iid: ::core::option::Option<u64>,
+        #[prost(int32, optional, tag = "2")]
+        pub phase: ::core::option::Option<i32>,
+        #[prost(int64, optional, tag = "3")]
+        pub duration_us: ::core::option::Option<i64>,
+        #[prost(uint64, optional, tag = "6")]
+        pub unscoped_id: ::core::option::Option<u64>,
+        #[prost(string, optional, tag = "7")]
+        pub id_scope: ::core::option::Option<::prost::alloc::string::String>,
+        #[prost(uint64, optional, tag = "10")]
+        pub local_id: ::core::option::Option<u64>,
+        #[prost(uint64, optional, tag = "11")]
+        pub global_id: ::core::option::Option<u64>,
+        #[prost(enumeration = "legacy_event::InstantEventScope", optional, tag = "14")]
+        pub instant_event_scope: ::core::option::Option<i32>,
+        #[prost(int32, optional, tag = "18")]
+        pub pid_override: ::core::option::Option<i32>,
+        #[prost(int32, optional, tag = "19")]
+        pub tid_override: ::core::option::Option<i32>,
+    }
+    /// Nested message and enum types in `LegacyEvent`.
+    pub mod legacy_event {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+        #[repr(i32)]
+        pub enum InstantEventScope {
+            ScopeUnspecified = 0,
+            ScopeGlobal = 1,
+            ScopeProcess = 2,
+        }
+        impl InstantEventScope {
+            /// String value of the enum field names used in the ProtoBuf definition.
+            ///
+            /// The values are not transformed in any way and thus are considered stable
+            /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+            pub fn as_str_name(&self) -> &'static str {
+                match self {
+                    Self::ScopeUnspecified => "SCOPE_UNSPECIFIED",
+                    Self::ScopeGlobal => "SCOPE_GLOBAL",
+                    Self::ScopeProcess => "SCOPE_PROCESS",
+                }
+            }
+            /// Creates an enum from field names used in the ProtoBuf definition.
+            pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+                match value {
+                    "SCOPE_UNSPECIFIED" => Some(Self::ScopeUnspecified),
+                    "SCOPE_GLOBAL" => Some(Self::ScopeGlobal),
+                    "SCOPE_PROCESS" => Some(Self::ScopeProcess),
+                    _ => None,
+                }
+            }
+        }
     }
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
     #[repr(i32)]
@@ -446,6 +498,8 @@ pub struct ThreadDescriptor {
     pub tid: ::core::option::Option<i64>,
     #[prost(string, optional, tag = "5")]
     pub thread_name: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(int64, optional, tag = "6")]
+    pub reference_timestamp_us: ::core::option::Option<i64>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct CounterDescriptor {
@@ -615,6 +669,8 @@ pub struct TracePacketDefaults {
 pub struct ClockSnapshot {
     #[prost(message, repeated, tag = "1")]
     pub clocks: ::prost::alloc::vec::Vec<clock_snapshot::Clock>,
+    #[prost(enumeration = "BuiltinClock", optional, tag = "2")]
+    pub primary_trace_clock: ::core::option::Option<i32>,
 }
 /// Nested message and enum types in `ClockSnapshot`.
 pub mod clock_snapshot {
@@ -692,6 +748,7 @@ pub struct TraceUuid {
 pub enum BuiltinClock {
     Unknown = 0,
     Realtime = 1,
+    Monotonic = 3,
     MonotonicCoarse = 4,
     Boottime = 6,
 }
@@ -704,6 +761,7 @@ impl BuiltinClock {
         match self {
             Self::Unknown => "BUILTIN_CLOCK_UNKNOWN",
             Self::Realtime => "BUILTIN_CLOCK_REALTIME",
+            Self::Monotonic => "BUILTIN_CLOCK_MONOTONIC",
             Self::MonotonicCoarse => "BUILTIN_CLOCK_MONOTONIC_COARSE",
             Self::Boottime => "BUILTIN_CLOCK_BOOTTIME",
         }
@@ -713,6 +771,7 @@ impl BuiltinClock {
         match value {
             "BUILTIN_CLOCK_UNKNOWN" => Some(Self::Unknown),
             "BUILTIN_CLOCK_REALTIME" => Some(Self::Realtime),
+            "BUILTIN_CLOCK_MONOTONIC" => Some(Self::Monotonic),
             "BUILTIN_CLOCK_MONOTONIC_COARSE" => Some(Self::MonotonicCoarse),
             "BUILTIN_CLOCK_BOOTTIME" => Some(Self::Boottime),
             _ => None,

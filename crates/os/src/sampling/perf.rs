@@ -107,13 +107,30 @@ pub struct PerfEvent {
 
 impl PerfEvent {
     pub fn open(settings: Settings, tid: u32, cpu: usize) -> io::Result<Self> {
+        Self::with_attributes(settings.attributes(), tid, cpu as i32)
+    }
+
+    /// An event that records nothing, and that new threads do not inherit. Without one, the kernel lets a thread and
+    /// its child swap their events at a switch, and with them the time until the next sample.
+    pub fn keep_apart(tid: u32) -> io::Result<Self> {
+        let mut attributes = perf_event_attr {
+            type_: PERF_TYPE_SOFTWARE,
+            size: size_of::<perf_event_attr>() as u32,
+            config: PERF_COUNT_SW_DUMMY.into(),
+            ..perf_event_attr::default()
+        };
+        attributes.set_exclude_kernel(1);
+        attributes.set_exclude_hv(1);
+        let any_cpu = -1;
+        Self::with_attributes(attributes, tid, any_cpu)
+    }
+
+    fn with_attributes(mut attributes: perf_event_attr, tid: u32, cpu: i32) -> io::Result<Self> {
         seam::enter(Call::Open)?;
-        let mut attributes = settings.attributes();
         let (no_group, flags) = (-1, PERF_FLAG_FD_CLOEXEC.into());
         // SAFETY: `attributes` gives its own size. The kernel may write that.
-        let number = unsafe {
-            perf_event_open(&raw mut attributes, tid as i32, cpu as i32, no_group, flags)
-        };
+        let number =
+            unsafe { perf_event_open(&raw mut attributes, tid as i32, cpu, no_group, flags) };
         if number < 0 {
             return Err(io::Error::last_os_error());
         }

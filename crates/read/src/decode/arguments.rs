@@ -8,6 +8,7 @@ use solco_format::wire::{Damage, fields, text};
 
 use super::interned::Interned;
 use crate::Value;
+use crate::budget::Budget;
 use crate::omissions::{Omission, Omissions};
 use crate::value::{Argument, Key};
 
@@ -16,6 +17,9 @@ const MAX_DEPTH: usize = 64;
 pub(super) struct ArgumentReader<'a> {
     pub interned: &'a Interned,
     pub omissions: &'a mut Omissions,
+    pub budget: &'a Budget,
+    /// What the event's arguments take so far.
+    pub bytes: &'a mut usize,
     pub is_solcos: bool,
 }
 
@@ -25,7 +29,7 @@ impl ArgumentReader<'_> {
     pub fn argument(&mut self, annotation: &[u8]) -> Result<Option<Argument>, Damage> {
         let (key, value) = self.entry(annotation, 0)?;
         let nameless = || Arc::new(Key { text: Box::default(), is_own: false });
-        Ok(value.map(|value| Argument { key: key.unwrap_or_else(nameless), value }))
+        Ok(value.map(|value| Argument::new(key.unwrap_or_else(nameless), value)))
     }
 
     fn entry(
@@ -85,6 +89,12 @@ impl ArgumentReader<'_> {
         if value.is_none() {
             self.omissions.count(Omission::UnknownValue);
         }
+        // An interned key is copied only into a map.
+        let own_key = key.as_ref().filter(|it| depth != 0 || Arc::strong_count(it) == 1);
+        *self.bytes += size_of::<Argument>()
+            + own_key.map_or(0, |it| it.text.len())
+            + value.as_ref().and_then(Value::as_str).map_or(0, str::len);
+        self.budget.check(*self.bytes)?;
         Ok((key, value))
     }
 }

@@ -10,9 +10,10 @@ use solco_format::wire::{Damage, Field, fields, number, pick, text};
 
 use super::{Decoder, Details, Event, Label, Track, What};
 use crate::Value;
+use crate::budget::Budget;
 use crate::omissions::Omission;
 use crate::recent::Recent;
-use crate::value::{Argument, Key};
+use crate::value::Argument;
 
 /// What a sequence has interned for its stages. solco forgets them after 4,096, and uses new iids.
 #[derive(Default)]
@@ -26,23 +27,22 @@ pub(super) struct GpuNames {
 }
 
 impl GpuNames {
-    pub fn add(&mut self, entry: Field<'_>) -> Result<(), Damage> {
+    pub fn add(&mut self, entry: Field<'_>, budget: &Budget) -> Result<(), Damage> {
         if entry.number == interned_data::GRAPHICS_CONTEXTS {
             let [iid, pid] = pick(entry.body, [context::IID, context::PID])?.map(number);
             self.pids.insert(iid, pid as u32);
         } else {
             let numbers = [specification::IID, specification::NAME, specification::DESCRIPTION];
             let [iid, name, description] = pick(entry.body, numbers)?;
-            let label = Label { name: text(name), category: text(description) };
-            self.labels.insert(number(iid), Arc::new(label));
+            self.labels.insert(number(iid), Label::new(text(name), text(description), budget)?);
         }
         Ok(())
     }
 
-    fn queue(&mut self, iid: u64, pid: u32) -> Option<Arc<Track>> {
+    fn queue(&mut self, iid: u64, pid: u32, budget: &Budget) -> Option<Arc<Track>> {
         if self.queues.get((iid, pid)).is_none() {
-            let name = self.labels.get(iid)?.name.to_string();
-            self.queues.insert((iid, pid), Arc::new(Track { name, pid, ..Track::default() }));
+            let track = Track::named(&self.labels.get(iid)?.name, pid, budget).ok()?;
+            self.queues.insert((iid, pid), track);
         }
         self.queues.get((iid, pid)).cloned()
     }
@@ -64,7 +64,8 @@ impl Decoder {
         let sequence = &mut *self.current.1;
         let names = sequence.interned.gpu.get_or_insert_default();
         let pid = names.pids.get(context).copied().unwrap_or(sequence.pid);
-        let Some((track, label)) = names.queue(queue, pid).zip(names.labels.get(stage).cloned())
+        let Some((track, label)) =
+            names.queue(queue, pid, &self.budget).zip(names.labels.get(stage).cloned())
         else {
             self.omissions.count(Omission::UnknownQueue);
             return Ok(None);
@@ -73,11 +74,12 @@ impl Decoder {
         for extra in fields(body).flatten().filter(|field| field.number == stage::EXTRA_DATA) {
             let [key, value] =
                 pick(extra.body, [stage::extra_data::NAME, stage::extra_data::VALUE])?;
-            let key = Arc::new(Key { text: text(key), is_own: false });
-            details.arguments.push(Argument { key, value: Value::Text(text(value)) });
+            details.arguments.push(Argument::named(text(key), Value::Text(text(value))));
+            self.budget.check(body.len() + size_of_val(&*details.arguments))?;
         }
+        details.charge(body.len() + size_of_val(&*details.arguments), &self.budget)?;
         let (uuid, what) =
-            (if self.is_solcos { id } else { 0 }, What::GpuStage { label, track, duration });
+            (if sequence.is_solcos { id } else { 0 }, What::GpuStage { label, track, duration });
         Ok(Some(Event { time, uuid, pid: sequence.pid, what, details: Some(details) }))
     }
 }

@@ -12,6 +12,7 @@ use solco_format::wire::{Damage, body, fields, number, pick, text};
 use super::Label;
 use super::gpu::GpuNames;
 use super::stacks::Code;
+use crate::budget::Budget;
 use crate::recent::Recent;
 use crate::value::Key;
 
@@ -36,7 +37,7 @@ pub(super) struct Interned {
 
 impl Interned {
     /// Takes in an InternedData. As in the viewer, an iid keeps its first meaning.
-    pub fn add(&mut self, data: &[u8]) -> Result<(), Damage> {
+    pub fn add(&mut self, data: &[u8], budget: &Budget) -> Result<(), Damage> {
         // solco interns all its own keys at once, each with and without its prefix.
         let keys =
             fields(data).flatten().filter(|it| it.number == interned_data::DEBUG_ANNOTATION_NAMES);
@@ -68,12 +69,12 @@ impl Interned {
                 | interned_data::CALLSTACKS
                 | interned_data::MAPPING_PATHS
                 | interned_data::MAPPINGS => {
-                    self.bytes += self.code.get_or_insert_default().add(field)?
+                    self.bytes += self.code.get_or_insert_default().add(field, budget)?
                         * (ENTRY_BYTES + field.body.len());
                     continue;
                 }
                 interned_data::GRAPHICS_CONTEXTS | interned_data::GPU_SPECIFICATIONS => {
-                    self.gpu.get_or_insert_default().add(field)?;
+                    self.gpu.get_or_insert_default().add(field, budget)?;
                     continue;
                 }
                 _ => continue,

@@ -10,12 +10,15 @@ use solco_format::field::{
 use solco_format::wire::{Damage, Field, fields, number, pick, text};
 
 use super::{Decoder, Event, What};
+use crate::budget::{Budget, Charge};
 use crate::item::Stack;
 use crate::omissions::Omission;
 use crate::recent::Recent;
 use crate::{Thread, ThreadState};
 
 const MAX_FRAMES: usize = 4096;
+/// The kernel keeps 15.
+const MAX_THREAD_NAME_BYTES: usize = 256;
 
 /// What a sequence has interned for its stacks.
 #[derive(Default)]
@@ -28,7 +31,7 @@ pub(super) struct Code {
     /// The iids of each frame's function and mapping.
     frames: HashMap<u64, (u64, u64)>,
     /// solco forgets its stacks after 32,768, and uses new iids.
-    stacks: Recent<u64, InternedStack, { 1 << 16 }>,
+    stacks: Recent<u64, (InternedStack, Option<Box<Charge>>), { 1 << 16 }>,
 }
 
 /// Its frames may be defined after it, so their names are found at its first use.
@@ -39,7 +42,7 @@ enum InternedStack {
 
 impl Code {
     /// Returns how many entries it now keeps for good that it did not before.
-    pub fn add(&mut self, entry: Field<'_>) -> Result<usize, Damage> {
+    pub fn add(&mut self, entry: Field<'_>, budget: &Budget) -> Result<usize, Damage> {
         let string = || pick(entry.body, [interned_string::IID, interned_string::STR]);
         let is_new = match entry.number {
             interned_data::FUNCTION_NAMES => {
@@ -66,8 +69,9 @@ impl Code {
                 let [iid] = pick(entry.body, [callstack::IID])?.map(number);
                 let frames =
                     fields(entry.body).flatten().filter(|it| it.number == callstack::FRAME_IDS);
-                let frames = frames.flat_map(Field::varints).take(MAX_FRAMES);
-                self.stacks.insert(iid, InternedStack::Frames(frames.collect()));
+                let frames: Vec<u64> = frames.flat_map(Field::varints).take(MAX_FRAMES).collect();
+                let charge = budget.charge(frames.len() * size_of::<Arc<str>>())?;
+                self.stacks.insert(iid, (InternedStack::Frames(frames), charge));
                 false
             }
         };
@@ -75,7 +79,7 @@ impl Code {
     }
 
     fn stack(&mut self, iid: u64) -> Option<Stack> {
-        let frames = match self.stacks.get(iid)? {
+        let frames = match &self.stacks.get(iid)?.0 {
             InternedStack::Names(stack) => return Some(Arc::clone(stack)),
             InternedStack::Frames(frames) => frames,
         };
@@ -86,7 +90,8 @@ impl Code {
             Some(name.cloned().unwrap_or_else(|| "[unknown]".into()))
         };
         let stack: Stack = frames.iter().rev().map(name).collect::<Option<_>>()?;
-        self.stacks.insert(iid, InternedStack::Names(Arc::clone(&stack)));
+        let (_, charge) = self.stacks.remove(iid)?;
+        self.stacks.insert(iid, (InternedStack::Names(Arc::clone(&stack)), charge));
         Some(stack)
     }
 }
@@ -103,6 +108,7 @@ impl SampledThreads {
                 thread.body,
                 [process_tree::thread::TID, process_tree::thread::NAME, process_tree::thread::TGID],
             )?;
+            let name = name.filter(|it| it.body.len() <= MAX_THREAD_NAME_BYTES);
             let thread = Thread { pid: number(pid) as u32, tid: number(tid), name: text(name) };
             self.0.insert(thread.tid, Arc::new(thread));
         }
@@ -131,11 +137,11 @@ impl Decoder {
             self.omissions.count(Omission::UnknownStack);
             return Ok(None);
         };
-        let thread = self.sampled.get(Some(pid as u32), tid);
+        let thread = self.machine.sampled.get(Some(pid as u32), tid);
         Ok(Some(Event {
             time,
             uuid: 0,
-            pid: thread.pid,
+            pid: self.authorship.pid_of_sample(thread.pid),
             what: What::Stack { thread, stack },
             details: None,
         }))
@@ -149,17 +155,17 @@ impl Decoder {
             }
             task_state::TASK_STATE_RUNNING => ThreadState::Running,
             // solco writes that where it does not know the state.
-            task_state::TASK_STATE_STOPPED if self.is_solcos => ThreadState::Gone,
+            task_state::TASK_STATE_STOPPED if self.current.1.is_solcos => ThreadState::Gone,
             task_state::TASK_STATE_INTERRUPTIBLE_SLEEP..=task_state::TASK_STATE_STOPPED => {
                 ThreadState::Asleep
             }
             _ => ThreadState::Gone,
         };
-        let thread = self.sampled.get(None, tid);
+        let thread = self.machine.sampled.get(None, tid);
         Ok(Some(Event {
             time,
             uuid: 0,
-            pid: thread.pid,
+            pid: self.authorship.pid_of_sample(thread.pid),
             what: What::State { thread, state },
             details: None,
         }))

@@ -5,18 +5,20 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use solco_format::field::track_descriptor::*;
 use solco_format::field::{counter_descriptor, process_descriptor, thread_descriptor};
+use solco_format::hash::mix;
 use solco_format::vocabulary;
 use solco_format::wire::{Damage, Field, fields, number, pick, text};
 
 use super::SampledThreads;
 use crate::Thread;
+use crate::budget::{Budget, Charge};
 use crate::recent::Recent;
 
 const MAX_GROUP_BYTES: usize = 512;
 const MAX_RENAMED: usize = 1 << 18;
 
 /// A track as the viewer draws it. Many uuids can share one.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Track {
     pub name: String,
     /// The names of the tracks that it is under, from the top down.
@@ -34,9 +36,25 @@ pub(crate) struct Track {
     pub never_merges: bool,
     /// Whether solco named it after a task or a span, and not the program through a `Track`.
     pub is_named_by_solco: bool,
+    pub charge: Option<Box<Charge>>,
 }
 
 impl Track {
+    pub fn named(name: &str, pid: u32, budget: &Budget) -> Result<Arc<Self>, Damage> {
+        Self { name: name.to_owned(), pid, ..Self::default() }.charged(budget)
+    }
+
+    fn charged(mut self, budget: &Budget) -> Result<Arc<Self>, Damage> {
+        let thread = self.thread_name().unwrap_or_default();
+        let texts = [&*self.name, &self.group, &self.category, &self.unit, thread];
+        self.charge = budget.charge(texts.iter().map(|it| it.len()).sum())?;
+        Ok(Arc::new(self))
+    }
+
+    pub fn thread_name(&self) -> Option<&str> {
+        self.thread.as_ref().map(|it| &*it.name).filter(|name| !name.is_empty())
+    }
+
     fn path(&self) -> String {
         match self.group.len() {
             // Without a limit, a long chain of tracks would take quadratic room.
@@ -58,11 +76,16 @@ pub(super) struct Tracks {
     renamed: HashMap<u64, Arc<Track>>,
     /// Whether those are the names at the end of the trace.
     are_names_final: bool,
+    /// The uuid of each thread, by its pid and tid.
+    threads: Recent<(u32, u64), u64, { 1 << 17 }>,
+    /// Whether a track was asked for before it was described. Only other producers do that.
+    pub has_guessed: bool,
 }
 
 impl Tracks {
     pub fn start_again(self) -> Self {
-        Self { renamed: self.renamed, are_names_final: true, ..Self::default() }
+        let Self { lasting, passing, renamed, .. } = self;
+        Self { lasting, passing, renamed, are_names_final: true, ..Self::default() }
     }
 
     pub fn rename(&self, uuid: u64, track: &mut Arc<Track>) {
@@ -73,13 +96,32 @@ impl Tracks {
 
     #[inline]
     pub fn get(&mut self, uuid: u64) -> Option<&Arc<Track>> {
-        self.passing.get(uuid).or_else(|| self.lasting.get(uuid))
+        let track = self.passing.get(uuid).or_else(|| self.lasting.get(uuid));
+        self.has_guessed |= track.is_none() && uuid != 0;
+        track
+    }
+
+    /// The uuid and the track of a thread that need not have a descriptor. An empty `name` leaves the name as it is.
+    pub fn of_thread(
+        &mut self,
+        pid: u32,
+        tid: u64,
+        name: &str,
+        budget: &Budget,
+    ) -> Result<(u64, Arc<Track>), Damage> {
+        let uuid = self.threads.get((pid, tid)).copied().unwrap_or(mix(mix(2, pid.into()), tid));
+        if let Some(track) = self.lasting.get(uuid).filter(|_| name.is_empty()) {
+            return Ok((uuid, Arc::clone(track)));
+        }
+        let thread = Thread { pid, tid, name: name.to_owned() };
+        Ok((uuid, self.add_thread(uuid, thread, Track::default(), budget)?))
     }
 
     pub fn describe(
         &mut self,
         descriptor: &[u8],
         sampled: &mut SampledThreads,
+        budget: &Budget,
     ) -> Result<(u64, Arc<Track>), Damage> {
         let first = fields(descriptor).next().transpose()?.filter(|field| field.number == UUID);
         let rest = first.map(|uuid| &descriptor[uuid.whole.len()..]);
@@ -120,13 +162,17 @@ impl Tracks {
             .filter(|_| track.group == vocabulary::LONG_SLEEPS);
         track.pid = track.sleeper.and_then(|tid| sampled.pid_of(tid)).unwrap_or(track.pid);
         if let Some(thread) = thread {
-            return Ok((uuid, self.describe_thread(uuid, thread, track)?));
+            let mut thread = thread_of(thread.body)?;
+            if thread.name.is_empty() {
+                thread.name.clone_from(&track.name);
+            }
+            return Ok((uuid, self.add_thread(uuid, thread, track, budget)?));
         } else if let Some(process) = process {
             track.pid = number(pick(process.body, [process_descriptor::PID])?[0]) as u32;
         } else if let Some(counter) = counter {
             describe_counter(&mut track, counter)?;
         }
-        let track = Arc::new(track);
+        let track = track.charged(budget)?;
         if process.or(counter).is_some() {
             self.lasting.insert(uuid, Arc::clone(&track));
         } else {
@@ -141,29 +187,21 @@ impl Tracks {
     }
 
     /// A second description without a name leaves the name as it is.
-    fn describe_thread(
+    fn add_thread(
         &mut self,
         uuid: u64,
-        thread: Field<'_>,
-        mut track: Track,
+        thread: Thread,
+        track: Track,
+        budget: &Budget,
     ) -> Result<Arc<Track>, Damage> {
-        let [pid, tid, name] = pick(
-            thread.body,
-            [thread_descriptor::PID, thread_descriptor::TID, thread_descriptor::THREAD_NAME],
-        )?;
-        let name =
-            Some(text::<String>(name)).filter(|it| !it.is_empty()).unwrap_or(track.name.clone());
+        self.threads.insert((thread.pid, thread.tid), uuid);
         let known = self.lasting.get(uuid).cloned();
         let old_name = known.as_ref().and_then(|it| it.thread.as_ref()).map(|it| &it.name);
-        let is_renamed = !name.is_empty() && old_name.is_some_and(|old| *old != name);
+        let is_renamed = !thread.name.is_empty() && old_name.is_some_and(|old| *old != thread.name);
         let last = self.renamed.get(&uuid).filter(|_| self.are_names_final);
         let track = match last.or(known.as_ref().filter(|_| !is_renamed && old_name.is_some())) {
             Some(track) => Arc::clone(track),
-            None => {
-                track.pid = number(pid) as u32;
-                track.thread = Some(Thread { pid: track.pid, tid: number(tid), name });
-                Arc::new(track)
-            }
+            None => Track { pid: thread.pid, thread: Some(thread), ..track }.charged(budget)?,
         };
         if is_renamed && (self.renamed.len() < MAX_RENAMED || self.renamed.contains_key(&uuid)) {
             self.renamed.insert(uuid, Arc::clone(&track));
@@ -171,6 +209,13 @@ impl Tracks {
         self.lasting.insert(uuid, Arc::clone(&track));
         Ok(track)
     }
+}
+
+/// From a ThreadDescriptor.
+pub(super) fn thread_of(descriptor: &[u8]) -> Result<Thread, Damage> {
+    let numbers = [thread_descriptor::PID, thread_descriptor::TID, thread_descriptor::THREAD_NAME];
+    let [pid, tid, name] = pick(descriptor, numbers)?;
+    Ok(Thread { pid: number(pid) as u32, tid: number(tid), name: text(name) })
 }
 
 fn describe_counter(track: &mut Track, counter: Field<'_>) -> Result<(), Damage> {
@@ -191,7 +236,7 @@ fn describe_counter(track: &mut Track, counter: Field<'_>) -> Result<(), Damage>
         counter_descriptor::UNIT_SIZE_BYTES => "bytes".into(),
         _ => text(unit_name),
     };
-    track.multiplier = Some(multiplier.map_or(1.0, |it| it.value as i64 as f64));
+    track.multiplier = Some((number(multiplier) as i64).max(1) as f64);
     track.is_incremental = number(is_incremental) != 0;
     Ok(())
 }

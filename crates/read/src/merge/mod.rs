@@ -10,14 +10,18 @@ use gpus::Gpus;
 use processes::Processes;
 use prost::Message;
 use prost::encoding::{bytes, message, uint32};
+use solco_format::description::Description;
 use solco_format::field::trace::PACKET;
 use solco_format::field::trace_packet::{
-    GPU_INFO, GPU_RENDER_STAGE_EVENT, TRACE_STATS, TRACE_UUID, TRUSTED_PACKET_SEQUENCE_ID,
+    FTRACE_EVENTS, GENERIC_KERNEL_TASK_STATE_EVENT, GPU_INFO, GPU_RENDER_STAGE_EVENT, TRACE_STATS,
+    TRACE_UUID, TRUSTED_PACKET_SEQUENCE_ID,
 };
+use solco_format::field::{ftrace_event, ftrace_event_bundle};
+use solco_format::hash::hash;
 use solco_format::proto::trace_stats::BufferStats;
 use solco_format::proto::{TraceStats, TraceUuid};
 use solco_format::vocabulary::REPLAY_SEQUENCE_IDS;
-use solco_format::wire::{Damage, Field, fields, lost_in_statistics};
+use solco_format::wire::{Damage, Field, body, fields, lost_in_statistics, pick};
 
 const MAX_SEQUENCES: usize = 1 << 19;
 
@@ -59,6 +63,22 @@ pub struct Merger {
     processes: Processes,
     gpus: Gpus,
     copy: Vec<u8>,
+    /// The viewer adds them to those that the kernel has recorded, and so counts each twice.
+    pub drops_thread_states: bool,
+    has_dropped_states: bool,
+}
+
+/// Whether a packet has the kernel's record of context switches.
+pub fn has_scheduler_events(packet: &[u8]) -> bool {
+    let is_switch = |field: Field<'_>| match field.number {
+        ftrace_event_bundle::COMPACT_SCHED => !field.body.is_empty(),
+        ftrace_event_bundle::EVENT => {
+            matches!(pick(field.body, [ftrace_event::SCHED_SWITCH]), Ok([Some(_)]))
+        }
+        _ => false,
+    };
+    let [bundle] = pick(packet, [FTRACE_EVENTS]).unwrap_or_default();
+    fields(body(bundle)).flatten().any(is_switch)
 }
 
 impl Merger {
@@ -77,6 +97,10 @@ impl Merger {
             TRUSTED_PACKET_SEQUENCE_ID => sequence = Some(field.value),
             TRACE_UUID => part = TraceUuid::decode(field.body).ok(),
             TRACE_STATS => lost = lost_in_statistics(field.body).ok(),
+            // The rest of the packet moves its sequence's clock on.
+            GENERIC_KERNEL_TASK_STATE_EVENT if self.drops_thread_states => {
+                self.has_dropped_states = true;
+            }
             GPU_INFO => self.gpus.copy_info(&field, &mut self.copy),
             GPU_RENDER_STAGE_EVENT => self.gpus.copy_stage(&field, &mut self.copy),
             _ => self.processes.copy_field(packet, &field, &mut self.copy),
@@ -123,8 +147,17 @@ impl Merger {
         Ok(new)
     }
 
-    /// Appends the last packets.
-    pub fn finish(self, out: &mut Vec<u8>) {
+    /// Whether any thread state was left out.
+    pub fn has_dropped_states(&self) -> bool {
+        self.has_dropped_states
+    }
+
+    /// Appends the last packets. `gaps` say what the trace lacks besides what its inputs say.
+    pub fn finish(self, gaps: Vec<String>, out: &mut Vec<u8>) {
+        if !gaps.is_empty() {
+            let id = gaps.iter().fold(0, |id, gap| hash(id, gap.as_bytes()));
+            out.extend(Description { id, gaps, ..Description::default() }.to_trace());
+        }
         if let lost @ 1.. = self.losses.into_values().fold(0, u64::saturating_add) {
             let buffer_stats = vec![BufferStats { trace_writer_packet_loss: Some(lost) }];
             let mut packet = Vec::new();

@@ -92,12 +92,7 @@ impl Processes {
                 return copy_changed(field, profile_packet::PROCESS_DUMPS, changes, out);
             }
             PROCESS_TREE => {
-                return copy_changed(
-                    field,
-                    process_tree::THREADS,
-                    |it| self.sampled_thread_changes(it),
-                    out,
-                );
+                return self.copy_tree(field, out);
             }
             PERF_SAMPLE | GENERIC_KERNEL_TASK_STATE_EVENT
                 if !self.input.sampled_tids.is_empty() =>
@@ -184,6 +179,16 @@ impl Processes {
     /// The merged trace's id for the input's thread `tid`, which is in the merged trace's process `pid`.
     fn tid_in(&mut self, pid: i32, tid: i64) -> i64 {
         *self.tids.entry((pid, tid)).or_insert_with(|| self.ids.claim(tid))
+    }
+
+    fn copy_tree(&mut self, tree: &Field<'_>, out: &mut Vec<u8>) {
+        let mut with_threads = Vec::new();
+        let changes = |thread: &[u8]| self.sampled_thread_changes(thread);
+        copy_changed(tree, process_tree::THREADS, changes, &mut with_threads);
+        for_each_field(&with_threads, |tree| {
+            let changes = |process: &[u8]| self.pid_change(process, process_tree::process::PID);
+            copy_changed(&tree, process_tree::PROCESSES, changes, out);
+        });
     }
 
     /// For a thread of a ProcessTree, which the sampler writes before that thread's first sample or state.

@@ -38,7 +38,9 @@ pub(super) struct YoungThreads {
     /// The threads that have the extra event, whether of their own or inherited.
     with_extra: HashSet<u32>,
     events: Vec<PerfEvent>,
-    /// The threads that are to get it.
+    /// By tid, for the threads that start young ones.
+    kept_apart: HashMap<u32, PerfEvent>,
+    /// The threads that are to get both.
     starters: HashSet<u32>,
     ends_in_a_row: u32,
     /// Boot times.
@@ -69,6 +71,7 @@ impl YoungThreads {
             young: HashMap::new(),
             with_extra: HashSet::new(),
             events: Vec::new(),
+            kept_apart: HashMap::new(),
             starters: HashSet::new(),
             ends_in_a_row: 0,
             last_end: 0,
@@ -88,6 +91,8 @@ impl YoungThreads {
 
     pub fn note_end(&mut self, tid: u32, nanos: u64) {
         self.with_extra.remove(&tid);
+        self.kept_apart.remove(&tid);
+        self.starters.remove(&tid);
         let Some(young) = self.young.remove(&tid) else { return };
         self.ends_in_a_row = if nanos < self.last_end + CLOSE_NANOS {
             self.ends_in_a_row.saturating_add(1)
@@ -96,7 +101,7 @@ impl YoungThreads {
         };
         self.last_end = nanos;
         if self.ends_in_a_row >= ENOUGH_ENDS
-            && !young.inherits_extra
+            && !self.kept_apart.contains_key(&young.starter)
             && self.starters.len() < MAX_STARTERS
         {
             self.starters.insert(young.starter);
@@ -137,11 +142,15 @@ impl YoungThreads {
         if now > self.last_end + MEMORY_NANOS {
             self.events.clear();
             self.with_extra.clear();
+            self.kept_apart.clear();
         }
         if self.events.is_empty() {
             self.last_switch = now;
         }
         for tid in std::mem::take(&mut self.starters) {
+            if self.kept_apart.len() < MAX_STARTERS {
+                self.kept_apart.extend(PerfEvent::keep_apart(tid).map(|event| (tid, event)));
+            }
             if self.events.len() < MAX_STARTERS * cpus.len() && !self.with_extra.contains(&tid) {
                 let open = |(cpu, owner): (&usize, _)| {
                     let event = PerfEvent::open(self.settings, tid, *cpu).ok()?;

@@ -10,6 +10,8 @@ use super::student::t_beyond;
 pub const FEWEST_CALLS: u64 = 8;
 /// A run is odd if it lies so many times further from the others of its side than runs usually do.
 const ODD: f64 = 8.0;
+/// The same where the others are only two, which can agree by chance.
+const ODD_OF_THREE: f64 = 24.0;
 /// A long burst of noise shows only between groups of batches. There are so many groups.
 const GROUPS: usize = 8;
 
@@ -74,11 +76,12 @@ impl Estimate {
         self.between_runs.is_some()
     }
 
-    /// How far noise alone goes in the direction of the change, but for a share `chance` of the time.
-    pub fn noise(&self, chance: f64) -> Option<f64> {
-        let reach = |it: Uncertainty| it.error * t_beyond(chance, it.freedom);
-        let of_runs = reach(self.between_runs?).copysign(self.change()).exp_m1().abs();
-        Some(of_runs.max(self.within_runs.map_or(0.0, reach)))
+    /// How far noise alone goes in the direction of the change, but for a share `chance` of the time. The row has so
+    /// many `measures`. They share that chance within runs, whereas a slow run is slow in all of them.
+    pub fn noise(&self, chance: f64, measures: usize) -> Option<f64> {
+        let reach = |it: Uncertainty, chance| it.error * t_beyond(chance, it.freedom);
+        let of_runs = reach(self.between_runs?, chance).copysign(self.change()).exp_m1().abs();
+        Some(of_runs.max(self.within_runs.map_or(0.0, |it| reach(it, chance / measures as f64))))
     }
 }
 
@@ -106,9 +109,10 @@ fn usual_runs(logarithms: [&[f64]; 2], least_spread: f64) -> [Vec<usize>; 2] {
     });
     let usual = spread([&cores[0], &cores[1]]).map_or(0.0, |it| it.error).max(least_spread);
     [0, 1].map(|side| {
+        let odd = if cores[side].len() > 2 { ODD } else { ODD_OF_THREE };
         let is_usual = |run: &usize| {
             let value = logarithms[side][*run];
-            cores[side].contains(&value) || (value - mean(&cores[side])).abs() < ODD * usual
+            cores[side].contains(&value) || (value - mean(&cores[side])).abs() < odd * usual
         };
         (0..logarithms[side].len()).filter(is_usual).collect()
     })

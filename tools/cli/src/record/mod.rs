@@ -12,11 +12,13 @@ use std::process::{Command, ExitCode, ExitStatus};
 use anyhow::{Context, Result, bail};
 #[cfg(unix)]
 use signals::run_to_end;
+use solco_read::Merger;
 use stragglers::Wait;
 
 use crate::buffer::Buffer;
 use crate::folders::{self, DropBox};
 use crate::output::Output;
+use crate::sampling::Sampled;
 use crate::terminal::say;
 use crate::{merge, sampling};
 
@@ -147,7 +149,7 @@ fn collect(
     folder: &Path,
     archives: Option<&Path>,
     scratch: &Path,
-    samples: Option<PathBuf>,
+    samples: Option<Sampled>,
     output: Output<'_>,
 ) -> Result<usize> {
     let mut buffers: Vec<PathBuf> =
@@ -174,15 +176,19 @@ fn collect(
             "warning: a buffer filled up, so only its latest events are kept: {way_out}"
         ));
     }
+    let mut gaps = Vec::new();
     if running != 0 {
-        say(format_args!(
-            "warning: {running} session(s) are still running, so their later events are missing: \
-             `--wait all` waits for them"
-        ));
+        let gap =
+            format!("{running} session(s) were still running, so their later events are missing");
+        say(format_args!("warning: {gap}: `--wait all` waits for them"));
+        gaps.push(gap);
     }
-    traces.extend(samples);
+    if let Some(Sampled { trace, gap }) = samples {
+        traces.push(trace);
+        gaps.extend(gap);
+    }
     if !traces.is_empty() {
-        merge::merge(&traces, output)?;
+        merge::merge(Merger::default(), &traces, gaps, output)?;
     }
     Ok(buffers.len())
 }

@@ -1,9 +1,11 @@
 //! Files that are cut, corrupt, too new or foreign: an error or a warning, never a panic.
 
+use std::io::Cursor;
 use std::path::Path;
 
 use solco::__private::Buffer;
 use solco::prelude::*;
+use solco::read::Reader;
 use solco_test_support::{Decoded, Turn, rounds};
 use tempfile::tempdir;
 
@@ -86,15 +88,20 @@ fn traces_that_cannot_be_read_say_why() {
     let (path, output) = (folder.path().join("trace"), folder.path().join("out"));
     for (bytes, cause) in [
         (&b""[..], "is empty"),
-        (b"{\"traceEvents\": []}", "is not a Perfetto protobuf trace"),
-        (b"\nA text that starts with an empty line", "is not a Perfetto protobuf trace"),
+        (b"A text", "is not a trace, in Perfetto's protobuf or in Chrome's JSON"),
+        (b"\nA text that starts with an empty line", "is not a trace"),
         (b"\x0a\xff\xff\xff\xff\x0f", "claims to be over 64 MiB"),
-        (b"\x1f\x8b\x08", "run gunzip"),
+        (b"\x1f\x8b\x08", "its compression is damaged or cut short"),
+        (b"\x28\xb5\x2f\xfd\x04", "its compression is damaged or cut short"),
+        (b"\xfd7zXZ\0", "run unxz"),
     ] {
         std::fs::write(&path, bytes).unwrap();
         assert_fails(&[&"summary", &path], cause);
         assert_fails(&[&"merge", &path, &"-o", &output], cause);
     }
+    std::fs::write(&path, r#"{"name": "a package"}"#).unwrap();
+    assert_fails(&[&"summary", &path], "has no `traceEvents`");
+    assert_fails(&[&"merge", &path, &"-o", &output], "is in Chrome's JSON");
     assert_fails(
         &[&"merge", &fixture(), &"-o", &output],
         "make a trace of it with `solco snapshot`",
@@ -199,4 +206,18 @@ fn fuzz_the_trace_reader() {
         }
     }
     assert!(warned > 20);
+}
+
+#[test]
+fn fuzz_other_producers_traces() {
+    for name in ["node.json", "tracing-perfetto-overlapping.pftrace", "two-processes.pftrace.zst"] {
+        let original = std::fs::read(fixture().with_file_name(name)).unwrap();
+        let rounds = if name.ends_with("zst") { rounds(10, 500) } else { rounds(300, 50_000) };
+        let readers = (0..rounds).map(|seed| Reader::new(Cursor::new(mutate(&original, seed))));
+        let warned = readers.flatten().filter_map(|mut reader| {
+            reader.by_ref().for_each(drop);
+            reader.warnings().pop()
+        });
+        assert!(warned.count() > 0 || name.ends_with("zst"), "{name}");
+    }
 }

@@ -130,3 +130,50 @@ fn lost_events_are_warned_of() {
     assert!(text(&run(&[&"diff", &whole, &lossy]).stderr).contains(&warning));
     assert_eq!(json(&[&"diff", &whole, &lossy])["warnings"][0], warning);
 }
+
+#[test]
+fn the_change_is_that_of_the_times_beside_it_and_says_what_moved() {
+    let turn = Turn::take();
+    let [before, after] = [("before", 0), ("after", 10_000_000)].map(|(name, stall)| {
+        recorded(&turn, name, Session::builder(), || {
+            for call in 1..=1000 {
+                let start = 20_000_000 * call;
+                let end = start + 100_000 + call % 7 * 1000 + if call % 50 == 0 { stall } else { 0 };
+                trace_slice!("t", "call"; at = Timestamp::from_boot_nanos(start)..Timestamp::from_boot_nanos(end));
+            }
+        })
+    });
+    assert_eq!(status(&before, &after, "10%"), Some(3));
+    let row = &json(&[&"diff", &before, &after])["slices"][0];
+    assert_eq!(row["moved"], serde_json::json!(["total", "p99"]));
+    let [old, new] = ["before", "after"].map(|side| row[side]["time_ns"].as_f64().unwrap());
+    assert!(
+        (new / old - 1.0 - row["change"].as_f64().unwrap()).abs() < 1e-9 && new > 2.9 * old,
+        "{row:#}"
+    );
+}
+
+#[test]
+fn a_slice_is_judged_after_any_number_of_other_names() {
+    let turn = Turn::take();
+    let names: Vec<_> = (0..12_000).map(|number| format!("other {number}")).collect();
+    let [before, after] = [("before", 5000), ("after", 8000)].map(|(file, nanos)| {
+        let others = names.iter().map(|name| (name.as_str(), 1, 100));
+        trace(&turn, file, nanos, &others.chain([("last", 300, nanos)]).collect::<Vec<_>>())
+    });
+    assert_eq!(status(&before, &after, "10%"), Some(3));
+}
+
+#[test]
+fn a_call_that_never_ends_is_a_regression() {
+    let turn = Turn::take();
+    let before = trace(&turn, "before", 1, &[("job", 3, 1000)]);
+    let after = recorded(&turn, "after", Session::builder(), || {
+        std::mem::forget(trace_span!("t", "job"));
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    });
+    assert_eq!(status(&before, &after, "10%"), Some(3));
+    assert!(
+        json(&[&"diff", &before, &after])["slices"][0]["moved"].to_string().contains("unfinished")
+    );
+}

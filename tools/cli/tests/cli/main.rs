@@ -8,12 +8,15 @@ mod crashes;
 mod crowds;
 mod damage;
 mod deadlocks;
+mod descriptions;
 mod diff;
 mod explain;
+mod foreign;
 mod formats;
 mod hangs;
 #[cfg(target_arch = "x86_64")]
 mod heap;
+mod limits;
 mod permissions;
 mod record;
 #[cfg(target_arch = "x86_64")]

@@ -109,7 +109,7 @@ fn a_programs_slices_and_its_samples_share_the_timeline(perf: Perf) {
     record(Perf::Denied, &path, &[program, "guarded"]);
 }
 
-fn listening(perf: Perf, folder: &Path, mode: &str) -> (Running, String) {
+pub fn listening(perf: Perf, folder: &Path, mode: &str) -> (Running, String) {
     let mut command = Command::new(sampled_path());
     command.arg(mode).env("SOLCO_LISTEN", "1").env("SOLCO_SOCKET_DIR", folder.join("sockets"));
     let (host, _) = Running::start(perf.apply(&mut command));

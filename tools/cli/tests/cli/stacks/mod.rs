@@ -4,6 +4,7 @@
 
 mod answers;
 mod from_outside;
+mod gaps;
 mod hosts;
 mod in_process;
 mod preloaded;

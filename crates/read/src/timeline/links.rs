@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::Slice;
-use super::omissions::{Omission, Omissions};
-use super::recent::Recent;
-use super::slice::{Role, SliceDetails};
+use crate::Slice;
+use crate::omissions::{Omission, Omissions};
+use crate::recent::Recent;
+use crate::slice::{Role, SliceDetails};
 
 /// A pid, and the id of a task or a `tracing` span there. Both draw on the same ids.
 pub(crate) type BarId = (u32, u64);

@@ -1,17 +1,21 @@
 //! Turns events that are in the order of time into items: pairs begins with ends, and finds parents.
 
+mod foreign;
+mod links;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
+use foreign::KnownEnds;
+use links::Links;
 use solco_format::wire::Damage;
 
-use super::decode::{Details, Event, Label, Track, What};
-use super::links::Links;
-use super::omissions::{Omission, Omissions};
-use super::slice::{Node, UNFINISHED, add};
-use super::{CounterSample, Item, Slice, SliceKind, StackSample, StateChange};
+use crate::decode::{Details, Event, FOREIGN, Label, Track, What};
+use crate::omissions::{Omission, Omissions};
+use crate::slice::{Node, UNFINISHED, add};
+use crate::{CounterSample, Item, Slice, SliceKind, StackSample, StateChange};
 
 const MAX_OPEN: usize = 2_000_000;
 /// Dropping a slice drops its ancestors, each in a call of its own.
@@ -24,7 +28,7 @@ const IDLE_THREADS: usize = 1 << 14;
 pub enum Step {
     /// Instants and GPU stages have none.
     Begin(Slice),
-    /// What [`Reader`](super::Reader) gives.
+    /// What [`Reader`](crate::Reader) gives.
     Item(Item),
 }
 
@@ -32,6 +36,8 @@ struct Open {
     slice: Slice,
     /// The id that it has among the bars, or 0.
     bar: u64,
+    /// When it ends, if that is known ahead.
+    end: Option<u64>,
 }
 
 /// The slices that are open on one uuid.
@@ -68,6 +74,7 @@ pub(crate) struct Timeline {
     threads: HashMap<(u32, u64), u64>,
     threads_kept: usize,
     links: Links,
+    known_ends: KnownEnds,
     /// Bars of `tracing` spans that wait for their first slice, which tells what they began in.
     waiting: Vec<Event>,
     /// The uuid and time of an end without a begin. The first mark of a frame is one.
@@ -96,7 +103,9 @@ impl Timeline {
             self.last_time = (event.pid, self.last_times.get(&event.pid).copied().unwrap_or(0));
         }
         self.last_time.1 = self.last_time.1.max(event.time);
-        if event.begins_tracing_bar() {
+        if event.pid == FOREIGN {
+            self.add_foreign(event);
+        } else if event.begins_tracing_bar() {
             self.waiting.push(event);
         } else {
             self.place(event, None);
@@ -152,6 +161,15 @@ impl Timeline {
         }
     }
 
+    #[inline(always)]
+    fn stack_mut(&mut self, uuid: u64) -> Option<&mut Stack> {
+        if uuid == self.thread.0 && self.thread.1.is_threads {
+            Some(&mut self.thread.1)
+        } else {
+            self.stacks.get_mut(&uuid)
+        }
+    }
+
     fn innermost(&self, uuid: u64, time: u64) -> Option<Slice> {
         self.stack(uuid)?.innermost(time).cloned()
     }
@@ -199,7 +217,7 @@ impl Timeline {
         node.depth = self.thread.1.open.len() as u32;
         let parent = self.thread.1.innermost(node.start).cloned();
         let slice = self.adopt(node, parent);
-        self.push(uuid, Open { slice, bar: 0 });
+        self.push(uuid, Open { slice, bar: 0, end: None });
     }
 
     #[inline(always)]
@@ -270,7 +288,7 @@ impl Timeline {
         if bar != 0 {
             self.links.bars.insert((pid, bar), slice.clone());
         }
-        self.push(uuid, Open { slice: slice.clone(), bar });
+        self.push(uuid, Open { slice: slice.clone(), bar, end: None });
         self.follow(&details.flows, &slice);
     }
 
@@ -296,7 +314,8 @@ impl Timeline {
     fn end(&mut self, uuid: u64, time: u64, details: Option<Box<Details>>) {
         let is_here = uuid == self.thread.0 && self.thread.1.is_threads;
         let stack = if is_here { Some(&mut self.thread.1) } else { self.stacks.get_mut(&uuid) };
-        let Some((Open { slice, bar }, stack)) = stack.and_then(|it| Some((it.open.pop()?, it)))
+        let Some((Open { slice, bar, .. }, stack)) =
+            stack.and_then(|it| Some((it.open.pop()?, it)))
         else {
             if self.stray_end.replace((uuid, time)).is_some() {
                 self.omissions.count(Omission::EndWithoutBegin);
@@ -322,11 +341,16 @@ impl Timeline {
             add(&task.0.busy, duration);
         }
         if let Some(details) = details {
-            self.follow(&details.flows, &slice);
-            _ = slice.0.late_arguments.set(details.arguments.into());
+            self.add_late(*details, &slice);
         }
         slice.0.finish(duration);
         self.steps.push_back(Step::Item(Item::Slice(slice)));
+    }
+
+    /// Gives `slice` what its end has.
+    fn add_late(&mut self, details: Details, slice: &Slice) {
+        self.follow(&details.flows, slice);
+        _ = slice.0.late_arguments.set(details.arguments.into());
     }
 
     /// Places an event that is no half of a slice.
@@ -375,7 +399,9 @@ impl Timeline {
                 let slice = uuid.and_then(|uuid| self.innermost(*uuid, time));
                 return self.give(Item::Stack(StackSample { time, thread, stack, slice }));
             }
-            What::Begin { .. } | What::End => return,
+            What::Begin { .. } | What::End | What::NamedEnd { .. } | What::Complete { .. } => {
+                return;
+            }
         };
         let parent = node.origin.as_ref().map_or(parent, |origin| origin.parent().cloned());
         node.arguments = details.arguments.into();
@@ -400,6 +426,7 @@ impl Timeline {
     /// Gives the slices that never end, the latest first. `ends` are those of `Recordings`.
     pub fn finish(&mut self, ends: &BTreeMap<u32, BTreeMap<u64, bool>>) {
         self.stop_waiting();
+        self.end_known(u64::MAX);
         if self.stray_end.take().is_some() {
             self.omissions.count(Omission::EndWithoutBegin);
         }
@@ -407,7 +434,8 @@ impl Timeline {
         for stack in self.stacks.values().chain([&self.thread.1]) {
             let mut around = None::<&Slice>;
             for Open { slice, .. } in &stack.open {
-                let last_event = self.last_times.get(&slice.pid()).copied().unwrap_or(0);
+                let of_process = self.last_times.get(&slice.pid());
+                let last_event = of_process.or(self.last_times.get(&FOREIGN)).copied().unwrap_or(0);
                 let own =
                     ends.get(&slice.pid()).and_then(|ends| ends.range(slice.start()..).next());
                 let (end, is_over) = match own {
