@@ -87,6 +87,9 @@ impl Server {
         let folder = Folder::from_env();
         let socket =
             if is_fork { Socket::bind_as_new_user(&folder) } else { Socket::bind(&folder) }?;
+        // Not on the new thread, since the program may go on to close the descriptors that this opens.
+        let dead = socket.folder.pids().into_iter().filter(|pid| !os::process_exists(*pid));
+        dead.for_each(|pid| drop(connect(&socket.folder.socket_of(pid))));
         crate::sample::expect_clients();
         let (path, is_stopping) = (socket.path.clone(), Arc::new(AtomicBool::new(false)));
         let stop = Arc::clone(&is_stopping);
@@ -108,8 +111,6 @@ impl Drop for Server {
 fn run(socket: Socket, session: &Weak<dyn Attachable>, is_stopping: &AtomicBool) {
     writer::mute();
     let (first_user, folder) = (socket.user, socket.folder.clone());
-    let dead = folder.pids().into_iter().filter(|pid| !os::process_exists(*pid));
-    dead.for_each(|pid| drop(connect(&folder.socket_of(pid))));
     let (mut socket, mut clients) = (Some(socket), Vec::<(JoinHandle<()>, ServedClient)>::new());
     while !is_stopping.load(Relaxed) {
         if !socket.as_ref().is_some_and(Socket::is_reachable) {

@@ -67,6 +67,7 @@ pub(crate) struct Options {
     /// Whether tracks must match those in the history of a buffer of format 1.
     pub continues_format_1: bool,
     /// False where the trace may have the kernel's own, since the viewer would count both.
+    #[cfg_attr(not(feature = "stacks"), allow(dead_code))]
     pub has_thread_states: bool,
     /// The categories to keep, if not all that were recorded.
     pub filter: Option<Filter>,

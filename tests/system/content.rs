@@ -46,7 +46,8 @@ pub fn rows(trace: &mut Trace) -> [Vec<String>; 4] {
          left join thread_track on thread_track.id = track_id left join thread using (utid) order by ts, slice.id",
         "select name, key, value_type, display_value from slice join args using (arg_set_id)
          where key glob 'debug.*' and key not glob '*_ns' and key not glob 'debug.task*' order by ts, slice.id, key",
-        "select name, unit, value from counter join counter_track on counter_track.id = track_id order by ts",
+        "select name, unit, value from counter join counter_track on counter_track.id = track_id
+         where name not glob 'solco: *' order by ts",
         "select a.name as source, b.name as target from flow join slice a on a.id = slice_out
          join slice b on b.id = slice_in order by b.ts",
     ]

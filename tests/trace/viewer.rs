@@ -138,7 +138,7 @@ trace.lines(
             "select e.name as event, t.name as track, p.name as parent, extract_arg(t.source_arg_set_id, 'sibling_order_rank') as rank
              from (select name, track_id, ts from slice where category = 'io' union all select 'sample', track_id, ts from counter) e
              join track t on t.id = e.track_id left join track p on p.id = t.parent_id
-             where t.name is not null order by e.ts"
+             where t.name not glob 'solco: *' order by e.ts"
         ),
         ["own|disk|null|0", "read|reads|disk|2", "sync|writes|disk|-1", "sample|queued|reads|null", "task|writes|disk|-1", "in task|writes|disk|-1"]
     );

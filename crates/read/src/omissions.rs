@@ -96,7 +96,6 @@ fn contents(number: u32) -> String {
         trace_packet::ANDROID_LOG => "Android's log",
         trace_packet::GPU_COUNTER_EVENT => "GPU counters",
         trace_packet::STREAMING_PROFILE_PACKET => "streaming profiles",
-        trace_packet::HEAP_GRAPH => "Java heap graphs",
         _ => return format!("the kind that TracePacket has as field {number}"),
     };
     known.to_owned()

@@ -77,7 +77,8 @@ fn counters_follow_memory_and_cpu_whatever_the_filter() {
     );
     let idle_area = millis_within(idle_start, idle_end).into_iter().reduce(|sum, it| sum + it);
     assert!(idle_area.unwrap() < idle + TICK_SLACK, "{cpu:?}");
-    let units = trace.lines("select name, unit from counter_track order by name");
+    let units = trace
+        .lines("select name, unit from counter_track where name not glob 'solco: *' order by name");
     assert_eq!(units, ["CPU use|% of a core", "resident memory|bytes"]);
 }
 
@@ -87,9 +88,9 @@ fn metadata(trace: &mut Trace) -> Vec<(String, String)> {
 
 #[test]
 #[ignore = "needs the trace processor"]
-fn a_plain_trace_says_how_it_was_made_and_has_no_counters() {
+fn a_plain_trace_says_how_it_was_made_and_when_it_ended() {
     let mut trace = record(|| ());
-    assert_eq!(trace.count("counter"), 0);
+    assert_eq!(trace.lines("select name from counter_track"), ["solco: end of recording"]);
     let (keys, values): (Vec<_>, Vec<_>) = metadata(&mut trace).into_iter().unzip();
     assert_eq!(keys, ["solco.clock", "solco.command_line", "solco.version"]);
     assert!(["rdtsc", "cntvct_el0", "CLOCK_BOOTTIME"].contains(&&*values[0]), "{values:?}");

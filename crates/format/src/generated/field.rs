@@ -292,7 +292,6 @@ pub mod trace_packet {
     pub const CHROME_METADATA: u32 = 51;
     pub const GPU_COUNTER_EVENT: u32 = 52;
     pub const STREAMING_PROFILE_PACKET: u32 = 54;
-    pub const HEAP_GRAPH: u32 = 56;
     pub const SERVICE_EVENT: u32 = 69;
     pub const EXTENSION_DESCRIPTOR: u32 = 72;
     pub const UI_STATE: u32 = 78;

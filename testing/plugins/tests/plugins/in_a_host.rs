@@ -31,7 +31,8 @@ fn each_kind_of_event_nests_in_the_hosts_whenever_the_plugin_was_loaded() {
     assert_eq!(trace.lines(arrows), ["call|scope", "delegate delegated|delegated"].repeat(2));
     assert_eq!(
         trace.lines(
-            "select count(*) as n, count(distinct track_id) as tracks, max(value) from counter"
+            "select count(*) as n, count(distinct track_id) as tracks, max(value) from counter
+             join track on track.id = track_id where name not glob 'solco: *'"
         ),
         ["2|1|2.5"]
     );

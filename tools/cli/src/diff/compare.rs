@@ -294,6 +294,7 @@ mod tests {
                     && case.moves.is_none_or(|it| moved.collect::<Vec<_>>().contains(&it.into()))
             };
             let share = (0..pairs).filter(|_| fails()).count() as f64 / pairs as f64;
+            println!("{}, {} a side: {share} fail", case.title, case.runs);
             match case.moves {
                 None => false_alarms.push(share),
                 Some(_) => misses.push(1.0 - share),
