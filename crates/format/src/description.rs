@@ -7,6 +7,7 @@
 use prost::Message;
 
 use crate::field::trace::PACKET;
+use crate::hash::hash;
 use crate::proto::trace_attributes::Attribute;
 use crate::proto::{TraceAttributes, TracePacket};
 use crate::sampling::SamplerRequest;
@@ -91,6 +92,12 @@ fn number_attribute(key: &str, value: u64) -> Attribute {
 }
 
 impl Description {
+    /// For what a trace lacks besides what its recordings say.
+    pub fn of_gaps(gaps: Vec<String>) -> Self {
+        let id = gaps.iter().fold(0, |id, gap| hash(id, gap.as_bytes()));
+        Self { id, gaps, ..Self::default() }
+    }
+
     /// A trace of one packet, which depends on no other.
     pub fn to_trace(&self) -> Vec<u8> {
         let mut all = vec![number_attribute(key::ID, self.id)];

@@ -95,6 +95,8 @@ pub mod counter {
 pub const LONG_SLEEPS: &str = "long sleeps";
 /// The slice in which a tokio worker has no task.
 pub const PARK: &str = "park";
+/// In Chrome's JSON: an event of metadata, whose argument `name` says what the trace lacks.
+pub const GAP_IN_JSON: &str = "solco.gap";
 /// An instant, whose argument gives the reason.
 pub const GPU_TIMING_IS_OFF: &str = "solco: GPU timing is off";
 /// The value of [`key::CUT`] in a piece of a bar, where the trace has the whole bar too.

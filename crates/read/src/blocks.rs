@@ -1,16 +1,15 @@
-//! Goes through a file once, a block at a time, whatever its format.
+//! Decodes stretches of a file, whatever its format.
 
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::contents::{Contents, Format, Refusal};
-use crate::decode::{Decoder, EventSink};
+use crate::decode::{Decoder, Decoding, EventSink};
 use crate::json::JsonReader;
 use crate::omissions::Omission;
 use crate::packets::PacketReader;
 use crate::window::Stop;
-
-const BLOCK_BYTES: usize = 256 << 10;
 
 trait Input: Read + Seek + Send {}
 
@@ -36,46 +35,80 @@ impl Read for Rewindable {
     }
 }
 
-pub(crate) enum Blocks {
+pub(crate) enum Reading {
     Packets(PacketReader),
     Json(JsonReader),
 }
 
+pub(crate) struct Blocks {
+    pub reading: Reading,
+    /// The input, if reading can go on at any packet of it.
+    plain: Option<Rewindable>,
+}
+
 impl Blocks {
-    /// It stops at the offset `length`.
-    pub fn open(input: &Rewindable, length: u64) -> Result<Self, Refusal> {
+    pub fn open(input: &Rewindable) -> Result<Self, Refusal> {
         input.lock().rewind().map_err(Refusal::Io)?;
-        let Contents { format, bytes } = Contents::of(input.clone())?;
-        let bytes = Box::new(bytes.take(length));
-        Ok(match format {
-            Format::Protobuf => Self::Packets(PacketReader::new(bytes)),
-            Format::Json => Self::Json(JsonReader::new(bytes)),
-        })
+        let Contents { format, is_plain, bytes } = Contents::of(input.clone())?;
+        let reading = match format {
+            Format::Protobuf => Reading::Packets(PacketReader::new(bytes)),
+            Format::Json => Reading::Json(JsonReader::new(bytes)),
+        };
+        Ok(Self { reading, plain: (is_plain && format == Format::Protobuf).then(|| input.clone()) })
     }
 
-    /// How many bytes have been decoded, not counting any compression of the whole file.
+    pub fn can_jump(&self) -> bool {
+        self.plain.is_some()
+    }
+
+    /// How many bytes come before the next packet, not counting any compression of the whole file.
     pub fn offset(&self) -> u64 {
-        match self {
-            Self::Packets(packets) => packets.offset(),
-            Self::Json(events) => events.offset(),
+        match &self.reading {
+            Reading::Packets(packets) => packets.offset(),
+            Reading::Json(events) => events.offset(),
         }
     }
 
-    /// Returns false if it was the last.
+    /// The same, with what compressed packets hold.
+    pub fn unpacked_size(&self) -> u64 {
+        match &self.reading {
+            Reading::Packets(packets) => packets.unpacked_size(),
+            Reading::Json(events) => events.offset(),
+        }
+    }
+
+    /// Makes these bytes the next ones. If it cannot jump, they must be so already.
+    pub fn go_to(&mut self, offsets: Range<u64>) -> io::Result<()> {
+        if let (Reading::Packets(packets), Some(input)) = (&mut self.reading, &self.plain) {
+            input.lock().seek(SeekFrom::Start(offsets.start))?;
+            packets.jump(Box::new(input.clone().take(offsets.end - offsets.start)), offsets.start);
+        }
+        Ok(())
+    }
+
+    /// Decodes about so many `bytes`, up to `end_offset`. Returns false at the end of the input.
     #[inline]
-    pub fn decode_next(
+    pub fn decode(
         &mut self,
+        bytes: u64,
+        end_offset: u64,
         decoder: &mut Decoder,
         sink: &mut impl EventSink,
     ) -> Result<bool, Stop> {
-        match self {
-            Self::Packets(packets) => packets.visit(BLOCK_BYTES, |it| decoder.packet(it, sink)),
-            Self::Json(events) => events.visit(BLOCK_BYTES, |it| decoder.json_event(it, sink)),
+        match &mut self.reading {
+            Reading::Packets(packets) => {
+                packets.visit(bytes, end_offset, &mut Decoding { decoder, sink })
+            }
+            Reading::Json(events) => {
+                let until = end_offset.min(events.offset().saturating_add(bytes));
+                events.visit(until, |event| decoder.json_event(event, sink))
+            }
         }
     }
 
     /// What the file has that no decoder gets to see.
     pub fn omission(&self) -> Option<Omission> {
-        matches!(self, Self::Json(it) if it.has_other_data).then_some(Omission::BesideEvents)
+        matches!(&self.reading, Reading::Json(it) if it.has_other_data)
+            .then_some(Omission::BesideEvents)
     }
 }

@@ -10,7 +10,7 @@ use solco_format::wire::Damage;
 
 const MAX_BYTES: usize = 768 << 20;
 /// What is no larger is not counted. The limits on entries cover it.
-const FREE_BYTES: usize = 256;
+pub(crate) const FREE_BYTES: usize = 256;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Budget(Arc<AtomicUsize>);
@@ -23,33 +23,41 @@ pub(crate) struct Charge {
 }
 
 impl Budget {
-    pub fn used(&self) -> usize {
-        self.0.load(Relaxed)
+    pub fn left(&self) -> usize {
+        MAX_BYTES.saturating_sub(self.0.load(Relaxed))
+    }
+
+    /// One that `Charge::add` raises.
+    pub fn open_charge(&self) -> Charge {
+        Charge { budget: self.clone(), bytes: 0.into() }
     }
 
     /// Fails if there is no room for so many bytes more.
-    #[inline]
     pub fn check(&self, bytes: usize) -> Result<(), Damage> {
-        if bytes > FREE_BYTES && self.used().saturating_add(bytes) > MAX_BYTES {
+        if bytes > self.left() {
             return Err(Damage("it has over 768 MiB of names and arguments in use at once"));
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn charge(&self, bytes: usize) -> Result<Option<Box<Charge>>, Damage> {
-        if bytes <= FREE_BYTES {
-            return Ok(None);
-        }
-        self.check(bytes)?;
-        self.0.fetch_add(bytes, Relaxed);
-        Ok(Some(Box::new(Charge { budget: self.clone(), bytes: bytes.into() })))
+        if bytes <= FREE_BYTES { Ok(None) } else { self.charge_much(bytes).map(Some) }
+    }
+
+    #[inline(never)]
+    fn charge_much(&self, bytes: usize) -> Result<Box<Charge>, Damage> {
+        let charge = Box::new(self.open_charge());
+        charge.add(bytes).map(|()| charge)
     }
 }
 
 impl Charge {
-    pub fn bytes(&self) -> usize {
-        self.bytes.load(Relaxed)
+    pub fn add(&self, bytes: usize) -> Result<(), Damage> {
+        self.budget.check(bytes)?;
+        self.budget.0.fetch_add(bytes, Relaxed);
+        self.bytes.fetch_add(bytes, Relaxed);
+        Ok(())
     }
 
     pub fn release(&self) {

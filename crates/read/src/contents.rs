@@ -37,6 +37,8 @@ pub enum Refusal {
 pub struct Contents {
     /// What they are.
     pub format: Format,
+    /// Whether the file has them as they are.
+    pub is_plain: bool,
     /// All of them, from the first.
     pub bytes: Box<dyn Read + Send>,
 }
@@ -45,6 +47,7 @@ impl Contents {
     /// It reads only the start of `input`.
     pub fn of(input: impl Read + Send + 'static) -> Result<Self, Refusal> {
         let (start, bytes) = peek(Box::new(input))?;
+        let outer_start = start.clone();
         let (start, bytes) = match start[..] {
             [0x1f, 0x8b, ..] => peek(Box::new(Unpacking(MultiGzDecoder::new(bytes))))?,
             // A frame, or one that is to be skipped, with which pzstd starts.
@@ -54,7 +57,7 @@ impl Contents {
             _ => (start, bytes),
         };
         let format = format_of(&start).map_err(|why| Refusal::NotATrace(why.to_owned()))?;
-        Ok(Self { format, bytes })
+        Ok(Self { format, is_plain: start == outer_start, bytes })
     }
 }
 

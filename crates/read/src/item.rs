@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Slice;
-use super::decode::Track;
+use super::event::Site;
 
 /// One thing in a trace. Times are nanoseconds, as in the viewer's SQL. solco's are on the boot clock.
 ///
@@ -75,33 +75,42 @@ pub struct CounterSample {
     pub time: u64,
     /// As in the viewer, integers are rounded above 2^53.
     pub value: f64,
-    pub(crate) track: Arc<Track>,
+    pub(crate) site: Arc<Site>,
+    /// That of its track, and the number of its packet.
+    pub(crate) uuid: u64,
+    pub(crate) number: u64,
 }
 
 impl CounterSample {
+    /// Samples with the same one are of the same counter.
+    #[doc(hidden)]
+    pub fn site_id(&self) -> u64 {
+        self.site.id
+    }
+
     /// The counter's name.
     pub fn name(&self) -> &str {
-        &self.track.name
+        &self.site.track.name
     }
 
     /// Its category, which may be empty.
     pub fn category(&self) -> &str {
-        &self.track.category
+        &self.site.track.category
     }
 
     /// Its unit: `ns`, `bytes`, `count`, a text of the program's own, or empty.
     pub fn unit(&self) -> &str {
-        &self.track.unit
+        &self.site.track.unit
     }
 
     /// The tracks that it is under, such as `gpu/queue`. It is empty for one that is right under its process.
     pub fn track(&self) -> &str {
-        &self.track.group
+        &self.site.track.group
     }
 
     /// The id of its process, or 0 if the trace does not say.
     pub fn pid(&self) -> u32 {
-        self.track.pid
+        self.site.track.pid
     }
 }
 
@@ -119,6 +128,7 @@ pub struct StackSample {
     pub(crate) thread: Arc<Thread>,
     pub(crate) stack: Stack,
     pub(crate) slice: Option<Slice>,
+    pub(crate) number: u64,
 }
 
 /// Names of functions, from the innermost out.
@@ -158,6 +168,7 @@ pub struct StateChange {
     /// The new state.
     pub state: ThreadState,
     pub(crate) thread: Arc<Thread>,
+    pub(crate) number: u64,
 }
 
 impl StateChange {

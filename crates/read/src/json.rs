@@ -47,14 +47,13 @@ impl JsonReader {
         self.whole_bytes
     }
 
-    /// Visits the next events, until they add up to `bytes`. Returns false at the end.
+    /// Visits the next events, until they reach the offset `until`. Returns false at the end.
     pub fn visit(
         &mut self,
-        bytes: usize,
+        until: u64,
         mut visit: impl FnMut(&str) -> Result<(), Damage>,
     ) -> Result<bool, Stop> {
-        let until = self.window.offset() + bytes as u64;
-        while self.window.offset() < until {
+        while self.whole_bytes < until {
             match (self.place, self.next_sign()?) {
                 (_, None) | (Place::End, _) if self.whole_bytes == 0 => {
                     return Err(Damage("its JSON has no `traceEvents`").into());

@@ -2,54 +2,46 @@
 
 use solco_format::wire::Damage;
 
-use super::decode::{Decoder, Event, EventSink, Timing};
+use super::decode::Decoder;
+use super::event::Block;
+use super::order::Sorter;
 use super::packets::split_packet;
-use super::timeline::{Step, Timeline};
-use super::{Item, Slice, order};
-
-/// Beyond this many events, it does not wait for later ones.
-const MOST_HELD: usize = 1 << 20;
-
-#[derive(Default)]
-struct Held(Vec<Event>);
-
-impl EventSink for Held {
-    fn wants(&mut self, _: u32, _: u64, _: Timing) -> bool {
-        true
-    }
-
-    fn take(&mut self, event: Event) {
-        self.0.push(event);
-    }
-}
+use super::timeline::Timeline;
+use super::{Slice, Visitor};
 
 /// A stream cannot be surveyed first, so its user says how far it can be taken to be complete.
-#[derive(Default)]
 pub struct LiveReader {
     decoder: Decoder,
-    held: Held,
+    sorter: Sorter,
     timeline: Timeline,
+}
+
+impl Default for LiveReader {
+    fn default() -> Self {
+        let sorter = Sorter::new(None, Block::default());
+        Self { decoder: Decoder::default(), sorter, timeline: Timeline::default() }
+    }
 }
 
 impl LiveReader {
     /// Takes whole packets that are not compressed.
     pub fn add(&mut self, mut packets: &[u8]) -> Result<(), Damage> {
+        let mut block = Block::default();
         while let Some(packet) = split_packet(&mut packets)? {
-            self.decoder.packet(packet, &mut self.held)?;
+            self.decoder.packet(packet, None, &mut block)?;
         }
+        block.sort();
+        self.sorter.add(block, &[]);
         Ok(())
     }
 
-    /// Gives `take` the items from before the boot time `bound`.
-    pub fn advance(&mut self, bound: u64, mut take: impl FnMut(Item)) -> Result<(), Damage> {
-        let events = &mut self.held.0;
-        order::sort(events);
-        let due = events.partition_point(|event| event.time < bound);
-        for event in events.drain(..due.max(events.len().saturating_sub(MOST_HELD))) {
-            self.timeline.add(event)?;
-            while let Some(Step::Item(item)) = self.timeline.steps.pop_front() {
-                take(item);
-            }
+    /// Gives `visitor` the items from before the boot time `bound`.
+    pub fn advance(&mut self, bound: u64, visitor: &mut dyn Visitor) -> Result<(), Damage> {
+        self.sorter.set_bounds([(0, bound)]);
+        while let Some(result) =
+            self.sorter.next(|block, event| self.timeline.add(block, event, visitor))
+        {
+            result?;
         }
         Ok(())
     }

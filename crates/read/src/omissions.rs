@@ -40,10 +40,15 @@ impl Omissions {
         self.add(what, 1);
     }
 
-    pub fn add(&mut self, mut what: Omission, count: u64) {
-        if count == 0 {
-            return;
+    #[inline(always)]
+    pub fn add(&mut self, what: Omission, count: u64) {
+        if count != 0 {
+            self.add_some(what, count);
         }
+    }
+
+    #[cold]
+    fn add_some(&mut self, mut what: Omission, count: u64) {
         if matches!(what, Omission::Packet(_))
             && self.0.len() >= MAX_KINDS
             && !self.0.contains_key(&what)
@@ -51,6 +56,10 @@ impl Omissions {
             what = Omission::Packet(0);
         }
         *self.0.entry(what).or_default() += count;
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(what, count)| self.add(what, count));
     }
 
     pub fn sentences(&self) -> impl Iterator<Item = String> {

@@ -5,18 +5,19 @@ use std::fmt;
 use std::io::{self, Read, Seek};
 
 use solco_format::sampling::SamplerRequest;
-use solco_format::vocabulary::{GPU_TIMING_IS_OFF, counter, key};
-use solco_format::wire::Damage;
+use solco_format::vocabulary::counter;
 
-use super::Item;
 use super::blocks::{Blocks, Rewindable};
 use super::contents::Refusal;
-use super::decode::{Decoder, Event};
-use super::omissions::Omission;
-use super::order::{Sorter, Survey};
-use super::recordings::Recordings;
-use super::timeline::{Step, Timeline};
+use super::omissions::{Omission, Omissions};
+use super::order::{Plan, Sorter};
+use super::readings::{Decoded, FirstReading, SecondReading, Supply};
+use super::timeline::Timeline;
 use super::window::Stop;
+use super::{Item, Visitor};
+
+/// A trace with fewer events is in order across its processes too.
+const FEW_EVENTS: u64 = 1 << 12;
 
 /// Why nothing of a trace can be read.
 #[derive(Debug)]
@@ -48,174 +49,192 @@ impl OpenError {
     }
 }
 
-/// What the first reading has found.
-struct FirstReading {
-    survey: Survey,
-    blocks: Blocks,
-    damage: Option<Damage>,
-}
-
-impl FirstReading {
-    fn of(input: &Rewindable, decoder: &mut Decoder) -> Result<Self, Refusal> {
-        let (mut blocks, mut survey) = (Blocks::open(input, u64::MAX)?, Survey::default());
-        loop {
-            let result = blocks.decode_next(decoder, &mut survey);
-            survey.end_block();
-            match result {
-                Ok(true) => {}
-                Ok(false) => return Ok(Self { survey, blocks, damage: None }),
-                Err(Stop::Io(cause)) => return Err(Refusal::Io(cause)),
-                Err(Stop::Damage(why)) if blocks.offset() == 0 => {
-                    return Err(Refusal::NotATrace(format!("is not a trace: {why}")));
-                }
-                Err(Stop::Damage(why)) => return Ok(Self { survey, blocks, damage: Some(why) }),
-            }
-        }
-    }
-}
-
 /// An iterator over the [`Item`]s of a trace. `solco::read::Reader` has its manual.
 pub struct Reader {
-    /// `None` once there is nothing more to be had from it.
-    blocks: Option<Blocks>,
-    decoder: Decoder,
+    supply: Supply,
+    blocks_left: usize,
     sorter: Sorter,
-    ready: VecDeque<Event>,
     timeline: Timeline,
     has_finished: bool,
     /// What to call the trace in a message.
     title: String,
+    start_time: u64,
+    late_time: u64,
+    unpacked_size: u64,
+    /// Where the trace ends, or its damage starts.
+    pub(crate) end_offset: u64,
     damage: Option<String>,
-    recordings: Recordings,
+    /// The decoder's.
+    omissions: Omissions,
+    lost_in_statistics: u64,
+    /// Those that the iterator has yet to give.
+    items: VecDeque<Item>,
 }
 
 impl Reader {
     /// `title` is what messages call the trace.
     pub fn new(input: impl Read + Seek + Send + 'static, title: String) -> Result<Self, OpenError> {
+        let input = &Rewindable::new(input);
         let refused = |refusal| OpenError::new(&title, refusal);
-        let (input, mut decoder) = (Rewindable::new(input), Decoder::default());
-        let mut first = FirstReading::of(&input, &mut decoder).map_err(refused)?;
-        if decoder.has_guessed() {
-            drop(first);
-            decoder = decoder.start_again();
-            first = FirstReading::of(&input, &mut decoder).map_err(refused)?;
-        }
-        // The second reading stops where the first did, though the file may have grown.
-        let length = first.blocks.offset();
-        let recordings = decoder.take_recordings();
-        let mut reader = Self {
-            blocks: Some(Blocks::open(&input, length).map_err(refused)?),
-            sorter: first.survey.into_sorter(&decoder),
+        let FirstReading { plan, mut decoder, end, damage, omission, unpacked_size } =
+            FirstReading::of(input).map_err(refused)?;
+        let Plan {
+            blocks: planned,
+            bounds,
+            stragglers,
+            skipped,
+            start_time,
+            late_time,
+            event_count,
+        } = plan;
+        let (recordings, lost_in_statistics) = (decoder.take_recordings(), decoder.events_lost);
+        let second = SecondReading {
+            blocks: Blocks::open(input).map_err(refused)?,
             decoder: decoder.start_again(),
-            ready: VecDeque::new(),
+            planned: planned.into_iter(),
+            skipped,
+            limit: u64::MAX,
+        };
+        let mut reader = Self {
+            blocks_left: second.planned.len(),
+            supply: Supply::Here(Box::new(second)),
+            sorter: Sorter::new((event_count >= FEW_EVENTS).then_some(bounds), stragglers),
             timeline: Timeline::default(),
             has_finished: false,
             title,
+            start_time,
+            late_time,
+            unpacked_size,
+            end_offset: end.offset,
             damage: None,
-            recordings,
+            omissions: Omissions::default(),
+            lost_in_statistics,
+            items: VecDeque::new(),
         };
-        first.blocks.omission().into_iter().for_each(|it| reader.decoder.omissions.count(it));
-        first.damage.into_iter().for_each(|damage| reader.note_damage(length, damage));
+        reader.timeline.recordings = recordings;
+        omission.into_iter().for_each(|it| reader.omissions.count(it));
+        damage.into_iter().for_each(|damage| reader.note_damage(end.offset, damage));
         Ok(reader)
+    }
+
+    /// Has another thread do the decoding.
+    pub fn decode_ahead(&mut self) {
+        self.supply.go_ahead();
+    }
+
+    /// How many bytes the trace has without any compression.
+    pub fn unpacked_size(&self) -> u64 {
+        self.unpacked_size
+    }
+
+    /// A time near the end of the trace.
+    pub fn late_time(&self) -> u64 {
+        self.late_time
     }
 
     /// How many events the trace says were lost while it was recorded. It is complete after the last item.
     pub fn events_lost(&self) -> u64 {
         // A daemon keeps the statistics to itself, so its traces have only the counter.
-        self.decoder.events_lost.max(self.recordings.count_of(counter::EVENTS_LOST))
+        self.lost_in_statistics.max(self.timeline.recordings.count_of(counter::EVENTS_LOST))
     }
 
     /// A sentence for each way in which the items are not the whole truth: lost events, damage, and what the
     /// reader has left out because it does not understand it. It is complete after the last item.
     pub fn warnings(&self) -> Vec<String> {
-        let omissions =
-            self.decoder.omissions.sentences().chain(self.timeline.omissions.sentences());
-        let recorded = self.recordings.warnings(self.events_lost());
+        let omissions = self.omissions.sentences().chain(self.timeline.omissions.sentences());
+        let recorded = self.timeline.recordings.warnings(self.events_lost());
         self.damage.iter().cloned().chain(recorded).chain(omissions).collect()
     }
 
     /// What was switched on while the trace was recorded, as far as it says.
     pub fn sampled(&self) -> SamplerRequest {
-        self.recordings.sampled()
+        self.timeline.recordings.sampled()
     }
 
     /// How many samples stand for a second of CPU time. This and the next are known after the last item.
     pub fn samples_per_second(&self) -> Option<f64> {
-        self.recordings.samples_per_second
+        self.timeline.recordings.samples_per_second
     }
 
     /// The share of the CPU time that the samples stand for.
     pub fn sample_coverage(&self) -> Option<f64> {
-        self.recordings.sample_coverage()
+        self.timeline.recordings.sample_coverage()
     }
 
     fn note_damage(&mut self, offset: u64, why: impl fmt::Display) {
         self.damage = Some(format!("{} was read only up to byte {offset}: {why}", self.title));
+        self.end_offset = offset;
     }
 
-    /// Returns false if there are no more blocks.
+    /// Returns false if the sorter has had all.
     #[inline(never)]
     fn read_block(&mut self) -> bool {
-        let Some(blocks) = &mut self.blocks else { return false };
-        let result = blocks.decode_next(&mut self.decoder, &mut self.sorter);
-        let offset = blocks.offset();
-        match &result {
-            Ok(_) => {}
-            Err(Stop::Damage(damage)) => self.note_damage(offset, damage),
-            Err(Stop::Io(cause)) => self.note_damage(offset, cause),
+        if matches!(self.supply, Supply::Done) {
+            return false;
         }
-        self.blocks.take_if(|_| !matches!(result, Ok(true)));
-        self.sorter.end_block(self.blocks.is_none(), self.decoder.budget.used(), &mut self.ready);
+        let Some(Decoded { planned, block, omissions, stop }) =
+            self.supply.next(self.sorter.spent.take())
+        else {
+            if self.blocks_left != 0 {
+                self.damage =
+                    Some(format!("{} was read only in part: its decoder has failed", self.title));
+            }
+            self.supply = Supply::Done;
+            self.sorter.end();
+            return true;
+        };
+        match stop {
+            None => {}
+            Some((offset, Stop::Damage(damage))) => self.note_damage(offset, damage),
+            Some((offset, Stop::Io(cause))) => self.note_damage(offset, cause),
+        }
+        self.blocks_left -= 1;
+        self.omissions.absorb(omissions);
+        self.sorter.add(block, &planned.times);
         self.timeline
             .omissions
             .add(Omission::OutOfOrder, std::mem::take(&mut self.sorter.out_of_order));
         true
     }
 
-    /// Makes `step` also tell when slices begin.
-    pub fn tell_begins(&mut self) {
-        self.timeline.tells_begins = true;
+    /// Gives `visitor` all items. Use it in place of the iterator, not after that has given any.
+    pub fn visit(&mut self, visitor: &mut dyn Visitor) {
+        while self.advance(visitor, usize::MAX) {}
     }
 
-    /// Like `next`.
-    #[inline]
-    pub fn step(&mut self) -> Option<Step> {
-        loop {
-            if let Some(step) = self.timeline.steps.pop_front() {
-                match &step {
-                    Step::Item(Item::Counter(it)) if it.name().starts_with(counter::OWN_PREFIX) => {
-                        self.recordings.note_count(it);
-                    }
-                    Step::Item(Item::Slice(it)) if it.name() == GPU_TIMING_IS_OFF => {
-                        self.recordings.why_gpu_is_untimed =
-                            it.argument(key::REASON).map(ToString::to_string);
-                    }
-                    Step::Item(Item::Stack(_)) => self.recordings.samples += 1,
-                    _ => {}
-                }
-                return Some(step);
-            } else if let Some(event) = self.ready.pop_front() {
-                if let Err(damage) = self.timeline.add(event) {
+    /// Takes up to so many `events`. Returns false once there is nothing more to give.
+    #[inline(never)]
+    fn advance(&mut self, visitor: &mut dyn Visitor, events: usize) -> bool {
+        for _ in 0..events {
+            let result = self.sorter.next(
+                #[inline(always)]
+                |block, event| self.timeline.add(block, event, visitor),
+            );
+            match result {
+                Some(Ok(())) => {}
+                Some(Err(damage)) => {
                     self.damage = Some(format!("{} was read only in part: {damage}", self.title));
-                    (self.blocks, self.ready) = (None, VecDeque::new());
+                    (self.supply, self.sorter) = (Supply::Done, Sorter::default());
                 }
-            } else if !self.read_block() {
-                if std::mem::replace(&mut self.has_finished, true) {
-                    return None;
+                None if self.read_block() => {}
+                None if std::mem::replace(&mut self.has_finished, true) => return false,
+                None => {
+                    self.timeline.finish(visitor);
+                    break;
                 }
-                self.timeline.finish(&self.recordings.ends());
             }
         }
+        true
     }
 
-    /// Whether no damage has stopped it.
-    pub fn is_whole(&self) -> bool {
-        self.damage.is_none()
+    /// A sentence about the damage that has stopped it, if any has.
+    pub fn damage(&self) -> Option<&str> {
+        self.damage.as_deref()
     }
 
     /// The time of the earliest event.
     pub fn start_time(&self) -> u64 {
-        self.sorter.start_time
+        self.start_time
     }
 }
 
@@ -224,11 +243,11 @@ impl Iterator for Reader {
 
     #[inline]
     fn next(&mut self) -> Option<Item> {
-        loop {
-            if let Step::Item(item) = self.step()? {
-                return Some(item);
-            }
-        }
+        let mut items = std::mem::take(&mut self.items);
+        // One event at a time, so that no slice has ended before the items that precede its end are given.
+        while items.is_empty() && self.advance(&mut items, 1) {}
+        self.items = items;
+        self.items.pop_front()
     }
 }
 

@@ -28,13 +28,33 @@ impl<K: Copy + Eq + Hash, V, const N: usize> Recent<K, V, N> {
         self.new.insert(key, value);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, key: K) -> Option<&V> {
-        if !self.old.is_empty() && !self.new.contains_key(&key) {
-            let value = self.old.remove(&key)?;
+        self.get_mut(key).map(|value| &*value)
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
+        if !self.old.is_empty() {
+            self.renew(key);
+        }
+        self.new.get_mut(&key)
+    }
+
+    #[inline(never)]
+    fn renew(&mut self, key: K) {
+        if !self.new.contains_key(&key)
+            && let Some(value) = self.old.remove(&key)
+        {
             self.insert(key, value);
         }
-        self.new.get(&key)
+    }
+
+    pub fn get_or_insert_with(&mut self, key: K, make: impl Fn() -> V) -> &V {
+        if self.get(key).is_none() {
+            self.insert(key, make());
+        }
+        self.new.entry(key).or_insert_with(make)
     }
 
     pub fn remove(&mut self, key: K) -> Option<V> {

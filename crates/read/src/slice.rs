@@ -6,10 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use solco_format::vocabulary::{self, key};
-
-use super::decode::{Label, Track};
-use super::value::Argument;
+use super::event::{Argument, KeptDetails, OwnNumber, Site, Track};
 use super::{Thread, Value};
 
 pub(crate) const UNFINISHED: u64 = u64::MAX;
@@ -77,8 +74,12 @@ pub enum Role {
 
 pub(crate) struct Node {
     pub id: u64,
-    pub label: Arc<Label>,
-    pub track: Arc<Track>,
+    pub begin: KeptDetails,
+    /// Its track's.
+    pub uuid: u64,
+    /// The numbers of the packets with its begin and its end, or 0.
+    pub number: u64,
+    pub end_number: AtomicU64,
     pub start: u64,
     pub kind: SliceKind,
     pub is_delegation: bool,
@@ -88,8 +89,8 @@ pub(crate) struct Node {
     pub parent: Option<Slice>,
     /// The instant at which it was delegated, or issued to a GPU.
     pub origin: Option<Slice>,
-    pub arguments: Box<[Argument]>,
-    pub late_arguments: OnceLock<Box<[Argument]>>,
+    /// What its end has.
+    pub late: OnceLock<Box<KeptDetails>>,
     /// Only the reader writes these. The duration comes last, and publishes the others.
     pub duration: AtomicU64,
     /// Set at the end of the trace, if it has not ended by then.
@@ -99,78 +100,101 @@ pub(crate) struct Node {
     pub busy: AtomicU64,
 }
 
+#[inline(always)]
 pub(crate) fn add(sum: &AtomicU64, more: u64) {
     sum.store(sum.load(Relaxed).saturating_add(more), Relaxed);
 }
 
 impl Node {
-    pub fn new(id: u64, kind: SliceKind, label: Arc<Label>, track: Arc<Track>, start: u64) -> Self {
-        let duration = AtomicU64::new(if kind == SliceKind::Instant { 0 } else { UNFINISHED });
-        let (arguments, late_arguments, in_children, polls, busy) = Default::default();
+    /// The pool sets the rest.
+    pub fn new(begin: KeptDetails) -> Self {
+        let [end_number, duration, so_far, in_children, polls, busy] = Default::default();
         Self {
-            id,
-            label,
-            track,
-            start,
-            kind,
+            id: 0,
+            begin,
+            uuid: 0,
+            number: 0,
+            end_number,
+            start: 0,
+            kind: SliceKind::Scope,
             is_delegation: false,
             depth: 0,
             level: 0,
             parent: None,
             origin: None,
-            arguments,
-            late_arguments,
+            late: OnceLock::new(),
             duration,
-            so_far: AtomicU64::new(UNFINISHED),
+            so_far,
             in_children,
             polls,
             busy,
         }
     }
 
+    #[inline(always)]
+    pub fn site(&self) -> &Site {
+        &self.begin.site
+    }
+
+    #[inline(always)]
+    pub fn track(&self) -> &Track {
+        &self.begin.site.track
+    }
+
+    #[inline]
     pub fn finish(&self, duration: u64) {
         self.duration.store(duration.min(UNFINISHED - 1), Release);
     }
 
     /// The begin's, and then the end's.
     fn all_arguments(&self) -> impl DoubleEndedIterator<Item = &Argument> + Clone {
-        self.arguments.iter().chain(self.late_arguments.get().into_iter().flatten())
+        self.begin
+            .arguments()
+            .iter()
+            .chain(self.late.get().map_or(&[][..], |late| late.arguments()))
     }
 }
 
 impl Slice {
     /// A number that no other slice from this reader has.
+    #[inline]
     pub fn id(&self) -> u64 {
         self.0.id
     }
 
     /// What sort of thing it is.
+    #[inline]
     pub fn kind(&self) -> SliceKind {
         self.0.kind
     }
 
     /// Its name.
+    #[inline]
     pub fn name(&self) -> &str {
-        &self.0.label.name
+        &self.0.site().name
     }
 
     /// Its category. Several are joined by commas.
+    #[inline]
     pub fn category(&self) -> &str {
-        &self.0.label.category
+        &self.0.site().category
     }
 
     /// When it began, in nanoseconds on the trace's clock. solco's is the boot clock.
+    #[inline]
     pub fn start(&self) -> u64 {
         self.0.start
     }
 
     /// How long it lasted, or `None` while it has not ended. An instant lasts no time.
+    #[inline]
     pub fn duration(&self) -> Option<Duration> {
         let nanos = self.0.duration.load(Acquire);
         (nanos != UNFINISHED).then(|| Duration::from_nanos(nanos))
     }
 
     /// Its duration, less that of the slices that nest in it on its track.
+    #[inline]
     pub fn self_time(&self) -> Option<Duration> {
         Some(
             self.duration()?.saturating_sub(Duration::from_nanos(self.0.in_children.load(Relaxed))),
@@ -179,17 +203,20 @@ impl Slice {
 
     /// How often a task was polled. For a `tracing` span that is how often it was entered, which a
     /// future's span also is to be dropped.
+    #[inline]
     pub fn polls(&self) -> Option<u64> {
-        self.of_task(key::POLLS, &self.0.polls)
+        self.of_task(OwnNumber::Polls, &self.0.polls)
     }
 
     /// How long a task's polls took together.
+    #[inline]
     pub fn busy_time(&self) -> Option<Duration> {
-        self.of_task(key::BUSY, &self.0.busy).map(Duration::from_nanos)
+        self.of_task(OwnNumber::Busy, &self.0.busy).map(Duration::from_nanos)
     }
 
     /// The task's own count also has the polls that were not recorded.
-    fn of_task(&self, key: &str, seen: &AtomicU64) -> Option<u64> {
+    #[inline]
+    fn of_task(&self, key: OwnNumber, seen: &AtomicU64) -> Option<u64> {
         (self.0.kind == SliceKind::Task).then(|| self.own_number(key).unwrap_or(seen.load(Relaxed)))
     }
 
@@ -202,6 +229,7 @@ impl Slice {
     ///
     /// What lies directly in a poll has the task as its parent, so the way up leads from one task to the
     /// next.
+    #[inline]
     pub fn parent(&self) -> Option<&Slice> {
         self.0.parent.as_ref()
     }
@@ -217,19 +245,21 @@ impl Slice {
     }
 
     /// The thread on whose track it is.
+    #[inline]
     pub fn thread(&self) -> Option<&Thread> {
-        self.0.track.thread.as_ref()
+        self.0.track().thread.as_ref()
     }
 
     /// The name of its track: that of a thread, of a `Track`, of a GPU's queue, or the one
     /// that solco gave.
     pub fn track(&self) -> &str {
-        self.thread().map_or(&self.0.track.name, |thread| &thread.name)
+        self.thread().map_or(&self.0.track().name, |thread| &thread.name)
     }
 
     /// The id of its process, or 0 if the trace does not say.
+    #[inline]
     pub fn pid(&self) -> u32 {
-        self.0.track.pid
+        self.0.track().pid
     }
 
     /// The argument with this key, as the program spelt it.
@@ -247,6 +277,7 @@ impl Slice {
     }
 
     /// Itself, or for a poll its task.
+    #[inline]
     pub(crate) fn or_its_task(&self) -> &Self {
         let is_its_task =
             |it: &&Self| self.kind() == SliceKind::Poll && it.kind() == SliceKind::Task;
@@ -270,8 +301,10 @@ pub trait SliceDetails {
     fn origin(&self) -> Option<&Slice>;
     /// For one of the sampler's long sleeps, the tid of its thread.
     fn sleeper(&self) -> Option<u64>;
-    /// A number that solco added under this key.
-    fn own_number(&self, key: &str) -> Option<u64>;
+    /// Slices with the same one have the same name, category and track.
+    fn site_id(&self) -> u64;
+    /// A number that solco has added.
+    fn own_number(&self, which: OwnNumber) -> Option<u64>;
     /// The arguments that the program gave it.
     fn users_arguments(&self) -> Vec<(&str, &Value)>;
     /// Stops counting it against the reader's limit on memory, for a caller who may keep any number.
@@ -279,6 +312,7 @@ pub trait SliceDetails {
 }
 
 impl SliceDetails for Slice {
+    #[inline]
     fn depth(&self) -> u32 {
         self.0.depth
     }
@@ -296,38 +330,46 @@ impl SliceDetails for Slice {
         Some(self.nanos_so_far()?.saturating_sub(self.0.in_children.load(Relaxed)))
     }
 
+    #[inline]
     fn role(&self) -> Role {
-        let says_cut = |it: &Argument| {
-            it.is_named(key::CUT) && it.value.as_str() == Some(vocabulary::FRAGMENT)
-        };
         match self.0.kind {
             SliceKind::Instant if self.0.is_delegation => Role::Delegation,
-            SliceKind::Task if self.0.all_arguments().any(says_cut) => Role::Fragment,
+            SliceKind::Task if self.own_number(OwnNumber::Fragment).is_some() => Role::Fragment,
             _ => Role::Plain,
         }
     }
 
+    #[inline]
     fn origin(&self) -> Option<&Slice> {
         self.0.origin.as_ref()
     }
 
+    #[inline]
     fn sleeper(&self) -> Option<u64> {
-        self.0.track.sleeper
+        self.0.track().sleeper
     }
 
-    fn own_number(&self, key: &str) -> Option<u64> {
-        self.0.all_arguments().rfind(|it| it.is_own(key))?.value.as_u64()
+    #[inline]
+    fn own_number(&self, which: OwnNumber) -> Option<u64> {
+        let late = self.0.late.get().and_then(|late| late.details().number(which));
+        late.or_else(|| self.0.begin.details().number(which))
+    }
+
+    #[inline]
+    fn site_id(&self) -> u64 {
+        self.0.site().id
     }
 
     fn users_arguments(&self) -> Vec<(&str, &Value)> {
-        let first = if super::decode::tracing_span_id(&self.0.arguments).is_some() { 2 } else { 0 };
+        let first = if self.own_number(OwnNumber::SpanId).is_some() { 2 } else { 0 };
         let users = self.0.all_arguments().skip(first).filter(|it| !it.key.is_own);
         users.map(|it| (&*it.key.text, &it.value)).collect()
     }
 
     #[inline]
     fn leave_to_caller(&self) {
-        let charges = self.0.all_arguments().map(|it| &it.charge).chain([&self.0.label.charge]);
+        let late = self.0.late.get().map(|late| &late.charge);
+        let charges = [&self.0.begin.charge, &self.0.site().charge].into_iter().chain(late);
         charges.flatten().for_each(|charge| charge.release());
     }
 }

@@ -1,11 +1,6 @@
 //! Arguments, as a trace holds them.
 
 use std::fmt;
-use std::sync::Arc;
-
-use solco_format::vocabulary;
-
-use crate::budget::Charge;
 
 /// The value of an argument.
 ///
@@ -68,42 +63,5 @@ impl fmt::Display for Value {
                 write!(formatter, "{{{}}}", entries.join(", "))
             }
         }
-    }
-}
-
-/// An argument's name.
-pub(crate) struct Key {
-    pub text: Box<str>,
-    /// Whether solco added the argument. A user's can have the same name.
-    pub is_own: bool,
-}
-
-pub(crate) struct Argument {
-    pub key: Arc<Key>,
-    pub value: Value,
-    /// An event's last argument has that of all.
-    pub charge: Option<Box<Charge>>,
-}
-
-impl Argument {
-    pub fn new(key: Arc<Key>, value: Value) -> Self {
-        Self { key, value, charge: None }
-    }
-
-    /// One of a program's, whose key is not interned.
-    pub fn named(key: Box<str>, value: Value) -> Self {
-        Self::new(Arc::new(Key { text: key, is_own: false }), value)
-    }
-
-    /// Whether it is solco's own argument `name`, which has a prefix beside a user's of that name.
-    pub fn is_own(&self, name: &str) -> bool {
-        self.key.is_own && self.is_named(name)
-    }
-
-    pub fn is_named(&self, name: &str) -> bool {
-        self.key
-            .text
-            .strip_suffix(name)
-            .is_some_and(|prefix| matches!(prefix, "" | vocabulary::OWN_PREFIX))
     }
 }

@@ -42,6 +42,13 @@ impl Window {
         Self { input, bytes: Vec::new(), start: 0, offset: 0, failure: None }
     }
 
+    /// Goes on with `input`, which starts at `offset`.
+    pub fn jump(&mut self, input: Box<dyn Read + Send>, offset: u64) {
+        let mut bytes = std::mem::take(&mut self.bytes);
+        bytes.clear();
+        *self = Self { bytes, offset, ..Self::new(input) };
+    }
+
     /// How many bytes have been used.
     pub fn offset(&self) -> u64 {
         self.offset

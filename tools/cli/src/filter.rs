@@ -1,5 +1,6 @@
 //! The options that choose a part of a trace.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -79,23 +80,30 @@ pub struct Filter {
     categories: Categories,
     threads: Patterns,
     /// On the boot clock.
-    times: std::ops::RangeInclusive<u64>,
+    times: Range<u64>,
+    has_all: bool,
+}
+
+/// What `--from` and `--to` mean in a trace whose first event is at `start`.
+pub fn time_range(start: u64, from: Option<Duration>, to: Option<Duration>) -> Result<Range<u64>> {
+    ensure!(to.is_none_or(|to| to > from.unwrap_or_default()), "--to must be later than --from");
+    let time =
+        |after: Duration| start.saturating_add(after.as_nanos().try_into().unwrap_or(u64::MAX));
+    Ok(from.map_or(0, time)..to.map_or(u64::MAX, time))
 }
 
 impl Options {
     /// `start` is the time of the trace's first event.
     pub fn for_trace(&self, start: u64) -> Result<Filter> {
-        ensure!(
-            self.to.is_none_or(|to| to > self.from.unwrap_or_default()),
-            "--to must be later than --from"
-        );
-        let time =
-            |after: Duration| start.saturating_add(after.as_nanos().try_into().unwrap_or(u64::MAX));
         Ok(Filter {
             names: Patterns::any_of(&self.name),
             categories: self.categories.parse()?,
             threads: Patterns::any_of(&self.thread),
-            times: self.from.map_or(0, time)..=self.to.map_or(u64::MAX, |to| time(to) - 1),
+            has_all: self.from.or(self.to).is_none()
+                && [&self.name, &self.thread, &self.categories.category]
+                    .iter()
+                    .all(|it| it.is_empty()),
+            times: time_range(start, self.from, self.to)?,
         })
     }
 }
@@ -134,6 +142,11 @@ impl Filter {
 
     #[inline]
     pub fn has(&self, slice: &Slice) -> bool {
+        self.has_all || self.has_all_of(slice)
+    }
+
+    #[inline(never)]
+    fn has_all_of(&self, slice: &Slice) -> bool {
         self.has_surroundings_of(slice)
             && (self.names.matches(slice.name())
                 || self.names.matches(&crate::names::name_of(slice)))

@@ -1,8 +1,9 @@
 //! A trace or a buffer that a command reads as items.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
@@ -12,11 +13,22 @@ use crate::buffer::Buffer;
 use crate::pipe::Pipe;
 use crate::terminal::{progress, say};
 
-/// It can be read any number of times.
+/// It can be read any number of times, and is the same each time unless it is a file that grows.
 pub struct Input<'a> {
     pub path: &'a Path,
-    pipe: Option<Pipe>,
+    source: Source,
 }
+
+enum Source {
+    File,
+    Pipe(Pipe),
+    /// A buffer's.
+    Snapshot(Arc<[u8]>),
+}
+
+pub trait Bytes: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Bytes for T {}
 
 /// One reading, with its progress on the terminal.
 pub struct Reading {
@@ -26,27 +38,39 @@ pub struct Reading {
 
 impl<'a> Input<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
-        let pipe = || -> io::Result<Option<Pipe>> {
-            let file = File::open(path)?;
-            (!file.metadata()?.is_file()).then(|| Pipe::new(file)).transpose()
+        let cannot_read = || format!("cannot read {path:?}");
+        let file = File::open(path).with_context(cannot_read)?;
+        let source = if !file.metadata().with_context(cannot_read)?.is_file() {
+            Source::Pipe(Pipe::new(file).with_context(cannot_read)?)
+        } else if Buffer::is_at(path) {
+            Source::Snapshot(Buffer::trace_at(path)?.into())
+        } else {
+            Source::File
         };
-        Ok(Self { path, pipe: pipe().with_context(|| format!("cannot read {path:?}"))? })
+        Ok(Self { path, source })
+    }
+
+    /// What messages call it.
+    pub fn title(&self) -> String {
+        format!("{:?}", self.path)
+    }
+
+    pub fn bytes(&self) -> Result<Box<dyn Bytes>> {
+        Ok(match &self.source {
+            Source::File => Box::new(
+                File::open(self.path).with_context(|| format!("cannot read {:?}", self.path))?,
+            ),
+            Source::Pipe(pipe) => Box::new(pipe.clone()),
+            Source::Snapshot(trace) => Box::new(Cursor::new(Arc::clone(trace))),
+        })
     }
 
     pub fn read(&self) -> Result<Reading> {
-        let size =
-            self.pipe.is_none().then(|| self.path.metadata()).transpose()?.map(|it| it.len());
-        let (progress, title) = (progress("reading", size), format!("{:?}", self.path));
-        let reader = match &self.pipe {
-            Some(pipe) => Reader::new(progress.wrap_read(pipe.clone()), title)?,
-            None if Buffer::is_at(self.path) => {
-                Reader::new(io::Cursor::new(Buffer::trace_at(self.path)?), title)?
-            }
-            None => {
-                let file = File::open(self.path).with_context(|| format!("cannot read {title}"))?;
-                Reader::new(TwoPasses { file, progress: progress.clone(), bytes: 0 }, title)?
-            }
-        };
+        let size = matches!(self.source, Source::File).then(|| self.path.metadata()).transpose()?;
+        let progress = progress("reading", size.map(|it| it.len()));
+        let input = TwoPasses { file: self.bytes()?, progress: progress.clone(), bytes: 0 };
+        let mut reader = Reader::new(input, self.title())?;
+        reader.decode_ahead();
         Ok(Reading { reader, progress })
     }
 }
@@ -65,7 +89,7 @@ impl Reading {
 
 /// Shows a quarter of the progress for the quick first time through the file, and the rest for the second.
 struct TwoPasses {
-    file: File,
+    file: Box<dyn Bytes>,
     progress: ProgressBar,
     bytes: u64,
 }

@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod attach;
 mod buffer;
+mod cut;
 mod diff;
 mod explain;
 mod filter;
@@ -136,6 +137,8 @@ enum Command {
     Explain(explain::Options),
     /// Compare runs from before and after a change. With --fail-above, a regression gives status 3
     Diff(diff::Options),
+    /// Make a smaller trace of a stretch of time, of the surroundings of a slow call, or of the long slices
+    Cut(cut::Options),
     /// Join traces from one machine and boot into one timeline
     Merge {
         /// The traces; give the files of a rotating recording in order
@@ -146,22 +149,7 @@ enum Command {
         output: PathBuf,
     },
     /// Show a trace at ui.perfetto.dev. The browser gets it from this machine; nothing is uploaded
-    Open {
-        /// The trace to show
-        trace: PathBuf,
-        /// Select and zoom in on the slice at START+DURATION, in nanoseconds, as `explain` prints them
-        #[arg(long)]
-        at: Option<open::TimeRange>,
-        /// Only print the address
-        #[arg(short, long)]
-        no_browser: bool,
-        /// The address of another deployment of the Perfetto UI
-        #[arg(long, default_value = "https://ui.perfetto.dev")]
-        origin: String,
-        /// The port on 127.0.0.1; ui.perfetto.dev may fetch only from 9001
-        #[arg(long, default_value_t = 9001)]
-        port: u16,
-    },
+    Open(open::Options),
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
@@ -193,10 +181,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Summary(options) => summary::run(&options)?,
         Command::Explain(options) => explain::run(&options)?,
         Command::Diff(options) => return diff::run(&options),
+        Command::Cut(options) => cut::run(&options)?,
         Command::Merge { traces, output } => merge::run(&traces, &output)?,
-        Command::Open { trace, at, no_browser, origin, port } => {
-            open::run(&trace, at, !no_browser, &origin, port)?
-        }
+        Command::Open(options) => open::run(&options)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
-use solco_format::vocabulary::{self, category, key, prefix};
-use solco_read::{Role, Slice, SliceDetails, SliceKind};
+use solco_format::vocabulary::{self, category, prefix};
+use solco_read::{OwnNumber, Role, Slice, SliceDetails, SliceKind};
 
 const MAX_ROWS: usize = 10_000;
 const MAX_NAME_BYTES: usize = 2048;
@@ -33,7 +33,7 @@ pub fn name_of(slice: &Slice) -> Cow<'_, str> {
 /// It has the name of its bar, unlike the poll of one of solco's tasks.
 #[inline]
 pub fn is_poll_of_tracing_span(slice: &Slice) -> bool {
-    slice.kind() == SliceKind::Poll && slice.own_number(key::TASK_ID).is_none()
+    slice.kind() == SliceKind::Poll && slice.own_number(OwnNumber::TaskId).is_none()
 }
 
 /// Whether it stands for one call of what it is named after.
@@ -50,7 +50,7 @@ pub fn is_call(slice: &Slice) -> bool {
 /// Whether it is about the recording, or about a thread that has nothing to do.
 #[inline]
 pub fn is_no_work(slice: &Slice) -> bool {
-    slice.category().split('.').next() == Some("solco")
+    matches!(slice.category().strip_prefix("solco").map(str::as_bytes), Some([] | [b'.', ..]))
         || (slice.category(), slice.name()) == (category::TOKIO, vocabulary::PARK)
 }
 
@@ -66,12 +66,53 @@ pub fn arguments_of(slice: &Slice) -> String {
     pairs.join(" ")
 }
 
+/// Remembers something that follows from a name and a category, without looking at those.
+pub struct BySite<T>(Vec<Option<(u64, T)>>);
+
+/// The same for slices with the same name in a table and the same category.
+#[inline]
+pub fn site_of(slice: &Slice) -> u64 {
+    2 * slice.site_id() + u64::from(is_poll_of_tracing_span(slice))
+}
+
+impl<T> Default for BySite<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T: Copy> BySite<T> {
+    const SLOTS: u64 = 1 << 14;
+
+    #[inline]
+    pub fn get(&self, site: u64) -> Option<T> {
+        self.0
+            .get((site % Self::SLOTS) as usize)?
+            .filter(|(known, _)| *known == site)
+            .map(|(_, value)| value)
+    }
+
+    #[cold]
+    pub fn set(&mut self, site: u64, value: T) -> T {
+        let slot = (site % Self::SLOTS) as usize;
+        self.0.resize(self.0.len().max(slot + 1), None);
+        self.0[slot] = Some((site, value));
+        value
+    }
+
+    #[inline]
+    pub fn get_or(&mut self, site: u64, find: impl FnOnce() -> T) -> T {
+        self.get(site).unwrap_or_else(|| self.set(site, find()))
+    }
+}
+
 pub struct Rows<T> {
     /// By a hash of the name, so that looking one up copies nothing. A clash moves on to the next hash.
     indices: HashMap<u64, usize>,
     rows: Vec<(RowName, T)>,
     max_rows: usize,
     name_bytes: usize,
+    by_site: BySite<usize>,
 }
 
 impl<T> Default for Rows<T> {
@@ -122,13 +163,42 @@ impl<T: Default> Rows<T> {
 
     #[inline]
     pub fn of(&mut self, slice: &Slice) -> &mut T {
-        self.row(&name_of(slice), slice.category(), None)
+        self.in_group(slice, None)
+    }
+
+    #[inline]
+    pub fn in_group(&mut self, slice: &Slice, group: Option<String>) -> &mut T {
+        let index = self.index_in_group(slice, group);
+        self.at(index)
+    }
+
+    #[inline]
+    pub fn index_in_group(&mut self, slice: &Slice, group: Option<String>) -> usize {
+        let known = self.by_site.get(site_of(slice)).filter(|_| group.is_none());
+        known.unwrap_or_else(|| self.look_up(slice, group))
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, slice: &Slice, group: Option<String>) -> usize {
+        let index = self.index(&name_of(slice), slice.category(), group.as_deref());
+        if group.is_some() { index } else { self.by_site.set(site_of(slice), index) }
+    }
+
+    #[inline]
+    pub fn at(&mut self, index: usize) -> &mut T {
+        &mut self.rows[index].1
     }
 }
 
 impl<T> Rows<T> {
     pub fn with_room(max_rows: usize) -> Self {
-        Self { indices: HashMap::default(), rows: Vec::new(), max_rows, name_bytes: 0 }
+        Self {
+            indices: HashMap::default(),
+            rows: Vec::new(),
+            max_rows,
+            name_bytes: 0,
+            by_site: BySite::default(),
+        }
     }
 
     /// Whether further names share one row.

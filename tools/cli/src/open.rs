@@ -5,7 +5,7 @@ use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::net::Ipv4Addr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use tiny_http::{Header, Method, Response, Server};
 
 use crate::buffer::Buffer;
-use crate::terminal::say;
+use crate::cut::{self, Request};
+use crate::folders;
+use crate::input::Input;
+use crate::output::Output;
+use crate::terminal::{parse_size, say};
 
 /// How long a browser that the command started has to fetch the trace.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -102,13 +106,50 @@ impl FromStr for TimeRange {
     }
 }
 
-pub fn run(
-    trace: &Path,
-    place: Option<TimeRange>,
-    use_browser: bool,
-    origin: &str,
+#[derive(clap::Args)]
+pub struct Options {
+    /// The trace to show
+    trace: PathBuf,
+    /// Select and zoom in on the slice at START+DURATION, in nanoseconds, as `explain` prints them
+    #[arg(long)]
+    at: Option<TimeRange>,
+    /// Cut a trace that is larger than this without its compression
+    #[arg(long, value_name = "SIZE", default_value = "200M", value_parser = parse_size)]
+    max_size: u64,
+    /// Only print the address
+    #[arg(short, long)]
+    no_browser: bool,
+    /// The address of another deployment of the Perfetto UI
+    #[arg(long, default_value = "https://ui.perfetto.dev")]
+    origin: String,
+    /// The port on 127.0.0.1; ui.perfetto.dev may fetch only from 9001
+    #[arg(long, default_value_t = 9001)]
     port: u16,
-) -> Result<()> {
+}
+
+/// A cut of the trace, unless that is small enough, or is in a format that only the viewer knows.
+fn cut_if_large(Options { trace, at, max_size, .. }: &Options) -> Result<Option<File>> {
+    let input = Input::open(trace)?;
+    let Some(reading) = input.read().ok().filter(|it| it.reader.unpacked_size() > *max_size) else {
+        return Ok(None);
+    };
+    let request = match at {
+        Some(TimeRange { start, duration }) => {
+            Request::around(*start..start.saturating_add(duration.unwrap_or(0)))
+        }
+        None => Request::between(0..u64::MAX),
+    };
+    let folder = folders::private_in(&std::env::temp_dir())?;
+    let (path, request) =
+        (folder.path().join("cut"), Request { max_bytes: Some(*max_size), ..request });
+    let (output, report) = cut::cut(&input, reading, request, || Output::create(&path))?;
+    output.finish()?;
+    say(format_args!("the trace is too large for the viewer, which gets {report}"));
+    Ok(Some(File::open(&path)?))
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let Options { ref trace, at: place, no_browser, ref origin, port, .. } = *options;
     let viewer = Viewer::parse(origin).with_context(|| {
         format!("{origin:?} is not an origin: write it like https://ui.perfetto.dev")
     })?;
@@ -117,13 +158,19 @@ pub fn run(
         bail!("{trace:?} is a buffer: make a trace of it with `solco snapshot`");
     }
     let file = File::open(trace).with_context(|| format!("cannot read {trace:?}"))?;
-    match file.metadata()? {
+    let file = match file.metadata()? {
         found if found.is_dir() => bail!("{trace:?} is a folder, not a trace"),
         found if found.is_file() && found.len() == 0 => {
             bail!("{trace:?} is empty, so it is not a trace")
         }
-        _ => {}
-    }
+        found if found.is_file() => cut_if_large(options)
+            .inspect_err(|why| {
+                say(format_args!("warning: the viewer gets the whole trace: {why:#}"))
+            })
+            .unwrap_or_default()
+            .unwrap_or(file),
+        _ => file,
+    };
 
     let page = &viewer.page;
     let by_hand = format!("open {page} and drop {trace:?} on it");
@@ -140,7 +187,7 @@ pub fn run(
         say("warning: ui.perfetto.dev may fetch only from port 9001, so forward that to this one");
     }
     // Someone who opens the address by hand may take any time.
-    let deadline = match use_browser.then(|| ::open::that_detached(&address)) {
+    let deadline = match (!no_browser).then(|| ::open::that_detached(&address)) {
         Some(Ok(())) => Some(Instant::now() + PATIENCE),
         Some(Err(error)) => {
             say(format_args!("cannot start a browser ({error}): open the address yourself"));

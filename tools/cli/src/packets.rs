@@ -6,16 +6,43 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
 use solco_format::field::trace_packet::{COMPRESSED_PACKETS, ZSTD_COMPRESSED_PACKETS};
-use solco_format::wire::{Damage, fields};
-use solco_read::{Contents, Format, OpenError, PacketReader, Stop};
+use solco_format::wire::{Damage, Field, fields};
+use solco_read::{Contents, Format, OpenError, PacketReader, PacketVisitor, Stop};
 
 /// Opens a file that starts as a protobuf trace does.
 pub fn open(path: &Path, progress: &ProgressBar) -> Result<PacketReader> {
     let file = File::open(path).with_context(|| format!("cannot read {path:?}"))?;
     let contents = Contents::of(progress.wrap_read(file));
     match contents.map_err(|refusal| OpenError::new(&format!("{path:?}"), refusal))? {
-        Contents { format: Format::Protobuf, bytes } => Ok(PacketReader::new(bytes)),
+        Contents { format: Format::Protobuf, bytes, .. } => Ok(PacketReader::new(bytes)),
         _ => bail!("{path:?} is in Chrome's JSON, and this command takes only Perfetto's protobuf"),
+    }
+}
+
+struct EachPacket<F> {
+    visit: F,
+    /// An error of `visit` that is no damage.
+    failure: Option<anyhow::Error>,
+}
+
+impl<F: FnMut(&[u8]) -> Result<()>> PacketVisitor for EachPacket<F> {
+    fn packet<'a>(
+        &mut self,
+        packet: &'a [u8],
+        _: Option<u64>,
+    ) -> Result<Option<Field<'a>>, Damage> {
+        for field in fields(packet) {
+            let field = field?;
+            if matches!(field.number, COMPRESSED_PACKETS | ZSTD_COMPRESSED_PACKETS) {
+                return Ok(Some(field));
+            }
+        }
+        (self.visit)(packet).map(|()| None).map_err(|error| {
+            error.downcast().unwrap_or_else(|error| {
+                self.failure = Some(error);
+                Damage("")
+            })
+        })
     }
 }
 
@@ -24,24 +51,11 @@ pub fn open(path: &Path, progress: &ProgressBar) -> Result<PacketReader> {
 pub fn for_each(
     path: &Path,
     progress: &ProgressBar,
-    mut visit: impl FnMut(&[u8]) -> Result<()>,
+    visit: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<Option<String>> {
-    let (mut packets, mut failure) = (open(path, progress)?, None);
-    let result = packets.visit(usize::MAX, |packet| {
-        for field in fields(packet) {
-            let field = field?;
-            if matches!(field.number, COMPRESSED_PACKETS | ZSTD_COMPRESSED_PACKETS) {
-                return Ok(Some(field));
-            }
-        }
-        visit(packet).map(|()| None).map_err(|error| {
-            error.downcast().unwrap_or_else(|error| {
-                failure = Some(error);
-                Damage("")
-            })
-        })
-    });
-    match (result, failure, packets.offset()) {
+    let (mut packets, mut visitor) = (open(path, progress)?, EachPacket { visit, failure: None });
+    let result = packets.visit(u64::MAX, u64::MAX, &mut visitor);
+    match (result, visitor.failure, packets.offset()) {
         (_, Some(error), _) => Err(error),
         (Ok(_), ..) => Ok(None),
         (Err(Stop::Io(cause)), ..) => Err(cause).with_context(|| format!("cannot read {path:?}")),

@@ -47,8 +47,14 @@ pub fn progress(verb: &'static str, bytes: Option<u64>) -> ProgressBar {
 /// A time as people type it.
 pub fn parse_time(text: &str) -> Result<Duration, String> {
     // A capital M would mean months.
-    humantime::parse_duration(&text.trim().to_lowercase())
+    humantime::parse_duration(&text.trim().to_lowercase().replace(['µ', 'μ'], "u"))
         .map_err(|_| "write a time with its unit, like 10s, 500ms or 2m".to_owned())
+}
+
+/// A size as people type it.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let parsed = parse_size::Config::new().with_binary().parse_size(text.trim());
+    parsed.map_err(|_| "write a size like 64M or 1GiB".to_owned())
 }
 
 /// A number with three or four digits, and a letter for its thousands.

@@ -133,7 +133,9 @@ pub mod track_event {
     pub const FLOW_IDS: u32 = 47;
     pub const TERMINATING_FLOW_IDS: u32 = 48;
     pub const TIMESTAMP_DELTA_US: u32 = 1;
+    pub const THREAD_TIME_DELTA_US: u32 = 2;
     pub const LEGACY_EVENT: u32 = 6;
+    pub const THREAD_INSTRUCTION_COUNT_DELTA: u32 = 8;
     pub const EXTRA_COUNTER_VALUES: u32 = 12;
     pub const TIMESTAMP_ABSOLUTE_US: u32 = 16;
     pub const FLOW_IDS_OLD: u32 = 36;

@@ -162,8 +162,12 @@ pub struct TrackEvent {
     pub terminating_flow_ids: ::prost::alloc::vec::Vec<u64>,
     #[prost(int64, optional, tag = "1")]
     pub timestamp_delta_us: ::core::option::Option<i64>,
+    #[prost(int64, optional, tag = "2")]
+    pub thread_time_delta_us: ::core::option::Option<i64>,
     #[prost(message, optional, tag = "6")]
     pub legacy_event: ::core::option::Option<track_event::LegacyEvent>,
+    #[prost(int64, optional, tag = "8")]
+    pub thread_instruction_count_delta: ::core::option::Option<i64>,
     #[prost(int64, repeated, packed = "false", tag = "12")]
     pub extra_counter_values: ::prost::alloc::vec::Vec<i64>,
     #[prost(int64, optional, tag = "16")]

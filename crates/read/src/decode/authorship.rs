@@ -6,8 +6,8 @@ use solco_format::field::{chrome_event_bundle, chrome_metadata, trace_packet_def
 use solco_format::vocabulary::OWN_PREFIX;
 use solco_format::wire::{Damage, body, fields, number, pick};
 
-use super::FOREIGN;
 use super::clocks::OWN_IDS;
+use crate::event::FOREIGN;
 
 /// solco's metadata can come late in a trace. Until the end, a sequence that looks like solco's is taken for it.
 #[derive(Default)]

@@ -6,7 +6,9 @@ use solco_format::field::track_event::legacy_event::*;
 use solco_format::hash::{hash, mix};
 use solco_format::wire::{Damage, body, number, pick};
 
-use super::{Decoder, Details, Event, FOREIGN, Label, Track, What};
+use super::Decoder;
+use super::track_event::Label;
+use crate::event::{Block, Event, FOREIGN, Kind, Site, Syntax, Track};
 use crate::omissions::Omission;
 
 /// What an instant is about.
@@ -25,56 +27,81 @@ pub(super) struct AsyncId {
     pub is_local: bool,
 }
 
-pub(super) struct ChromeEvent {
+pub(super) struct ChromeEvent<'a> {
     pub phase: u8,
-    pub time: u64,
     pub duration: Option<u64>,
-    pub label: Arc<Label>,
-    /// Its uuid, and its track. That is a thread's as a rule.
-    pub place: (u64, Arc<Track>),
+    pub name: &'a str,
+    pub category: &'a str,
+    /// That of `event`'s uuid, which is a thread's as a rule.
+    pub track: Arc<Track>,
     pub reach: Reach,
     pub id: Option<AsyncId>,
-    pub jumps_ties: bool,
-    pub details: Option<Box<Details>>,
+    pub syntax: Syntax,
+    /// Has its time, its uuid, its rank and its details.
+    pub event: Event,
 }
 
 impl Decoder {
-    pub(super) fn chrome_event(&mut self, event: ChromeEvent) -> Result<Option<Event>, Damage> {
-        let ChromeEvent { phase, time, label, jumps_ties, details, .. } = event;
-        let pid = event.place.1.pid;
-        let apart = |uuid, name: &str, pid| Ok((uuid, Track::named(name, pid, &self.budget)?));
-        let (uuid, track) = match (phase, event.id, event.reach) {
+    pub(super) fn chrome_event(
+        &mut self,
+        chrome: ChromeEvent<'_>,
+        block: &mut Block,
+    ) -> Result<Option<Event>, Damage> {
+        let ChromeEvent { phase, name, category, syntax, event, .. } = chrome;
+        let (pid, tracks) = (chrome.track.pid, &mut self.machine.tracks);
+        let mut apart = |uuid, name, pid| Ok((uuid, tracks.named(name, pid, &self.budget)?));
+        let (uuid, track) = match (phase, chrome.id, chrome.reach) {
             (b'b' | b'e' | b'n', Some(AsyncId { hash, is_local }), _) => {
-                apart(if is_local { mix(hash, pid.into()) } else { hash }, &label.name, pid)?
+                apart(if is_local { mix(hash, pid.into()) } else { hash }, name, pid)?
             }
             (b'i' | b'I' | b'R', _, Reach::Process) => apart(mix(1, pid.into()), "", pid)?,
             (b'i' | b'I' | b'R', _, Reach::Global) => apart(mix(1, 0), "", 0)?,
-            _ => event.place,
+            _ => (event.uuid, chrome.track),
         };
-        let what = match (phase, event.duration) {
-            (b'b' | b'e' | b'n', _) if event.id.is_none() => Err(Omission::MalformedEvent),
-            (b'B' | b'b', _) => Ok(What::Begin { label, track, writer: 0 }),
-            (b'E' | b'e', _) => Ok(What::NamedEnd { label, jumps_ties }),
-            (b'X', Some(duration)) => Ok(What::Complete { label, track, duration, jumps_ties }),
+        let found = match (phase, chrome.duration) {
+            (b'b' | b'e' | b'n', _) if chrome.id.is_none() => Err(Omission::MalformedEvent),
+            (b'B' | b'b', _) => Ok((Kind::Begin, 0)),
+            (b'E' | b'e', _) => Ok((Kind::End, 0)),
+            (b'X', Some(duration)) => Ok((Kind::Complete, duration)),
             (b'X', None) => Err(Omission::MalformedEvent),
-            (b'i' | b'I' | b'R' | b'n', _) => Ok(What::Instant { label, track, writer: 0 }),
+            (b'i' | b'I' | b'R' | b'n', _) => Ok((Kind::Instant, 0)),
             (b's' | b't' | b'f', _) => Err(Omission::ChromeFlow),
             (b'M', _) => return Ok(None),
             _ => Err(Omission::UnknownEvent),
         };
-        let what = what.map_err(|omission| self.omissions.count(omission)).ok();
-        Ok(what.map(|what| Event { time, uuid, pid: FOREIGN, what, details }))
+        let Ok((kind, value)) = found.map_err(|omission| self.omissions.count(omission)) else {
+            return Ok(None);
+        };
+        let site = self.site_named([name, category], &track, syntax, block)?;
+        Ok(Some(Event { uuid, value, pid: FOREIGN, site, kind, ..event }))
     }
 
-    /// `uuid` is that of the track that the event or its sequence names, or 0.
+    /// The index in `block` of the site with this name and this category.
+    pub(super) fn site_named(
+        &mut self,
+        texts: [&str; 2],
+        track: &Arc<Track>,
+        syntax: Syntax,
+        block: &mut Block,
+    ) -> Result<u32, Damage> {
+        let sites = &mut self.current.1.interned.sites;
+        let make = || Ok((Site::new(texts.map(Box::from), track, syntax, &self.budget)?, true));
+        sites.index(sites.key_of(texts), track, block, make)
+    }
+
+    /// `event` has the uuid of the track that it or its sequence names, or 0.
+    #[inline(never)]
     pub(super) fn legacy_event(
         &mut self,
         legacy: &[u8],
-        time: u64,
-        uuid: u64,
-        label: Arc<Label>,
-        details: Option<Box<Details>>,
+        mut event: Event,
+        label: Label<'_>,
+        block: &mut Block,
     ) -> Result<Option<Event>, Damage> {
+        let interned = &self.current.1.interned;
+        let ([name, category], is_known) =
+            label.texts([&interned.names, &interned.categories], &self.budget)?;
+        self.omissions.add(Omission::UnknownName, (!is_known).into());
         let [phase, duration, reach, pid, tid] =
             pick(legacy, [PHASE, DURATION_US, INSTANT_EVENT_SCOPE, PID_OVERRIDE, TID_OVERRIDE])?;
         let [unscoped, global, local, scope] =
@@ -85,16 +112,17 @@ impl Decoder {
             (None, Some(tid)) => own.map(|(pid, _)| (pid, tid)),
             (None, None) => own,
         };
-        let place = match thread.filter(|_| uuid == 0) {
+        let track;
+        (event.uuid, track) = match thread.filter(|_| event.uuid == 0) {
             Some((pid, tid)) => self.machine.tracks.of_thread(pid, tid, "", &self.budget)?,
-            None => (uuid, self.track(uuid)),
+            None => (event.uuid, Arc::clone(self.machine.tracks.or_unnamed(event.uuid, 0))),
         };
         // The oldest asynchronous events have letters of their own, and ids that are unique for a name.
         let (phase, within) = match number(phase) as u8 {
-            b'S' => (b'b', &label.name),
-            b'F' => (b'e', &label.name),
-            b'T' | b'p' => (b'n', &label.name),
-            other => (other, &label.category),
+            b'S' => (b'b', &name),
+            b'F' => (b'e', &name),
+            b'T' | b'p' => (b'n', &name),
+            other => (other, &category),
         };
         let id = unscoped.or(global).or(local).map(|id| AsyncId {
             hash: hash(hash(id.value, within.as_bytes()), body(scope)),
@@ -107,16 +135,9 @@ impl Decoder {
             _ => Reach::Thread,
         };
         let duration = number(duration).checked_mul(1000).filter(|it| *it <= i64::MAX as u64);
-        self.chrome_event(ChromeEvent {
-            phase,
-            time,
-            duration,
-            label,
-            place,
-            reach,
-            id,
-            jumps_ties: false,
-            details,
-        })
+        let (name, category, syntax) = (&*name, &*category, self.current.1.interned.syntax.clone());
+        let chrome =
+            ChromeEvent { phase, duration, name, category, track, reach, id, syntax, event };
+        self.chrome_event(chrome, block)
     }
 }

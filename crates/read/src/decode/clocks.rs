@@ -135,6 +135,10 @@ impl SharedClocks {
         Self { in_the_end: self.so_far, ..Self::default() }
     }
 
+    pub fn is_on_boot_clock(&self) -> bool {
+        self.primary == BOOTTIME
+    }
+
     /// A clock that no snapshot ties to the trace's serves as it is.
     #[inline(always)]
     pub fn trace_time(&mut self, id: u32, nanos: u64) -> u64 {
@@ -195,6 +199,15 @@ impl SequenceClocks {
             self.present = Some(time);
         }
         Some(time)
+    }
+
+    /// The time of the clock `id`, if that is incremental, and its steps are those of the trace's clock.
+    #[inline(always)]
+    pub fn running_time(&self, id: u32, shared: &SharedClocks) -> Option<u64> {
+        let clock = self.own.iter().find(|clock| clock.id == id)?;
+        let is_plain =
+            clock.is_incremental && clock.unit_nanos == 1 && clock.anchor == shared.primary;
+        is_plain.then(|| clock.base.wrapping_add(clock.offset))
     }
 
     /// How `time` stands to the sequence's incremental clock.

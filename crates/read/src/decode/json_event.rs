@@ -1,21 +1,23 @@
 //! One event of Chrome's JSON.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use solco_format::description::Description;
 use solco_format::hash::hash;
+use solco_format::vocabulary;
 use solco_format::wire::Damage;
 
 use super::chrome::{AsyncId, ChromeEvent, Reach};
-use super::{Decoder, Details, Event, EventSink, FOREIGN, Label, Timing, Track, What};
-use crate::Value;
+use super::{Decoder, EventSink, Timing};
+use crate::event::{DetailsWriter, Event, FOREIGN, Kind, NONE, Rank, Syntax};
 use crate::omissions::Omission;
 use crate::recent::Recent;
-use crate::value::Argument;
 
-/// The most that an item of a list or an object takes while it is parsed, besides its text.
-const ITEM_BYTES: usize = 128;
+/// The most bytes of arguments that a counter or a thread's name may have.
+const MAX_PARSED_BYTES: usize = 1 << 20;
 
 /// Producers disagree on which of these are numbers and which are texts.
 #[derive(Deserialize)]
@@ -50,16 +52,17 @@ pub(super) struct JsonState {
 
 impl JsonState {
     /// The viewer puts an end before all else of its time, and so leaves a slice of no length open for ever.
-    fn jumps_ties(&mut self, phase: u8, uuid: u64, time: u64) -> bool {
+    fn rank(&mut self, phase: u8, uuid: u64, time: u64) -> Rank {
         let known = self.begins.get(uuid).filter(|(latest, _)| *latest == time);
         let open = known.map_or(0, |(_, open)| *open);
         match phase {
             b'B' => self.begins.insert(uuid, (time, open.saturating_add(1))),
             b'E' if open != 0 => self.begins.insert(uuid, (time, open - 1)),
-            b'E' | b'X' => return true,
+            b'E' => return Rank::First,
+            b'X' => return Rank::ByDuration,
             _ => {}
         }
-        false
+        Rank::Usual
     }
 }
 
@@ -91,30 +94,14 @@ fn system_id(value: Option<&RawValue>) -> u32 {
         .map_or_else(|_| hash(0, json.as_bytes()) as u32 | 1 << 31, |id| id as i64 as u32)
 }
 
-/// Adds the memory that it takes to `bytes`.
-fn value_of(json: serde_json::Value, bytes: &mut usize) -> Option<Value> {
-    *bytes += size_of::<Argument>() + json.as_str().map_or(0, str::len);
-    Some(match json {
-        serde_json::Value::Null => return None,
-        serde_json::Value::Bool(it) => Value::Bool(it),
-        serde_json::Value::Number(it) => (it.as_i64().map(Value::Signed))
-            .or(it.as_u64().map(Value::Unsigned))
-            .or(it.as_f64().map(Value::Float))?,
-        serde_json::Value::String(it) => Value::Text(it),
-        serde_json::Value::Array(items) => {
-            Value::List(items.into_iter().filter_map(|it| value_of(it, bytes)).collect())
-        }
-        serde_json::Value::Object(entries) => {
-            *bytes += entries.keys().map(String::len).sum::<usize>();
-            let entries =
-                entries.into_iter().filter_map(|(key, it)| Some((key, value_of(it, bytes)?)));
-            Value::Map(entries.collect())
-        }
-    })
+fn entries(object: Option<&RawValue>) -> BTreeMap<String, &RawValue> {
+    let json = object.map(RawValue::get).filter(|json| json.len() <= MAX_PARSED_BYTES);
+    json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
 }
 
 impl Decoder {
     pub fn json_event(&mut self, json: &str, sink: &mut impl EventSink) -> Result<(), Damage> {
+        self.number += 1;
         let Ok(fields) = serde_json::from_str::<Fields<'_>>(json) else {
             self.omissions.count(Omission::MalformedEvent);
             return Ok(());
@@ -127,82 +114,63 @@ impl Decoder {
         let (pid, tid) = (system_id(fields.pid), system_id(fields.tid));
         let tid = u64::from(if tid == 0 { pid } else { tid });
         if phase == b'M' {
-            return self.json_metadata(&fields, pid, tid);
+            let value = text(entries(fields.args).remove("name"));
+            match &*text(fields.name) {
+                "thread_name" => {
+                    drop(self.machine.tracks.of_thread(pid, tid, &value, &self.budget)?)
+                }
+                vocabulary::GAP_IN_JSON => {
+                    self.recordings.add(Description::of_gaps(vec![value.into()]))
+                }
+                _ => {}
+            }
+            return Ok(());
         }
         let Some(time) = nanos(fields.ts).and_then(|it| it.try_into().ok()) else {
             self.omissions.count(Omission::WithoutTime);
             return Ok(());
         };
-        if phase == b'C' {
-            return self.json_counters(&fields, pid, time, sink);
-        }
-        let place = self.machine.tracks.of_thread(pid, tid, "", &self.budget)?;
-        let place = match text(fields.tid) {
-            name if name.is_empty() || place.1.thread_name().is_some() => place,
+        let (uuid, track) = self.machine.tracks.of_thread(pid, tid, "", &self.budget)?;
+        let (uuid, track) = match text(fields.tid) {
+            name if name.is_empty() || track.thread_name().is_some() => (uuid, track),
             name => self.machine.tracks.of_thread(pid, tid, &name, &self.budget)?,
         };
-        let jumps_ties = self.json.jumps_ties(phase, place.0, time);
-        if !sink.wants(FOREIGN, time, Timing::Unknown) {
+        let rank = self.json.rank(phase, uuid, time);
+        if !sink.wants(FOREIGN, time, Timing::Unknown, self.number) {
             return Ok(());
+        } else if phase == b'C' {
+            return self.json_counters(&fields, pid, time, sink);
         }
         self.omissions.add(Omission::ChromeFlow, fields.bind_id.is_some().into());
 
-        let (name, category) = (text(fields.name), text(fields.cat));
-        let name =
-            if name.is_empty() && b"BbXiIR".contains(&phase) { "[No name]".into() } else { name };
+        let (name, category, block) = (text(fields.name), text(fields.cat), sink.block());
         let (global, local) = fields.id2.map_or((None, None), |it| (it.global, it.local));
         let id = fields.id.or(global).or(local).map(|id| AsyncId {
             hash: hash(hash(0, id.get().as_bytes()), category.as_bytes()),
             is_local: fields.id.or(global).is_none(),
         });
+        let arguments =
+            fields.args.map(RawValue::get).filter(|it| it.starts_with('{') && *it != "{}");
+        let details = arguments
+            .map_or(NONE, |it| DetailsWriter::new(&mut block.bytes, 0).finish(it.as_bytes()));
         let duration = nanos(fields.dur);
-        let event = ChromeEvent {
+        let chrome = ChromeEvent {
             // That is how the viewer writes a slice without an end.
             phase: if phase == b'X' && duration.is_some_and(|it| it < 0) { b'B' } else { phase },
-            time,
             duration: duration.and_then(|it| it.try_into().ok()),
-            label: Label::new(name.into(), category.into(), &self.budget)?,
-            place,
+            name: if name.is_empty() && b"BbXiIR".contains(&phase) { "[No name]" } else { &name },
+            category: &category,
+            track,
             reach: match &*text(fields.s) {
                 "g" => Reach::Global,
                 "p" => Reach::Process,
                 _ => Reach::Thread,
             },
             id,
-            jumps_ties,
-            details: self.json_arguments(fields.args)?,
+            syntax: Syntax::Json,
+            event: Event { rank, details, ..self.event(Kind::Begin, time, uuid) },
         };
-        self.chrome_event(event)?.into_iter().for_each(|event| sink.take(event));
-        Ok(())
-    }
-
-    fn json_arguments(&mut self, json: Option<&RawValue>) -> Result<Option<Box<Details>>, Damage> {
-        let Some(json) = json.map(RawValue::get).filter(|it| it.starts_with('{') && *it != "{}")
-        else {
-            return Ok(None);
-        };
-        let items = json.bytes().filter(|byte| b",[{".contains(byte)).count();
-        self.budget.check(json.len() + items * ITEM_BYTES)?;
-        let mut bytes = 0;
-        let parsed = serde_json::from_str(json).ok().and_then(|it| value_of(it, &mut bytes));
-        let Some(Value::Map(entries)) = parsed else {
-            self.omissions.count(Omission::UnknownValue);
-            return Ok(None);
-        };
-        let arguments = entries.into_iter().map(|(key, value)| Argument::named(key.into(), value));
-        let mut details =
-            Box::new(Details { arguments: arguments.collect(), ..Details::default() });
-        details.charge(bytes, &self.budget)?;
-        Ok(Some(details))
-    }
-
-    fn json_metadata(&mut self, fields: &Fields<'_>, pid: u32, tid: u64) -> Result<(), Damage> {
-        if text(fields.name) == "thread_name" {
-            let details = self.json_arguments(fields.args)?.unwrap_or_default();
-            let name = details.arguments.iter().find(|it| &*it.key.text == "name");
-            let name = name.and_then(|it| it.value.as_str()).unwrap_or_default();
-            self.machine.tracks.of_thread(pid, tid, name, &self.budget)?;
-        }
+        self.chrome_event(chrome, block)?.into_iter().for_each(|event| sink.take(event));
         Ok(())
     }
 
@@ -218,18 +186,20 @@ impl Decoder {
             (name, id) if id.is_empty() => name.into_owned(),
             (name, id) => format!("{name} id: {id}"),
         };
-        for Argument { key, value, .. } in
-            self.json_arguments(fields.args)?.unwrap_or_default().arguments
-        {
-            let Ok(value) = value.to_string().parse() else {
+        for (key, value) in entries(fields.args) {
+            let Ok(value) = value.get().trim_matches('"').parse::<f64>() else {
                 self.omissions.count(Omission::UnknownValue);
                 continue;
             };
-            if sink.wants(FOREIGN, time, Timing::Unknown) {
-                let track = Track::named(&format!("{prefix} {}", key.text), pid, &self.budget)?;
-                let what = What::Counter { track, value };
-                sink.take(Event { time, uuid: 0, pid: FOREIGN, what, details: None });
-            }
+            let name = format!("{prefix} {key}");
+            let track = self.machine.tracks.named(&name, pid, &self.budget)?;
+            let site = self.site_named(["", ""], &track, Syntax::Json, sink.block())?;
+            let uuid = hash(pid.into(), name.as_bytes());
+            sink.take(Event {
+                site,
+                value: value.to_bits(),
+                ..self.event(Kind::Counter, time, uuid)
+            });
         }
         Ok(())
     }

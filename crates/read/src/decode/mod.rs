@@ -1,45 +1,55 @@
 //! Turns packets into events that no longer depend on their sequences, in the order of the file.
 
-mod arguments;
+mod annotations;
 mod authorship;
 mod chrome;
 mod clocks;
-mod event;
 mod gpu;
 mod interned;
 mod json_event;
+mod packet;
+mod sites;
 mod stacks;
 mod track_event;
 mod tracks;
+mod usual_event;
 
 use std::sync::Arc;
 
-pub(super) use arguments::tracing_span_id;
 use authorship::Authorship;
 pub(super) use clocks::Timing;
 use clocks::{BOOTTIME, SequenceClocks, SharedClocks};
-pub(super) use event::{Details, Event, FOREIGN, Label, What};
 use foldhash::HashMap;
 use interned::Interned;
 use json_event::JsonState;
+pub(crate) use packet::Decoding;
 use solco_format::description::Description;
 use solco_format::field::trace_packet::*;
 use solco_format::field::{
     thread_descriptor, trace_packet_defaults, track_descriptor, track_event_defaults,
 };
-use solco_format::hash::mix;
-use solco_format::wire::{Damage, Field, fields, lost_in_statistics, number, pick};
+use solco_format::hash::SPREAD;
+use solco_format::wire::{Damage, fields, lost_in_statistics, number, pick};
 use stacks::SampledThreads;
-pub(super) use tracks::Track;
 use tracks::Tracks;
 
 use super::budget::Budget;
+use super::event::{Block, Event, FOREIGN, Site, Track};
 use super::omissions::{Omission, Omissions};
 use super::recordings::Recordings;
 
 const MAX_SEQUENCES: usize = 1 << 19;
 const MAX_MACHINES: usize = 256;
-const MAX_INTERNED_BYTES: usize = 512 << 20;
+
+/// That of its machine, and then its own.
+pub(crate) type SequenceId = (u32, u32);
+
+/// Where a packet starts, and how many come before it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Place {
+    pub offset: u64,
+    pub number: u64,
+}
 
 #[derive(Default)]
 struct Sequence {
@@ -76,54 +86,66 @@ impl Machine {
         Self { id: self.id, clocks, tracks, sampled: SampledThreads::default() }
     }
 
-    /// Changes the event's ids, so that they are not those of any other machine.
-    fn salt(&self, event: &mut Event) {
-        let salt = |id: &mut u64| *id ^= if *id == 0 { 0 } else { mix(0, self.id.into()) };
-        salt(&mut event.uuid);
-        if let What::Begin { writer, .. } | What::Instant { writer, .. } = &mut event.what {
-            salt(writer);
-        }
-        if let Some(details) = &mut event.details {
-            details.flows.iter_mut().for_each(|(id, _)| salt(id));
-            [&mut details.task, &mut details.parent_task, &mut details.span]
-                .into_iter()
-                .for_each(salt);
-        }
+    #[inline(always)]
+    fn salt(&self) -> u64 {
+        salt_of_machine(self.id)
     }
 }
 
-/// The fields of a TracePacket that matter here.
-#[derive(Default)]
-struct Packet<'a> {
-    timestamp: Option<u64>,
-    clock: Option<u32>,
-    /// The id of its machine, and then that of its sequence.
-    sequence: (u32, u32),
-    flags: u64,
-    /// The number and the body of the field with its event.
-    event: Option<(u32, &'a [u8])>,
-    /// Whether it has any other field that is not to be ignored.
-    has_more: bool,
+/// Makes a machine's ids differ from those of any other.
+#[inline(always)]
+pub(crate) fn salt_of_machine(id: u32) -> u64 {
+    u64::from(id).wrapping_mul(SPREAD)
 }
 
 /// Takes a decoder's events.
 pub(super) trait EventSink {
-    /// Whether to decode the next event, which is of this process and at this time. Each reading of a trace
-    /// asks about the same events.
-    fn wants(&mut self, pid: u32, time: u64, timing: Timing) -> bool;
+    /// Whether it wants all events that were recorded at their time. If not, it wants none of them. The decoder may
+    /// push them to the block, or pass over them, without asking.
+    const TAKES_PRESENT: bool = true;
+
+    /// Tells of so many of those, which follow each other from `time` on.
+    fn note_present(&mut self, _pid: u32, _time: u64, _count: u64) {}
+
+    /// Whether to take the event of packet `number`, which is of this process and at this time.
+    fn wants(&mut self, pid: u32, time: u64, timing: Timing, number: u64) -> bool;
+
+    /// Where to put what the next event refers to.
+    fn block(&mut self) -> &mut Block;
 
     fn take(&mut self, event: Event);
+
+    /// Says that the next packet is of another sequence. It has no place if it is inside a compressed one.
+    fn turn_to(&mut self, _: SequenceId, _: Option<Place>) {}
+}
+
+impl EventSink for Block {
+    fn wants(&mut self, _: u32, _: u64, _: Timing, _: u64) -> bool {
+        true
+    }
+
+    fn block(&mut self) -> &mut Block {
+        self
+    }
+
+    fn take(&mut self, event: Event) {
+        self.push(event);
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Decoder {
     /// Most packets follow one of the same sequence, which is kept out of the map.
-    current: ((u32, u32), Box<Sequence>),
-    sequences: HashMap<(u32, u32), Box<Sequence>>,
+    current: (SequenceId, Box<Sequence>),
+    sequences: HashMap<SequenceId, Box<Sequence>>,
     /// That sequence's, likewise.
     machine: Machine,
     machines: HashMap<u32, Machine>,
-    interned_bytes: usize,
+    /// That of the latest packet.
+    pub number: u64,
+    has_foreign_events: bool,
+    /// For ends, whose sites need none.
+    no_track: Arc<Track>,
     authorship: Authorship,
     json: JsonState,
     pub budget: Budget,
@@ -169,107 +191,25 @@ impl Decoder {
         std::mem::take(&mut self.recordings)
     }
 
-    /// Gives the thread of `event` the name that it has at the end of what was read.
-    pub fn rename(&self, event: &mut Event) {
-        if let What::Begin { track, .. }
-        | What::Instant { track, .. }
-        | What::Complete { track, .. }
-        | What::Delegation { track, .. } = &mut event.what
-        {
-            self.machines.get(&0).unwrap_or(&self.machine).tracks.rename(event.uuid, track);
+    /// Gives the site's thread the name that it has at the end of what was read.
+    pub fn rename(&self, site: &mut Arc<Site>) {
+        let tracks = &self.machines.get(&0).unwrap_or(&self.machine).tracks;
+        if let Some(track) = tracks.renamed(&site.track) {
+            let texts = [site.name.clone(), site.category.clone()];
+            *site = Site::new(texts, track, site.syntax.clone(), &self.budget)
+                .unwrap_or(Arc::clone(site));
         }
     }
 
-    /// Returns the packet's field with compressed packets, if it has one.
-    #[inline(always)]
-    pub fn packet<'a>(
-        &mut self,
-        bytes: &'a [u8],
-        sink: &mut impl EventSink,
-    ) -> Result<Option<Field<'a>>, Damage> {
-        let mut packet = Packet::default();
-        for field in fields(bytes) {
-            let field = field?;
-            match field.number {
-                TIMESTAMP => packet.timestamp = Some(field.value),
-                TRUSTED_PACKET_SEQUENCE_ID => packet.sequence.1 = field.value as u32,
-                TRACK_EVENT
-                | GPU_RENDER_STAGE_EVENT
-                | PERF_SAMPLE
-                | GENERIC_KERNEL_TASK_STATE_EVENT => {
-                    packet.event = Some((field.number, field.body))
-                }
-                SEQUENCE_FLAGS => packet.flags |= field.value,
-                TIMESTAMP_CLOCK_ID => packet.clock = Some(field.value as u32),
-                COMPRESSED_PACKETS | ZSTD_COMPRESSED_PACKETS => return Ok(Some(field)),
-                MACHINE_ID => packet.sequence.0 = field.value as u32,
-                // Who sent it, as the daemon adds to every packet.
-                TRUSTED_UID | TRUSTED_PID => {}
-                _ => packet.has_more = true,
-            }
-        }
-        if packet.sequence != self.current.0 {
-            self.switch_to(packet.sequence)?;
-        }
-        let is_usable = packet.flags & SEQ_NEEDS_INCREMENTAL_STATE == 0 || self.current.1.has_state;
-        if (packet.has_more || packet.flags & SEQ_INCREMENTAL_STATE_CLEARED != 0 || !is_usable)
-            && !self.prepare(bytes, packet.flags)?
-        {
-            return Ok(None);
-        }
-        let sequence = &mut *self.current.1;
-        let clock = packet.clock.unwrap_or(sequence.default_clock);
-        let shared = &mut self.machine.clocks;
-        let time = packet.timestamp.and_then(|it| sequence.clocks.advance(clock, it, shared));
-        let is_plain = sequence.is_solcos && !sequence.has_samples && packet.sequence.0 == 0;
-        match (packet.event, time) {
-            (None, _) => {}
-            (Some((TRACK_EVENT, body)), Some(time)) if is_plain => {
-                if sink.wants(sequence.pid, time, sequence.clocks.timing(time)) {
-                    self.track_event(body, time)?.into_iter().for_each(|event| sink.take(event));
-                }
-            }
-            (Some((number, body)), time) => self.other_event(number, body, time, sink)?,
-        }
-        Ok(None)
+    /// Whether they can be decoded in any order. solco's describe all that they use.
+    pub fn are_sequences_independent(&self) -> bool {
+        !self.has_foreign_events
+            && self.machines.is_empty()
+            && self.machine.clocks.is_on_boot_clock()
     }
 
     #[inline(never)]
-    fn other_event(
-        &mut self,
-        number: u32,
-        body: &[u8],
-        time: Option<u64>,
-        sink: &mut impl EventSink,
-    ) -> Result<(), Damage> {
-        let is_foreign = number == TRACK_EVENT && !self.current.1.is_solcos;
-        let own_time = if is_foreign { self.time_in_event(body)? } else { None };
-        let Some(time) = own_time.or(time) else {
-            self.omissions.count(Omission::WithoutTime);
-            return Ok(());
-        };
-        let event = match number {
-            TRACK_EVENT => self.track_event(body, time)?.map(|event| {
-                let track = self.machine.tracks.get(event.uuid).filter(|it| it.sleeper.is_some());
-                Event { pid: track.filter(|_| !is_foreign).map_or(event.pid, |it| it.pid), ..event }
-            }),
-            GPU_RENDER_STAGE_EVENT => self.gpu_stage(body, time)?,
-            PERF_SAMPLE => self.stack_sample(body, time)?,
-            _ => self.state_change(body, time)?,
-        };
-        // Only solco's sequences are written out soon after their time.
-        let timing = if is_foreign { Timing::Unknown } else { self.current.1.clocks.timing(time) };
-        if let Some(mut event) = event.filter(|event| sink.wants(event.pid, time, timing)) {
-            if self.machine.id != 0 {
-                self.machine.salt(&mut event);
-            }
-            sink.take(event);
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn switch_to(&mut self, id: (u32, u32)) -> Result<(), Damage> {
+    fn switch_to(&mut self, id: SequenceId) -> Result<(), Damage> {
         let next = self.sequences.remove(&id).unwrap_or_default();
         let (earlier, sequence) = std::mem::replace(&mut self.current, (id, next));
         self.sequences.insert(earlier, sequence);
@@ -293,7 +233,6 @@ impl Decoder {
             pick(packet, [INCREMENTAL_STATE_CLEARED, PREVIOUS_PACKET_DROPPED])?
                 .map(|field| number(field) != 0);
         let sequence = &mut *self.current.1;
-        self.interned_bytes -= sequence.interned.bytes;
         sequence.has_state &= !dropped;
         if cleared || flags & SEQ_INCREMENTAL_STATE_CLEARED != 0 {
             let is_solcos = self.authorship.is_solcos_opening(packet)?;
@@ -303,6 +242,7 @@ impl Decoder {
                 is_solcos,
                 pid: if is_solcos { sequence.pid } else { FOREIGN },
                 thread: sequence.thread,
+                interned: Interned::new(is_solcos),
                 ..Sequence::default()
             };
         }
@@ -312,10 +252,6 @@ impl Decoder {
                 .try_for_each(|field| field.and_then(|it| self.take_in(it.number, it.body)))?;
         } else {
             self.omissions.count(Omission::WithoutState);
-        }
-        self.interned_bytes += self.current.1.interned.bytes;
-        if self.interned_bytes > MAX_INTERNED_BYTES {
-            return Err(Damage("it has over 512 MiB of names"));
         }
         Ok(is_usable)
     }

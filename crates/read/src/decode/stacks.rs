@@ -9,8 +9,9 @@ use solco_format::field::{
 };
 use solco_format::wire::{Damage, Field, fields, number, pick, text};
 
-use super::{Decoder, Event, What};
+use super::Decoder;
 use crate::budget::{Budget, Charge};
+use crate::event::{Block, Event, Kind};
 use crate::item::Stack;
 use crate::omissions::Omission;
 use crate::recent::Recent;
@@ -128,7 +129,12 @@ impl SampledThreads {
 }
 
 impl Decoder {
-    pub(super) fn stack_sample(&mut self, body: &[u8], time: u64) -> Result<Option<Event>, Damage> {
+    pub(super) fn stack_sample(
+        &mut self,
+        body: &[u8],
+        time: u64,
+        block: &mut Block,
+    ) -> Result<Option<Event>, Damage> {
         let [pid, tid, stack] =
             pick(body, [perf_sample::PID, perf_sample::TID, perf_sample::CALLSTACK_IID])?
                 .map(number);
@@ -138,16 +144,28 @@ impl Decoder {
             return Ok(None);
         };
         let thread = self.machine.sampled.get(Some(pid as u32), tid);
-        Ok(Some(Event {
-            time,
-            uuid: 0,
-            pid: self.authorship.pid_of_sample(thread.pid),
-            what: What::Stack { thread, stack },
-            details: None,
-        }))
+        Ok(Some(self.sampled_event(Kind::Stack, time, (thread, Some(stack)), block)))
     }
 
-    pub(super) fn state_change(&mut self, body: &[u8], time: u64) -> Result<Option<Event>, Damage> {
+    fn sampled_event(
+        &mut self,
+        kind: Kind,
+        time: u64,
+        sampled: (Arc<Thread>, Option<Stack>),
+        block: &mut Block,
+    ) -> Event {
+        let (pid, site) =
+            (self.authorship.pid_of_sample(sampled.0.pid), block.sampled.len() as u32);
+        block.sampled.push(sampled);
+        Event { pid, site, ..self.event(kind, time, 0) }
+    }
+
+    pub(super) fn state_change(
+        &mut self,
+        body: &[u8],
+        time: u64,
+        block: &mut Block,
+    ) -> Result<Option<Event>, Damage> {
         let [tid, state] = pick(body, [task_state::TID, task_state::STATE])?.map(number);
         let state = match state {
             task_state::TASK_STATE_CREATED | task_state::TASK_STATE_RUNNABLE => {
@@ -162,12 +180,6 @@ impl Decoder {
             _ => ThreadState::Gone,
         };
         let thread = self.machine.sampled.get(None, tid);
-        Ok(Some(Event {
-            time,
-            uuid: 0,
-            pid: self.authorship.pid_of_sample(thread.pid),
-            what: What::State { thread, state },
-            details: None,
-        }))
+        Ok(Some(self.sampled_event(Kind::State(state), time, (thread, None), block)))
     }
 }

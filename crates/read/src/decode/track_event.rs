@@ -2,51 +2,153 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use solco_format::field::track_event::*;
-use solco_format::vocabulary::{counter, key};
+use solco_format::vocabulary::counter;
 use solco_format::wire::{Damage, Field, fields, number, pick, text};
 
-use super::arguments::{ArgumentReader, tracing_span_id};
+use super::annotations::Scanner;
 use super::clocks::MONOTONIC;
-use super::{Decoder, Details, Event, Label, Timing, Track, What};
-use crate::omissions::Omission;
+use super::interned::Interned;
+use super::{Decoder, Timing};
+use crate::budget::Budget;
+use crate::event::{Block, DetailsWriter, Event, Kind, NONE, Rank, Site, Track};
+use crate::omissions::{Omission, Omissions};
 
 const MAX_CATEGORIES: usize = 64;
 
+/// How an event gives its name and its category.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Label<'a> {
+    name_iid: u64,
+    category_iid: u64,
+    /// The event, if it has a name that is written out, or several categories.
+    unusual: Option<&'a [u8]>,
+}
+
+impl Label<'_> {
+    #[inline(always)]
+    fn is_empty(self) -> bool {
+        self.name_iid | self.category_iid == 0 && self.unusual.is_none()
+    }
+
+    /// Also tells whether the sequence has defined all that it refers to.
+    #[cold]
+    pub fn texts(
+        self,
+        [names, categories]: [&HashMap<u64, Box<str>>; 2],
+        budget: &Budget,
+    ) -> Result<([Box<str>; 2], bool), Damage> {
+        let event = self.unusual.unwrap_or_default();
+        let numbered = |number| fields(event).flatten().filter(move |it| it.number == number);
+        let iids: Vec<u64> = match self.unusual {
+            Some(_) => {
+                numbered(CATEGORY_IIDS).flat_map(Field::varints).take(MAX_CATEGORIES).collect()
+            }
+            None => [self.category_iid].into_iter().filter(|iid| *iid != 0).collect(),
+        };
+        let name = match self.name_iid {
+            0 => Some(text(numbered(NAME).last())),
+            iid => names.get(&iid).cloned(),
+        };
+        let mut all: Vec<&str> =
+            iids.iter().filter_map(|iid| Some(&**categories.get(iid)?)).collect();
+        let is_known = name.is_some() && all.len() == iids.len();
+        let written: Vec<String> =
+            numbered(CATEGORIES).take(MAX_CATEGORIES).map(|it| text(Some(it))).collect();
+        all.extend(written.iter().map(String::as_str));
+        budget.check(all.iter().map(|it| it.len()).sum())?;
+        Ok(([name.unwrap_or_default(), all.join(",").into()], is_known))
+    }
+}
+
+impl Interned {
+    #[inline(always)]
+    fn site(
+        &mut self,
+        label: Label<'_>,
+        track: &Arc<Track>,
+        block: &mut Block,
+        (budget, omissions): (&Budget, &mut Omissions),
+    ) -> Result<u32, Damage> {
+        let key = match label.unusual {
+            None => (label.name_iid, label.category_iid),
+            Some(event) => self.unusual_key(label.name_iid, event),
+        };
+        self.sites.index(key, track, block, || {
+            let (texts, is_known) = label.texts([&self.names, &self.categories], budget)?;
+            omissions.add(Omission::UnknownName, (!is_known).into());
+            Ok((Site::new(texts, track, self.syntax.clone(), budget)?, is_known))
+        })
+    }
+
+    #[inline(never)]
+    fn unusual_key(&self, name_iid: u64, event: &[u8]) -> (u64, u64) {
+        let parts = fields(event).flatten();
+        let parts = parts.filter(|it| matches!(it.number, NAME | CATEGORIES | CATEGORY_IIDS));
+        parts.fold((name_iid, 0), |key, part| self.sites.key_of((key.0, part.whole)))
+    }
+}
+
 impl Decoder {
-    #[inline]
-    pub(super) fn track_event(&mut self, body: &[u8], time: u64) -> Result<Option<Event>, Damage> {
-        let (mut kind, mut own_uuid, mut iids, mut value) = (0, None, (0, 0), 0.0);
-        let (mut details, mut is_label_unusual, mut legacy) = (None::<Box<Details>>, false, None);
-        let (is_solcos, mut bytes) = (self.current.1.is_solcos, 0);
+    /// One of the current sequence, with nothing else.
+    #[inline(always)]
+    pub(super) fn event(&self, kind: Kind, time: u64, uuid: u64) -> Event {
+        let (number, pid) = (self.number, self.current.1.pid);
+        Event {
+            time,
+            uuid,
+            value: 0,
+            number,
+            pid,
+            site: NONE,
+            details: NONE,
+            kind,
+            rank: Rank::Usual,
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn track_event(
+        &mut self,
+        body: &[u8],
+        time: u64,
+        block: &mut Block,
+    ) -> Result<Option<Event>, Damage> {
+        let (mut kind, mut own_uuid, mut label, mut value) = (0, None, Label::default(), 0.0);
+        let (mut legacy, mut scanner) = (None, Scanner::default());
+        // Where the arguments lie in `body`, if there are any details.
+        let (mut arguments, mut has_details, mut at) = (0..0, false, 0);
+        let (sequence, before) = (&*self.current.1, block.bytes.len());
+        let mut details = DetailsWriter::new(&mut block.bytes, self.machine.salt());
         for field in fields(body) {
             let field = field?;
+            at += field.whole.len();
             match field.number {
                 TYPE => kind = field.value,
-                NAME_IID => iids.0 = field.value,
-                CATEGORY_IIDS if iids.1 == 0 && field.body.is_empty() => iids.1 = field.value,
-                CATEGORY_IIDS | CATEGORIES | NAME => is_label_unusual = true,
+                NAME_IID => label.name_iid = field.value,
+                CATEGORY_IIDS if label.category_iid == 0 && field.body.is_empty() => {
+                    label.category_iid = field.value;
+                }
+                CATEGORY_IIDS | CATEGORIES | NAME => label.unusual = Some(body),
                 TRACK_UUID => own_uuid = Some(field.value),
                 COUNTER_VALUE => value = field.value as i64 as f64,
                 DOUBLE_COUNTER_VALUE => value = f64::from_bits(field.value),
                 DEBUG_ANNOTATIONS => {
-                    let mut reader = ArgumentReader {
-                        interned: &self.current.1.interned,
-                        omissions: &mut self.omissions,
-                        budget: &self.budget,
-                        bytes: &mut bytes,
-                        is_solcos,
-                    };
-                    details.get_or_insert_default().arguments.extend(reader.argument(field.body)?);
+                    let keys = (&sequence.interned, sequence.is_solcos);
+                    scanner.add(field.body, keys, &mut details, &mut self.omissions)?;
+                    let start =
+                        if arguments.end == 0 { at - field.whole.len() } else { arguments.start };
+                    (arguments, has_details) = (start..at, true);
                 }
                 // The viewer ignores packed ids too.
                 FLOW_IDS | FLOW_IDS_OLD | TERMINATING_FLOW_IDS | TERMINATING_FLOW_IDS_OLD
                     if field.body.is_empty() =>
                 {
-                    details.get_or_insert_default().flows.push((
-                        field.value,
-                        matches!(field.number, TERMINATING_FLOW_IDS | TERMINATING_FLOW_IDS_OLD),
-                    ));
+                    let ends =
+                        matches!(field.number, TERMINATING_FLOW_IDS | TERMINATING_FLOW_IDS_OLD);
+                    details.flow(field.value, ends);
+                    has_details = true;
                 }
                 LEGACY_EVENT => legacy = Some(field.body),
                 EXTRA_COUNTER_VALUES | EXTRA_DOUBLE_COUNTER_VALUES => {
@@ -55,65 +157,89 @@ impl Decoder {
                 _ => {}
             }
         }
-        if let Some(details) = &mut details {
-            details.charge(bytes, &self.budget)?;
+        let mut event =
+            self.event(Kind::End, time, own_uuid.unwrap_or(self.current.1.default_uuid));
+        if has_details {
+            event.details = details.finish(&body[arguments]);
+        } else {
+            block.bytes.truncate(before);
         }
-        let (mut uuid, pid) = (own_uuid.unwrap_or(self.current.1.default_uuid), self.current.1.pid);
         if let Some(legacy) = legacy {
             let [name, phase] = pick(legacy, [legacy_event::NAME_IID, legacy_event::PHASE])?;
-            iids.0 = if iids.0 == 0 { number(name) } else { iids.0 };
+            label.name_iid = if label.name_iid == 0 { number(name) } else { label.name_iid };
             if phase.is_some() {
-                let label = self.label(iids, is_label_unusual.then_some(body))?;
-                return self.legacy_event(legacy, time, uuid, label, details);
+                return self.legacy_event(legacy, event, label, block);
             }
         }
-        let unusual = is_label_unusual.then_some(body);
+        let (sequence, tracks) = (&mut *self.current.1, &mut self.machine.tracks);
         // An event without a track is on the thread that its sequence has described.
-        if let Some((pid, tid)) = self.current.1.thread.filter(|_| uuid == 0 && own_uuid.is_none())
+        if let Some((pid, tid)) = sequence.thread.filter(|_| event.uuid == 0 && own_uuid.is_none())
         {
-            uuid = self.machine.tracks.of_thread(pid, tid, "", &self.budget)?.0;
-            own_uuid = Some(uuid);
+            event.uuid = tracks.of_thread(pid, tid, "", &self.budget)?.0;
+            own_uuid = Some(event.uuid);
         }
-        let what = match kind {
-            // solco names a thread's track only for a delegation, whose end says nothing.
-            TYPE_SLICE_END
-                if is_solcos && own_uuid.is_some() && details.is_none() && self.is_thread(uuid) =>
-            {
-                return Ok(None);
+        let is_placed_by_solco = sequence.is_solcos && own_uuid.is_some();
+        let track = match kind {
+            TYPE_SLICE_END if !has_details && label.is_empty() => {
+                // solco names a thread's track only for a delegation, whose end says nothing.
+                let is_delegations = is_placed_by_solco && tracks.is_thread(event.uuid);
+                return Ok((!is_delegations).then_some(event));
             }
-            TYPE_SLICE_END if is_solcos || iids == (0, 0) && !is_label_unusual => What::End,
-            TYPE_SLICE_END => {
-                What::NamedEnd { label: self.label(iids, unusual)?, jumps_ties: false }
-            }
+            TYPE_SLICE_END => &self.no_track,
             TYPE_SLICE_BEGIN | TYPE_INSTANT => {
-                let label = self.label(iids, unusual)?;
-                let track =
-                    if own_uuid.is_some() { self.track(uuid) } else { self.default_track() };
-                details.iter_mut().filter(|_| is_solcos).for_each(|it| find_ids(it));
-                let writer = if own_uuid.is_some() { self.writer_at(time) } else { 0 };
-                match kind {
-                    TYPE_INSTANT => What::Instant { label, track, writer },
-                    _ if is_solcos && own_uuid.is_some() && track.thread.is_some() => {
-                        What::Delegation { label, track }
+                let track = match own_uuid {
+                    Some(uuid) => tracks.or_unnamed(uuid, sequence.pid),
+                    None => (sequence.default_track).get_or_insert_with(|| {
+                        Arc::clone(tracks.or_unnamed(event.uuid, sequence.pid))
+                    }),
+                };
+                event.kind = if kind == TYPE_INSTANT { Kind::Instant } else { Kind::Begin };
+                if is_placed_by_solco && kind == TYPE_SLICE_BEGIN {
+                    match (track.thread.is_some(), scanner.is_tracing_span) {
+                        (true, _) => event.kind = Kind::Delegation,
+                        (false, true) => event.rank = Rank::TracingBar,
+                        (false, false) => {}
                     }
-                    _ => What::Begin { label, track, writer },
                 }
+                if is_placed_by_solco && sequence.clocks.timing(time) == Timing::Present {
+                    event.value = sequence.default_uuid;
+                }
+                track
             }
-            TYPE_COUNTER => match self.counter(uuid, value) {
-                Some(what) => what,
-                None => return Ok(None),
-            },
+            TYPE_COUNTER => {
+                let Some((track, multiplier)) =
+                    tracks.get(event.uuid).and_then(|it| Some((it, it.multiplier?)))
+                else {
+                    self.omissions.count(Omission::UnknownCounter);
+                    return Ok(None);
+                };
+                if track.name == counter::END {
+                    return Ok(None);
+                } else if track.is_incremental {
+                    let sum = sequence.interned.sums.entry(event.uuid).or_default();
+                    *sum += value;
+                    value = *sum;
+                }
+                (event.kind, event.value, label) =
+                    (Kind::Counter, (value * multiplier).to_bits(), Label::default());
+                track
+            }
             _ => {
                 self.omissions.count(Omission::UnknownEvent);
                 return Ok(None);
             }
         };
-        Ok(Some(Event { time, uuid, pid, what, details }))
+        event.site =
+            sequence.interned.site(label, track, block, (&self.budget, &mut self.omissions))?;
+        Ok(Some(event))
     }
 
     /// The time of an event of Chrome's that has its own, in place of its packet's.
-    pub(super) fn time_in_event(&mut self, event: &[u8]) -> Result<Option<u64>, Damage> {
-        let [delta, absolute] = pick(event, [TIMESTAMP_DELTA_US, TIMESTAMP_ABSOLUTE_US])?;
+    pub(super) fn time_in_event(
+        &mut self,
+        delta: Option<Field<'_>>,
+        absolute: Option<Field<'_>>,
+    ) -> Option<u64> {
         let micros = match (delta, &mut self.current.1.micros) {
             (Some(delta), Some(sum)) => {
                 *sum = sum.wrapping_add(delta.value);
@@ -121,109 +247,6 @@ impl Decoder {
             }
             _ => Some(number(absolute)).filter(|micros| *micros != 0),
         };
-        Ok(micros.map(|it| self.machine.clocks.trace_time(MONOTONIC, it.wrapping_mul(1000))))
-    }
-
-    /// The uuid of the thread that recorded an event, unless the event's time was not the present.
-    fn writer_at(&self, time: u64) -> u64 {
-        let sequence = &self.current.1;
-        if sequence.is_solcos && sequence.clocks.timing(time) == Timing::Present {
-            sequence.default_uuid
-        } else {
-            0
-        }
-    }
-
-    fn is_thread(&mut self, uuid: u64) -> bool {
-        self.machine.tracks.get(uuid).is_some_and(|track| track.thread.is_some())
-    }
-
-    /// As in the viewer, a uuid that is not described is a track without a name.
-    pub(super) fn track(&mut self, uuid: u64) -> Arc<Track> {
-        let pid = self.current.1.pid;
-        self.machine
-            .tracks
-            .get(uuid)
-            .cloned()
-            .unwrap_or_else(|| Arc::new(Track { pid, ..Track::default() }))
-    }
-
-    #[inline(always)]
-    fn default_track(&mut self) -> Arc<Track> {
-        if let Some(track) = &self.current.1.default_track {
-            return Arc::clone(track);
-        }
-        let track = self.track(self.current.1.default_uuid);
-        Arc::clone(self.current.1.default_track.insert(track))
-    }
-
-    fn counter(&mut self, uuid: u64, mut value: f64) -> Option<What> {
-        let Some(track) =
-            self.machine.tracks.get(uuid).filter(|it| it.multiplier.is_some()).cloned()
-        else {
-            self.omissions.count(Omission::UnknownCounter);
-            return None;
-        };
-        if track.name == counter::END {
-            return None;
-        }
-        if track.is_incremental {
-            let sum = self.current.1.interned.sums.entry(uuid).or_default();
-            *sum += value;
-            value = *sum;
-        }
-        Some(What::Counter { value: value * track.multiplier?, track })
-    }
-
-    /// `unusual` is the event, if it has a name that is written out, or several categories.
-    #[inline(always)]
-    fn label(&mut self, iids: (u64, u64), unusual: Option<&[u8]>) -> Result<Arc<Label>, Damage> {
-        if let Some(event) = unusual {
-            return self.unusual_label(iids.0, event);
-        }
-        self.current.1.interned.labels.get(iids).cloned().map_or_else(|| self.new_label(iids), Ok)
-    }
-
-    #[cold]
-    fn new_label(&mut self, iids: (u64, u64)) -> Result<Arc<Label>, Damage> {
-        let interned = &mut self.current.1.interned;
-        let texts = [(iids.0, &interned.names), (iids.1, &interned.categories)];
-        let is_known = texts.iter().all(|(iid, table)| *iid == 0 || table.contains_key(iid));
-        let [name, category] =
-            texts.map(|(iid, table)| table.get(&iid).cloned().unwrap_or_default());
-        let label = Label::new(name, category, &self.budget)?;
-        if is_known {
-            interned.labels.insert(iids, Arc::clone(&label));
-        } else {
-            self.omissions.count(Omission::UnknownName);
-        }
-        Ok(label)
-    }
-
-    #[inline(never)]
-    fn unusual_label(&mut self, name_iid: u64, event: &[u8]) -> Result<Arc<Label>, Damage> {
-        let name = match name_iid {
-            0 => text(pick(event, [NAME])?[0]),
-            iid => self.label((iid, 0), None)?.name.clone(),
-        };
-        let numbered = |number| fields(event).flatten().filter(move |it| it.number == number);
-        let mut categories = Vec::<Box<str>>::new();
-        for iid in numbered(CATEGORY_IIDS).flat_map(Field::varints).take(MAX_CATEGORIES) {
-            categories.push(self.label((0, iid), None)?.category.clone());
-            self.budget.check(categories.iter().map(|it| 2 * it.len()).sum())?;
-        }
-        categories.extend(numbered(CATEGORIES).take(MAX_CATEGORIES).map(|it| text(Some(it))));
-        Label::new(name, categories.join(",").into(), &self.budget)
-    }
-}
-
-fn find_ids(details: &mut Details) {
-    details.span = tracing_span_id(&details.arguments).unwrap_or(0);
-    for argument in details.arguments.iter().filter(|it| it.key.is_own && details.span == 0) {
-        if argument.is_own(key::TASK_ID) {
-            details.task = argument.value.as_u64().unwrap_or(0);
-        } else if argument.is_own(key::PARENT_TASK_ID) {
-            details.parent_task = argument.value.as_u64().unwrap_or(0);
-        }
+        micros.map(|it| self.machine.clocks.trace_time(MONOTONIC, it.wrapping_mul(1000)))
     }
 }

@@ -5,64 +5,18 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use solco_format::field::track_descriptor::*;
 use solco_format::field::{counter_descriptor, process_descriptor, thread_descriptor};
-use solco_format::hash::mix;
+use solco_format::hash::{hash, mix};
 use solco_format::vocabulary;
 use solco_format::wire::{Damage, Field, fields, number, pick, text};
 
 use super::SampledThreads;
 use crate::Thread;
-use crate::budget::{Budget, Charge};
+use crate::budget::Budget;
+use crate::event::Track;
 use crate::recent::Recent;
 
-const MAX_GROUP_BYTES: usize = 512;
+const MAX_ANCESTORS: usize = 32;
 const MAX_RENAMED: usize = 1 << 18;
-
-/// A track as the viewer draws it. Many uuids can share one.
-#[derive(Debug, Default)]
-pub(crate) struct Track {
-    pub name: String,
-    /// The names of the tracks that it is under, from the top down.
-    pub group: String,
-    pub pid: u32,
-    pub thread: Option<Thread>,
-    /// For a track of long sleeps, the tid of their thread.
-    pub sleeper: Option<u64>,
-    /// For a counter.
-    pub category: String,
-    pub unit: String,
-    pub multiplier: Option<f64>,
-    pub is_incremental: bool,
-    /// solco's tracks of frames are the only ones of its own that never merge.
-    pub never_merges: bool,
-    /// Whether solco named it after a task or a span, and not the program through a `Track`.
-    pub is_named_by_solco: bool,
-    pub charge: Option<Box<Charge>>,
-}
-
-impl Track {
-    pub fn named(name: &str, pid: u32, budget: &Budget) -> Result<Arc<Self>, Damage> {
-        Self { name: name.to_owned(), pid, ..Self::default() }.charged(budget)
-    }
-
-    fn charged(mut self, budget: &Budget) -> Result<Arc<Self>, Damage> {
-        let thread = self.thread_name().unwrap_or_default();
-        let texts = [&*self.name, &self.group, &self.category, &self.unit, thread];
-        self.charge = budget.charge(texts.iter().map(|it| it.len()).sum())?;
-        Ok(Arc::new(self))
-    }
-
-    pub fn thread_name(&self) -> Option<&str> {
-        self.thread.as_ref().map(|it| &*it.name).filter(|name| !name.is_empty())
-    }
-
-    fn path(&self) -> String {
-        match self.group.len() {
-            // Without a limit, a long chain of tracks would take quadratic room.
-            1..=MAX_GROUP_BYTES => format!("{}/{}", self.group, self.name),
-            _ => self.name.clone(),
-        }
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Tracks {
@@ -78,6 +32,8 @@ pub(super) struct Tracks {
     are_names_final: bool,
     /// The uuid of each thread, by its pid and tid.
     threads: Recent<(u32, u64), u64, { 1 << 17 }>,
+    /// Those that no descriptor has, by a hash of their pid and their name.
+    undescribed: Recent<u64, Arc<Track>, { 1 << 14 }>,
     /// Whether a track was asked for before it was described. Only other producers do that.
     pub has_guessed: bool,
 }
@@ -88,10 +44,38 @@ impl Tracks {
         Self { lasting, passing, renamed, are_names_final: true, ..Self::default() }
     }
 
-    pub fn rename(&self, uuid: u64, track: &mut Arc<Track>) {
-        if let Some(renamed) = self.renamed.get(&uuid) {
-            track.clone_from(renamed);
+    /// The track of a thread at the end of what was read, if it has had another name.
+    pub fn renamed(&self, track: &Track) -> Option<&Arc<Track>> {
+        self.renamed.get(&track.uuid).filter(|_| track.thread.is_some())
+    }
+
+    /// A track that has only a name.
+    pub fn named(&mut self, name: &str, pid: u32, budget: &Budget) -> Result<Arc<Track>, Damage> {
+        let key = hash(pid.into(), name.as_bytes());
+        if let Some(track) =
+            self.undescribed.get(key).filter(|it| (it.pid, &*it.name) == (pid, name))
+        {
+            return Ok(Arc::clone(track));
         }
+        let track = Track { name: name.to_owned(), pid, ..Track::default() }.charged(budget)?;
+        self.undescribed.insert(key, Arc::clone(&track));
+        Ok(track)
+    }
+
+    /// As in the viewer, a uuid that is not described is a track without a name.
+    #[inline(always)]
+    pub fn or_unnamed(&mut self, uuid: u64, pid: u32) -> &Arc<Track> {
+        if let Some(track) = self.passing.get(uuid).or_else(|| self.lasting.get(uuid)) {
+            return track;
+        }
+        self.has_guessed |= uuid != 0;
+        let unnamed = || Arc::new(Track { pid, ..Track::default() });
+        self.undescribed.get_or_insert_with(hash(pid.into(), b""), unnamed)
+    }
+
+    #[inline(always)]
+    pub fn is_thread(&mut self, uuid: u64) -> bool {
+        self.lasting.get(uuid).is_some_and(|track| track.thread.is_some())
     }
 
     #[inline]
@@ -144,10 +128,13 @@ impl Tracks {
                 SIBLING_MERGE_KEY,
             ],
         )?;
-        let (uuid, parent) = (number(uuid), parent.and_then(|it| self.get(it.value)).cloned());
+        let (uuid, parent_uuid) = (number(uuid), parent.map(|it| it.value));
+        let parent = parent_uuid.and_then(|it| self.get(it)).cloned();
+        let higher = parent.iter().flat_map(|it| &it.ancestors).copied();
         let mut track = Track {
             name: text(name.or(static_name)),
             group: parent.as_deref().map(Track::path).unwrap_or_default(),
+            ancestors: parent_uuid.into_iter().chain(higher).take(MAX_ANCESTORS).collect(),
             pid: parent.as_ref().map_or(0, |it| it.pid),
             never_merges: number(merging) == SIBLING_MERGE_BEHAVIOR_NONE,
             is_named_by_solco: text_key.is_none(),
@@ -201,7 +188,9 @@ impl Tracks {
         let last = self.renamed.get(&uuid).filter(|_| self.are_names_final);
         let track = match last.or(known.as_ref().filter(|_| !is_renamed && old_name.is_some())) {
             Some(track) => Arc::clone(track),
-            None => Track { pid: thread.pid, thread: Some(thread), ..track }.charged(budget)?,
+            None => {
+                Track { pid: thread.pid, thread: Some(thread), uuid, ..track }.charged(budget)?
+            }
         };
         if is_renamed && (self.renamed.len() < MAX_RENAMED || self.renamed.contains_key(&uuid)) {
             self.renamed.insert(uuid, Arc::clone(&track));

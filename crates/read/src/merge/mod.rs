@@ -17,7 +17,6 @@ use solco_format::field::trace_packet::{
     TRACE_UUID, TRUSTED_PACKET_SEQUENCE_ID,
 };
 use solco_format::field::{ftrace_event, ftrace_event_bundle};
-use solco_format::hash::hash;
 use solco_format::proto::trace_stats::BufferStats;
 use solco_format::proto::{TraceStats, TraceUuid};
 use solco_format::vocabulary::REPLAY_SEQUENCE_IDS;
@@ -155,8 +154,7 @@ impl Merger {
     /// Appends the last packets. `gaps` say what the trace lacks besides what its inputs say.
     pub fn finish(self, gaps: Vec<String>, out: &mut Vec<u8>) {
         if !gaps.is_empty() {
-            let id = gaps.iter().fold(0, |id, gap| hash(id, gap.as_bytes()));
-            out.extend(Description { id, gaps, ..Description::default() }.to_trace());
+            out.extend(Description::of_gaps(gaps).to_trace());
         }
         if let lost @ 1.. = self.losses.into_values().fold(0, u64::saturating_add) {
             let buffer_stats = vec![BufferStats { trace_writer_packet_loss: Some(lost) }];

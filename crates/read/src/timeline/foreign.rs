@@ -5,11 +5,16 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Open, Timeline};
-use crate::Slice;
-use crate::decode::{Details, Event, Label, What};
+use solco_format::wire::Damage;
+
+use super::Timeline;
+use super::stacks::Open;
+use crate::event::{Details, Event, Kind, Site};
 use crate::omissions::Omission;
+use crate::{Slice, Visitor};
 
 /// How far down a stack to look. The viewer shows no deeper one.
 const MAX_SEARCH: usize = 512;
@@ -29,71 +34,95 @@ pub(super) struct KnownEnds(BinaryHeap<Reverse<KnownEnd>>);
 
 impl Timeline {
     #[inline(never)]
-    pub(super) fn add_foreign(&mut self, event: Event) {
-        let Event { time, uuid, pid, what, details } = event;
-        self.end_known(time);
+    pub(super) fn add_foreign(
+        &mut self,
+        event: &Event,
+        site: Option<&Arc<Site>>,
+        details: Details<'_>,
+        out: &mut dyn Visitor,
+    ) -> Result<(), Damage> {
+        let Event { time, uuid, .. } = *event;
+        self.end_known(time, out);
         // A slice does not include the moment at which it ends.
         while self.top(uuid).is_some_and(|top| top.end == Some(time)) {
-            self.end(uuid, time, None);
+            self.end(uuid, time, 0, out);
         }
-        match what {
-            What::End => self.end_named(uuid, time, &Label::default(), details),
-            What::NamedEnd { label, .. } => self.end_named(uuid, time, &label, details),
-            What::Complete { label, track, duration, .. } => {
-                let end = time.saturating_add(duration);
+        match (event.kind, site) {
+            (Kind::End, _) => self.end_named(event, site, details, out)?,
+            (Kind::Complete, Some(site)) => {
+                let end = time.saturating_add(event.value);
                 if self.top(uuid).and_then(|top| top.end).is_some_and(|around| around < end) {
-                    return self.omissions.count(Omission::Overlapping);
+                    self.omissions.count(Omission::Overlapping);
+                    return Ok(());
                 }
-                let what = What::Begin { label, track, writer: 0 };
-                self.place(Event { time, uuid, pid, what, details }, None);
-                let depth = self.stack(uuid).map_or(0, |stack| stack.open.len());
+                self.begin(event, site, details, None, out)?;
+                let depth = self.stacks.get(uuid).map_or(0, |stack| stack.open.len());
                 self.know_end(uuid, depth.saturating_sub(1), end);
                 self.last_time.1 = self.last_time.1.max(end);
             }
-            what => self.place(Event { time, uuid, pid, what, details }, None),
+            (_, Some(site)) => self.add_with_site(event, site, details, out)?,
+            (_, None) => {}
         }
+        Ok(())
     }
 
     fn top(&self, uuid: u64) -> Option<&Open> {
-        self.stack(uuid)?.open.last()
+        self.stacks.get(uuid)?.open.last()
     }
 
-    /// Ends the innermost slice that has no end yet, and that fits whatever `label` says.
-    fn end_named(&mut self, uuid: u64, time: u64, label: &Label, details: Option<Box<Details>>) {
+    /// Ends the innermost slice that has no end yet, and that fits any name and category that the end has.
+    fn end_named(
+        &mut self,
+        event: &Event,
+        site: Option<&Arc<Site>>,
+        details: Details<'_>,
+        out: &mut dyn Visitor,
+    ) -> Result<(), Damage> {
+        let Event { time, uuid, number, .. } = *event;
+        let (name, category) = site.map_or(("", ""), |it| (&it.name, &it.category));
         let fits = |slice: &Slice| {
-            (label.category.is_empty() || *label.category == *slice.category())
-                && (label.name.is_empty() || ["", &label.name].contains(&slice.name()))
+            (category.is_empty() || category == slice.category())
+                && (name.is_empty() || ["", name].contains(&slice.name()))
         };
-        let open = self.stack(uuid).map_or(&[][..], |stack| &stack.open);
+        let open = self.stacks.get(uuid).map_or(&[][..], |stack| &stack.open);
         let mut candidates = open.iter().enumerate().rev().take(MAX_SEARCH);
-        match candidates.find(|(_, it)| it.end.is_none() && fits(&it.slice)) {
-            None => self.omissions.count(Omission::EndWithoutBegin),
-            Some((index, _)) if index + 1 == open.len() => self.end(uuid, time, details),
-            Some((index, Open { slice, .. })) => {
-                let slice = slice.clone();
-                self.know_end(uuid, index, time);
-                details.into_iter().for_each(|details| self.add_late(*details, &slice));
-            }
+        let Some((index, Open { slice, .. })) =
+            candidates.find(|(_, it)| it.end.is_none() && fits(&it.slice))
+        else {
+            self.omissions.count(Omission::EndWithoutBegin);
+            return Ok(());
+        };
+        let (slice, is_innermost) = (slice.clone(), index + 1 == open.len());
+        slice.0.end_number.store(number, Relaxed);
+        site.into_iter().try_for_each(|site| self.add_late(&slice, site, details, out))?;
+        drop(slice);
+        if is_innermost {
+            self.end(uuid, time, 0, out);
+        } else {
+            self.know_end(uuid, index, time);
         }
+        Ok(())
     }
 
     fn know_end(&mut self, uuid: u64, index: usize, time: u64) {
-        let Some(open) = self.stack_mut(uuid).and_then(|it| it.open.get_mut(index)) else { return };
+        let Some(open) = self.stacks.get_mut(uuid).and_then(|it| it.open.get_mut(index)) else {
+            return;
+        };
         open.end = Some(time);
         let known = KnownEnd { time, index: Reverse(index), uuid, slice_id: open.slice.id() };
         self.known_ends.0.push(Reverse(known));
     }
 
     /// Ends the slices that are known to end before `bound`, and all that is still open in them.
-    pub(super) fn end_known(&mut self, bound: u64) {
+    pub(super) fn end_known(&mut self, bound: u64, out: &mut dyn Visitor) {
         while self.known_ends.0.peek().is_some_and(|it| it.0.time < bound) {
             let Some(Reverse(known)) = self.known_ends.0.pop() else { return };
-            let open = self.stack(known.uuid).map_or(&[][..], |stack| &stack.open);
+            let open = self.stacks.get(known.uuid).map_or(&[][..], |stack| &stack.open);
             let from_it = open.get(known.index.0..).unwrap_or_default();
             if from_it.first().is_some_and(|it| it.slice.id() == known.slice_id) {
                 let inner = from_it.len() - 1;
                 self.omissions.add(Omission::Truncated, inner as u64);
-                (0..=inner).for_each(|_| self.end(known.uuid, known.time, None));
+                (0..=inner).for_each(|_| self.end(known.uuid, known.time, 0, out));
             }
         }
     }

@@ -1,8 +1,11 @@
 //! Remembers what ties slices on different tracks together: tasks, flows and delegations.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 
 use crate::Slice;
+use crate::event::Details;
 use crate::omissions::{Omission, Omissions};
 use crate::recent::Recent;
 use crate::slice::{Role, SliceDetails};
@@ -21,36 +24,50 @@ pub(crate) struct Links {
 }
 
 impl Links {
+    #[inline(always)]
     pub fn bar(&self, pid: u32, id: u64) -> Option<&Slice> {
         if id == 0 { None } else { self.bars.get(&(pid, id)) }
+    }
+
+    /// A later bar may have taken its id.
+    #[inline(never)]
+    pub fn end_bar(&mut self, id: u64, slice: &Slice) {
+        if let Entry::Occupied(bar) = self.bars.entry((slice.pid(), id))
+            && bar.get() == slice
+        {
+            bar.remove();
+        }
     }
 
     pub fn latest_of(&mut self, flow: u64) -> Option<Slice> {
         self.flows.get(flow).cloned()
     }
 
-    /// The delegation whose arrow is among `flows`.
-    pub fn delegation(&mut self, flows: &[(u64, bool)]) -> Option<Slice> {
-        let ending = flows.iter().filter(|(_, ends)| *ends);
-        ending.filter_map(|(id, _)| self.latest_of(*id)).find(|it| it.role() == Role::Delegation)
+    /// The delegation whose arrow is among an event's.
+    #[inline(always)]
+    pub fn delegation(&mut self, details: Details<'_>) -> Option<Slice> {
+        for (id, _) in details.flows().filter(|(_, ends)| *ends) {
+            if let Some(start) = self.flows.get(id).filter(|it| it.role() == Role::Delegation) {
+                return Some(start.clone());
+            }
+        }
+        None
     }
 
-    /// Adds `slice` to a flow, and returns the arrow that this draws.
+    /// Adds `slice` to a flow, and returns the slice before it there.
     pub fn follow(
         &mut self,
         id: u64,
         ends: bool,
         slice: &Slice,
         omissions: &mut Omissions,
-    ) -> Option<(Slice, Slice)> {
+    ) -> Option<Slice> {
         let earlier = self.flows.remove(id);
         if !ends {
             self.flows.insert(id, slice.clone());
         } else if earlier.is_none() && self.flows.has_forgotten {
             omissions.count(Omission::ForgottenFlow);
         }
-        let (earlier, slice) = (earlier?, slice.clone());
-        let has_begun_first = (earlier.start(), earlier.id()) <= (slice.start(), slice.id());
-        Some(if has_begun_first { (earlier, slice) } else { (slice, earlier) })
+        earlier
     }
 }

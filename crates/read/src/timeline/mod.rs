@@ -2,95 +2,77 @@
 
 mod foreign;
 mod links;
+mod parents;
+mod pool;
+mod stacks;
 
-use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use foreign::KnownEnds;
 use links::Links;
+use parents::Ids;
+use pool::{Placement, Pool};
+use solco_format::vocabulary::{GPU_TIMING_IS_OFF, counter, key};
 use solco_format::wire::Damage;
+use stacks::{Open, Stacks};
 
-use crate::decode::{Details, Event, FOREIGN, Label, Track, What};
+use crate::event::{Block, Details, Event, FOREIGN, KeptDetails, Kind, OwnNumber, Rank, Site};
 use crate::omissions::{Omission, Omissions};
-use crate::slice::{Node, UNFINISHED, add};
-use crate::{CounterSample, Item, Slice, SliceKind, StackSample, StateChange};
+use crate::recordings::Recordings;
+use crate::slice::{UNFINISHED, add};
+use crate::{CounterSample, Slice, SliceKind, StackSample, StateChange, Visitor};
 
 const MAX_OPEN: usize = 2_000_000;
-/// Dropping a slice drops its ancestors, each in a call of its own.
-const MAX_LEVEL: u32 = 1000;
-/// The tracks of threads are kept while they are empty, until there are this many more.
-const IDLE_THREADS: usize = 1 << 14;
-
-/// An item, or the news that a slice has begun.
-#[derive(Debug)]
-pub enum Step {
-    /// Instants and GPU stages have none.
-    Begin(Slice),
-    /// What [`Reader`](crate::Reader) gives.
-    Item(Item),
-}
-
-struct Open {
-    slice: Slice,
-    /// The id that it has among the bars, or 0.
-    bar: u64,
-    /// When it ends, if that is known ahead.
-    end: Option<u64>,
-}
-
-/// The slices that are open on one uuid.
-#[derive(Default)]
-struct Stack {
-    open: Vec<Open>,
-    /// The time of the latest begin or end.
-    latest: u64,
-    is_threads: bool,
-}
-
-impl Stack {
-    /// What the track was in at `time`, as far as that is still open.
-    #[inline(always)]
-    fn innermost(&self, time: u64) -> Option<&Slice> {
-        self.open
-            .iter()
-            .rev()
-            .map(|it| &it.slice)
-            .find(|it| it.start() <= time)
-            .map(Slice::or_its_task)
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Timeline {
-    pub steps: VecDeque<Step>,
-    pub tells_begins: bool,
     pub omissions: Omissions,
-    /// The thread whose event came last is kept out of the map.
-    thread: (u64, Stack),
-    stacks: HashMap<u64, Stack>,
-    /// The uuid of each thread that has a stack, by its pid and tid.
-    threads: HashMap<(u32, u64), u64>,
-    threads_kept: usize,
+    pub recordings: Recordings,
+    stacks: Stacks,
+    pool: Pool,
     links: Links,
     known_ends: KnownEnds,
     /// Bars of `tracing` spans that wait for their first slice, which tells what they began in.
-    waiting: Vec<Event>,
+    waiting: Vec<(Event, KeptDetails)>,
     /// The uuid and time of an end without a begin. The first mark of a frame is one.
     stray_end: Option<(u64, u64)>,
     /// By pid: the time of its last event. That of the latest process is kept out of the map.
     last_times: HashMap<u32, u64>,
     last_time: (u32, u64),
     open: usize,
-    last_id: u64,
 }
 
 impl Timeline {
-    #[inline]
-    pub fn add(&mut self, event: Event) -> Result<(), Damage> {
-        if self.waiting.first().is_some_and(|bar| bar.time != event.time) {
-            self.stop_waiting();
+    #[inline(always)]
+    pub fn add(
+        &mut self,
+        block: &Block,
+        event: &Event,
+        out: &mut dyn Visitor,
+    ) -> Result<(), Damage> {
+        if !self.waiting.is_empty() || self.stray_end.is_some() || event.pid != self.last_time.0 {
+            self.prepare_for(event, out)?;
+        }
+        self.last_time.1 = self.last_time.1.max(event.time);
+        match (event.kind, block.site(event)) {
+            (Kind::Counter | Kind::Stack | Kind::State(_), _) => self.add_sample(block, event, out),
+            (_, site) if event.pid == FOREIGN => {
+                self.add_foreign(event, site, block.details(event), out)?
+            }
+            (Kind::End, None) => self.end(event.uuid, event.time, event.number, out),
+            (_, Some(site)) => self.add_with_site(event, site, block.details(event), out)?,
+            (_, None) => {}
+        }
+        Ok(())
+    }
+
+    /// Deals with what earlier events have left to the next.
+    #[inline(never)]
+    fn prepare_for(&mut self, event: &Event, out: &mut dyn Visitor) -> Result<(), Damage> {
+        if self.waiting.first().is_some_and(|(bar, _)| bar.time != event.time) {
+            self.stop_waiting(out)?;
         }
         if let Some(stray) =
             self.stray_end.take().filter(|(uuid, time)| *uuid == event.uuid || *time != event.time)
@@ -102,14 +84,103 @@ impl Timeline {
             self.last_times.insert(self.last_time.0, self.last_time.1);
             self.last_time = (event.pid, self.last_times.get(&event.pid).copied().unwrap_or(0));
         }
-        self.last_time.1 = self.last_time.1.max(event.time);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn add_sample(&mut self, block: &Block, event: &Event, out: &mut dyn Visitor) {
+        let Event { time, uuid, number, .. } = *event;
         if event.pid == FOREIGN {
-            self.add_foreign(event);
-        } else if event.begins_tracing_bar() {
-            self.waiting.push(event);
-        } else {
-            self.place(event, None);
+            self.end_known(time, out);
         }
+        match (event.kind, block.sampled.get(event.site as usize), block.site(event)) {
+            (Kind::Counter, _, Some(site)) => {
+                let (value, site) = (f64::from_bits(event.value), Arc::clone(site));
+                let sample = CounterSample { time, value, site, uuid, number };
+                if sample.name().starts_with(counter::OWN_PREFIX) {
+                    self.recordings.note_count(&sample);
+                }
+                out.counter(&sample);
+            }
+            (Kind::State(state), Some((thread, _)), _) => {
+                out.state(&StateChange { time, state, thread: Arc::clone(thread), number });
+            }
+            (Kind::Stack, Some((thread, Some(stack))), _) => {
+                let slice =
+                    self.stacks.of_thread(thread).and_then(|it| it.innermost(time)).cloned();
+                let (thread, stack) = (Arc::clone(thread), Arc::clone(stack));
+                self.recordings.samples += 1;
+                out.stack(&StackSample { time, thread, stack, slice, number });
+            }
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn add_with_site(
+        &mut self,
+        event: &Event,
+        site: &Arc<Site>,
+        details: Details<'_>,
+        out: &mut dyn Visitor,
+    ) -> Result<(), Damage> {
+        match event.kind {
+            Kind::End => self.end_with_details(event, site, details, out),
+            Kind::Begin if site.is_on_thread && !details.has_marks() => {
+                self.begin_plain_scope(event, site, details, out)
+            }
+            Kind::Begin if event.rank == Rank::TracingBar => {
+                KeptDetails::new(site, details).map(|kept| self.waiting.push((*event, kept)))
+            }
+            Kind::Begin | Kind::Complete => self.begin(event, site, details, None, out),
+            _ => self.add_whole(event, site, details, out),
+        }
+    }
+
+    fn stop_waiting(&mut self, out: &mut dyn Visitor) -> Result<(), Damage> {
+        let mut bars = std::mem::take(&mut self.waiting).into_iter();
+        bars.try_for_each(|(bar, kept)| self.begin(&bar, &kept.site, kept.details(), None, out))
+    }
+
+    #[inline(always)]
+    fn begin_plain_scope(
+        &mut self,
+        event: &Event,
+        site: &Arc<Site>,
+        details: Details<'_>,
+        out: &mut dyn Visitor,
+    ) -> Result<(), Damage> {
+        let stack = self.stacks.get_or_add(event.uuid, site.track.thread.as_ref());
+        let (depth, parent) = (stack.open.len() as u32, stack.innermost(event.time).cloned());
+        let placement = Placement { kind: SliceKind::Scope, depth, parent, origin: None };
+        let slice = self.make(event, site, details, placement)?;
+        out.begin(&slice);
+        self.push(slice, 0)
+    }
+
+    #[inline(always)]
+    fn make(
+        &mut self,
+        event: &Event,
+        site: &Arc<Site>,
+        details: Details<'_>,
+        mut placement: Placement,
+    ) -> Result<Slice, Damage> {
+        self.limit_level(&mut placement);
+        self.pool.slice(event, site, details, placement)
+    }
+
+    /// `bar` is the id that it has among the bars, or 0.
+    #[inline(always)]
+    fn push(&mut self, slice: Slice, bar: u64) -> Result<(), Damage> {
+        let stack = self.stacks.get_or_add(slice.0.uuid, slice.thread());
+        if slice.start() < stack.latest {
+            self.omissions.count(Omission::OutOfOrder);
+        }
+        stack.latest = stack.latest.max(slice.start());
+        // Unlike `push`, this is inlined, which spares a stalled copy.
+        stack.open.extend([Open { slice, bar, end: None }]);
+        self.open += 1;
         if self.open > MAX_OPEN {
             Err(Damage("it has over 2,000,000 slices open at once"))
         } else {
@@ -117,210 +188,123 @@ impl Timeline {
         }
     }
 
-    fn stop_waiting(&mut self) {
-        std::mem::take(&mut self.waiting).into_iter().for_each(|bar| self.place(bar, None));
-    }
-
     /// `first_slice` is the uuid of the thread that a bar was first entered on, and any delegation.
-    #[inline(always)]
-    fn place(&mut self, event: Event, first_slice: Option<(u64, Option<Slice>)>) {
-        let Event { time, uuid, what, details, .. } = event;
-        match what {
-            What::Begin { label, track, .. } if details.is_none() && track.thread.is_some() => {
-                let node = self.node(SliceKind::Scope, label, track, time);
-                self.begin_plain_scope(uuid, node);
-            }
-            What::End => self.end(uuid, time, details),
-            What::Begin { label, track, writer } => {
-                let (writer, origin) = first_slice.unwrap_or((writer, None));
-                let node = Node { origin, ..self.node(SliceKind::Span, label, track, time) };
-                self.begin(uuid, node, writer, details.map(|it| *it).unwrap_or_default());
-            }
-            what => self.place_whole(uuid, time, what, details.map(|it| *it).unwrap_or_default()),
-        }
-    }
-
-    #[inline(always)]
-    fn node(&mut self, kind: SliceKind, label: Arc<Label>, track: Arc<Track>, time: u64) -> Node {
-        Node::new(self.next_id(), kind, label, track, time)
-    }
-
-    /// A slice's id is above those of its ancestors.
-    #[inline(always)]
-    fn next_id(&mut self) -> u64 {
-        self.last_id += 1;
-        self.last_id
-    }
-
-    #[inline(always)]
-    fn stack(&self, uuid: u64) -> Option<&Stack> {
-        if uuid == self.thread.0 && self.thread.1.is_threads {
-            Some(&self.thread.1)
-        } else {
-            self.stacks.get(&uuid)
-        }
-    }
-
-    #[inline(always)]
-    fn stack_mut(&mut self, uuid: u64) -> Option<&mut Stack> {
-        if uuid == self.thread.0 && self.thread.1.is_threads {
-            Some(&mut self.thread.1)
-        } else {
-            self.stacks.get_mut(&uuid)
-        }
-    }
-
-    fn innermost(&self, uuid: u64, time: u64) -> Option<Slice> {
-        self.stack(uuid)?.innermost(time).cloned()
-    }
-
-    /// Makes the thread of `track` the one that is kept out of the map.
-    #[inline(always)]
-    fn turn_to(&mut self, uuid: u64, track: &Track) {
-        if uuid != self.thread.0 || !self.thread.1.is_threads {
-            self.switch_thread(uuid, track);
-        }
-    }
-
     #[inline(never)]
-    fn switch_thread(&mut self, uuid: u64, track: &Track) {
-        let known = self.stacks.remove(&uuid);
-        let is_new = known.is_none();
-        let next = Stack { is_threads: true, ..known.unwrap_or_default() };
-        let (earlier, stack) = std::mem::replace(&mut self.thread, (uuid, next));
-        if stack.is_threads {
-            self.stacks.insert(earlier, stack);
-        }
-        if is_new && self.threads.len() > 2 * self.threads_kept + IDLE_THREADS {
-            self.stacks.retain(|_, stack| !stack.open.is_empty());
-            self.threads.retain(|_, uuid| self.stacks.contains_key(uuid));
-            self.threads_kept = self.threads.len();
-        }
-        if is_new {
-            self.threads.extend(track.thread.as_ref().map(|it| ((it.pid, it.tid), uuid)));
-        }
-    }
-
-    #[inline(always)]
-    fn adopt(&mut self, mut node: Node, parent: Option<Slice>) -> Slice {
-        match parent {
-            Some(parent) if parent.0.level >= MAX_LEVEL => self.omissions.count(Omission::TooDeep),
-            Some(parent) => (node.level, node.parent) = (parent.0.level + 1, Some(parent)),
-            None => {}
-        }
-        Slice(Arc::new(node))
-    }
-
-    #[inline(always)]
-    fn begin_plain_scope(&mut self, uuid: u64, mut node: Node) {
-        self.turn_to(uuid, &node.track);
-        node.depth = self.thread.1.open.len() as u32;
-        let parent = self.thread.1.innermost(node.start).cloned();
-        let slice = self.adopt(node, parent);
-        self.push(uuid, Open { slice, bar: 0, end: None });
-    }
-
-    #[inline(always)]
-    fn push(&mut self, uuid: u64, open: Open) {
-        if self.tells_begins {
-            self.steps.push_back(Step::Begin(open.slice.clone()));
-        }
-        let is_here = uuid == self.thread.0 && self.thread.1.is_threads;
-        let stack = if is_here { &mut self.thread.1 } else { self.stacks.entry(uuid).or_default() };
-        if open.slice.start() < stack.latest {
-            self.omissions.count(Omission::OutOfOrder);
-        }
-        stack.latest = stack.latest.max(open.slice.start());
-        stack.open.push(open);
-        self.open += 1;
-    }
-
-    #[inline(never)]
-    fn begin(&mut self, uuid: u64, mut node: Node, writer: u64, details: Details) {
-        let (pid, time, id) = (node.track.pid, node.start, details.task.max(details.span));
-        node.origin = node.origin.or_else(|| self.links.delegation(&details.flows));
-        let mut bar = 0;
-        let parent = if node.track.thread.is_some() {
-            let is_its_bar = |it: &Event| {
-                it.pid == pid && it.details.as_ref().is_some_and(|it| it.span == details.span)
-            };
-            for its_bar in self.waiting.extract_if(.., |it| is_its_bar(it)).collect::<Vec<_>>() {
-                self.place(its_bar, Some((uuid, node.origin.clone())));
-                node.id = self.next_id();
+    fn begin(
+        &mut self,
+        event: &Event,
+        site: &Arc<Site>,
+        details: Details<'_>,
+        first_slice: Option<(u64, Option<&Slice>)>,
+        out: &mut dyn Visitor,
+    ) -> Result<(), Damage> {
+        let (ids, pid) = (Ids::of(details), site.track.pid);
+        let (writer, origin) =
+            first_slice.unwrap_or((if event.kind == Kind::Begin { event.value } else { 0 }, None));
+        let origin = origin.cloned().or_else(|| self.links.delegation(details));
+        let placement = if site.is_on_thread {
+            if !self.waiting.is_empty() {
+                self.begin_its_bar(event, ids.span, origin.as_ref(), out)?;
             }
-            self.turn_to(uuid, &node.track);
-            let task = self.links.bar(pid, id).cloned();
-            // The bar has taken the delegation over.
-            node.origin.take_if(|origin| {
-                task.as_ref().is_some_and(|it| it.0.origin.as_ref() == Some(origin))
-            });
-            node.kind = if task.is_some() || details.task != 0 {
-                SliceKind::Poll
-            } else {
-                SliceKind::Scope
-            };
-            // A poll whose bar is missing must not pass for one of the task around it.
-            task.or_else(|| {
-                self.innermost(uuid, time)
-                    .filter(|it| details.task == 0 || it.kind() != SliceKind::Task)
-            })
-        } else if node.track.never_merges && writer != 0 {
-            node.kind = SliceKind::Frame;
-            None
+            self.place_on_thread(event, pid, ids, origin)
         } else {
-            // A span in a task has the task's id too, but lies on a track with another name.
-            let (track, label) = (&node.track, &node.label);
-            let is_on_own_track =
-                !track.is_named_by_solco || [&*label.name, &label.category].contains(&&*track.name);
-            let is_first =
-                self.links.bar(pid, id).is_none() && (details.parent_task != 0 || is_on_own_track);
-            if details.span != 0 || id != 0 && is_first {
-                (node.kind, bar) = (SliceKind::Task, id);
-            }
-            let task = if bar == 0 { details.task } else { details.parent_task };
-            self.innermost(uuid, time)
-                .or_else(|| self.began_in(writer, self.links.bar(pid, task), time))
+            self.place_span(event, site, ids, writer, origin)
         };
-        let parent = node.origin.as_ref().map_or(parent, |origin| origin.parent().cloned());
-        node.depth = self.stack(uuid).map_or(0, |stack| stack.open.len() as u32);
-        node.arguments = details.arguments.into();
-        let slice = self.adopt(node, parent);
+        let bar = if placement.kind == SliceKind::Task { ids.own() } else { 0 };
+        let slice = self.make(event, site, details, placement)?;
         if bar != 0 {
             self.links.bars.insert((pid, bar), slice.clone());
         }
-        self.push(uuid, Open { slice: slice.clone(), bar, end: None });
-        self.follow(&details.flows, &slice);
+        out.begin(&slice);
+        self.follow(details, &slice, out);
+        self.push(slice, bar)
     }
 
-    /// The slice that the thread `writer` is in, unless that lies outside `task`, whose polls are then not shown.
-    fn began_in(&self, writer: u64, task: Option<&Slice>, time: u64) -> Option<Slice> {
-        let is_in_task = |it: &&Slice| {
-            task.is_none_or(|task| *it == task || it.ancestors().any(|it| it == task))
+    /// `event` begins a slice of the `tracing` span with this id.
+    #[inline(never)]
+    fn begin_its_bar(
+        &mut self,
+        event: &Event,
+        span: u64,
+        origin: Option<&Slice>,
+        out: &mut dyn Visitor,
+    ) -> Result<(), Damage> {
+        let is_its_bar = |(bar, kept): &(Event, KeptDetails)| {
+            bar.pid == event.pid && kept.details().number(OwnNumber::SpanId) == Some(span)
         };
-        let around =
-            self.stack(writer).filter(|_| writer != 0).and_then(|stack| stack.innermost(time));
-        around.filter(is_in_task).or(task).cloned()
+        while let Some(index) = self.waiting.iter().position(is_its_bar) {
+            let (bar, kept) = self.waiting.remove(index);
+            self.begin(&bar, &kept.site, kept.details(), Some((event.uuid, origin)), out)?;
+        }
+        Ok(())
+    }
+
+    /// For an instant or a GPU stage.
+    #[inline(never)]
+    fn add_whole(
+        &mut self,
+        event: &Event,
+        site: &Arc<Site>,
+        details: Details<'_>,
+        out: &mut dyn Visitor,
+    ) -> Result<(), Damage> {
+        let placement = self.place_whole(event, site, details);
+        let slice = self.make(event, site, details, placement)?;
+        if event.kind == Kind::GpuStage {
+            slice.0.finish(event.value);
+        } else if slice.name() == GPU_TIMING_IS_OFF {
+            self.recordings.why_gpu_is_untimed =
+                slice.argument(key::REASON).map(ToString::to_string);
+        }
+        out.slice(&slice);
+        self.follow(details, &slice, out);
+        self.pool.recycle(slice);
+        Ok(())
     }
 
     #[inline(always)]
-    fn follow(&mut self, flows: &[(u64, bool)], slice: &Slice) {
-        for &(id, ends) in flows {
-            let arrow = self.links.follow(id, ends, slice, &mut self.omissions);
-            self.steps.extend(arrow.map(|(from, to)| Step::Item(Item::Flow { from, to })));
+    fn follow(&mut self, details: Details<'_>, slice: &Slice, out: &mut dyn Visitor) {
+        for (id, ends) in details.flows() {
+            if let Some(earlier) = self.links.follow(id, ends, slice, &mut self.omissions) {
+                out.flow(id, &earlier, slice);
+                self.pool.recycle(earlier);
+            }
         }
     }
 
+    #[inline(never)]
+    fn end_with_details(
+        &mut self,
+        event: &Event,
+        site: &Arc<Site>,
+        details: Details<'_>,
+        out: &mut dyn Visitor,
+    ) -> Result<(), Damage> {
+        if let Some((slice, duration)) = self.pop(event.uuid, event.time) {
+            self.add_late(&slice, site, details, out)?;
+            self.give_ended(slice, duration, event.number, out);
+        }
+        Ok(())
+    }
+
+    /// `number` is that of the end's packet, or 0.
     #[inline(always)]
-    fn end(&mut self, uuid: u64, time: u64, details: Option<Box<Details>>) {
-        let is_here = uuid == self.thread.0 && self.thread.1.is_threads;
-        let stack = if is_here { Some(&mut self.thread.1) } else { self.stacks.get_mut(&uuid) };
+    fn end(&mut self, uuid: u64, time: u64, number: u64, out: &mut dyn Visitor) {
+        if let Some((slice, duration)) = self.pop(uuid, time) {
+            self.give_ended(slice, duration, number, out);
+        }
+    }
+
+    /// Takes the innermost slice off its stack, and books its duration to those around it.
+    #[inline(always)]
+    fn pop(&mut self, uuid: u64, time: u64) -> Option<(Slice, u64)> {
         let Some((Open { slice, bar, .. }, stack)) =
-            stack.and_then(|it| Some((it.open.pop()?, it)))
+            self.stacks.get_mut(uuid).and_then(|it| Some((it.open.pop()?, it)))
         else {
             if self.stray_end.replace((uuid, time)).is_some() {
                 self.omissions.count(Omission::EndWithoutBegin);
             }
-            return;
+            return None;
         };
         if time < stack.latest {
             self.omissions.count(Omission::OutOfOrder);
@@ -329,109 +313,62 @@ impl Timeline {
         (stack.latest, self.open) = (stack.latest.max(time), self.open - 1);
         match stack.open.last() {
             Some(around) => add(&around.slice.0.in_children, duration),
-            None if !stack.is_threads => drop(self.stacks.remove(&uuid)),
+            None if !stack.is_threads => self.stacks.remove(uuid),
             None => {}
         }
-        if bar != 0 && self.links.bar(slice.pid(), bar) == Some(&slice) {
-            self.links.bars.remove(&(slice.pid(), bar));
+        if bar != 0 {
+            self.links.end_bar(bar, &slice);
         } else if let task = slice.or_its_task()
             && *task != slice
         {
             add(&task.0.polls, 1);
             add(&task.0.busy, duration);
         }
-        if let Some(details) = details {
-            self.add_late(*details, &slice);
+        Some((slice, duration))
+    }
+
+    #[inline(always)]
+    fn give_ended(&mut self, slice: Slice, duration: u64, number: u64, out: &mut dyn Visitor) {
+        if number != 0 {
+            slice.0.end_number.store(number, Relaxed);
         }
         slice.0.finish(duration);
-        self.steps.push_back(Step::Item(Item::Slice(slice)));
+        out.slice(&slice);
+        self.pool.recycle(slice);
     }
 
     /// Gives `slice` what its end has.
-    fn add_late(&mut self, details: Details, slice: &Slice) {
-        self.follow(&details.flows, slice);
-        _ = slice.0.late_arguments.set(details.arguments.into());
-    }
-
-    /// Places an event that is no half of a slice.
-    #[inline(never)]
-    fn place_whole(&mut self, uuid: u64, time: u64, what: What, details: Details) {
-        let (mut node, parent) = match what {
-            What::Instant { label, track, writer } => {
-                let mut node = self.node(SliceKind::Instant, label, track, time);
-                node.origin = self.links.delegation(&details.flows);
-                node.depth = self.stack(uuid).map_or(0, |stack| stack.open.len() as u32);
-                (node, self.innermost(uuid, time).or_else(|| self.began_in(writer, None, time)))
-            }
-            What::Delegation { label, track } => {
-                let parent = self.links.parents.get((uuid, time)).cloned().unwrap_or_else(|| {
-                    let parent = self.began_in(uuid, self.links.bar(track.pid, details.task), time);
-                    if self.stack(uuid).is_some_and(|stack| time < stack.latest) {
-                        self.omissions.count(Omission::OutOfOrder);
-                    }
-                    self.links.parents.insert((uuid, time), parent.clone());
-                    parent
-                });
-                let depth = self.stack(uuid).map_or(0, |stack| stack.open.len() as u32);
-                (
-                    Node {
-                        is_delegation: true,
-                        depth,
-                        ..self.node(SliceKind::Instant, label, track, time)
-                    },
-                    parent,
-                )
-            }
-            What::GpuStage { label, track, duration } => {
-                let origin = self.links.latest_of(uuid).filter(|_| uuid != 0);
-                let node = Node { origin, ..self.node(SliceKind::GpuStage, label, track, time) };
-                node.finish(duration);
-                (node, None)
-            }
-            What::Counter { track, value } => {
-                return self.give(Item::Counter(CounterSample { time, value, track }));
-            }
-            What::State { thread, state } => {
-                return self.give(Item::State(StateChange { time, state, thread }));
-            }
-            What::Stack { thread, stack } => {
-                let uuid = self.threads.get(&(thread.pid, thread.tid));
-                let slice = uuid.and_then(|uuid| self.innermost(*uuid, time));
-                return self.give(Item::Stack(StackSample { time, thread, stack, slice }));
-            }
-            What::Begin { .. } | What::End | What::NamedEnd { .. } | What::Complete { .. } => {
-                return;
-            }
-        };
-        let parent = node.origin.as_ref().map_or(parent, |origin| origin.parent().cloned());
-        node.arguments = details.arguments.into();
-        let slice = self.adopt(node, parent);
-        self.give(Item::Slice(slice.clone()));
-        self.follow(&details.flows, &slice);
-    }
-
-    fn give(&mut self, item: Item) {
-        self.steps.push_back(Step::Item(item));
+    #[inline]
+    fn add_late(
+        &mut self,
+        slice: &Slice,
+        site: &Arc<Site>,
+        details: Details<'_>,
+        out: &mut dyn Visitor,
+    ) -> Result<(), Damage> {
+        if !details.is_empty() {
+            self.follow(details, slice, out);
+            _ = slice.0.late.set(self.pool.late(site, details)?);
+        }
+        Ok(())
     }
 
     /// The slices that are open, in no order.
     pub fn open_slices(&self) -> impl Iterator<Item = &Slice> {
-        self.stacks
-            .values()
-            .chain([&self.thread.1])
-            .flat_map(|stack| &stack.open)
-            .map(|it| &it.slice)
+        self.stacks.iter().flat_map(|stack| &stack.open).map(|it| &it.slice)
     }
 
-    /// Gives the slices that never end, the latest first. `ends` are those of `Recordings`.
-    pub fn finish(&mut self, ends: &BTreeMap<u32, BTreeMap<u64, bool>>) {
-        self.stop_waiting();
-        self.end_known(u64::MAX);
+    /// Gives the slices that never end, the latest first.
+    pub fn finish(&mut self, out: &mut dyn Visitor) {
+        // At a limit, the bars that wait are left out with all that follows.
+        let _ = self.stop_waiting(out);
+        self.end_known(u64::MAX, out);
+        let ends = self.recordings.ends();
         if self.stray_end.take().is_some() {
             self.omissions.count(Omission::EndWithoutBegin);
         }
         self.last_times.insert(self.last_time.0, self.last_time.1);
-        for stack in self.stacks.values().chain([&self.thread.1]) {
+        for stack in self.stacks.iter() {
             let mut around = None::<&Slice>;
             for Open { slice, .. } in &stack.open {
                 let of_process = self.last_times.get(&slice.pid());
@@ -457,7 +394,7 @@ impl Timeline {
         }
         let mut open: Vec<_> = self.open_slices().cloned().collect();
         open.sort_unstable_by_key(|slice| std::cmp::Reverse(slice.id()));
-        open.into_iter().for_each(|slice| self.give(Item::Slice(slice)));
-        (self.thread, self.stacks, self.links) = Default::default();
+        open.iter().for_each(|slice| out.slice(slice));
+        (self.stacks, self.links) = Default::default();
     }
 }

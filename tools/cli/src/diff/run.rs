@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use solco_read::{Item, SliceDetails};
+use solco_read::{Slice, SliceDetails, StackSample, Visitor};
 
 use super::calls::Calls;
-use crate::filter;
+use crate::filter::{self, Filter};
 use crate::input::Input;
-use crate::names::{RowName, Rows, is_call, is_no_work};
+use crate::names::{BySite, RowName, Rows, is_call, is_no_work};
 
 const MAX_NAMES: usize = 1_000_000;
 
@@ -25,33 +25,50 @@ pub struct Run {
     pub warnings: Vec<String>,
 }
 
+struct Adding {
+    filter: Filter,
+    slices: Rows<Calls>,
+    functions: Rows<u64>,
+    is_no_work: BySite<bool>,
+}
+
+impl Visitor for Adding {
+    fn slice(&mut self, slice: &Slice) {
+        if is_call(slice)
+            && !self.is_no_work.get_or(slice.site_id(), || is_no_work(slice))
+            && self.filter.has(slice)
+        {
+            match (slice.nanos_so_far(), slice.duration()) {
+                (Some(nanos), Some(_)) => self.slices.of(slice).add(nanos),
+                (Some(nanos), None) => self.slices.of(slice).add_unfinished(nanos),
+                (None, _) => {}
+            }
+        }
+    }
+
+    fn stack(&mut self, sample: &StackSample) {
+        if self.filter.has_sample(sample) {
+            *self.functions.row(sample.functions().next().unwrap_or("[unknown]"), "", None) += 1;
+        }
+    }
+}
+
 impl Run {
     pub fn read(path: &Path, filter: &filter::Options) -> Result<Self> {
         let mut reading = Input::open(path)?.read()?;
         let filter = filter.for_trace(reading.reader.start_time())?;
-        let (mut slices, mut functions) =
-            (Rows::<Calls>::with_room(MAX_NAMES), Rows::<u64>::with_room(MAX_NAMES));
-        for item in &mut reading.reader {
-            match item {
-                Item::Slice(slice)
-                    if is_call(&slice) && !is_no_work(&slice) && filter.has(&slice) =>
-                {
-                    match (slice.nanos_so_far(), slice.duration()) {
-                        (Some(nanos), Some(_)) => slices.of(&slice).add(nanos),
-                        (Some(nanos), None) => slices.of(&slice).add_unfinished(nanos),
-                        (None, _) => {}
-                    }
-                    ensure!(
-                        !slices.is_full(),
-                        "{path:?} has over a million names of slices, or 256 MiB of them: choose some with --name or --category"
-                    );
-                }
-                Item::Stack(sample) if filter.has_sample(&sample) => {
-                    *functions.row(sample.functions().next().unwrap_or("[unknown]"), "", None) += 1;
-                }
-                _ => {}
-            }
-        }
+        let mut rows = Adding {
+            filter,
+            slices: Rows::with_room(MAX_NAMES),
+            functions: Rows::with_room(MAX_NAMES),
+            is_no_work: BySite::default(),
+        };
+        reading.reader.visit(&mut rows);
+        let Adding { slices, functions, .. } = rows;
+        ensure!(
+            !slices.is_full(),
+            "{path:?} has over a million names of slices, or 256 MiB of them: choose some with --name or --category"
+        );
         let sample_nanos = reading.reader.samples_per_second().map(|rate| 1e9 / rate);
         let sample_coverage = reading.reader.sample_coverage();
         let prefix = format!("in {path:?}, ");

@@ -1,6 +1,9 @@
 //! Where the time of one call, or of many, went.
 
-use foldhash::HashMap;
+use std::collections::HashMap;
+
+use foldhash::fast::FixedState;
+use solco_read::Slice;
 
 use crate::names::{RowName, Rows};
 
@@ -36,11 +39,31 @@ pub struct Part {
 }
 
 #[derive(Default)]
-pub struct PartNames(Rows<()>);
+pub struct PartNames {
+    rows: Rows<()>,
+    /// Those of `fixed`, by their addresses.
+    fixed: Vec<(&'static str, usize)>,
+}
 
 impl PartNames {
     pub fn id(&mut self, section: Section, name: &str) -> PartId {
         self.id_in(section, name, "", None)
+    }
+
+    /// For one of solco's own few words.
+    #[inline]
+    pub fn fixed(&mut self, section: Section, name: &'static str) -> PartId {
+        if let Some((_, index)) = self.fixed.iter().find(|(known, _)| std::ptr::eq(*known, name)) {
+            return (section, *index);
+        }
+        let id = self.id(section, name);
+        self.fixed.push((name, id.1));
+        id
+    }
+
+    #[inline]
+    pub fn of(&mut self, section: Section, slice: &Slice) -> PartId {
+        (section, self.rows.index_in_group(slice, None))
     }
 
     pub fn id_in(
@@ -50,11 +73,11 @@ impl PartNames {
         category: &str,
         group: Option<&str>,
     ) -> PartId {
-        (section, self.0.index(name, category, group))
+        (section, self.rows.index(name, category, group))
     }
 
     pub fn name(&self, (_, index): PartId) -> &RowName {
-        self.0.name(index)
+        self.rows.name(index)
     }
 }
 
@@ -62,7 +85,8 @@ impl PartNames {
 pub struct Account {
     pub calls: u64,
     pub nanos: u64,
-    pub parts: HashMap<PartId, Part>,
+    /// Each call has one, so it draws no seed. The keys are not the trace's to choose.
+    pub parts: HashMap<PartId, Part, FixedState>,
     /// Bytes and allocations, if the trace tells them.
     pub allocated: Option<(u64, u64)>,
     /// The time in which any of its stages ran.

@@ -11,6 +11,9 @@ use super::frames::{Bound, bound_of};
 use crate::names::nanos;
 use crate::statistics::{Statistics, bucket_of};
 
+/// Beyond so many calls, only one in so many replaces an example.
+const FEW_CALLS: u64 = 1009;
+
 /// A call whose account is complete.
 pub struct Explained {
     pub slice: Slice,
@@ -24,7 +27,7 @@ pub struct Calls {
     pub sum: Account,
     pub slowest: Option<Explained>,
     /// One of each duration, so that the median can be chosen at the end.
-    examples: BTreeMap<usize, Explained>,
+    examples: Vec<Option<Box<Explained>>>,
     pub bounds: BTreeMap<Bound, u64>,
     /// Those that never end count with their time so far. How many they are, and the longest time.
     pub unfinished: u64,
@@ -38,31 +41,52 @@ impl Calls {
         self.count - self.unfinished
     }
 
-    fn add(&mut self, call: Explained) {
+    fn add(&mut self, slice: &Slice, account: &mut Account) {
         self.count += 1;
-        if call.slice.duration().is_none() {
+        if slice.duration().is_none() {
             self.unfinished += 1;
-            self.longest_unfinished = self.longest_unfinished.max(call.account.nanos);
+            self.longest_unfinished = self.longest_unfinished.max(account.nanos);
         }
-        let Some(duration) = call.slice.nanos_so_far() else {
-            self.after_last_frame = Some(call);
+        let keep = |account: &mut Account| Explained {
+            slice: slice.clone(),
+            account: std::mem::take(account),
+        };
+        let Some(duration) = slice.nanos_so_far() else {
+            self.after_last_frame = Some(keep(account));
             return;
         };
         self.durations.add(duration);
-        self.sum.add_all(&call.account);
-        if let Some(bound) = bound_of(&call) {
+        self.sum.add_all(account);
+        if let Some(bound) = bound_of(slice, account) {
             *self.bounds.entry(bound).or_default() += 1;
         }
-        let is_slowest = self.slowest.as_ref().is_none_or(|it| duration > it.account.nanos);
-        // A later example replaces an earlier one, since first calls are seldom typical.
-        if let Some(example) = if is_slowest { self.slowest.replace(call) } else { Some(call) } {
-            self.examples.insert(bucket_of(example.account.nanos), example);
+        if self.slowest.as_ref().is_none_or(|it| duration > it.account.nanos) {
+            self.slowest
+                .replace(keep(account))
+                .into_iter()
+                .for_each(|earlier| self.add_example(earlier));
+        } else if self.count < FEW_CALLS
+            || self.count.is_multiple_of(FEW_CALLS)
+            || self.example(duration).is_none()
+        {
+            // A later example replaces an earlier one, since first calls are seldom typical.
+            self.add_example(keep(account));
         }
+    }
+
+    fn example(&self, nanos: u64) -> Option<&Explained> {
+        self.examples.get(bucket_of(nanos))?.as_deref()
+    }
+
+    fn add_example(&mut self, call: Explained) {
+        let bucket = bucket_of(call.account.nanos);
+        self.examples.resize_with(self.examples.len().max(bucket + 1), || None);
+        self.examples[bucket] = Some(Box::new(call));
     }
 
     /// A call within 1% of the median, unless there is only the slowest.
     pub fn median(&self) -> Option<&Explained> {
-        self.examples.get(&bucket_of(self.durations.percentile(50)?))
+        self.example(self.durations.percentile(50)?)
     }
 }
 
@@ -123,7 +147,6 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        let account = std::mem::take(&mut self.progress.get_mut().account);
-        self.all.borrow_mut().add(Explained { slice: self.slice.clone(), account });
+        self.all.borrow_mut().add(&self.slice, &mut self.progress.get_mut().account);
     }
 }

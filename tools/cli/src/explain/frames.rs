@@ -1,9 +1,8 @@
 //! Whether the CPU or the GPU bounded a frame.
 
-use solco_read::SliceKind;
+use solco_read::{Slice, SliceKind};
 
-use super::account::Section;
-use super::calls::Explained;
+use super::account::{Account, Section};
 
 /// What is busy for this share of a frame is taken to bound it.
 const FULL: f64 = 0.85;
@@ -42,18 +41,18 @@ impl Bound {
 }
 
 /// The time of the busiest thread.
-pub fn cpu_nanos(frame: &Explained) -> u64 {
-    frame.account.section(Section::Thread).map(|(_, part)| part.nanos).max().unwrap_or(0)
+pub fn cpu_nanos(frame: &Account) -> u64 {
+    frame.section(Section::Thread).map(|(_, part)| part.nanos).max().unwrap_or(0)
 }
 
 /// `None` unless it is a frame with GPU stages. A busy GPU decides, since a thread may only be waiting for it.
-pub fn bound_of(frame: &Explained) -> Option<Bound> {
-    let account = &frame.account;
-    if frame.slice.kind() != SliceKind::Frame || account.section(Section::Gpu).next().is_none() {
+#[inline]
+pub fn bound_of(frame: &Slice, account: &Account) -> Option<Bound> {
+    if frame.kind() != SliceKind::Frame || account.section(Section::Gpu).next().is_none() {
         return None;
     }
     let [cpu, gpu] =
-        [cpu_nanos(frame), account.gpu_nanos].map(|nanos| nanos as f64 / account.nanos as f64);
+        [cpu_nanos(account), account.gpu_nanos].map(|nanos| nanos as f64 / account.nanos as f64);
     let has_states = account.section(Section::State).next().is_some();
     Some(match () {
         () if gpu >= FULL => Bound::Gpu,

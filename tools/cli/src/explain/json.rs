@@ -90,9 +90,10 @@ impl<'a> Answer<'a> {
             allocated_bytes: report.account.allocated.map(|(bytes, _)| report.per_call(bytes)),
             allocations: report.account.allocated.map(|(_, count)| report.per_call(count)),
             bound_by: match report.is_of_one {
-                true => {
-                    bound_of(report.slowest).map(|bound| (bound.key(), 1)).into_iter().collect()
-                }
+                true => bound_of(slice, &report.slowest.account)
+                    .map(|bound| (bound.key(), 1))
+                    .into_iter()
+                    .collect(),
                 false => calls.bounds.iter().map(|(bound, count)| (bound.key(), *count)).collect(),
             },
             sections: SECTIONS.iter().map(|(section, key, _)| (*key, parts(*section))).collect(),

@@ -7,6 +7,7 @@ mod json;
 mod report;
 mod sweep;
 mod text;
+mod threads;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -38,10 +39,7 @@ pub struct Options {
 
 fn sweep(input: &Input<'_>, name: &str, options: &Options) -> Result<(Findings, Reading)> {
     let (mut reading, mut sweep) = (input.read()?, Sweep::new(name, options.categories.parse()?));
-    reading.reader.tell_begins();
-    while let Some(step) = reading.reader.step() {
-        sweep.add(step);
-    }
+    reading.reader.visit(&mut sweep);
     let (mut findings, reader) = (sweep.finish(), &reading.reader);
     findings.recorded.sampled = reader.sampled();
     findings.recorded.samples_per_second = reader.samples_per_second();

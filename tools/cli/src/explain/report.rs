@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use solco_format::vocabulary::key;
-use solco_read::{SliceDetails, SliceKind};
+use solco_read::{OwnNumber, SliceDetails, SliceKind};
 
 use super::account::{Account, PartId, Section};
 use super::calls::Explained;
@@ -117,7 +116,7 @@ impl<'a> Report<'a> {
     pub fn missing(&self) -> Vec<&'static str> {
         let (recorded, slice) = (self.findings.recorded, &self.slowest.slice);
         let (is_task, is_solcos) =
-            (slice.kind() == SliceKind::Task, slice.own_number(key::TASK_ID).is_some());
+            (slice.kind() == SliceKind::Task, slice.own_number(OwnNumber::TaskId).is_some());
         let wanted = recorded.sampled;
         let has_ended = slice.duration().is_some();
         let has_threads = matches!(
@@ -131,7 +130,10 @@ impl<'a> Report<'a> {
                 "what ran in it: a span is on no thread, so use `trace_task!` for a future or `trace_event!` for a block",
             ),
             (
-                is_task && is_solcos && has_ended && slice.own_number(key::WAKE_DELAY).is_none(),
+                is_task
+                    && is_solcos
+                    && has_ended
+                    && slice.own_number(OwnNumber::WakeDelay).is_none(),
                 "its waits to be polled: set SOLCO_WAKE_DELAYS=1, or call `solco::watch_tokio`",
             ),
             (

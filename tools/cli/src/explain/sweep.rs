@@ -8,13 +8,15 @@ use foldhash::HashMap;
 use solco_format::sampling::SamplerRequest;
 use solco_format::vocabulary::{category, key, prefix};
 use solco_read::{
-    Item, Role, Slice, SliceDetails, SliceKind, StackSample, Step, Thread, ThreadState,
+    OwnNumber, Role, Slice, SliceDetails, SliceKind, StackSample, StateChange, Thread, ThreadState,
+    Visitor, arrow,
 };
 
 use super::account::{PartNames, Section};
 use super::calls::{Call, Calls};
+use super::threads::{ThreadNow, Threads};
 use crate::filter::Categories;
-use crate::names::{RowName, Rows, is_call, name_of, nanos};
+use crate::names::{BySite, RowName, Rows, is_call, name_of, nanos, site_of};
 
 /// How many delegations and GPU issues may wait for their work, and how many slices that have delegated
 /// are remembered after their ends.
@@ -61,14 +63,6 @@ struct Ties {
 }
 
 #[derive(Default)]
-struct ThreadNow {
-    stack: Vec<Slice>,
-    state: Option<ThreadState>,
-    /// Its time is booked up to here.
-    since: u64,
-}
-
-#[derive(Default)]
 pub struct Sweep {
     name: String,
     wanted_categories: Categories,
@@ -79,16 +73,47 @@ pub struct Sweep {
     nested: u64,
     not_followed: u64,
     other_names: Rows<()>,
+    wanted: BySite<bool>,
     /// By the slice's id, for those that have any.
     ties: HashMap<u64, Ties>,
-    /// By pid and tid.
-    threads: HashMap<(u32, u64), ThreadNow>,
+    threads: Threads,
     /// The open frame of each process, if frames are what is explained.
     frames: HashMap<u32, Rc<Call>>,
+    has_frames: bool,
     /// By the id of a delegation or a GPU issue.
     pending: HashMap<u64, Rc<Call>>,
     recent_parents: VecDeque<(u64, Rc<Call>)>,
     latest: u64,
+}
+
+impl Visitor for Sweep {
+    fn begin(&mut self, slice: &Slice) {
+        self.begin_slice(slice);
+    }
+
+    fn slice(&mut self, slice: &Slice) {
+        match slice.kind() {
+            SliceKind::Instant => self.instant(slice),
+            SliceKind::GpuStage => self.stage(slice),
+            _ => self.end(slice),
+        }
+    }
+
+    fn flow(&mut self, _: u64, earlier: &Slice, later: &Slice) {
+        let [from, to] = arrow(earlier, later);
+        if from.name().starts_with(prefix::SPAWN) {
+            self.spawn(from, to);
+        }
+    }
+
+    fn stack(&mut self, sample: &StackSample) {
+        self.sample(sample);
+    }
+
+    fn state(&mut self, change: &StateChange) {
+        self.recorded.states = true;
+        self.catch_up(change.thread(), change.time).state = Some(change.state);
+    }
 }
 
 impl Sweep {
@@ -112,30 +137,14 @@ impl Sweep {
         }
     }
 
-    pub fn add(&mut self, step: Step) {
-        match step {
-            Step::Begin(slice) => self.begin(&slice),
-            Step::Item(Item::Slice(slice)) => match slice.kind() {
-                SliceKind::Instant => self.instant(&slice),
-                SliceKind::GpuStage => self.stage(&slice),
-                _ => self.end(&slice),
-            },
-            Step::Item(Item::Flow { from, to }) if from.name().starts_with(prefix::SPAWN) => {
-                self.spawn(&from, &to)
-            }
-            Step::Item(Item::Stack(sample)) => self.sample(&sample),
-            Step::Item(Item::State(change)) => {
-                self.recorded.states = true;
-                self.catch_up(change.thread(), change.time).state = Some(change.state);
-            }
-            Step::Item(_) => {}
-        }
+    #[inline]
+    fn is_wanted(&mut self, slice: &Slice) -> bool {
+        let site = site_of(slice);
+        is_call(slice) && self.wanted.get(site).unwrap_or_else(|| self.look_at_site(slice))
     }
 
-    fn is_wanted(&mut self, slice: &Slice) -> bool {
-        if !is_call(slice) {
-            return false;
-        }
+    #[inline(never)]
+    fn look_at_site(&mut self, slice: &Slice) -> bool {
         let is_wanted =
             name_of(slice) == self.name && self.wanted_categories.matches(slice.category());
         if is_wanted && self.categories.len() < 10 && !self.categories.contains(slice.category()) {
@@ -143,7 +152,7 @@ impl Sweep {
         } else if self.categories.is_empty() {
             self.other_names.of(slice);
         }
-        is_wanted
+        self.wanted.set(site_of(slice), is_wanted)
     }
 
     /// What begins in a frame belongs to it only until the next.
@@ -154,7 +163,7 @@ impl Sweep {
     }
 
     fn top_of(&self, pid: u32, tid: u64) -> Option<&Slice> {
-        self.threads.get(&(pid, tid))?.stack.last()
+        self.threads.get(pid, tid)?.stack.last()
     }
 
     /// The call that a thread is working for.
@@ -164,11 +173,13 @@ impl Sweep {
     }
 
     /// Books a thread's time up to `time`.
+    #[inline(always)]
     fn catch_up(&mut self, thread: &Thread, time: u64) -> &mut ThreadNow {
         self.latest = self.latest.max(time);
-        let now = self.threads.entry((thread.pid, thread.tid)).or_default();
+        let now = self.threads.of(thread);
         let since = std::mem::replace(&mut now.since, time);
-        if let Some(top) = now.stack.last()
+        if (self.recorded.states || self.has_frames)
+            && let Some(top) = now.stack.last()
             && let Some(call) = self.ties.get(&top.id()).and_then(|ties| ties.host.as_ref())
             && let nanos @ 1.. = call.clip(time).saturating_sub(since)
         {
@@ -181,7 +192,7 @@ impl Sweep {
             };
             state
                 .into_iter()
-                .for_each(|state| account.add(self.names.id(Section::State, state), nanos, 0));
+                .for_each(|state| account.add(self.names.fixed(Section::State, state), nanos, 0));
             let is_waiting = now.state == Some(ThreadState::Asleep)
                 || [category::LOCK, category::TOKIO].contains(&top.category());
             if call.slice.kind() == SliceKind::Frame && !is_waiting {
@@ -195,7 +206,7 @@ impl Sweep {
         now
     }
 
-    fn begin(&mut self, slice: &Slice) {
+    fn begin_slice(&mut self, slice: &Slice) {
         self.latest = self.latest.max(slice.start());
         let around = slice.thread().and_then(|thread| {
             let stack = &mut self.catch_up(thread, slice.start()).stack;
@@ -210,6 +221,7 @@ impl Sweep {
             } else {
                 let call = Call::new(slice.clone(), &self.all);
                 if slice.kind() == SliceKind::Frame {
+                    self.has_frames = true;
                     self.frames.insert(slice.pid(), Rc::clone(&call));
                 }
                 let host = slice.thread().map(|_| Rc::clone(&call));
@@ -259,7 +271,7 @@ impl Sweep {
         let mut progress = call.progress.borrow_mut();
         if !std::mem::replace(&mut progress.has_delegated, true) {
             let id =
-                self.names.id(Section::Queue, "from its first delegation until that work began");
+                self.names.fixed(Section::Queue, "from its first delegation until that work began");
             progress.account.add(id, work.start().saturating_sub(delegation.start()), 1);
         }
         drop(progress);
@@ -274,8 +286,9 @@ impl Sweep {
             let stack = &mut self.catch_up(thread, end).stack;
             stack.truncate(stack.iter().rposition(|open| open == slice).unwrap_or(stack.len()));
         }
-        let allocated =
-            slice.own_number(key::ALLOCATED_BYTES).zip(slice.own_number(key::ALLOCATIONS));
+        let allocated = slice
+            .own_number(OwnNumber::AllocatedBytes)
+            .zip(slice.own_number(OwnNumber::Allocations));
         self.recorded.allocations |= allocated.is_some();
         self.recorded.locks |= slice.category() == category::LOCK;
         let Some(Ties { owner: Some(call), host, child_of, is_top }) =
@@ -288,18 +301,18 @@ impl Sweep {
         if let Some(parent) = child_of {
             let (mut progress, end) = (parent.progress.borrow_mut(), parent.clip(end));
             progress.account.add(
-                self.names.id_in(Section::Child, &name, category, None),
+                self.names.of(Section::Child, slice),
                 end.saturating_sub(slice.start()),
                 1,
             );
             progress.end_child(end);
         }
         // A call's own slice or its polls, where there are no thread states.
-        if let Some(cpu) = slice.own_number(key::CPU_TIME).filter(|_| is_top) {
+        if let Some(cpu) = slice.own_number(OwnNumber::CpuTime).filter(|_| is_top) {
             let account = &mut call.progress.borrow_mut().account;
-            account.add(self.names.id(Section::State, "running"), cpu, 0);
+            account.add(self.names.fixed(Section::State, "running"), cpu, 0);
             account.add(
-                self.names.id(Section::State, "runnable or asleep"),
+                self.names.fixed(Section::State, "runnable or asleep"),
                 duration.saturating_sub(cpu),
                 0,
             );
@@ -320,7 +333,7 @@ impl Sweep {
             allocated.into_iter().for_each(|it| account.add_allocated(it));
         }
         if slice.origin().is_some() {
-            account.add(self.names.id_in(Section::Delegated, &name, category, None), duration, 1);
+            account.add(self.names.of(Section::Delegated, slice), duration, 1);
         } else if slice.sleeper().is_some() {
             account.add(self.names.id(Section::Sleep, &name), duration, 1);
         } else if let Some(lock) =
@@ -340,13 +353,14 @@ impl Sweep {
         let covered = progress.covered_until(slice.start().saturating_add(duration));
         let account = &mut progress.account;
         (account.calls, account.nanos) = (1, duration);
-        let mut add =
-            |section, name, nanos, count| account.add(self.names.id(section, name), nanos, count);
+        let mut add = |section, name, nanos, count| {
+            account.add(self.names.fixed(section, name), nanos, count)
+        };
         if covered != 0 {
             add(Section::Child, "(outside its children)", duration.saturating_sub(covered), 0);
         }
         if let Some((polls, busy)) = slice.polls().zip(slice.busy_time()) {
-            let (busy, delay) = (busy.as_nanos() as u64, slice.own_number(key::WAKE_DELAY));
+            let (busy, delay) = (busy.as_nanos() as u64, slice.own_number(OwnNumber::WakeDelay));
             let rest = duration.saturating_sub(busy).saturating_sub(delay.unwrap_or(0));
             add(Section::Phase, "polled", busy, polls);
             delay
@@ -422,7 +436,7 @@ impl Sweep {
     /// The arrow from where a task was made ends on its first poll, or on its bar.
     fn spawn(&mut self, spawn: &Slice, first: &Slice) {
         if let Some(Ties { owner: Some(call), is_top: true, .. }) = self.ties.get(&first.id()) {
-            let id = self.names.id(Section::Queue, "from its creation until its first poll");
+            let id = self.names.fixed(Section::Queue, "from its creation until its first poll");
             call.progress.borrow_mut().account.add(
                 id,
                 first.start().saturating_sub(spawn.start()),

@@ -93,9 +93,9 @@ fn introduction(report: &Report<'_>) -> String {
 /// What bounded a frame.
 fn verdict(report: &Report<'_>) -> Vec<String> {
     let (frame, calls) = (report.slowest, &report.findings.calls);
-    let of_slowest = bound_of(frame).map(|bound| {
+    let of_slowest = bound_of(&frame.slice, &frame.account).map(|bound| {
         let [cpu, gpu] =
-            [cpu_nanos(frame), frame.account.gpu_nanos].map(|it| share(it, frame.account.nanos));
+            [cpu_nanos(&frame.account), frame.account.gpu_nanos].map(|it| share(it, frame.account.nanos));
         let which = if report.is_of_one { "It" } else { "The slowest" };
         format!(
             "{which} was {}. Its GPU work took {gpu} of its time, and the slices of its busiest thread {cpu}.",

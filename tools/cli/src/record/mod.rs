@@ -19,7 +19,7 @@ use crate::buffer::Buffer;
 use crate::folders::{self, DropBox};
 use crate::output::Output;
 use crate::sampling::Sampled;
-use crate::terminal::say;
+use crate::terminal::{parse_size, say};
 use crate::{merge, sampling};
 
 /// These choose or need another destination.
@@ -53,8 +53,7 @@ pub struct Run {
 }
 
 fn size(text: &str) -> Result<u64, String> {
-    let parsed = parse_size::Config::new().with_binary().parse_size(text.trim());
-    match parsed.map_err(|_| "write a size like 64M or 1GiB")? {
+    match parse_size(text)? {
         ..262_144 => Err("a buffer needs at least 256K".to_owned()),
         bytes => Ok(bytes),
     }

@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use solco_format::vocabulary;
-use solco_read::{CounterSample, Item, Slice, SliceDetails, SliceKind};
+use solco_read::{CounterSample, OwnNumber, Slice, SliceDetails, SliceKind};
 
 use crate::filter::Filter;
-use crate::names::{RowName, Rows, is_call, is_no_work, is_poll_of_tracing_span, name_of};
+use crate::names::{BySite, RowName, Rows, is_call, is_no_work, is_poll_of_tracing_span};
 use crate::statistics::Statistics;
 
 #[derive(Default)]
@@ -70,14 +69,14 @@ pub struct Figures {
     slices: Rows<SliceRow>,
     instants: Rows<u64>,
     counters: Rows<CounterRow>,
-    /// Reused for what tells counters of one name apart.
-    counter_group: String,
+    counter_rows: BySite<Option<usize>>,
     most_slowest: usize,
     /// By duration, and by their order.
     slowest: BTreeMap<(u64, Reverse<u64>), Slice>,
 }
 
 /// The value of `key` as `key=value`, if the slice has it.
+#[inline]
 pub fn group_of(slice: &Slice, key: Option<&String>) -> Option<String> {
     Some(format!("{}={}", key?, slice.argument(key?)?))
 }
@@ -88,27 +87,26 @@ impl Figures {
     }
 
     #[inline]
-    pub fn add(&mut self, item: Item, filter: &Filter) {
+    pub fn add(&mut self, slice: &Slice, filter: &Filter) {
         // A bar is on no thread, so its polls stand for it there.
         let is_counted =
-            |it: &Slice| is_call(it) || filter.names_threads() && is_poll_of_tracing_span(it);
-        match item {
-            Item::Slice(slice) if slice.kind() == SliceKind::Instant => {
-                self.add_instant(&slice, filter)
-            }
-            Item::Slice(slice) if is_counted(&slice) && filter.has(&slice) => self.add_slice(slice),
-            Item::Counter(sample)
-                if filter.has_place(sample.time, None)
-                    && filter.has_name(sample.name(), sample.category()) =>
-            {
-                self.counter_group.clear();
-                self.counter_group.extend([sample.track(), "\0", sample.unit()]);
-                self.counter_group.extend(sample.pid().to_le_bytes().map(char::from));
-                self.counters
-                    .row(sample.name(), sample.category(), Some(&self.counter_group))
-                    .add(&sample);
-            }
-            _ => {}
+            || is_call(slice) || filter.names_threads() && is_poll_of_tracing_span(slice);
+        if slice.kind() == SliceKind::Instant {
+            self.add_instant(slice, filter);
+        } else if is_counted() && filter.has(slice) {
+            self.add_slice(slice);
+        }
+    }
+
+    pub fn add_value(&mut self, sample: &CounterSample, filter: &Filter) {
+        let row = self.counter_rows.get_or(sample.site_id(), || {
+            let group = format!("{}\0{}\0{}", sample.track(), sample.unit(), sample.pid());
+            let is_wanted =
+                filter.has_name(sample.name(), sample.category()) && !filter.names_threads();
+            is_wanted.then(|| self.counters.index(sample.name(), sample.category(), Some(&group)))
+        });
+        if let Some(row) = row.filter(|_| filter.has_place(sample.time, None)) {
+            self.counters.at(row).add(sample);
         }
     }
 
@@ -116,15 +114,15 @@ impl Figures {
         if filter.has(instant) {
             let group = group_of(instant, self.group_by.as_ref());
             self.has_group |= group.is_some();
-            *self.instants.row(instant.name(), instant.category(), group.as_deref()) += 1;
+            *self.instants.in_group(instant, group) += 1;
         }
     }
 
     #[inline]
-    fn add_slice(&mut self, slice: Slice) {
-        let group = group_of(&slice, self.group_by.as_ref());
+    fn add_slice(&mut self, slice: &Slice) {
+        let group = group_of(slice, self.group_by.as_ref());
         self.has_group |= group.is_some();
-        let row = self.slices.row(&name_of(&slice), slice.category(), group.as_deref());
+        let row = self.slices.in_group(slice, group);
         row.has_tasks |= slice.kind() == SliceKind::Task;
         let is_unfinished = slice.duration().is_none();
         row.unfinished += u64::from(is_unfinished);
@@ -136,15 +134,14 @@ impl Figures {
         row.busy =
             row.busy.saturating_add(slice.busy_time().map_or(duration, |it| it.as_nanos() as u64));
         if slice.kind() == SliceKind::Task
-            && let Some(delay) = slice.own_number(vocabulary::key::WAKE_DELAY)
+            && let Some(delay) = slice.own_number(OwnNumber::WakeDelay)
         {
             row.wake_delay = Some(row.wake_delay.unwrap_or(0).saturating_add(delay));
         }
         let is_slow = |((fastest, _), _): (&(u64, _), _)| duration > *fastest;
         let has_room = self.slowest.len() < self.most_slowest;
-        if (has_room || self.slowest.first_key_value().is_some_and(is_slow)) && !is_no_work(&slice)
-        {
-            self.slowest.insert((duration, Reverse(slice.id())), slice);
+        if (has_room || self.slowest.first_key_value().is_some_and(is_slow)) && !is_no_work(slice) {
+            self.slowest.insert((duration, Reverse(slice.id())), slice.clone());
             if self.slowest.len() > self.most_slowest {
                 self.slowest.pop_first();
             }
@@ -172,7 +169,7 @@ impl Figures {
     }
 
     pub fn counters(&self) -> Vec<&(RowName, CounterRow)> {
-        let mut rows: Vec<_> = self.counters.iter().collect();
+        let mut rows: Vec<_> = self.counters.iter().filter(|(_, row)| row.samples != 0).collect();
         rows.sort_by_key(|(name, row)| (row.pid, &row.track, name));
         rows
     }

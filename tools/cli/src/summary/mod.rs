@@ -10,10 +10,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use figures::Figures;
-use solco_read::Step;
+use solco_read::{CounterSample, Slice, Visitor};
 use tree::CallTree;
 
-use crate::filter;
+use crate::filter::{self, Filter};
 use crate::input::Input;
 use crate::terminal::say;
 
@@ -47,19 +47,42 @@ struct Summary {
     warnings: Vec<String>,
 }
 
+struct Adding<'a> {
+    figures: &'a mut Figures,
+    tree: Option<&'a mut CallTree>,
+    filter: &'a Filter,
+}
+
+impl Visitor for Adding<'_> {
+    fn begin(&mut self, slice: &Slice) {
+        if let Some(tree) = &mut self.tree {
+            tree.begin(slice, self.filter);
+        }
+    }
+
+    fn slice(&mut self, slice: &Slice) {
+        if let Some(tree) = &mut self.tree {
+            tree.end(slice, self.filter);
+        }
+        self.figures.add(slice, self.filter);
+    }
+
+    fn counter(&mut self, sample: &CounterSample) {
+        self.figures.add_value(sample, self.filter);
+    }
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let mut reading = Input::open(&options.trace)?.read()?;
     let start = reading.reader.start_time();
     let filter = options.filter.for_trace(start)?;
     let mut figures = Figures::new(options.group_by.clone(), options.slowest.unwrap_or(0) as usize);
     let mut tree = options.tree.then(|| CallTree::new(options.group_by.clone()));
-    tree.iter().for_each(|_| reading.reader.tell_begins());
-    while let Some(step) = reading.reader.step() {
-        tree.iter_mut().for_each(|tree| tree.add(&step, &filter));
-        if let Step::Item(item) = step {
-            figures.add(item, &filter);
-        }
-    }
+    reading.reader.visit(&mut Adding {
+        figures: &mut figures,
+        tree: tree.as_mut(),
+        filter: &filter,
+    });
     let reader = reading.finish("");
     let mut warnings = reader.warnings();
     let more: Vec<_> =
@@ -72,7 +95,7 @@ pub fn run(options: &Options) -> Result<()> {
         tree,
         start,
         events_lost: reader.events_lost(),
-        is_whole: reader.is_whole(),
+        is_whole: reader.damage().is_none(),
         warnings,
     };
     let mut out = io::BufWriter::new(io::stdout().lock());

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use solco_read::{Item, Slice, SliceDetails, SliceKind, Step};
+use solco_read::{Slice, SliceDetails, SliceKind};
 
 use super::figures::group_of;
 use crate::filter::Filter;
-use crate::names::{RowName, Rows, is_call, name_of};
+use crate::names::{RowName, Rows, is_call};
 
 const MAX_NODES: usize = 100_000;
 const ROOT: usize = 0;
@@ -32,41 +32,40 @@ pub struct CallTree {
     left_out: u64,
 }
 
+/// A task stands for its polls.
+fn is_shown(slice: &Slice) -> bool {
+    is_call(slice) && (slice.kind() != SliceKind::Poll || slice.parent().is_none())
+}
+
 impl CallTree {
     pub fn new(group_by: Option<String>) -> Self {
         let (names, children, open) = Default::default();
         Self { group_by, names, nodes: vec![Node::default()], children, open, left_out: 0 }
     }
 
-    pub fn add(&mut self, step: &Step, filter: &Filter) {
-        // A task stands for its polls.
-        let is_shown =
-            |it: &Slice| is_call(it) && (it.kind() != SliceKind::Poll || it.parent().is_none());
-        match step {
-            Step::Begin(slice) if is_shown(slice) => {
-                let node = self.node_of(slice, filter);
-                self.open.insert(slice.id(), node);
+    #[inline(never)]
+    pub fn begin(&mut self, slice: &Slice, filter: &Filter) {
+        if is_shown(slice) {
+            let node = self.node_of(slice, filter);
+            self.open.insert(slice.id(), node);
+        }
+    }
+
+    #[inline(never)]
+    pub fn end(&mut self, slice: &Slice, filter: &Filter) {
+        let known = self.open.remove(&slice.id());
+        if !is_shown(slice) || !filter.has_surroundings_of(slice) {
+            return;
+        }
+        match known.unwrap_or_else(|| self.node_of(slice, filter)) {
+            None => self.left_out += 1,
+            Some(ROOT) => {}
+            Some(node) => {
+                let node = &mut self.nodes[node];
+                node.count += u64::from(slice.duration().is_some());
+                node.unfinished += u64::from(slice.duration().is_none());
+                node.total = node.total.saturating_add(slice.nanos_so_far().unwrap_or(0));
             }
-            Step::Item(Item::Slice(slice)) => {
-                let known = self.open.remove(&slice.id());
-                if !is_shown(slice) || !filter.has_surroundings_of(slice) {
-                    return;
-                }
-                match known.unwrap_or_else(|| self.node_of(slice, filter)) {
-                    None => self.left_out += 1,
-                    Some(ROOT) => {}
-                    Some(node) => {
-                        let node = &mut self.nodes[node];
-                        *(if slice.duration().is_some() {
-                            &mut node.count
-                        } else {
-                            &mut node.unfinished
-                        }) += 1;
-                        node.total = node.total.saturating_add(slice.nanos_so_far().unwrap_or(0));
-                    }
-                }
-            }
-            _ => {}
         }
     }
 
@@ -81,7 +80,7 @@ impl CallTree {
             return Some(parent);
         }
         let group = group_of(slice, self.group_by.as_ref());
-        let name = self.names.index(&name_of(slice), slice.category(), group.as_deref());
+        let name = self.names.index_in_group(slice, group);
         if !self.children.contains_key(&(parent, name)) && self.nodes.len() < MAX_NODES {
             let node = self.nodes.len();
             self.nodes.push(Node { name, ..Node::default() });

@@ -126,7 +126,7 @@ impl Top {
     fn advance(&mut self, bound: u64, is_last: bool) -> Result<()> {
         while self.title.is_some() && self.tables_left != 0 && bound > self.current.start {
             let end = self.current.start.saturating_add(self.interval);
-            self.reader.advance(bound.min(end), |item| self.current.add(item))?;
+            self.reader.advance(bound.min(end), &mut self.current)?;
             if bound < end && !is_last {
                 break;
             }

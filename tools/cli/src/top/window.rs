@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use solco_format::vocabulary::prefix;
-use solco_read::{Item, LiveReader, Slice, SliceKind};
+use solco_read::{LiveReader, Slice, SliceKind, Visitor};
 
 use crate::names::{Rows, arguments_of, is_call, is_no_work, name_of, nanos, titles};
 use crate::statistics::Statistics;
@@ -37,6 +37,20 @@ pub struct Window {
     events_lost: u64,
 }
 
+impl Visitor for Window {
+    fn slice(&mut self, slice: &Slice) {
+        let Some(duration) =
+            nanos(slice).filter(|it| slice.start().saturating_add(*it) >= self.start)
+        else {
+            return;
+        };
+        if is_call(slice) && slice.kind() != SliceKind::Poll {
+            self.rows.of(slice).durations.add(duration);
+        }
+        self.add_busy(slice, slice.start().saturating_add(duration));
+    }
+}
+
 impl Window {
     pub fn starting(start: u64) -> Self {
         Self {
@@ -47,19 +61,6 @@ impl Window {
             open: 0,
             events_lost: 0,
         }
-    }
-
-    pub fn add(&mut self, item: Item) {
-        let Item::Slice(slice) = item else { return };
-        let Some(duration) =
-            nanos(&slice).filter(|it| slice.start().saturating_add(*it) >= self.start)
-        else {
-            return;
-        };
-        if is_call(&slice) && slice.kind() != SliceKind::Poll {
-            self.rows.of(&slice).durations.add(duration);
-        }
-        self.add_busy(&slice, slice.start().saturating_add(duration));
     }
 
     fn add_busy(&mut self, slice: &Slice, end: u64) {

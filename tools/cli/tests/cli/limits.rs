@@ -18,7 +18,11 @@ fn summary_under_a_cap(packets: impl Iterator<Item = Vec<u8>>) -> String {
         (solco(), libc::rlimit { rlim_cur: 2_000_000_000, rlim_max: 2_000_000_000 });
     // SAFETY: `setrlimit` is allowed between `fork` and `exec`.
     unsafe { command.pre_exec(move || Ok(_ = libc::setrlimit(libc::RLIMIT_AS, &cap))) };
-    let output = command.arg("summary").arg(folder.path().join("trace")).output().unwrap();
+    let output = command
+        .args(["summary", "--slowest", "3"])
+        .arg(folder.path().join("trace"))
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
     text(&output.stderr)
 }
@@ -35,15 +39,26 @@ fn event(time: u64, kind: u64, more: &[u8]) -> Vec<u8> {
 
 #[test]
 fn long_texts_stop_the_reading_at_a_stated_limit() {
+    let argument = message!(4; bytes(10, "a"), bytes(6, "x".repeat(60_000)));
+    let packed = |packets: Vec<u8>| message!(1; bytes(50, miniz_oxide::deflate::compress_to_vec_zlib(&packets, 1)));
+    let hundred_spans = packed(event(1, 1, &argument).repeat(100));
+    let names = (0..40_000)
+        .map(|time| event(time, 1, &[number(10, 1), bytes(22, time.to_string())].concat()));
+    for packets in [vec![hundred_spans; 400], names.collect()] {
+        let said = summary_under_a_cap([opening()].into_iter().chain(packets));
+        assert!(said.contains("over 768 MiB of names and arguments in use at once"), "{said}");
+    }
+}
+
+#[test]
+fn a_text_that_is_interned_once_may_be_used_any_number_of_times() {
     let argument = message!(4; bytes(10, "a"), number(17, 1));
     let keys = message!(4; bytes(10, "a"), message!(11; number(1, 1), number(2, 1)));
-    let name = [number(10, 1), bytes(22, "c")].concat();
-    for (count, more) in
-        [(40_000, argument.clone()), (40_000, keys), (40_000, name), (2, argument.repeat(40_000))]
+    for (count, more) in [(40_000, argument.clone()), (40_000, keys), (2, argument.repeat(40_000))]
     {
         let events = (0..count).map(|time| event(time, 1, &more));
         let said = summary_under_a_cap([opening()].into_iter().chain(events));
-        assert!(said.contains("over 768 MiB of names and arguments in use at once"), "{said}");
+        assert!(said.lines().all(|line| line.contains("1,000 deep")), "{said}");
     }
 }
 

@@ -6,6 +6,7 @@ mod attach;
 mod clashes;
 mod crashes;
 mod crowds;
+mod cut;
 mod damage;
 mod deadlocks;
 mod descriptions;

@@ -89,3 +89,37 @@ fn the_samples_agree_in_full() {
         assert!(assert_agrees(&sample(name)).len() > 1);
     }
 }
+
+/// Cuts the middle out of a trace. That must have each slice that lies in it, and nothing that the whole lacks.
+#[track_caller]
+fn assert_cuts_well(path: &Path) {
+    let folder = tempfile::tempdir().unwrap();
+    let (cut, (whole, _)) = (folder.path().join("cut"), read(path));
+    let time = |line: &String| line.split('|').next().unwrap().parse::<u64>().unwrap();
+    let mut times: Vec<_> = whole.iter().map(time).collect();
+    times.sort_unstable();
+    let [from, to] = [times[times.len() / 3], times[2 * times.len() / 3] + 1];
+    let start = solco_read::Reader::new(std::fs::File::open(path).unwrap(), String::new())
+        .unwrap()
+        .start_time();
+    let [after, before] = [from, to].map(|it| format!("{}ns", it - start));
+    crate::stdout(&[&"cut", &path, &"--from", &after, &"--to", &before, &"-o", &cut]);
+    let lines = assert_agrees(&cut);
+    let stranger = lines.iter().find(|line| whole.binary_search(line).is_err());
+    let missing = whole
+        .iter()
+        .find(|line| (from..to).contains(&time(line)) && lines.binary_search(line).is_err());
+    assert_eq!((stranger, missing), (None, None));
+    assert!(
+        lines.len() < whole.len()
+            && read(&cut).1.iter().any(|it| it.contains("is a cut of a larger trace"))
+    );
+}
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn the_samples_can_be_cut() {
+    for name in ["perfetto-recorder-counter.pftrace", "node.json", "two-processes.pftrace.zst"] {
+        assert_cuts_well(&sample(name));
+    }
+}

@@ -98,6 +98,7 @@ mod only_with_long {
                 folder.path(),
             );
             assert!(assert_agrees(&path).len() > 1000);
+            super::super::assert_cuts_well(&path);
         }
     }
 }

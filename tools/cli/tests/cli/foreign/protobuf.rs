@@ -257,3 +257,20 @@ fn beside_the_kernels_states_a_merge_has_no_others() {
         assert_eq!(Trace::load_foreign(&merged).one::<u64>(running), 100, "{inputs:?}");
     }
 }
+
+#[test]
+#[ignore = "needs the trace processor"]
+fn a_cut_keeps_the_sums_of_times_and_of_counters() {
+    let folder = tempdir().unwrap();
+    let step = |index: u64| {
+        let whole = message!(11; number(1, 10), bytes(23, format!("step {index}")), message!(6; number(2, b'X'.into()), number(3, 5)));
+        [whole, seven(1_010_000 + 10_000 * index, 8)]
+    };
+    let opening = [
+        message!(44; number(1, 40), number(2, 41), number(6, 1000)),
+        message!(60; number(1, 8), bytes(2, "sum"), message!(8; number(5, 1))),
+    ];
+    let packets: Vec<_> = opening.into_iter().chain((0..30).flat_map(step)).collect();
+    std::fs::write(folder.path().join("trace"), one_sequence(&packets)).unwrap();
+    super::assert_cuts_well(&folder.path().join("trace"));
+}

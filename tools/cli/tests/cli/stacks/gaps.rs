@@ -157,3 +157,31 @@ mod by_perf {
         assert_eq!(ends, [end]);
     }
 }
+
+both_ways!(a_cut_has_the_samples_and_states_of_its_time);
+fn a_cut_has_the_samples_and_states_of_its_time(perf: Perf) {
+    let folder = tempdir().unwrap();
+    let [path, cut] = ["trace", "cut"].map(|name| folder.path().join(name));
+    let settings = [("SOLCO_STACKS", "1"), ("SOLCO_THREAD_STATES", "1")];
+    perf.run(
+        Command::new(sampled_path())
+            .args(["shares", "20"])
+            .env("SOLCO_TRACE", &path)
+            .envs(settings),
+    );
+    stdout(&[&"cut", &path, &"--from", &"200ms", &"--to", &"600ms", &"-o", &cut]);
+    let (mut whole, mut part) = (load(&path), load(&cut));
+    let samples = part.lines("select ts, thread, stack from samples order by ts");
+    let (first, last): (u64, u64) =
+        part.one("select min(ts) as first, max(ts) as last from samples");
+    let theirs = whole.lines(&format!(
+        "select ts, thread, stack from samples where ts between {first} and {last} order by ts"
+    ));
+    assert!(samples == theirs && samples.len() > 3 && last - first < 400_000_000);
+    let with_lines = "stack_profile_frame where symbol_set_id is not null";
+    assert!((1..=whole.count(with_lines)).contains(&part.count(with_lines)));
+    let states = format!(
+        "select ts, dur, state, tid from thread_state join thread using (utid) where name = 'untraced' and ts + dur > {first} and ts < {last} order by ts"
+    );
+    assert_eq!(part.lines(&states), whole.lines(&states));
+}
