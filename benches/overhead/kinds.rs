@@ -109,10 +109,12 @@ pub const LONG_SPAN: Calls = |calls| {
     })
 };
 
-/// All of them are done for one slice.
 pub const WITH_PARENT: Calls = |calls| {
-    let (_caller, parent) = (trace_scope!("bench", "caller"), solco::Parent::current());
-    1 + repeat(calls, 2, |_| drop(trace_scope!("bench", "child"; parent = black_box(parent))))
+    let _caller = trace_scope!("bench", "caller");
+    1 + repeat(calls, 2, |_| {
+        let parent = solco::Parent::current();
+        trace_event!("bench", "child"; parent = parent);
+    })
 };
 
 /// One task, which keeps its waker as a channel would, and is woken before each poll.
@@ -154,28 +156,52 @@ pub const MIX: Calls = |calls| {
     })
 };
 
+/// Each call is for a subscriber with solco's layer, or with one that does nothing.
 #[cfg(feature = "tracing")]
 pub mod layer {
     use std::hint::black_box;
+    use std::pin::pin;
+    use std::task::{Context, Poll, Waker};
 
-    use tracing_subscriber::layer::SubscriberExt;
+    use tracing::Instrument;
+    use tracing_subscriber::layer::{Identity, SubscriberExt};
 
-    use super::{Calls, repeat};
-
-    fn repeat_in_layer(calls: u64, call: impl FnMut(u64)) -> u64 {
-        let subscriber = tracing_subscriber::registry().with(solco::tracing::layer());
-        tracing::subscriber::set_global_default(subscriber).unwrap();
-        repeat(calls, 1, call)
+    fn repeat<const IS_SOLCO: bool>(
+        calls: u64,
+        events_per_call: u64,
+        call: impl FnMut(u64),
+    ) -> u64 {
+        let (registry, set) =
+            (tracing_subscriber::registry(), tracing::dispatcher::set_global_default);
+        let installed = match IS_SOLCO {
+            true => set(registry.with(solco::tracing::layer()).into()),
+            false => set(registry.with(Identity::new()).into()),
+        };
+        installed.unwrap();
+        super::repeat(calls, events_per_call * u64::from(IS_SOLCO), call)
     }
 
-    pub const SPAN: Calls =
-        |calls| repeat_in_layer(calls, |_| drop(tracing::info_span!("span").entered()));
+    pub fn span<const IS_SOLCO: bool>(calls: u64) -> u64 {
+        repeat::<IS_SOLCO>(calls, 1, |_| drop(tracing::info_span!("span").entered()))
+    }
 
-    pub const TWO_FIELDS: Calls = |calls| {
-        repeat_in_layer(calls, |index| {
+    pub fn two_fields<const IS_SOLCO: bool>(calls: u64) -> u64 {
+        repeat::<IS_SOLCO>(calls, 1, |index| {
             drop(tracing::info_span!("two", index, text = black_box("sixteen bytes.ok")).entered());
         })
-    };
+    }
 
-    pub const EVENT: Calls = |calls| repeat_in_layer(calls, |index| tracing::info!(index, "event"));
+    pub fn event<const IS_SOLCO: bool>(calls: u64) -> u64 {
+        repeat::<IS_SOLCO>(calls, 1, |index| tracing::info!(index, "event"))
+    }
+
+    /// It has a bar, two polls, and a slice in which it is dropped.
+    pub fn future<const IS_SOLCO: bool>(calls: u64) -> u64 {
+        repeat::<IS_SOLCO>(calls, 4, |_| {
+            let mut polls = [Poll::Pending, Poll::Ready(())].into_iter();
+            let future = std::future::poll_fn(|_| black_box(polls.next().unwrap()));
+            let mut future = pin!(future.instrument(tracing::info_span!("future")));
+            while future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {}
+        })
+    }
 }

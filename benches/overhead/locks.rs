@@ -57,7 +57,7 @@ pub fn run() {
             "a mutex that four threads want flat out",
             median((0..15).map(round).collect()),
             "x",
-            None,
+            Some(1.5),
             "",
         );
 

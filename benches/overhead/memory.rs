@@ -47,9 +47,25 @@ fn run_tasks(count: u64) -> u64 {
     count
 }
 
+/// 100 threads each record 10 scopes a millisecond, for so many milliseconds.
+fn run_threads(millis: u64) -> u64 {
+    let work = || {
+        for _ in 0..millis {
+            kinds::SCOPE(10);
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    };
+    std::thread::scope(|threads| (0..100).for_each(|_| drop(threads.spawn(work))));
+    millis
+}
+
 /// Does `job` in this process, and prints its peak memory.
 pub fn peak_here(job: &str, count: u64) {
-    let work = if job == "tasks" { run_tasks } else { kinds::SCOPE };
+    let work = match job {
+        "tasks" => run_tasks,
+        "threads" => run_threads,
+        _ => kinds::SCOPE,
+    };
     recording(Session::builder(), || work(count));
     println!("{}", measure::peak_mib());
 }
@@ -58,6 +74,8 @@ pub fn run() {
     let count = recording(Session::builder(), allocations);
     row("allocations per event or poll, of every kind", count, "", Some(0.0), "");
     let this = std::env::current_exe().unwrap();
+    let peak = measure::in_fresh_process(&this, "threads", 14_000)[0];
+    row("peak memory, 100 threads with 10 scopes a millisecond", peak, "MiB", Some(38.0), "");
     for (job, few) in [("scopes", 5_000_000), ("tasks", 100_000)] {
         let peak = |count| measure::in_fresh_process(&this, job, count)[0];
         let (small, large) = (peak(few), peak(10 * few));

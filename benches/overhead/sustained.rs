@@ -31,13 +31,32 @@ pub struct Row {
     title: &'static str,
     calls: Calls,
     destination: Destination,
+    /// The key of a row whose times are taken off this one's.
+    less: Option<&'static str>,
     /// For the thread, the process and the bytes. 0 is none.
     goals: [f64; 3],
 }
 
 const fn row(key: &'static str, title: &'static str, calls: Calls, goals: [f64; 3]) -> Row {
-    Row { key, title, calls, destination: Destination::File, goals }
+    Row { key, title, calls, destination: Destination::File, less: None, goals }
 }
+
+#[cfg(feature = "tracing")]
+const fn over(less: &'static str, row: Row) -> Row {
+    Row { less: Some(less), ..row }
+}
+
+/// What the layer's rows leave out.
+const EMPTY_LAYER: &[Row] = &[
+    #[cfg(feature = "tracing")]
+    row("empty-span", "an empty layer: a span", kinds::layer::span::<false>, NONE),
+    #[cfg(feature = "tracing")]
+    row("empty-two", "an empty layer: two fields", kinds::layer::two_fields::<false>, NONE),
+    #[cfg(feature = "tracing")]
+    row("empty-event", "an empty layer: an event", kinds::layer::event::<false>, NONE),
+    #[cfg(feature = "tracing")]
+    row("empty-future", "an empty layer: a future", kinds::layer::future::<false>, NONE),
+];
 
 const fn in_flight(key: &'static str, title: &'static str, calls: Calls) -> Row {
     Row { destination: Destination::FlightRecorder, ..row(key, title, calls, NONE) }
@@ -71,9 +90,9 @@ pub const OUTPUT_ROWS: &[Row] = &[
 const NONE: [f64; 3] = [0.0; 3];
 
 pub const ROWS: &[Row] = &[
-    row("scope", "a scope", kinds::SCOPE, [1.1, 2.0, 0.0]),
+    row("scope", "a scope", kinds::SCOPE, [1.05, 2.0, 0.0]),
     row("u64", "a scope with a `u64`", kinds::ONE_ARGUMENT, [1.25, 3.0, 0.0]),
-    row("two", "a scope with a `u64` and a 16-byte string", kinds::TWO_ARGUMENTS, [1.4, 3.8, 0.0]),
+    row("two", "a scope with a `u64` and a 16-byte string", kinds::TWO_ARGUMENTS, [1.15, 3.0, 0.0]),
     #[cfg(feature = "compress")]
     Row {
         destination: Destination::Compressed,
@@ -82,24 +101,53 @@ pub const ROWS: &[Row] = &[
     row("types", "a scope with six arguments of other types", kinds::OTHER_ARGUMENTS, NONE),
     row("late", "a scope with a `u64` added by `arg`", kinds::LATE_ARGUMENT, NONE),
     row("instant", "an instant", kinds::INSTANT, [0.7, 1.5, 0.0]),
-    row("counter", "a counter", kinds::COUNTER, [0.75, 1.8, 0.0]),
+    row("counter", "a counter", kinds::COUNTER, [0.6, 1.8, 0.0]),
     row("frame", "a frame mark", kinds::FRAME, NONE),
     row("named", "a scope named by one of 100 run-time strings", kinds::NAMED, [1.5, 3.8, 0.0]),
     row("flow", "two scopes joined by a flow", kinds::FLOW, [2.6, 6.0, 0.0]),
-    row("span", "`trace_span!`", kinds::SPAN, [1.5, 4.5, 60.0]),
+    row("span", "`trace_span!`", kinds::SPAN, [1.2, 3.0, 60.0]),
     row("long-span", "`trace_span!`, with 10,000 open at once", kinds::LONG_SPAN, NONE),
-    row("task", "a task with one argument, polled once", kinds::TASK, [5.0, 12.0, 150.0]),
+    row("task", "a task with one argument, polled once", kinds::TASK, [3.5, 9.0, 150.0]),
     with_delays("task-delays", "the same, with wake delays", kinds::TASK),
     row("poll", "one more wake-up and poll of a task", kinds::POLL, NONE),
     with_delays("poll-delays", "the same, with wake delays", kinds::POLL),
-    row("parent", "a scope with a `Parent`", kinds::WITH_PARENT, NONE),
+    row("parent", "a scope that takes `Parent::current()`", kinds::WITH_PARENT, [2.0, 5.5, 0.0]),
     row("mix", "a mix: ten of these in turn", kinds::MIX, NONE),
     #[cfg(feature = "tracing")]
-    row("layer-span", "the layer: a `tracing` span", kinds::layer::SPAN, NONE),
+    over(
+        "empty-span",
+        row("layer-span", "the layer: a `tracing` span", kinds::layer::span::<true>, NONE),
+    ),
     #[cfg(feature = "tracing")]
-    row("layer-two", "the layer: the same with two fields", kinds::layer::TWO_FIELDS, NONE),
+    over(
+        "empty-two",
+        row(
+            "layer-two",
+            "the layer: the same with two fields",
+            kinds::layer::two_fields::<true>,
+            [2.2, 5.5, 0.0],
+        ),
+    ),
     #[cfg(feature = "tracing")]
-    row("layer-event", "the layer: an event with a field", kinds::layer::EVENT, NONE),
+    over(
+        "empty-event",
+        row(
+            "layer-event",
+            "the layer: an event with a field",
+            kinds::layer::event::<true>,
+            [1.5, 4.0, 0.0],
+        ),
+    ),
+    #[cfg(feature = "tracing")]
+    over(
+        "empty-future",
+        row(
+            "layer-future",
+            "the layer: a future, polled twice",
+            kinds::layer::future::<true>,
+            [8.0, 16.0, 0.0],
+        ),
+    ),
     in_flight("flight-scope", "flight recorder: a scope", kinds::SCOPE),
     in_flight("flight-two", "flight recorder: a scope with two arguments", kinds::TWO_ARGUMENTS),
     in_flight("flight-span", "flight recorder: `trace_span!`", kinds::SPAN),
@@ -114,7 +162,7 @@ pub fn has_row(key: &str) -> bool {
 }
 
 fn find(key: &str) -> Option<&'static Row> {
-    ROWS.iter().chain(OUTPUT_ROWS).find(|row| row.key == key)
+    ROWS.iter().chain(OUTPUT_ROWS).chain(EMPTY_LAYER).find(|row| row.key == key)
 }
 
 /// Measures one row in this process, and prints its figures.
@@ -175,7 +223,12 @@ pub fn table(all: &[Row], keys: &[String], other: Option<&Path>) {
     for _ in 0..ROUNDS {
         for (row, rounds) in rows.iter().zip(&mut rounds) {
             for (program, rounds) in programs.iter().zip(rounds) {
-                rounds.push(measure::in_fresh_process(program, row.key, CALLS));
+                let mut figures = measure::in_fresh_process(program, row.key, CALLS);
+                if let Some(less) = row.less {
+                    let less = measure::in_fresh_process(program, less, CALLS);
+                    figures.iter_mut().zip(&less[..3]).for_each(|(time, less)| *time -= less);
+                }
+                rounds.push(figures);
             }
         }
     }

@@ -28,7 +28,7 @@ mod worker_pool;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub(crate) use categories::Categories;
 pub(crate) use growth::MAX_WORKERS;
@@ -60,6 +60,8 @@ use crate::record::{gpu, registry, source};
 const PERIOD: Duration = Duration::from_millis(20);
 /// The same while there is no output.
 const IDLE_PERIOD: Duration = Duration::from_secs(1);
+/// Memory that the rings have not needed for between one and two of these goes back to the system.
+const TRIM_PERIOD: Duration = Duration::from_secs(1);
 /// How long a request waits on a thread of solco's that makes no progress.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -99,6 +101,7 @@ pub(crate) struct Drain {
     workers: WorkerPool,
     outputs: Outputs,
     names: NameWatch,
+    trimmed: Instant,
 }
 
 impl Drain {
@@ -118,6 +121,7 @@ impl Drain {
             shared,
             outputs: Outputs::default(),
             names: NameWatch::default(),
+            trimmed: Instant::now(),
         }
     }
 
@@ -196,6 +200,10 @@ impl Drain {
             }
             pass.recorder.note_end_of_pass();
         });
+        if self.trimmed.elapsed() >= TRIM_PERIOD {
+            self.trimmed = Instant::now();
+            self.shared.recorder.trim();
+        }
     }
 
     /// Fixes how much of each ring this pass takes, and reads what those records need. If callsites

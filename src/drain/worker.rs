@@ -105,7 +105,7 @@ impl Worker {
     /// Passes on up to `words` words of its ring number `ring`, and returns how many they were.
     pub fn take(&mut self, ring: usize, words: usize, pass: Pass<'_>) -> usize {
         let ring = &mut self.rings[ring];
-        let words = ring.peek(words, &mut self.copy);
+        let words = ring.peek(ring.in_one_piece(words), &mut self.copy);
         let batch = Batch { ring: ring.index, position: ring.position(), words };
         for Route { selection, sink, .. } in &mut self.routes {
             sink.take(selection.apply(batch, &mut self.part), pass.context);

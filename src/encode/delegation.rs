@@ -9,6 +9,7 @@ use solco_format::proto::{ThreadDescriptor, TrackDescriptor};
 use super::RingEncoder;
 use super::catalog::SiteInfo;
 use super::sequence::Time;
+use crate::clock::ClockMap;
 use crate::record::layout::Tag;
 use crate::record::reader::Record;
 
@@ -19,16 +20,30 @@ const REMEMBERED: usize = 509;
 #[derive(Default)]
 pub(super) struct ParentTimes(Vec<(u64, u64)>);
 
+impl ParentTimes {
+    /// The time that `ticks` had before, or else the one that `convert` gives.
+    #[inline(always)]
+    pub fn nanos(&mut self, ticks: u64, convert: impl FnOnce() -> u64) -> u64 {
+        if self.0.is_empty() {
+            self.0.resize(REMEMBERED, (0, 0));
+        }
+        let known = &mut self.0[ticks as usize % REMEMBERED];
+        if known.0 != ticks {
+            *known = (ticks, convert());
+        }
+        known.1
+    }
+}
+
+pub(super) fn nanos_of(ticks: u64, clock: &ClockMap) -> u64 {
+    clock.piece(ticks).nanos(ticks).unwrap_or_default()
+}
+
 impl RingEncoder<'_> {
     pub(super) fn time_of_delegation(&mut self, record: &Record<'_>) -> Time {
-        let times = &mut self.parent_times.0;
-        times.resize(REMEMBERED, (0, 0));
-        let known = &mut times[record.time as usize % REMEMBERED];
-        if known.0 != record.time {
-            let nanos = self.context.clock.piece(record.time).nanos(record.time);
-            *known = (record.time, nanos.unwrap_or_default());
-        }
-        Time::Absolute(known.1)
+        Time::Running(
+            self.parent_times.nanos(record.time, || nanos_of(record.time, self.context.clock)),
+        )
     }
 
     pub(super) fn delegation(&mut self, site: &SiteInfo, record: &Record<'_>, time: Time) {

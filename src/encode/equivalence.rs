@@ -154,6 +154,8 @@ fn any_step() -> impl Strategy<Value = Step> {
     let task_end =
         (task_end, maybe(allocated.clone(), 1)).prop_map(|(end, more)| [end, more].concat());
     let late = prop_oneof![2 => keyed_value(), 1 => allocated];
+    let caller = (1..4_u32)
+        .prop_map(|extra| bytes_of(Fixed { tag: Tag::Caller, extra, body: [extra.into()] }));
     let depth = prop_oneof![9 => Just(0), 1 => 0..3_usize];
     let end_fields = prop_oneof![maybe(keyed_value(), 2), task_end];
     prop_oneof![
@@ -162,6 +164,7 @@ fn any_step() -> impl Strategy<Value = Step> {
         12 => (depth, late).prop_map(|(depth, fields)| Step::LateArgument(depth, fields)),
         15 => event(Kind::Instant, path.clone(), any_fields().boxed()),
         15 => event(Kind::Counter, path.clone(), sample.boxed()),
+        8 => event(Kind::Delegation, caller.boxed(), any_fields().boxed()),
         8 => event(Kind::Frame, none, any_fields().boxed()),
         20 => event(Kind::SpanBegin, path, any_fields().boxed()),
         20 => (any::<usize>(), any::<bool>(), end_fields)

@@ -77,7 +77,8 @@ pub(super) struct SpanTracks {
     indices: KeyMap<u32>,
     loans: Vec<BorrowedUuid>,
     batch: u64,
-    scanned_batch: u64,
+    /// How many words at the end of the batch have not been searched for ends.
+    unsearched: usize,
     /// Changes with each batch and each sequence. What a sequence was seen to know holds that long.
     pub epoch: u64,
 }
@@ -88,7 +89,7 @@ impl SpanTracks {
     }
 
     pub fn start_batch(&mut self) {
-        self.batch += 1;
+        (self.batch, self.unsearched) = (self.batch + 1, usize::MAX);
         self.start_sequence();
     }
 
@@ -112,23 +113,35 @@ impl SpanTracks {
         self.tracks.get(track as usize).map_or(&[], |track| &track.description)
     }
 
-    #[inline(never)]
-    fn find_ends(&mut self, mut words: &[Word]) {
+    /// Notes the ends in `rest`, the rest of the batch, up to that of the span `wanted`. It goes no further, because each
+    /// step waits for a load, and those from another core's cache are slow.
+    #[inline(always)]
+    fn find_ends(&mut self, wanted: u64, rest: &[Word]) {
         const LONE_END: Header = Header::new(Kind::SpanEnd, 0, flag::ALONE);
         const KIND_AND_FLAGS: u64 = 0xff | ((flag::ALONE | flag::BOOT_TIME) as u64) << 48;
-        self.scanned_batch = self.batch;
-        self.loans.resize(LOANS, BorrowedUuid::default());
+        if self.loans.is_empty() {
+            self.loans.resize(LOANS, BorrowedUuid::default());
+        }
         let Some(loans) = self.loans.first_chunk_mut::<LOANS>() else { return };
+        let mut words = &rest[rest.len().saturating_sub(self.unsearched)..];
+        self.unsearched = 0;
         // An end starts with its track id, and a shorter rest of the batch holds none.
         while let Some([header, _, _, id]) =
             words.first_chunk().map(|it| it.map(u64::from_ne_bytes))
             && let Some(rest) = words.get(Header(header).words().max(BARE_WORDS)..)
         {
+            words = rest;
             if header & KIND_AND_FLAGS == LONE_END.0 {
                 let loan = &mut loans[id as usize % LOANS];
-                (loan.id, loan.batch, loan.track) = (id, self.batch, NO_TRACK);
+                // A span whose begin has been written may still need its place.
+                if loan.batch != self.batch || loan.track == NO_TRACK {
+                    (loan.id, loan.batch, loan.track) = (id, self.batch, NO_TRACK);
+                }
+                if id == wanted {
+                    self.unsearched = rest.len();
+                    return;
+                }
             }
-            words = rest;
         }
     }
 
@@ -150,8 +163,8 @@ impl SpanTracks {
         rest: &[Word],
         sequence: &Sequence,
     ) -> Option<(Borrowed, bool)> {
-        if self.scanned_batch != self.batch {
-            self.find_ends(rest);
+        if self.loan(id).is_none() {
+            self.find_ends(id, rest);
         }
         let (loan, track) =
             (self.loans.get_mut(id as usize % LOANS)?, self.tracks.get_mut(index as usize)?);

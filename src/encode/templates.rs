@@ -8,6 +8,7 @@ use solco_format::proto::track_event::Type;
 
 use super::RingEncoder;
 use super::annotations::is_in_log_row;
+use super::catalog::Interned;
 use super::interning::{EventTitle, role};
 use super::key_map::mix_all;
 use super::own_keys::OwnKeys;
@@ -32,13 +33,15 @@ pub(super) struct Template {
     pub ready_in: Cell<u64>,
     /// For a span's begin, an index into `SpanTracks`.
     pub span_track: u32,
-    /// For a frame mark, the uuid of its track.
-    pub frame_track: u64,
+    /// For a frame mark or a delegation, the uuid of its track.
+    pub track: u64,
     pub own_keys: OwnKeys,
     /// The role of the name that each record brings, unless `event` has the name.
     pub name_role: Option<u16>,
-    /// How many of the first arguments add nothing to a row of the log panel.
-    pub in_log_row: u8,
+    /// For a log message, what goes before each argument in its row. It is empty for those that add nothing there.
+    pub row_keys: Box<[Box<str>]>,
+    /// A first argument that is likely to recur, as a level does: its two words, and its bytes.
+    pub usual_first: ([Word; 2], Piece<24>),
 }
 
 /// A record, divided into what chooses its template and what is written each time.
@@ -87,6 +90,11 @@ impl<'a> Shape<'a> {
         Self::plain(header, fields).with_leading(&[Tag::Name], seed)
     }
 
+    #[inline(always)]
+    pub fn of_delegation(header: Header, fields: &'a [Word], seed: u64) -> Option<Self> {
+        Self::plain(header, fields).with_leading(&[Tag::Caller], seed)
+    }
+
     /// Makes the leading fields with these tags part of the key.
     #[inline(always)]
     fn with_leading(mut self, tags: &[Tag], seed: u64) -> Option<Self> {
@@ -119,6 +127,7 @@ impl RingEncoder<'_> {
             Kind::Frame if !header.has(flag::AFTER_GAP) => {
                 (Type::SliceBegin, Shape::of_frame(header, fields, seed)?)
             }
+            Kind::Delegation => (Type::SliceBegin, Shape::of_delegation(header, fields, seed)?),
             Kind::SpanBegin => (Type::SliceBegin, Shape::of_span_begin(header, fields, seed)?),
             Kind::SpanEnd => (Type::SliceEnd, Shape::of_span_end(header, fields)?),
             _ => return None,
@@ -142,6 +151,7 @@ impl RingEncoder<'_> {
             Kind::Counter => Some(self.counter_track_of(site, constant)),
             Kind::Frame => Some(self.frame_track(&site.name_of(constant))),
             Kind::Instant => self.named_track(constant).map(|track| track.uuid),
+            Kind::Delegation => Some(self.sequence.uuid(constant.field(Tag::Caller)?.number())),
             Kind::SpanBegin => {
                 let group = Group(constant.field(Tag::TrackId)?.label.extra());
                 let track = self.named_track(constant);
@@ -150,7 +160,7 @@ impl RingEncoder<'_> {
             }
             _ => None,
         };
-        template.frame_track = track.unwrap_or(0);
+        template.track = track.unwrap_or(0);
         let is_named = matches!(kind, Type::SliceBegin | Type::Instant);
         let identity = is_named.then(|| self.identify(site, constant));
         if identity.as_ref().is_some_and(|it| matches!(it.name, EventTitle::Inline(_))) {
@@ -167,9 +177,16 @@ impl RingEncoder<'_> {
                 None => {}
             }
         })?;
-        let first_keys = site.keys.iter().enumerate().take(2);
-        let in_row = first_keys.take_while(|(at, key)| is_in_log_row(*at, &key.text, brings_name));
-        template.in_log_row = in_row.count() as u8;
+        let row_key =
+            |(at, key): (usize, &Interned)| match is_in_log_row(at, &key.text, brings_name) {
+                true => Box::default(),
+                false => format!(" {}=", key.text).into(),
+            };
+        let logged = site.keys.iter().filter(|_| header.log_level() != 0);
+        template.row_keys = logged.enumerate().map(row_key).collect();
+        let first_key = site.keys.first().filter(|_| is_named);
+        template.usual_first =
+            first_key.and_then(|key| short_text(self.out, key.iid, shape.rest)).unwrap_or_default();
         let keys = site.keys.iter().filter(|_| is_named);
         template.keys = keys.map(|key| argument_start(self.out, key.iid)).collect::<Option<_>>()?;
 
@@ -177,12 +194,28 @@ impl RingEncoder<'_> {
         if known.is_none() {
             let mut tags = constant.fields.map(|field| field.tag);
             *self.track_templates +=
-                usize::from(tags.any(|tag| matches!(tag, Tag::Track | Tag::Name)));
+                usize::from(tags.any(|tag| matches!(tag, Tag::Track | Tag::Name | Tag::Caller)));
             self.templates.insert(shape.key, Template { index: index as u32, ..template });
         }
         self.sequence.templates.insert(index);
         Some(())
     }
+}
+
+/// The first of `fields` and its bytes, if that is a plain text of one word.
+fn short_text(out: &mut Packets, iid: u64, fields: &[Word]) -> Option<([Word; 2], Piece<24>)> {
+    let words = fields.first_chunk()?;
+    let text = FieldReader(words)
+        .next()
+        .filter(|it| it.label.is(Tag::Text) && it.body.len() == 1)?
+        .plain_ascii()?;
+    let bytes = Piece::new(out, |out| {
+        out.message(track_event::DEBUG_ANNOTATIONS, |out| {
+            out.uint(debug_annotation::NAME_IID, iid);
+            out.bytes(debug_annotation::STRING_VALUE, text);
+        })
+    });
+    Some((*words, bytes?))
 }
 
 fn argument_start(out: &mut Packets, iid: u64) -> Option<Piece<8>> {

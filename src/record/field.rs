@@ -19,21 +19,37 @@ pub trait Out {
     /// Appends one word.
     fn word(&mut self, word: u64);
 
+    /// Appends words in memory order.
+    #[inline(always)]
+    fn words(&mut self, words: &[[u8; 8]]) {
+        words.iter().for_each(|word| self.word(u64::from_ne_bytes(*word)));
+    }
+
     /// Appends `bytes`, padded with zeros to whole words.
     #[inline(always)]
     fn bytes(&mut self, bytes: &[u8]) {
         let (whole, rest) = bytes.as_chunks();
-        for word in whole {
-            self.word(u64::from_ne_bytes(*word));
-        }
+        self.words(whole);
         if !rest.is_empty() {
             let last = match bytes.last_chunk() {
                 // One overlapping load is cheaper than a copy of unknown length.
                 Some(last) => u64::from_le_bytes(*last) >> (64 - 8 * rest.len()),
-                None => rest.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
+                None => short_word(rest),
             };
             self.word(last.to_le());
         }
+    }
+}
+
+/// Fewer than eight bytes, as a little-endian number.
+#[inline(always)]
+pub(crate) fn short_word(bytes: &[u8]) -> u64 {
+    match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(first), Some(last)) => {
+            let [first, last] = [first, last].map(|it| u64::from(u32::from_le_bytes(*it)));
+            first | last << (8 * (bytes.len() - 4))
+        }
+        _ => bytes.iter().take(3).rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
     }
 }
 

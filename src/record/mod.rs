@@ -19,6 +19,8 @@ pub(crate) mod scratch;
 #[cfg(feature = "record")]
 mod cache;
 #[cfg(feature = "record")]
+mod chunk_pool;
+#[cfg(feature = "record")]
 pub(crate) mod generations;
 #[cfg(feature = "record")]
 pub(crate) mod gpu;
@@ -30,6 +32,8 @@ pub(crate) mod kept;
 pub(crate) mod log_sites;
 #[cfg(feature = "record")]
 mod once_ref;
+#[cfg(feature = "record")]
+mod producer;
 #[cfg(feature = "record")]
 pub(crate) mod reader;
 #[cfg(feature = "record")]

@@ -1,5 +1,4 @@
 //! What the recording threads of one session share with its drain.
-#![allow(unsafe_code)]
 #![cfg_attr(
     not(test),
     deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
@@ -18,10 +17,12 @@ use std::time::Duration;
 pub(super) use roster::RingOwner;
 use roster::Roster;
 
+use super::chunk_pool::{CHUNK_WORDS, ChunkPool};
 use super::field::{Fields, Out, limit_to_fit};
 use super::gpu::GpuAccount;
 use super::layout::{BARE_WORDS, Header};
-use super::ring::{Producer, Ring};
+use super::producer::Producer;
+use super::ring::Ring;
 use super::ring_reader::RingReader;
 use super::source::SessionSources;
 use super::sync::{AtomicBool, AtomicU64, Instant, Mutex, sleep};
@@ -56,45 +57,51 @@ pub(crate) struct Storage {
     pub common_ring: Ring,
     /// Gives a new ring, or `None` at the limit.
     pub next_ring: Box<dyn FnMut() -> Option<Ring> + Send>,
+    /// Where those of the rings that are private have their data.
+    pub pool: Option<Arc<ChunkPool>>,
 }
 
 impl Storage {
     pub const LOSS_WORDS: usize = 5;
 
     /// Gives threads private rings of `ring_words` once the others have run out, up to `most`.
-    pub fn with_rings_outside(mut self, ring_words: usize, most: usize) -> Self {
-        let (losses, mut leases) = (self.losses.clone(), Vec::new());
+    pub fn with_rings_outside(mut self, ring_words: usize, mut most: usize) -> io::Result<Self> {
+        let pool = Arc::new(ChunkPool::new(CHUNK_WORDS)?);
+        let (losses, own_pool) = (self.losses.clone(), Arc::clone(&pool));
         let mut outside = move || {
-            let ring =
-                (leases.len() < most).then(|| private_ring(ring_words, &mut leases))?.ok()?;
+            most = most.checked_sub(1)?;
+            let ring = private_ring(ring_words, &own_pool).ok()?;
             losses.get(RINGS_OUTSIDE)?.fetch_add(1, Release);
             Some(ring)
         };
-        Self { next_ring: Box::new(move || (self.next_ring)().or_else(&mut outside)), ..self }
+        let next_ring = Box::new(move || (self.next_ring)().or_else(&mut outside));
+        Ok(Self { next_ring, pool: Some(pool), ..self })
     }
 
     /// Memory that only this process sees. None of it is resident until it is used.
     pub fn private(ring_words: usize) -> io::Result<Self> {
-        let table = Region::anonymous(8 << 20)?;
-        // They end with `next_ring`, as the session closes.
-        let mut leases = vec![RegionLease(table.clone())];
-        // Made now, so that a size that cannot be mapped is an error at the start.
-        let mut first = Some(private_ring(ring_words, &mut leases)?);
+        let (table, pool) = (Region::anonymous(8 << 20)?, Arc::new(ChunkPool::new(CHUNK_WORDS)?));
+        let lease = RegionLease(table.clone());
         Ok(Self {
             losses: Region::anonymous(Self::LOSS_WORDS)?,
             table,
-            common_ring: private_ring(512 << 10, &mut leases)?,
+            common_ring: private_ring(512 << 10, &pool)?,
+            pool: Some(Arc::clone(&pool)),
             next_ring: Box::new(move || {
-                first.take().or_else(|| private_ring(ring_words, &mut leases).ok())
+                // It ends with this closure, as the session closes.
+                let _lease = &lease;
+                private_ring(ring_words, &pool).ok()
             }),
         })
     }
 }
 
-fn private_ring(words: usize, leases: &mut Vec<RegionLease>) -> io::Result<Ring> {
-    let region = Region::anonymous(Ring::region_words(words))?;
-    leases.push(RegionLease(region.clone()));
-    Ring::new(region).ok_or(io::Error::from(io::ErrorKind::InvalidInput))
+fn private_ring(words: usize, pool: &Arc<ChunkPool>) -> io::Result<Ring> {
+    if words > pool.chunk_words {
+        return Ring::pooled(words, pool);
+    }
+    Ring::new(Region::anonymous(Ring::region_words(words))?)
+        .ok_or(io::ErrorKind::InvalidInput.into())
 }
 
 /// What never reached a ring.
@@ -157,6 +164,7 @@ pub(crate) struct Recorder {
     pub(super) when_full: WhenFull,
     /// `None` once the session has ended, so that a parked thread keeps none of them.
     rings: Mutex<Option<Rings>>,
+    pool: Option<Arc<ChunkPool>>,
     common: Mutex<Producer>,
     common_ring: Ring,
     drain: OnceLock<Thread>,
@@ -192,6 +200,7 @@ impl Recorder {
                 idle: VecDeque::new(),
                 next: storage.next_ring,
             })),
+            pool: storage.pool,
             common: Mutex::new(common),
             common_ring: storage.common_ring,
             drain: OnceLock::new(),
@@ -261,14 +270,11 @@ impl Recorder {
         let common = self.common.lock();
         let has_room = common.refill(words) && common.take(words);
         if has_room {
-            // SAFETY: `common` is attached from `new` until `drop`, and nothing else detaches it.
-            unsafe {
-                common.write(|out| {
-                    out.word(header.with_words(words).0);
-                    out.word(time);
-                    fields.put(out, limit);
-                });
-            }
+            common.write(|out| {
+                out.word(header.with_words(words).0);
+                out.word(time);
+                fields.put(out, limit);
+            });
         } else {
             self.count_lost_events(1);
         }
@@ -289,7 +295,7 @@ impl Recorder {
     }
 
     pub fn common_ring_has_room(&self) -> bool {
-        self.common_ring.backlog() < self.common_ring.capacity() / 2
+        self.common_ring.has_room(self.common_ring.capacity() / 2)
     }
 
     pub fn set_drain(&self, thread: Thread) {
@@ -414,10 +420,16 @@ impl Recorder {
         problems.into_iter().filter_map(|(is_so, text)| is_so.then_some(text))
     }
 
-    /// Called once the drain will read no more. Private rings and their counts turn to zeros.
+    /// Gives the system the memory that the rings have not used since the last call.
+    pub fn trim(&self) {
+        self.pool.iter().for_each(|pool| pool.trim());
+    }
+
+    /// Called once the drain will read no more.
     pub fn close(&self) {
         self.closed.store(true, Relaxed);
         let _rings = self.rings.lock().take();
+        self.pool.iter().for_each(|pool| pool.discard());
     }
 }
 

@@ -1,6 +1,8 @@
 //! The reading end of a ring. There is one for each ring, so nothing else can release its words.
 #![allow(unsafe_code)]
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::layout::{Header, Word};
 use super::ring::Ring;
 
@@ -47,16 +49,22 @@ impl RingReader {
         (self.end - self.position) as usize
     }
 
+    /// How many of the next `words` words to `peek` at, so that as few as possible are copied.
+    pub fn in_one_piece(&self, words: usize) -> usize {
+        words.min(self.ring.piece(self.position).len())
+    }
+
     /// The next `words` words, or the whole first record if that is longer, as far as they are
     /// readable. They are put into `copy` if they cannot be read where they are.
     pub fn peek<'a>(&'a self, words: usize, copy: &'a mut Vec<Word>) -> &'a [Word] {
-        let first = Header(self.ring.word(self.position)).words();
+        let piece = self.ring.piece(self.position);
+        let first = piece.first().map_or(0, |header| Header(header.load(Relaxed)).words());
         let words = words.max(first).min(self.backlog());
         #[cfg(not(all(test, loom)))]
-        if let Some(atomics) = self.ring.private_run(self.position, words) {
+        if let Some(atomics) = piece.get(..words).filter(|_| self.ring.is_private()) {
             // SAFETY: an atomic word is as large as a `Word`. These were published before the
-            // `Acquire` load in `mark_end`, and no other process can reach them. The producer
-            // writes them again only after `release`, which needs this borrow to have ended.
+            // `Acquire` load in `mark_end`, and no other process can reach them. They are written
+            // or discarded again only after `release`, which needs this borrow to have ended.
             return unsafe { std::slice::from_raw_parts(atomics.as_ptr().cast(), atomics.len()) };
         }
         copy.resize(copy.len().max(words), [0; 8]);

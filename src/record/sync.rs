@@ -76,6 +76,12 @@ mod model {
     impl Words {
         pub fn populate(&self, _: usize, _: usize) {}
 
+        pub fn discard(&self, start: usize, words: usize) {
+            self[start..][..words]
+                .iter()
+                .for_each(|it| it.store(0, std::sync::atomic::Ordering::Relaxed));
+        }
+
         pub fn secure(&self, _: usize, _: usize) -> bool {
             true
         }

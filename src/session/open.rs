@@ -107,9 +107,7 @@ pub(super) fn storage(
 ) -> Result<(Storage, Option<Arc<Buffer>>), Error> {
     let ring_words = settings.ring_words.unwrap_or(DEFAULT_RING_WORDS);
     let Some(Output { destination: Destination::Buffer(path, bytes), beside, .. }) = main else {
-        let failed =
-            |cause| Error::io("cannot map memory for the rings (try a smaller ring size)", &cause);
-        return Ok((Storage::private(ring_words).map_err(failed)?, None));
+        return Ok((Storage::private(ring_words).map_err(no_memory)?, None));
     };
     let mut sizes = Sizes::plan(*bytes, settings.ring_words, settings.max_threads)?;
     if settings.sampler_request.heap {
@@ -137,7 +135,9 @@ pub(super) fn storage(
     };
     let mut storage = buffer.storage();
     if settings.max_threads.is_none() || has_others {
-        storage = storage.with_rings_outside(ring_words, MAX_RINGS - buffer.rings.len());
+        storage = storage
+            .with_rings_outside(ring_words, MAX_RINGS - buffer.rings.len())
+            .map_err(no_memory)?;
     }
     Ok((storage, Some(Arc::new(buffer))))
 }
@@ -182,4 +182,8 @@ pub(super) fn main_sink(
     parts.snapshots = settings.triggers.clone().map(start).transpose()?;
     let (has_heap, snapshots) = (settings.sampler_request.heap, parts.snapshots.as_ref());
     Ok(Box::new(BufferSink::new(Arc::clone(buffer), has_heap, snapshots, archive)))
+}
+
+fn no_memory(cause: std::io::Error) -> Error {
+    Error::io("cannot map memory for the rings", &cause)
 }

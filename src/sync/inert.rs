@@ -27,6 +27,9 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
     pub fn releasing(&self, _: Access) {}
 
     #[inline(always)]
+    pub fn releasing_if_wanted(&self, _: Access, _: bool) {}
+
+    #[inline(always)]
     pub fn bump(&self, _: Access, bump: impl FnOnce()) {
         bump();
     }

@@ -23,6 +23,7 @@
 mod async_lock;
 mod condvar;
 mod locks;
+mod parking_mutex;
 mod raw_mutex;
 mod raw_rwlock;
 #[cfg_attr(not(feature = "record"), allow(dead_code))]

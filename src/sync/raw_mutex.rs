@@ -1,10 +1,11 @@
-//! parking_lot's raw mutex, watched.
+//! The raw mutex, watched.
 #![allow(unsafe_code)]
 
 use std::time::{Duration, Instant};
 
-use lock_api::{GuardNoSend, RawMutex as _, RawMutexFair, RawMutexTimed};
+use lock_api::{GuardNoSend, RawMutexFair, RawMutexTimed};
 
+use super::parking_mutex::ParkingMutex;
 use super::terms::Access::Exclusive;
 use super::terms::{LockName, Patience};
 use super::watch::LockWatch;
@@ -16,19 +17,30 @@ use super::watch::LockWatch;
 /// *count.lock() += 1;
 /// ```
 pub struct RawMutex {
-    inner: parking_lot::RawMutex,
+    inner: ParkingMutex,
     watch: LockWatch<false>,
 }
 
 impl RawMutex {
     pub(super) const fn new(name: LockName) -> Self {
-        Self { inner: parking_lot::RawMutex::INIT, watch: LockWatch::new(name) }
+        Self { inner: ParkingMutex::new(), watch: LockWatch::new(name) }
     }
 
     #[inline(always)]
     #[track_caller]
-    fn acquire(&self, patience: Patience, block: impl FnOnce() -> bool) -> bool {
-        self.watch.acquire(Exclusive, patience, || self.inner.try_lock(), block)
+    fn acquire(&self, patience: Patience, deadline: impl FnOnce() -> Option<Instant>) -> bool {
+        self.watch.acquire(
+            Exclusive,
+            patience,
+            || self.inner.try_lock(),
+            || self.inner.wait_and_lock(deadline()),
+        )
+    }
+
+    #[inline(always)]
+    fn release(&self, is_fair: bool) {
+        self.watch.releasing_if_wanted(Exclusive, self.inner.is_wanted());
+        self.inner.unlock(is_fair);
     }
 }
 
@@ -41,10 +53,7 @@ unsafe impl lock_api::RawMutex for RawMutex {
     #[inline]
     #[track_caller]
     fn lock(&self) {
-        self.acquire(Patience::Endless, || {
-            self.inner.lock();
-            true
-        });
+        self.acquire(Patience::Endless, || None);
     }
 
     #[inline]
@@ -59,9 +68,7 @@ unsafe impl lock_api::RawMutex for RawMutex {
 
     #[inline]
     unsafe fn unlock(&self) {
-        self.watch.releasing(Exclusive);
-        // SAFETY: the caller holds the lock.
-        unsafe { self.inner.unlock() }
+        self.release(false);
     }
 
     #[inline]
@@ -74,16 +81,16 @@ unsafe impl lock_api::RawMutex for RawMutex {
 unsafe impl RawMutexFair for RawMutex {
     #[inline]
     unsafe fn unlock_fair(&self) {
-        self.watch.releasing(Exclusive);
-        // SAFETY: the caller holds the lock.
-        unsafe { self.inner.unlock_fair() }
+        self.release(true);
     }
 
     #[inline]
     #[track_caller]
     unsafe fn bump(&self) {
-        // SAFETY: the caller holds the lock.
-        self.watch.bump(Exclusive, || unsafe { self.inner.bump() });
+        self.watch.bump(Exclusive, || {
+            self.inner.unlock(true);
+            self.inner.wait_and_lock(None);
+        });
     }
 }
 
@@ -95,12 +102,12 @@ unsafe impl RawMutexTimed for RawMutex {
     #[inline]
     #[track_caller]
     fn try_lock_for(&self, timeout: Duration) -> bool {
-        self.acquire(Patience::Limited, || self.inner.try_lock_for(timeout))
+        self.acquire(Patience::Limited, || Instant::now().checked_add(timeout))
     }
 
     #[inline]
     #[track_caller]
     fn try_lock_until(&self, deadline: Instant) -> bool {
-        self.acquire(Patience::Limited, || self.inner.try_lock_until(deadline))
+        self.acquire(Patience::Limited, || Some(deadline))
     }
 }

@@ -6,7 +6,8 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::site::{Cut, LayerCallsite};
 use crate::os::fork_safe::Lock;
@@ -144,6 +145,10 @@ impl Stack {
     #[inline(always)]
     pub fn innermost(&self) -> u64 {
         self.entries.last().map_or(0, |entry| entry.key.span)
+    }
+
+    pub fn has_any_but(&self, span: u64) -> bool {
+        self.entries.iter().any(|entry| entry.key.span != span)
     }
 
     pub fn find(&self, key: SpanKey) -> Option<Slice> {

@@ -7,10 +7,11 @@ use std::fmt;
 use tracing_core::field::{Field, Visit};
 
 use super::site::LayerCallsite;
+use super::title::TitleField;
 use crate::Value;
-use crate::record::field::{Fields, NO_LIMIT, Out, Text, text};
+use crate::record::field::{Fields, Out, Text, text};
 use crate::record::layout::Tag;
-use crate::record::scratch::{Formatted, StoredFields};
+use crate::record::scratch::{Formatted, InlineFields, StoredFields};
 
 /// An error whose sources form a loop must not hang the thread.
 const MAX_SOURCES: usize = 16;
@@ -29,9 +30,11 @@ pub(super) trait Keep {
     }
 }
 
+pub(super) type InitialValues = InlineFields<16>;
+
 /// The values that a `tracing` span or an event is made with.
 pub(super) struct Initial {
-    pub values: StoredFields,
+    pub values: InitialValues,
     /// Whether `values` has a `Name` field, from the site's title field.
     pub has_title: bool,
     site: &'static LayerCallsite,
@@ -43,26 +46,30 @@ pub(super) struct Initial {
 impl Initial {
     #[inline]
     pub fn new(site: &'static LayerCallsite, only_title: bool) -> Self {
-        Self { values: StoredFields::new(), has_title: false, site, only_title, next: 0 }
+        Self { values: InlineFields::new(), has_title: false, site, only_title, next: 0 }
     }
 }
 
 impl Keep for Initial {
-    #[inline]
+    #[inline(always)]
     fn keep(&mut self, field: &Field, value: impl Fields) {
+        #[inline(never)]
+        fn with_key(values: &mut InitialValues, field: &Field, value: impl Fields) {
+            values.push((key(field), value));
+        }
         if field.index() == self.next {
-            let before = self.values.words(NO_LIMIT);
-            self.values.push(value);
             // A value that found no room must not leave its key to the next.
-            self.next += usize::from(self.values.words(NO_LIMIT) != before);
+            self.next += usize::from(self.values.push(value));
         } else {
-            self.values.push((key(field), value));
+            with_key(&mut self.values, field, value);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep_text(&mut self, field: &Field, value: Text<'_>) {
-        self.has_title |= push_title(&mut self.values, self.site, field, value);
+        if let Some(title) = title_in(self.site, field, value) {
+            title.with_name(value, |name| self.has_title = self.values.push(name));
+        }
         self.keep(field, value);
     }
 
@@ -125,7 +132,9 @@ impl Keep for Update {
     }
 
     fn keep_text(&mut self, field: &Field, value: Text<'_>) {
-        push_title(&mut self.title, self.site, field, value);
+        if let Some(title) = title_in(self.site, field, value) {
+            title.with_name(value, |name| self.title.push(name));
+        }
         self.keep(field, value);
     }
 }
@@ -134,16 +143,10 @@ fn key(field: &Field) -> Text<'static> {
     text(Tag::Key, field.name().trim_start_matches("r#"))
 }
 
-/// Adds a `Name` field if `field` is the site's title field, and returns whether it is.
+/// The site's title field, if `field` is that and has a text.
 #[inline]
-fn push_title(
-    held: &mut StoredFields,
-    site: &LayerCallsite,
-    field: &Field,
-    value: Text<'_>,
-) -> bool {
-    let title = site.title.filter(|it| it.index == field.index() && !value.bytes.is_empty());
-    title.inspect(|title| title.push(held, value)).is_some()
+fn title_in(site: &LayerCallsite, field: &Field, value: Text<'_>) -> Option<TitleField> {
+    site.title.filter(|it| it.index == field.index() && !value.bytes.is_empty())
 }
 
 /// A visitor that hands each value on with its type.
@@ -171,7 +174,9 @@ impl<K: Keep> Visit for Typed<'_, K> {
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         if self.0.wants(field) {
-            self.0.keep_text(field, Formatted::new(Tag::Text, format_args!("{value:?}")).text());
+            let mut formatted = Formatted::empty(Tag::Text);
+            formatted.add(format_args!("{value:?}"));
+            self.0.keep_text(field, formatted.text());
         }
     }
 

@@ -45,11 +45,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         }
         let span = id.into_u64();
         if site.fields == 0 {
-            self.spans.lock(span).insert(span, || SpanState::without_fields(site));
+            self.spans.lock(span).insert(span, || SpanState::new(site));
         } else {
             let mut initial = Initial::new(site, !is_on);
             attributes.record(&mut Typed(&mut initial));
-            self.spans.lock(span).insert(span, || SpanState::new(site, initial));
+            self.spans.lock(span).insert(span, || SpanState::new(site)).take_values(&mut initial);
         }
         if let Some(parent) = attributes.parent().filter(|_| is_on) {
             self.note_parent(span, parent.into_u64());
@@ -125,13 +125,16 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             return;
         }
         let _own = Uncounted::begin();
-        #[cfg(feature = "log")]
-        if crate::logger::has_recorded_this_one() && event.is_log() {
-            return;
+        let Some(mut site) = LayerCallsite::of(event.metadata()) else { return };
+        if site.is_log
+            && let Some(metadata) = event.normalized_metadata()
+        {
+            #[cfg(feature = "log")]
+            if crate::logger::has_recorded_this_one() {
+                return;
+            }
+            site = LayerCallsite::of_log(&metadata).unwrap_or(site);
         }
-        let log_site =
-            event.normalized_metadata().and_then(|metadata| LayerCallsite::of_log(&metadata));
-        let Some(site) = log_site.or_else(|| LayerCallsite::of(event.metadata())) else { return };
         if site.callsite(site.title.is_some()).enabled().is_none() {
             return;
         }
@@ -160,7 +163,7 @@ impl Layer {
             Some(state) => state,
             None => {
                 let site = site_if_on(id, context)?;
-                shard.insert(id.into_u64(), || SpanState::without_fields(site))
+                shard.insert(id.into_u64(), || SpanState::new(site))
             }
         };
         Some(work(state))
@@ -230,7 +233,8 @@ impl Layer {
     /// span's future, and did not just spawn it.
     #[inline(never)]
     fn begin_nested_bar(&self, id: &Id, context: &Context<'_, impl Registry>) {
-        let parent = context.span(id).and_then(|span| Some(span.parent()?.id()));
+        let may_nest = entered::with_stack(|stack| stack.has_any_but(id.into_u64())) == Some(true);
+        let parent = may_nest.then(|| Some(context.span(id)?.parent()?.id())).flatten();
         let parent = parent.filter(|parent| self.open_slice(parent).is_some());
         let parent = parent
             .map(|parent| parent.into_u64())

@@ -7,8 +7,8 @@ use solco_format::vocabulary::{self, key};
 use tracing_core::{Level, Metadata};
 
 use super::title::TitleField;
-use crate::record::field::{Text, text};
-use crate::record::layout::{LogLevel, Tag};
+use crate::record::field::{Fields, Out, Text, short_word, text};
+use crate::record::layout::{Label, LogLevel, Tag};
 use crate::record::log_sites::{LogOrigin, LogSites};
 use crate::record::site_table::SiteTable;
 use crate::record::{self, Callsite};
@@ -22,6 +22,28 @@ pub(super) enum Cut {
     ExitMissed,
 }
 
+/// The field of a text that has one to seven bytes, made beforehand.
+#[derive(Clone, Copy)]
+pub(super) struct ShortText([u64; 2]);
+
+impl ShortText {
+    fn new(text: &str) -> Self {
+        Self([Label::new(Tag::Text, false, text.len(), 0).0, short_word(text.as_bytes()).to_le()])
+    }
+}
+
+impl Fields for ShortText {
+    #[inline(always)]
+    fn words(&self, _: usize) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn put(&self, out: &mut impl Out, _: usize) {
+        self.0.into_iter().for_each(|word| out.word(word));
+    }
+}
+
 pub(super) struct LayerCallsite {
     /// Its keys are `level`, then `span_id` for a `tracing` span, then the fields.
     pub named: Callsite,
@@ -33,7 +55,9 @@ pub(super) struct LayerCallsite {
     /// Whether a second entry suggests a future. bevy enters the same ones in every frame.
     pub may_be_future: bool,
     pub log_level: LogLevel,
-    level_text: &'static str,
+    /// Whether its events stand for `log` records.
+    pub is_log: bool,
+    level: ShortText,
     cut_key: &'static str,
     /// Whether one has been exited on another thread than it was entered on.
     changes_threads: AtomicBool,
@@ -56,7 +80,8 @@ impl LayerCallsite {
             fields,
             may_be_future: !metadata.target().starts_with("bevy_ecs"),
             log_level: log_level(*metadata.level()),
-            level_text: metadata.level().as_str(),
+            is_log: metadata.name() == "log event",
+            level: ShortText::new(metadata.level().as_str()),
             cut_key,
             changes_threads: AtomicBool::new(false),
         }
@@ -98,8 +123,8 @@ impl LayerCallsite {
     }
 
     #[inline]
-    pub fn level(&self) -> Text<'static> {
-        text(Tag::Text, self.level_text)
+    pub fn level(&self) -> ShortText {
+        self.level
     }
 
     /// The argument that explains a cut.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::arrow::{Arrow, Waiting};
 use super::bar::Bar;
 use super::entered::Slice;
-use super::fields::{Initial, Late, Update};
+use super::fields::{Initial, InitialValues, Late, Update};
 use super::site::{Cut, LayerCallsite};
 use crate::Parent;
 use crate::event::span::ticks_after;
@@ -21,7 +21,7 @@ pub(super) struct SpanState {
     pub site: &'static LayerCallsite,
     /// Ties the span's slices to its bar. `tracing` reuses its own ids.
     id: u64,
-    initial: StoredFields,
+    initial: InitialValues,
     has_title: bool,
     /// The session that `first_entry`, `has_begun_bar` and the bar are about.
     generation: u32,
@@ -36,10 +36,11 @@ pub(super) struct SpanState {
     is_reentered: bool,
     /// Set even if the begin is lost, so that the loss counts once.
     has_begun_bar: bool,
+    bar: Option<Bar>,
     extras: Option<Box<Extras>>,
 }
 
-/// What a span that is only entered and closed never needs.
+/// What a span or a future that is only entered and closed never needs.
 struct Extras {
     /// A `Name` field that was recorded later, or empty.
     title: StoredFields,
@@ -51,7 +52,6 @@ struct Extras {
     tails: Waiting,
     /// Its explicit parent and where that was, until its first slice has drawn the arrow.
     parent: Option<(u64, Parent)>,
-    bar: Option<Bar>,
     /// Arrows that start at the bar, and are written with its end.
     bar_tails: StoredFields,
     /// The start of a bar that was cut, and so of the one that replaces it.
@@ -60,12 +60,12 @@ struct Extras {
 
 impl SpanState {
     #[inline(always)]
-    pub fn new(site: &'static LayerCallsite, Initial { has_title, values, .. }: Initial) -> Self {
+    pub fn new(site: &'static LayerCallsite) -> Self {
         Self {
             site,
             id: ids::next(),
-            initial: values,
-            has_title,
+            initial: InitialValues::new(),
+            has_title: false,
             generation: 0,
             first_entry: None,
             entered_in: 0,
@@ -74,13 +74,15 @@ impl SpanState {
             last_use: 0,
             is_reentered: false,
             has_begun_bar: false,
+            bar: None,
             extras: None,
         }
     }
 
     #[inline(always)]
-    pub fn without_fields(site: &'static LayerCallsite) -> Self {
-        Self::new(site, Initial::new(site, false))
+    pub fn take_values(&mut self, initial: &mut Initial) {
+        self.initial.take_from(&mut initial.values);
+        self.has_title = initial.has_title;
     }
 
     #[inline]
@@ -93,7 +95,6 @@ impl SpanState {
                 heads: Waiting::default(),
                 tails: Waiting::default(),
                 parent: None,
-                bar: None,
                 bar_tails: StoredFields::new(),
                 cut_bar_start: None,
             })
@@ -105,13 +106,22 @@ impl SpanState {
     fn permit(&mut self) -> Option<RecordPermit> {
         let permit = self.site.callsite(self.has_title).enabled()?;
         if self.generation != permit.generation() {
-            self.generation = permit.generation();
-            (self.first_entry, self.is_reentered, self.has_begun_bar) = (None, false, false);
-            if let Some(extras) = &mut self.extras {
-                extras.forget_session();
+            // 0 is a span that no session has seen.
+            if std::mem::replace(&mut self.generation, permit.generation()) != 0 {
+                self.forget_session();
             }
         }
         Some(permit)
+    }
+
+    #[cold]
+    fn forget_session(&mut self) {
+        (self.first_entry, self.is_reentered, self.has_begun_bar, self.bar) =
+            (None, false, false, None);
+        if let Some(extras) = &mut self.extras {
+            (extras.cut_bar_start, extras.bar_tails) = (None, StoredFields::new());
+            (extras.heads, extras.tails) = Default::default();
+        }
     }
 
     #[inline]
@@ -139,7 +149,7 @@ impl SpanState {
     /// Whether `close` has nothing to do.
     #[inline]
     pub fn is_plain(&self) -> bool {
-        self.extras.is_none()
+        self.extras.is_none() && self.bar.is_none()
     }
 
     pub fn is_reentered(&self) -> bool {
@@ -155,7 +165,7 @@ impl SpanState {
 
     #[inline]
     pub fn bar(&self) -> Option<&Bar> {
-        self.extras.as_ref()?.bar.as_ref()
+        self.bar.as_ref()
     }
 
     pub fn set_parent(&mut self, span: u64, place: Parent) {
@@ -232,10 +242,14 @@ impl SpanState {
         };
         if !std::mem::replace(&mut self.has_begun_bar, true) {
             let group = Group::new(named.callsite(), Group::SHARED_LANE);
-            let start = self.extras().cut_bar_start.or(self.first_entry.map(NonZeroU64::get));
+            let start = self
+                .extras
+                .as_ref()
+                .and_then(|it| it.cut_bar_start)
+                .or(self.first_entry.map(NonZeroU64::get));
             let start = start.unwrap_or_else(clock::ticks);
             let task = if self.first_entry.is_some() { self.task } else { task::current_id() };
-            self.extras().bar = Bar::begin(
+            self.bar = Bar::begin(
                 self.site,
                 permit,
                 group,
@@ -263,10 +277,9 @@ impl SpanState {
     fn cut_bar(&mut self) {
         let note = self.site.note(Cut::LeftParent);
         self.has_begun_bar = false;
-        let (last_use, extras) = (self.last_use, self.extras());
-        if let Some(bar) = extras.bar.take() {
-            extras.cut_bar_start = Some(bar.start);
-            bar.end(last_use, note);
+        if let Some(bar) = self.bar.take() {
+            self.extras().cut_bar_start = Some(bar.start);
+            bar.end(self.last_use, note);
         }
     }
 
@@ -335,27 +348,28 @@ impl SpanState {
 
     /// Writes what no slice will show any more, and ends the bar at the span's last use.
     pub fn close(&mut self) {
-        if !self.extras().heads.is_empty() && self.permit().is_some() {
+        if self.extras.as_ref().is_some_and(|it| !it.heads.is_empty()) && self.permit().is_some() {
             let heads = self.extras().heads.draw_tails();
             self.write_instant(clock::ticks(), heads);
         }
-        if self.leave_parent(|_| true)
-            || self.extras().has_unshown_values && self.was_entered_without_bar()
-        {
+        let has_unshown_values = self.extras.as_ref().is_some_and(|it| it.has_unshown_values);
+        if self.leave_parent(|_| true) || has_unshown_values && self.was_entered_without_bar() {
             self.begin_bar(None, None);
         }
-        let (last_use, Extras { bar, late, bar_tails, .. }) = (self.last_use, self.extras());
-        if let Some(bar) = bar.take() {
-            bar.end(last_use, (&*late, &*bar_tails));
-        }
+        self.end_bar(self.last_use, ());
     }
 
     /// Cuts the bar, because the layer will not see the span close.
     pub fn abandon(&mut self) {
-        if let Some(Extras { bar, late, bar_tails, .. }) = self.extras.as_deref_mut()
-            && let Some(bar) = bar.take()
-        {
-            bar.end(clock::ticks(), ((&*late, &*bar_tails), self.site.note(Cut::LayerRemoved)));
+        self.end_bar(clock::ticks(), self.site.note(Cut::LayerRemoved));
+    }
+
+    #[inline(always)]
+    fn end_bar(&mut self, ticks: u64, note: impl Fields + Copy) {
+        match (self.bar.take(), &self.extras) {
+            (Some(bar), Some(extras)) => bar.end(ticks, ((&extras.late, &extras.bar_tails), note)),
+            (Some(bar), None) => bar.end(ticks, note),
+            (None, _) => {}
         }
     }
 }
@@ -368,11 +382,5 @@ impl Extras {
             || self.parent.is_some()
             || !self.heads.is_empty()
             || !self.tails.is_empty()
-    }
-
-    #[cold]
-    fn forget_session(&mut self) {
-        (self.bar, self.cut_bar_start, self.bar_tails) = (None, None, StoredFields::new());
-        (self.heads, self.tails) = Default::default();
     }
 }

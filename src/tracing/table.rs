@@ -182,7 +182,8 @@ impl Shard {
     #[inline(always)]
     pub fn remove(&mut self, id: u64) {
         if self.first_id == id {
-            (self.first, self.first_id) = (None, 0);
+            self.first = None;
+            self.first_id = 0;
         } else if !self.others.is_empty() {
             self.remove_other(id);
         }

@@ -6,7 +6,7 @@ use tracing_core::Metadata;
 
 use crate::record::field::Text;
 use crate::record::layout::Tag;
-use crate::record::scratch::{Formatted, StoredFields};
+use crate::record::scratch::Formatted;
 
 /// The field whose value names a callsite's slices.
 #[derive(Clone, Copy)]
@@ -38,18 +38,21 @@ impl TitleField {
         }
     }
 
-    /// Adds a `Name` field for `value`.
-    #[inline]
-    pub fn push(self, held: &mut StoredFields, value: Text<'_>) {
-        let path = || WithoutModules(String::from_utf8_lossy(value.bytes));
+    /// Gives `keep` the `Name` field for `value`.
+    #[inline(always)]
+    pub fn with_name(self, value: Text<'_>, keep: impl FnOnce(Text<'_>)) {
         match self.style {
-            Style::Whole => held.push(Text { tag: Tag::Name, ..value }),
-            Style::System => held.push(Formatted::new(Tag::Name, format_args!("{}", path()))),
-            Style::PathAfter(name) => {
-                held.push(Formatted::new(Tag::Name, format_args!("{name}: {}", path())));
-            }
+            Style::Whole => keep(Text { tag: Tag::Name, ..value }),
+            Style::System => keep(shortened("", "", value).text()),
+            Style::PathAfter(name) => keep(shortened(name, ": ", value).text()),
         }
     }
+}
+
+#[inline(never)]
+fn shortened(name: &str, separator: &str, path: Text<'_>) -> Formatted {
+    let path = WithoutModules(String::from_utf8_lossy(path.bytes));
+    Formatted::new(Tag::Name, format_args!("{name}{separator}{path}"))
 }
 
 /// The viewer shows the start of a name, which in a full path is the same for a whole crate.

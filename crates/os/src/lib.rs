@@ -58,7 +58,7 @@ pub use descriptor::{Descriptor, FileId};
 pub use files::{allocate, lengthen, names_in, private_file, remove, rename, warn};
 #[cfg(unix)]
 pub use local_socket::{LocalConnection, LocalListener, process_exists, user_id};
-pub use memory::{MappedBytes, expect_to_allocate, mapped_bytes, reserved};
+pub use memory::{MappedBytes, address_space_limit, expect_to_allocate, mapped_bytes, reserved};
 pub use no_forks::{Forking, NoForks};
 pub use readers::Readers;
 pub use region::{Region, RegionLease};

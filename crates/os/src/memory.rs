@@ -20,6 +20,21 @@ pub fn expect_to_allocate(bytes: usize) -> io::Result<()> {
     check_room(bytes.saturating_add(SPARE_BYTES))
 }
 
+/// How many bytes the process may map in all, or `u64::MAX`.
+pub fn address_space_limit() -> u64 {
+    #[cfg(unix)]
+    {
+        let mut limit =
+            libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: the pointer is to a structure of the right type.
+        unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) };
+        #[allow(clippy::unnecessary_cast)]
+        return limit.rlim_cur as u64;
+    }
+    #[cfg(not(unix))]
+    u64::MAX
+}
+
 /// Zeroed bytes that go back to the system when they are dropped. An allocator may keep what is freed.
 pub fn mapped_bytes(bytes: usize) -> io::Result<MappedBytes> {
     seam::enter(Call::Map)?;

@@ -69,6 +69,19 @@ impl Region {
         return false;
     }
 
+    /// Gives the system the memory of `words` words of a private region, from `start` on. Both must be whole pages.
+    /// What the words hold afterwards is unspecified. On Windows it does nothing.
+    #[cfg_attr(not(unix), allow(unused_variables))]
+    pub fn discard(&self, start: usize, words: usize) {
+        #[cfg(unix)]
+        if let Some(words) = self.get(start..start + words).filter(|_| self.is_private) {
+            let advice =
+                if cfg!(target_vendor = "apple") { libc::MADV_FREE } else { libc::MADV_DONTNEED };
+            // SAFETY: the range lies in this mapping, which stays. Its words are atomics, so they may change to zeros.
+            unsafe { libc::madvise(words.as_ptr().cast_mut().cast(), size_of_val(words), advice) };
+        }
+    }
+
     /// Whether `words` words from `start` are now safe to write.
     pub fn secure(&self, start: usize, words: usize) -> bool {
         !self.is_sparse || words == 0 || self.populate(start, words)

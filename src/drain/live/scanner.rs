@@ -22,6 +22,14 @@ struct Slot {
     records: [u32; 3],
 }
 
+struct Slots(Box<[Slot; SLOTS]>);
+
+impl Default for Slots {
+    fn default() -> Self {
+        Self(Box::new([Slot { key: 0, batch: 0, records: [NONE; 3] }; SLOTS]))
+    }
+}
+
 const BEGIN: usize = 0;
 const POLL: usize = 1;
 const WAKE: usize = 2;
@@ -32,7 +40,7 @@ pub(crate) struct Scanner {
     pub(super) on_thread: Vec<u32>,
     others: Vec<u32>,
     /// By the low bits of a key. A collision only lets a record through.
-    slots: Vec<Slot>,
+    slots: Slots,
     batch: u64,
 }
 
@@ -85,7 +93,9 @@ impl Scanner {
             }
             let Some(record) = Record::first(rest) else { break };
             rest = &rest[header.words()..];
-            if header.is(Kind::ScopeBegin) {
+            if header.is(Kind::Instant) && !header.has(flag::WAKE) {
+                continue;
+            } else if header.is(Kind::ScopeBegin) {
                 if header.has(flag::POLL) {
                     self.replace(word(record.fields.0, 1), POLL, at);
                 }
@@ -126,13 +136,16 @@ impl Scanner {
         match record.header.kind() {
             Some(Kind::SpanBegin) => _ = self.add(span_id(record), BEGIN, at),
             Some(Kind::SpanEnd) => {
-                let records = self.slot(span_id(record)).records;
+                let records = std::mem::replace(&mut self.slot(span_id(record)).records, [NONE; 3]);
                 match self.others.get(records[BEGIN] as usize).filter(|begin| **begin != NONE) {
                     Some(&begin)
                         if record.time.wrapping_sub(word(words, begin as usize + 1)) < quick =>
                     {
-                        records.into_iter().rev().for_each(|index| self.strike(index));
-                        self.slot(span_id(record)).records = [NONE; 3];
+                        for index in [records[WAKE], records[POLL], records[BEGIN]] {
+                            if index != NONE {
+                                self.strike(index);
+                            }
+                        }
                     }
                     _ => self.others.push(at as u32),
                 }
@@ -141,9 +154,7 @@ impl Scanner {
             Some(Kind::Counter) if !record.header.has(flag::BOOT_TIME) => {
                 self.replace(counter_key(record.header, record.fields.0), BEGIN, at);
             }
-            Some(Kind::Instant) if record.header.has(flag::WAKE) => {
-                self.replace(word(record.fields.0, 1), WAKE, at);
-            }
+            Some(Kind::Instant) => self.replace(word(record.fields.0, 1), WAKE, at),
             Some(Kind::Frame) => self.frame(record, words, at, quick),
             Some(Kind::Counter | Kind::HeapStack) => self.others.push(at as u32),
             Some(Kind::ThreadStart | Kind::ThreadEnd | Kind::ScopeArgs) => {
@@ -169,10 +180,7 @@ impl Scanner {
     #[inline(always)]
     fn slot(&mut self, key: u64) -> &mut Slot {
         let fresh = Slot { key, batch: self.batch, records: [NONE; 3] };
-        if self.slots.len() < SLOTS {
-            self.slots.resize(SLOTS, Slot { batch: 0, ..fresh });
-        }
-        let slot = &mut self.slots[(key ^ key >> 24) as usize % SLOTS];
+        let slot = &mut self.slots.0[(key ^ key >> 24) as usize % SLOTS];
         if (slot.key, slot.batch) != (key, fresh.batch) {
             *slot = fresh;
         }

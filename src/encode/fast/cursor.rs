@@ -68,6 +68,19 @@ impl Cursor<'_> {
     /// Writes a field's text, which is under 16 KiB, unless the viewer could not show it as it is.
     #[inline(always)]
     pub fn text(&mut self, field: u32, label: Label, body: &[Word]) -> Option<()> {
+        let len = label.bytes();
+        self.key(field, BYTES);
+        if len < 0x80 {
+            self.put([len as u8], 1);
+        } else {
+            self.put([len as u8 | 0x80, (len >> 7) as u8], 2);
+        }
+        self.plain_text(len, body)
+    }
+
+    /// The same, without the field's key and length.
+    #[inline(always)]
+    pub fn plain_text(&mut self, len: usize, body: &[Word]) -> Option<()> {
         const ONES: u64 = u64::MAX / 0xff;
         /// The top bits of the bytes of the last word that are not padding, by the text's length.
         const IN_LAST_WORD: [u64; 8] = {
@@ -78,13 +91,6 @@ impl Cursor<'_> {
             }
             masks
         };
-        let len = label.bytes();
-        self.key(field, BYTES);
-        if len < 0x80 {
-            self.put([len as u8], 1);
-        } else {
-            self.put([len as u8 | 0x80, (len >> 7) as u8], 2);
-        }
         // The top bit of a byte is set in these if it is NUL or not ASCII.
         let (end, mut earlier, mut last) = (self.at + len, 0, 0);
         for word in body {

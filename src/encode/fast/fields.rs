@@ -6,6 +6,7 @@ use super::FastPath;
 use super::cursor::{BYTES, Cursor, Room, VARINT};
 use crate::encode::own_keys::{OwnKey, OwnKeys};
 use crate::encode::templates::Template;
+use crate::encode::wire::Piece;
 use crate::record::layout::{Label, Outcome, Tag, Word};
 
 type Words<'a> = std::slice::Iter<'a, Word>;
@@ -52,6 +53,13 @@ impl FastPath<'_> {
         template: &Template,
     ) -> Option<u32> {
         let (mut words, mut keys, mut name) = (words.iter(), template.keys.iter(), None);
+        if let (usual, bytes @ Piece { len: 1.., .. }) = &template.usual_first
+            && words.as_slice().first_chunk() == Some(usual)
+        {
+            out.piece(bytes);
+            words.nth(1);
+            keys.next();
+        }
         while let Some(label) = word(&mut words).map(Label) {
             let start = out.at + 2;
             // The most frequent come first, because a comparison is quicker than a jump table.

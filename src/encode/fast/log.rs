@@ -7,10 +7,10 @@ use solco_format::field::{
 use super::cursor::{Cursor, Room};
 use super::{FastPath, MAX_FIELD_WORDS, Next};
 use crate::encode::annotations::log_row;
-use crate::encode::templates::Shape;
+use crate::encode::templates::{Shape, Template};
 use crate::record::field::MAX_NAME_BYTES;
-use crate::record::layout::{Tag, Word};
-use crate::record::reader::FieldReader;
+use crate::record::layout::{Label, Tag, Word};
+use crate::record::reader::{Field, FieldReader};
 
 /// Leaves room for the lengths that grow when they are closed. A longer packet needs three bytes for its own.
 const MAX_PACKET_BYTES: usize = (16 << 10) - 16;
@@ -43,46 +43,75 @@ impl FastPath<'_> {
         let (data, entry) =
             (out.open(trace_packet::INTERNED_DATA), out.open(interned_data::LOG_MESSAGE_BODY));
         out.uint(log_message_body::IID, iid);
-        let (mut name, mut arguments, mut has_keys) = (None, 0, false);
-        for field in FieldReader(next.fields) {
-            match field.tag {
-                Tag::Name => name = Some(field),
-                Tag::Key => has_keys = true,
-                _ => arguments += 1,
-            }
+        let body = out.open(log_message_body::BODY);
+        if self.usual_row(&mut out, &next, template).is_none() {
+            out.at = self.any_row(out.room, body, &next)?;
         }
-        if has_keys || arguments > usize::from(template.in_log_row) {
-            out.at = self.row_with_fields(out.room, out.at, starts.packet, &next)?;
-        } else if let Some(name) = name {
-            out.text(log_message_body::BODY, name.label, name.body)?;
-        } else {
-            let body = out.open(log_message_body::BODY);
-            out.raw(self.catalog.site(next.header.callsite())?.title().as_bytes())?;
-            out.close(body);
+        if out.at - starts.packet > MAX_PACKET_BYTES {
+            return None;
         }
-        [entry, data, starts.packet].into_iter().for_each(|start| out.close(start));
+        out.close(body);
+        out.close(entry);
+        out.close(data);
+        out.close(starts.packet);
         self.sequence.last_log.set(iid);
         (self.now, self.floor, self.written) = (nanos, nanos, self.written + 1);
         Some(out.at)
     }
 
-    /// The body of its packet starts at `packet`.
-    #[inline(never)]
-    fn row_with_fields(
-        &self,
-        room: &mut Room,
-        at: usize,
-        packet: usize,
-        next: &Next<'_>,
-    ) -> Option<usize> {
-        let row = log_row(FieldReader(next.fields), self.catalog.site(next.header.callsite())?);
-        if at - packet + row.len() > MAX_PACKET_BYTES {
-            return None;
+    /// Writes the row, if that has only whole numbers, booleans and texts.
+    #[inline(always)]
+    fn usual_row(&self, out: &mut Cursor<'_>, next: &Next<'_>, template: &Template) -> Option<()> {
+        match template.name_role {
+            Some(_) => out.row_text(&FieldReader(next.fields).find(|it| it.tag == Tag::Name)?)?,
+            None => out.raw(self.catalog.site(next.header.callsite())?.title().as_bytes())?,
         }
+        let (mut keys, mut words) = (template.row_keys.iter(), next.fields);
+        while let Some((label, rest)) = words.split_first() {
+            let label = Label(u64::from_ne_bytes(*label));
+            let (body, rest) = rest.split_at_checked(label.bytes().div_ceil(8))?;
+            words = rest;
+            if label.is(Tag::Name) {
+                continue;
+            }
+            let key = keys.next().filter(|_| label.is_value() && !label.is(Tag::List))?;
+            if key.is_empty() {
+                continue;
+            }
+            out.raw(key.as_bytes())?;
+            match (label.whole_tag()?, body.first().copied().map(u64::from_ne_bytes)) {
+                (Tag::Unsigned, Some(number)) => out.decimal(number)?,
+                (Tag::Signed, Some(number)) => {
+                    out.put(*b"-", usize::from((number as i64) < 0));
+                    out.decimal((number as i64).unsigned_abs())?;
+                }
+                (Tag::Bool, _) => out.raw(if label.extra() != 0 { b"true" } else { b"false" })?,
+                (Tag::Text, Some(_)) => out.row_text(&Field { tag: Tag::Text, label, body })?,
+                _ => return None,
+            }
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn any_row(&self, room: &mut Room, at: usize, next: &Next<'_>) -> Option<usize> {
         let mut out = Cursor { room, at };
-        let body = out.open(log_message_body::BODY);
-        out.raw(row.as_bytes())?;
-        out.close(body);
+        out.raw(
+            log_row(FieldReader(next.fields), self.catalog.site(next.header.callsite())?)
+                .as_bytes(),
+        )?;
         Some(out.at)
+    }
+}
+
+impl Cursor<'_> {
+    #[inline(always)]
+    fn row_text(&mut self, text: &Field<'_>) -> Option<()> {
+        (!text.label.is_cut()).then(|| self.plain_text(text.label.bytes(), text.body))?
+    }
+
+    #[inline(always)]
+    fn decimal(&mut self, number: u64) -> Option<()> {
+        self.raw(itoa::Buffer::new().format(number).as_bytes())
     }
 }

@@ -10,13 +10,14 @@
 mod cursor;
 mod fields;
 mod log;
+mod tracks;
 
 use cursor::{BYTES, Cursor, REACH, ROOM_BYTES, Room};
-use solco_format::field::{trace, trace_packet, track_descriptor, track_event};
+use solco_format::field::{trace, trace_packet, track_event};
 use solco_format::proto::track_event::Type;
 
 use super::RingEncoder;
-use super::events::without_task_id;
+use super::delegation::ParentTimes;
 use super::interning::Names;
 use super::key_map::{FirstChoices, KeyMap};
 use super::sequence::{BOOTTIME, Sequence};
@@ -52,6 +53,7 @@ struct FastPath<'a> {
     catalog: &'a super::Catalog,
     sequence: &'a Sequence,
     spans: &'a mut SpanTracks,
+    parent_times: &'a mut ParentTimes,
     thread: &'a mut Thread,
 }
 
@@ -140,6 +142,7 @@ impl RingEncoder<'_> {
             clock: self.context.clock,
             sequence,
             spans: self.spans,
+            parent_times: self.parent_times,
             thread,
         };
         let mut done = 0;
@@ -225,6 +228,7 @@ impl<'a> FastPath<'a> {
                     Some(Kind::SpanBegin) => self.span_begin(room, filled, rest),
                     Some(Kind::SpanEnd) => self.span_end(room, filled, rest),
                     Some(Kind::Frame) => self.frame(room, filled, rest),
+                    Some(Kind::Delegation) => self.delegation(room, filled, rest),
                     Some(Kind::ScopeArgs) => self.late_argument(rest).map(|()| filled),
                     Some(Kind::Skipped) => Next::length(rest).map(|_| filled),
                     _ => None,
@@ -273,7 +277,11 @@ impl<'a> FastPath<'a> {
         if next.header.has(flag::BOOT_TIME) {
             return Some(When::Absolute(next.ticks));
         }
-        let nanos = self.clock_piece.early_nanos(next.ticks)?;
+        self.when(self.clock_piece.early_nanos(next.ticks)?)
+    }
+
+    #[inline(always)]
+    fn when(&self, nanos: u64) -> Option<When> {
         match nanos.checked_sub(self.now) {
             Some(delta) => (delta < 1 << 28).then_some(When::After(delta as u32)),
             None => Some(When::Absolute(nanos)),
@@ -423,104 +431,6 @@ impl<'a> FastPath<'a> {
         if shape.rest.len() == next.fields.len() {
             self.floor = self.now;
         }
-        Some(out.at)
-    }
-
-    #[inline(never)]
-    fn counter(&mut self, room: &mut Room, at: usize, words: &[Word]) -> Option<usize> {
-        let (mut out, next) = (Cursor { room, at }, Next::of(words)?);
-        let shape = Shape::of_counter(next.header, next.fields, self.seed)?;
-        let (&[label, value], template) = (shape.rest.try_into().ok()?, self.template(&shape)?);
-        let (starts, now) = self.open_event_at(&mut out, self.time(&next)?);
-        out.piece(&template.event);
-        let (label, value) = (Label(u64::from_ne_bytes(label)), u64::from_ne_bytes(value));
-        if label.is(Tag::Unsigned) && value <= i64::MAX as u64 || label.is(Tag::Signed) {
-            out.uint(track_event::COUNTER_VALUE, value);
-        } else {
-            label.is(Tag::Float).then(|| out.fixed64(track_event::DOUBLE_COUNTER_VALUE, value))?;
-        }
-        out.close_short_event(starts);
-        (self.now, self.written) = (now, self.written + 1);
-        Some(out.at)
-    }
-
-    #[inline(never)]
-    fn frame(&mut self, room: &mut Room, at: usize, words: &[Word]) -> Option<usize> {
-        let (mut out, next) = (Cursor { room, at }, Next::of(words)?);
-        let shape = Shape::of_frame(next.header, next.fields, self.seed)?;
-        let (template, time) = (self.template(&shape)?, self.time(&next)?);
-        let (starts, now) = self.open_event_at(&mut out, time);
-        out.uint(track_event::TYPE, Type::SliceEnd as u64);
-        out.uint(track_event::TRACK_UUID, template.frame_track);
-        out.close_short_event(starts);
-        let same_time = if let When::After(_) = time { When::After(0) } else { time };
-        let (starts, _) = self.open_event_at(&mut out, same_time);
-        out.piece(&template.event);
-        self.finish(&mut out, starts, shape.rest, template)?;
-        (self.now, self.written) = (now, self.written + 1);
-        Some(out.at)
-    }
-
-    #[inline(never)]
-    fn span_begin(&mut self, room: &mut Room, at: usize, words: &[Word]) -> Option<usize> {
-        let (mut out, next) = (Cursor { room, at }, Next::of(words)?);
-        let shape = Shape::of_span_begin(next.header, next.fields, self.seed)?;
-        let (template, time) = (self.template(&shape)?, self.time(&next)?);
-        let loan = match time {
-            When::After(_) => {
-                self.spans.lend(template.span_track, shape.track_id, next.rest, self.sequence)
-            }
-            _ => None,
-        };
-        let (starts, now);
-        if let Some((_, false)) = loan {
-            self.spans.cancel(shape.track_id);
-            return None;
-        } else if let Some((uuid, true)) = loan {
-            (starts, now) = self.open_event_at(&mut out, time);
-            out.put(uuid.0.to_le_bytes(), 8);
-        } else {
-            let uuid = self.sequence.uuid(shape.track_id);
-            out.at = self.describe_span(out.room, out.at, uuid, template.span_track)?;
-            (starts, now) = self.open_event_at(&mut out, time);
-            out.uint(track_event::TRACK_UUID, uuid);
-        }
-        out.piece(&template.event);
-        if self.finish(&mut out, starts, shape.rest, template).is_none() {
-            self.spans.cancel(shape.track_id);
-            return None;
-        }
-        (self.now, self.written) = (now, self.written + 1);
-        Some(out.at)
-    }
-
-    #[inline(never)]
-    fn describe_span(&self, room: &mut Room, at: usize, uuid: u64, track: u32) -> Option<usize> {
-        let mut out = Cursor { room, at };
-        let packet = out.open(trace::PACKET);
-        out.piece(&self.sequence.signature);
-        let descriptor = out.open(trace_packet::TRACK_DESCRIPTOR);
-        out.uint(track_descriptor::UUID, uuid);
-        out.raw(self.spans.description(track))?;
-        out.close_event(Starts { packet, event: descriptor });
-        Some(out.at)
-    }
-
-    #[inline(never)]
-    fn span_end(&mut self, room: &mut Room, at: usize, words: &[Word]) -> Option<usize> {
-        let (mut out, next) = (Cursor { room, at }, Next::of(words)?);
-        let shape = Shape::of_span_end(next.header, next.fields)?;
-        let template = self.template(&shape)?;
-        let (starts, now) = self.open_event_at(&mut out, self.time(&next)?);
-        out.uint(track_event::TYPE, Type::SliceEnd as u64);
-        // If this record is left to `events` after all, that gets the same uuid.
-        match self.spans.take_back(shape.track_id) {
-            Some(uuid) => out.put(uuid.0.to_le_bytes(), 8),
-            None => out.uint(track_event::TRACK_UUID, self.sequence.uuid(shape.track_id)),
-        }
-        let fields = if is_only_lists(shape.rest) { &[] } else { without_task_id(shape.rest) };
-        self.finish(&mut out, starts, fields, template)?;
-        self.now = now;
         Some(out.at)
     }
 }

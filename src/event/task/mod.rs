@@ -60,7 +60,7 @@ impl Task {
         if name.words(NO_LIMIT) != 0 {
             state.name.push(name);
         }
-        state.arguments.set(arguments);
+        state.arguments.push(arguments);
         if let Some(track) = track {
             state.track = Some(track.clone());
         }

@@ -110,7 +110,7 @@ pub(in crate::event) struct TaskState {
     pub group: Group,
     pub track: Option<Track>,
     pub(super) name: StoredFields,
-    pub(super) arguments: InlineFields,
+    pub(super) arguments: InlineFields<8>,
     bar: Bar,
     /// The id of the track uuid that the bar is on: its own, or an ancestor's.
     track_id: u64,

@@ -288,6 +288,7 @@ impl Buffer {
     pub(crate) fn storage(&self) -> Storage {
         let mut rings = Vec::from(&self.rings[1..]).into_iter();
         Storage {
+            pool: None,
             losses: self.losses.clone(),
             table: self.table.clone(),
             common_ring: self.rings[0].clone(),

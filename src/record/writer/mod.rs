@@ -16,13 +16,14 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 pub(crate) use forwarding::task_of_host;
-use measures::{Baseline, MEASURED};
+use measures::{MEASURED, Measures};
 
-use super::allocations::{OwnAllocations, OwnWork};
+use super::allocations::{self, OwnAllocations, OwnWork};
 use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number};
 use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
+use super::producer::Producer;
 use super::recorder::{LentRing, Recorder, RingOwner};
-use super::ring::{Producer, Ring};
+use super::ring::Ring;
 use super::{RecordPermit, ids, registry};
 use crate::plugin::table::count;
 use crate::{clock, os, plugin};
@@ -50,13 +51,11 @@ enum Mode {
 struct Attachment {
     recorder: Arc<Recorder>,
     loan: LentRing,
-    /// One for each open scope, while scopes are measured.
-    baselines: Vec<Baseline>,
 }
 
 /// Has no destructor, so it is there for the thread's whole life and costs no check to reach.
 struct ThreadWriter {
-    /// With the bit `MEASURED` while every record has to take the slow path.
+    /// With the bit `MEASURED` while scopes are measured, which keeps records off the inlined path.
     generation: Cell<u32>,
     producer: Producer,
     mode: Cell<Mode>,
@@ -65,6 +64,7 @@ struct ThreadWriter {
     /// solco's id for the thread in this session, and its tid.
     identity: Cell<(u64, u32)>,
     attachment: Cell<Option<ManuallyDrop<Attachment>>>,
+    measures: Measures,
 }
 
 thread_local!(static WRITER: ThreadWriter = const { ThreadWriter::new() });
@@ -111,28 +111,9 @@ fn write(
     fields: impl Fields,
 ) -> Option<(u64, u64)> {
     let (writer, words) = (this_writer(), BARE_WORDS + fields.words(NO_LIMIT));
-    // A record this short has nothing to cut.
-    if words <= MAX_NAME_BYTES / 8
-        && writer.generation.get() == need.generation
-        && writer.producer.has_straight_room(words)
-        && writer.producer.take(words + usize::from(need.reserve))
-    {
-        let (time, position) = (time(), writer.producer.position());
-        // SAFETY: no permit has generation 0, so there is a ring. `time` only reads a clock, and
-        // `Fields::put` cannot trace (see `ThreadWriter::put`), so the ring stays, and the room that was
-        // just found lies before its wrap.
-        unsafe {
-            writer.producer.write_straight(
-                words,
-                #[inline(always)]
-                |out| {
-                    out.word(header.with_words(words).0);
-                    out.word(time);
-                    fields.put(out, NO_LIMIT);
-                },
-            );
-        }
-        Some((position, time))
+    if writer.generation.get() == need.generation && writer.take_straight(words, need.reserve) {
+        // SAFETY: the room was just taken, and `time` only reads a clock.
+        Some(unsafe { writer.put_straight(header, time(), &fields, words) })
     } else {
         write_slowly(need, header, time, fields)
     }
@@ -146,16 +127,21 @@ fn write_slowly(
     time: impl FnOnce() -> u64,
     fields: impl Fields,
 ) -> Option<(u64, u64)> {
-    if let Some(host) = plugin::host_of(need.generation) {
+    let (writer, words) = (this_writer(), BARE_WORDS + fields.words(NO_LIMIT));
+    let written = if allocations::COUNTED
+        && writer.is_measured_in(need.generation)
+        && writer.take_straight(words, need.reserve)
+    {
+        // SAFETY: the room was just taken, and `time` only reads a clock.
+        unsafe { writer.put_straight(header, time(), &fields, words) }
+    } else if let Some(host) = plugin::host_of(need.generation) {
         return forwarding::write(host, need, header, time(), &fields);
-    }
-    let writer = this_writer();
-    let limit = writer.make_room(need, &|limit| BARE_WORDS + fields.words(limit))?;
-    let header = header.with_words(BARE_WORDS + fields.words(limit));
-    // SAFETY: `make_room` found room in a ring.
-    let written = unsafe { writer.put(header, time(), &fields, limit) };
+    } else {
+        let limit = writer.make_room(need, &|limit| BARE_WORDS + fields.words(limit))?;
+        writer.put(header.with_words(BARE_WORDS + fields.words(limit)), time(), &fields, limit)
+    };
     if need.reserve != 0 && writer.generation.get() & MEASURED != 0 {
-        writer.note_baseline(written.0);
+        writer.measures.note_baseline(written.0);
     }
     Some(written)
 }
@@ -201,10 +187,15 @@ pub(crate) fn begin_scope_at(
 #[inline(always)]
 pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
     let writer = this_writer();
-    if scope.generation() != 0 && writer.generation.get() == scope.generation() {
-        // SAFETY: the generation is not 0, so there is a ring.
-        unsafe { writer.put(Header::scope_end(scope.position()), ticks, &(), 0) };
-    } else if scope.generation() != 0 {
+    if scope.generation() == 0 {
+        return;
+    }
+    if writer.generation.get() == scope.generation()
+        && writer.producer.has_straight_room(BARE_WORDS)
+    {
+        // SAFETY: there is straight room, which the scope's begin has taken.
+        unsafe { writer.put_straight(Header::scope_end(scope.position()), ticks, &(), BARE_WORDS) };
+    } else {
         end_scope_slowly(scope, ticks);
     }
 }
@@ -212,21 +203,26 @@ pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
 #[cold]
 #[inline(never)]
 fn end_scope_slowly(scope: OpenScope, ticks: u64) {
-    if let Some(host) = plugin::host_of(scope.generation()) {
+    let writer = this_writer();
+    if writer.is_measured_in(scope.generation()) {
+        writer.measures.add_to(scope);
+    } else if let Some(host) = plugin::host_of(scope.generation()) {
         return (host.end_scope)(scope.0, ticks);
     }
-    let writer = this_writer();
-    if writer.session() == scope.generation() {
-        writer.add_measures(scope);
+    let header = Header::scope_end(scope.position());
+    if writer.session() != scope.generation() {
+        return;
     }
-    // Checked again, so that the write does not rest on what that call does.
-    if writer.session() == scope.generation() {
-        // SAFETY: the caller has seen that the generation is not 0, so there is a ring.
-        unsafe { writer.put(Header::scope_end(scope.position()), ticks, &(), 0) };
+    if writer.producer.has_straight_room(BARE_WORDS) {
+        // SAFETY: there is straight room, which the scope's begin has taken.
+        unsafe { writer.put_straight(header, ticks, &(), BARE_WORDS) };
+    } else {
+        writer.put(header, ticks, &(), 0);
     }
 }
 
 /// Adds arguments to a scope that this thread began.
+#[inline]
 pub(crate) fn scope_arguments(scope: OpenScope, fields: impl Fields) {
     if scope.is_recorded() {
         let need =
@@ -297,9 +293,10 @@ pub(crate) fn mute() {
     allow(dead_code)
 )]
 pub(crate) fn reconsider_measures() {
-    let generation = &this_writer().generation;
-    if generation.get() != 0 {
-        generation.set(generation.get() | MEASURED);
+    let writer = this_writer();
+    if writer.generation.get() != 0 {
+        writer.generation.set(writer.generation.get() | MEASURED);
+        writer.producer.leave_piece();
     }
 }
 
@@ -325,6 +322,7 @@ pub(crate) fn leave(generation: u32) {
     let writer = this_writer();
     if writer.session() == generation && writer.mode.get() == Mode::Ready {
         drop(writer.detach());
+        writer.measures.forget();
     }
 }
 
@@ -342,12 +340,18 @@ impl ThreadWriter {
             is_urgent: Cell::new(false),
             identity: Cell::new((0, 0)),
             attachment: Cell::new(None),
+            measures: Measures::new(),
         }
     }
 
     /// The generation of the session that it has a ring of, or 0.
     fn session(&self) -> u32 {
         self.generation.get() & !MEASURED
+    }
+
+    #[inline(always)]
+    fn is_measured_in(&self, generation: u32) -> bool {
+        self.generation.get() == generation | MEASURED
     }
 
     /// Stops recording for good, and only then lets another thread have the ring.
@@ -357,12 +361,12 @@ impl ThreadWriter {
         self.sign_off();
         if self.generation.get() != 0 {
             let header = Header::new(Kind::ThreadEnd, 0, 0).with_words(BARE_WORDS);
-            // SAFETY: the generation is not 0, so there is a ring.
-            unsafe { self.put(header, clock::ticks(), &(), 0) };
+            self.put(header, clock::ticks(), &(), 0);
         }
         if let Some(Attachment { recorder, loan, .. }) = self.detach() {
             recorder.return_ring(loan);
         }
+        self.measures.forget();
         self.mode.set(Mode::Exited);
     }
 
@@ -387,37 +391,57 @@ impl ThreadWriter {
         let words_at = |limit| BARE_WORDS + fields.words(limit);
         let limit = self.take_room(attachment, reserve, &words_at)?;
         let header = Header::new(Kind::ThreadStart, 0, 0).with_words(words_at(limit));
-        // SAFETY: `take_room` found room in a ring.
-        Some(unsafe { self.put(header, clock::ticks(), fields, limit) }.0)
+        Some(self.put(header, clock::ticks(), fields, limit).0)
     }
 
-    /// Writes a record into room that was taken for it, and returns its position and time.
+    /// Takes room in one piece for a record that is too short to have anything to cut, and `reserve` more.
+    #[inline(always)]
+    fn take_straight(&self, words: usize, reserve: u8) -> bool {
+        words <= MAX_NAME_BYTES / 8
+            && self.producer.has_straight_room(words)
+            && self.producer.take(words + usize::from(reserve))
+    }
+
+    /// The same as `put` for a record of `words` words.
     ///
     /// # Safety
     ///
-    /// The producer must have a ring.
+    /// They must have been taken, and the producer must have straight room for them.
     #[inline(always)]
-    unsafe fn put(
+    unsafe fn put_straight(
         &self,
         header: Header,
         time: u64,
         fields: &impl Fields,
-        limit: usize,
+        words: usize,
     ) -> (u64, u64) {
         let position = self.producer.position();
-        // SAFETY: the caller vouches for the ring, and it stays attached: `Fields::put` runs none of
-        // the user's code and neither allocates nor frees, so nothing can trace from inside it. Its
-        // one call into this module, `count_lost_argument`, does not touch the `ThreadWriter`.
+        // SAFETY: the caller vouches for the room. `Fields::put` runs none of the user's code and neither
+        // allocates nor frees, so nothing can trace from inside it. Its one call into this module,
+        // `count_lost_argument`, does not touch the `ThreadWriter`.
         unsafe {
-            self.producer.write(
+            self.producer.write_straight(
+                words,
                 #[inline(always)]
                 |out| {
-                    out.word(header.0);
+                    out.word(header.with_words(words).0);
                     out.word(time);
-                    fields.put(out, limit);
+                    fields.put(out, NO_LIMIT);
                 },
             );
         }
+        (position, time)
+    }
+
+    /// Writes a record into room that was taken for it, and returns its position and time.
+    #[inline(always)]
+    fn put(&self, header: Header, time: u64, fields: &impl Fields, limit: usize) -> (u64, u64) {
+        let position = self.producer.position();
+        self.producer.write(|out| {
+            out.word(header.0);
+            out.word(time);
+            fields.put(out, limit);
+        });
         (position, time)
     }
 
@@ -443,9 +467,9 @@ impl ThreadWriter {
         }
         let mut limit = None;
         if self.session() == need.generation
-            && let Some(mut attachment) = self.attachment.take()
+            && let Some(attachment) = self.attachment.take()
         {
-            self.generation.set(need.generation | attachment.measured_bit());
+            self.generation.set(need.generation | self.measures.bit_for(&attachment.recorder));
             limit = self.take_room(&attachment, need.reserve.into(), words_at);
             if limit.is_none() {
                 count_lost(&attachment.recorder, Some(&attachment.loan.ring), need.if_lost);
@@ -469,7 +493,7 @@ impl ThreadWriter {
         if reserve != 0 && self.producer.reserved() > ring.capacity() / 4 {
             return None;
         }
-        // Measured scopes always come this way, and seldom need a look at the drain's side of the ring.
+        // A long record, or one at the end of a piece, may need no look at the drain's side of the ring.
         if self.producer.take(words) {
             return Some(limit);
         }
@@ -487,22 +511,20 @@ impl ThreadWriter {
     /// Waits until `words` words are free beside the spare ones, or the thread `must_go_on`.
     fn wait_for_room(&self, attachment: &Attachment, words: usize, must_go_on: &dyn Fn() -> bool) {
         let Attachment { recorder, loan: LentRing { ring, .. }, .. } = attachment;
-        if !recorder.may_wait() || must_go_on() {
-            return;
-        }
-        let start = clock::ticks();
         // Waiting for more than this record makes pauses few.
         let enough =
             self.producer.reserved() + words + attachment.spare_words() + ring.capacity() / 8;
-        let has_room = || ring.backlog().saturating_add(enough) <= ring.capacity();
-        recorder.wait_for_room(|| has_room() || must_go_on());
+        if !recorder.may_wait() || must_go_on() || ring.has_room(enough) {
+            return;
+        }
+        let start = clock::ticks();
+        recorder.wait_for_room(|| ring.has_room(enough) || must_go_on());
         if self.generation.get() != 0
             && self.producer.refill_exactly(words + WAIT_WORDS)
             && self.producer.take(WAIT_WORDS)
         {
             let header = Header::new(Kind::Wait, 0, 0).with_words(WAIT_WORDS);
-            // SAFETY: the generation is not 0, so there is a ring.
-            unsafe { self.put(header, start, &number(Tag::Unsigned, clock::ticks()), 0) };
+            self.put(header, start, &number(Tag::Unsigned, clock::ticks()), 0);
         }
     }
 
@@ -512,10 +534,11 @@ impl ThreadWriter {
         #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
         os::sampling::own_timers::adopt_this_thread();
         drop(self.detach());
+        self.measures.forget();
         let loan = os::on_thread_exit(|| this_writer().exit()).then(|| recorder.lend_ring());
         let Some(loan) = loan.flatten() else { return false };
         self.producer.attach(loan.ring.clone());
-        let attachment = Attachment { recorder: Arc::clone(recorder), loan, baselines: Vec::new() };
+        let attachment = Attachment { recorder: Arc::clone(recorder), loan };
 
         let (system_name, name) = (os::own_system_name().unwrap_or_default(), os::thread_name());
         let thread = RingOwner { id: ids::next(), tid: os::thread_id(), start: 0, system_name };

@@ -10,11 +10,13 @@ use loom::thread;
 use super::{IfLost, Need, ThreadWriter};
 use crate::os::Region;
 use crate::record::WhenFull;
+use crate::record::chunk_pool::ChunkPool;
 use crate::record::field::{Out, number};
 use crate::record::layout::{Header, Kind, Tag, Word};
+use crate::record::producer::Producer;
 use crate::record::reader::Record;
 use crate::record::recorder::{Losses, Recorder, Storage};
-use crate::record::ring::{Producer, Ring};
+use crate::record::ring::Ring;
 use crate::record::ring_reader::RingReader;
 use crate::record::sync::{Instant, NAP_LENGTH};
 
@@ -42,21 +44,35 @@ fn drain(ring: &mut RingReader, seen: &mut Vec<Word>) {
 
 #[test]
 fn a_ring_hands_over_exactly_what_was_written() {
-    model(|| {
-        let (mut ring, mut seen) = (RingReader::new(ring(2), 0), Vec::new());
+    hands_over(|| (ring(2), None));
+}
+
+/// Its chunks go round through the pool, while the drain also gives their memory away.
+#[test]
+fn a_pooled_ring_hands_over_exactly_what_was_written() {
+    hands_over(|| {
+        let pool = Arc::new(ChunkPool::new(1).unwrap());
+        (Ring::pooled(2, &pool).unwrap(), Some(pool))
+    });
+}
+
+fn hands_over(make: fn() -> (Ring, Option<Arc<ChunkPool>>)) {
+    model(move || {
+        let (ring, pool) = make();
+        let (mut ring, mut seen) = (RingReader::new(ring, 0), Vec::new());
         let own = ring.ring().clone();
         let producer = thread::spawn(move || {
             let producer = Producer::new();
             producer.attach(own);
             let fits = |_: &u64| producer.take(1) || producer.refill(1) && producer.take(1);
-            // SAFETY: the ring is attached.
-            let write = |value: &u64| unsafe { producer.write(|out| out.word(*value)) };
+            let write = |value: &u64| producer.write(|out| out.word(*value));
             let written: Vec<_> =
                 (1..=4).filter(fits).inspect(write).map(u64::to_ne_bytes).collect();
             producer.detach();
             written
         });
         (0..2).for_each(|_| drain(&mut ring, &mut seen));
+        pool.iter().for_each(|pool| (0..2).for_each(|_| pool.trim()));
         let written = producer.join().unwrap();
         drain(&mut ring, &mut seen);
         assert_eq!(seen, written);
@@ -70,6 +86,7 @@ fn recorder(when_full: WhenFull) -> Arc<Recorder> {
         losses: words(),
         table: words(),
         common_ring: ring(16),
+        pool: None,
         next_ring: Box::new(move || only.take()),
     };
     Arc::new(Recorder::new(storage, when_full))
@@ -86,8 +103,7 @@ fn record(writer: &ThreadWriter, recorder: &Recorder, value: u64) -> bool {
     let has_room = writer.make_room(need(recorder), &|_| INSTANT_WORDS).is_some();
     if has_room {
         let header = Header::new(Kind::Instant, 1, 0).with_words(INSTANT_WORDS);
-        // SAFETY: `make_room` found room in a ring.
-        unsafe { writer.put(header, value, &number(Tag::Unsigned, value), 0) };
+        writer.put(header, value, &number(Tag::Unsigned, value), 0);
     }
     has_room
 }

@@ -115,7 +115,13 @@ impl<const HAS_READERS: bool> LockWatch<HAS_READERS> {
     /// Call it while the lock is still held.
     #[inline(always)]
     pub fn releasing(&self, access: Access) {
-        if self.queue_stamp.load(Relaxed) != 0 {
+        self.releasing_if_wanted(access, true);
+    }
+
+    /// The same for a lock that knows whether this release may end a wait.
+    #[inline(always)]
+    pub fn releasing_if_wanted(&self, access: Access, is_wanted: bool) {
+        if is_wanted && self.queue_stamp.load(Relaxed) != 0 {
             self.release_to_waiters(access, 1);
         }
         if access == Access::Shared {
