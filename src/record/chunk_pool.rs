@@ -130,3 +130,32 @@ impl ChunkPool {
         self.existing().for_each(|slab| slab.words.discard(0, slab.words.len()));
     }
 }
+
+#[cfg(all(test, not(loom), target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_chunks_that_stay_free_go_back_to_the_system() {
+        let pool = ChunkPool::new(CHUNK_WORDS).unwrap();
+        let chunks = [0; 70].map(|_| pool.lend(true).unwrap());
+        assert!(chunks.into_iter().eq(0..70));
+        chunks.iter().for_each(|chunk| pool.words(*chunk).unwrap()[5].store(7, Relaxed));
+        let is_kept = |chunk| pool.words(chunk).unwrap()[5].load(Relaxed) == 7;
+        [69, 3, 2].into_iter().for_each(|chunk| pool.give_back(chunk));
+        pool.trim();
+        assert!(chunks.into_iter().all(is_kept));
+        assert_eq!(pool.lend(true), Some(2));
+        pool.trim();
+        assert_eq!(chunks.into_iter().filter(|it| !is_kept(*it)).collect::<Vec<_>>(), [3, 69]);
+        assert_eq!(pool.lend(true), Some(3));
+    }
+
+    #[test]
+    fn past_its_limit_it_lends_only_to_rings_without_a_backlog() {
+        let pool = ChunkPool { slabs_for_backlogs: 1, ..ChunkPool::new(CHUNK_WORDS).unwrap() };
+        assert_eq!(std::iter::from_fn(|| pool.lend(true)).count(), SLAB_CHUNKS);
+        assert!(pool.is_exhausted());
+        assert_eq!(pool.lend(false), Some(SLAB_CHUNKS));
+    }
+}

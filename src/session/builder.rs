@@ -196,7 +196,7 @@ impl SessionBuilder {
 
     /// The size of each thread's ring, in bytes: 4 KiB to 1 GiB, rounded up to a power of two.
     /// The default, 4 MiB, holds 131,072 scopes without arguments. A ring takes up memory only
-    /// as far as it has been filled, or is about to be, and one event can take a quarter of it. In a
+    /// for the events that wait in it, and one event can take a quarter of it. In a
     /// flight recorder without other outputs, the default is what fits `max_threads` rings into a
     /// quarter of the buffer.
     pub fn ring_size(self, bytes: usize) -> Self {

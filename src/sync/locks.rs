@@ -94,7 +94,7 @@ macro_rules! named_lock {
 }
 
 named_lock! {
-    /// parking_lot's mutex, whose waits show in the trace. It has all the methods of
+    /// A mutex like parking_lot's, whose waits show in the trace. It has all the methods of
     /// [`lock_api::Mutex`].
     ///
     /// ```

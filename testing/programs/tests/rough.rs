@@ -237,3 +237,12 @@ fn later_sessions_under_one_name_write_beside_the_first() {
         }
     }
 }
+
+#[test]
+fn many_threads_lose_nothing_and_leave_the_host_its_address_space() {
+    let said = Host::new().run(&["many-threads-under-a-limit"]);
+    assert!(
+        said.starts_with("Ok(())\n240000 events written") && said.contains(" 0 lost"),
+        "{said}"
+    );
+}

@@ -155,6 +155,29 @@ fn little_memory() {
     finish(session);
 }
 
+/// Each thread records more than the rings may hold at once. Then the host wants most of its address space.
+fn many_threads_under_a_limit() {
+    limit(libc::RLIMIT_AS, 1 << 30);
+    // SAFETY: no other thread exists yet. Each further arena would take 64 MiB.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    let (session, turn) = (file(), std::sync::Barrier::new(601));
+    std::thread::scope(|threads| {
+        let work = || {
+            turn.wait();
+            record(400);
+            turn.wait();
+            turn.wait();
+        };
+        let small = || std::thread::Builder::new().stack_size(64 << 10);
+        (0..600).for_each(|_| drop(small().spawn_scoped(threads, work).unwrap()));
+        turn.wait();
+        turn.wait();
+        println!("{:?}", Vec::<u8>::new().try_reserve(512 << 20));
+        turn.wait();
+    });
+    finish(session);
+}
+
 fn broken_stderr() {
     let mut ends = [0; 2];
     // SAFETY: `ends` is valid for the write, and the descriptors are this program's.
@@ -292,6 +315,7 @@ fn main() {
         ["waits for a signal"] => waits_for_a_signal(),
         ["small files"] => small_files(),
         ["little memory"] => little_memory(),
+        ["many-threads-under-a-limit"] => many_threads_under_a_limit(),
         ["broken stderr"] => broken_stderr(),
         ["idles", "file"] => idle_threads(|| Session::builder().file("/dev/null")),
         ["idles", "in memory"] => idle_threads(|| Session::builder().in_memory(8 << 20)),
