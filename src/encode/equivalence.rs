@@ -360,7 +360,7 @@ fn the_fast_path_writes_what_the_reference_does() {
         Config { cases, failure_persistence: None, max_shrink_iters: 100, ..Config::default() };
     let rng = TestRng::deterministic_rng(RngAlgorithm::default());
     let steps = prop::collection::vec((any_pause(), any_step()), 1..300);
-    let (fast_events, all_events) = (Cell::new(0), Cell::new(0));
+    let (fast_events, all_steps) = (Cell::new(0), Cell::new(0));
     let result =
         TestRunner::new_with_rng(config, rng).run(&(steps, any::<bool>()), |(steps, daemon)| {
             let mut program = Program { ticks: START.ticks, ..Program::default() };
@@ -380,12 +380,12 @@ fn the_fast_path_writes_what_the_reference_does() {
                 prop_assert!(false, "{:#?}\nis not\n{:#?}", show(fast), show(reference));
             }
             prop_assert_eq!((fast.len(), &first.tally), (reference.len(), &second.tally));
-            all_events.set(all_events.get() + first.tally.written);
+            all_steps.set(all_steps.get() + 2 * steps.len() as u64);
             Ok(())
         });
     result.unwrap_or_else(|error| panic!("{}", error.to_string().split("minimal").next().unwrap()));
     assert!(
-        fast_events.get() > all_events.get() / 4,
-        "{fast_events:?} of {all_events:?} were fast"
+        fast_events.get() > all_steps.get() / 4,
+        "{fast_events:?} of {all_steps:?} were fast"
     );
 }
