@@ -80,13 +80,15 @@ mod system;
 mod tests;
 #[cfg(feature = "tokio")]
 mod tokio_runtime;
+#[cfg(feature = "tower")]
+pub mod tower;
 #[cfg(feature = "tracing")]
 pub mod tracing;
 
 pub use error::{Error, ErrorKind};
 pub use event::{
-    CounterValue, Flow, Flows, Name, Parent, PlainValue, Scope, Span, Task, Timestamp, Traced,
-    Track, Unit, Value,
+    CounterValue, Flow, Flows, Name, Parent, ParseTraceContextError, PlainValue, Scope, Span, Task,
+    Timestamp, TraceContext, Traced, Track, Unit, Value,
 };
 pub use flight::Triggers;
 #[cfg(feature = "wgpu-30")]

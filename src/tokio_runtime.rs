@@ -1,6 +1,8 @@
 //! Shows what a tokio runtime does, from tokio's stable API.
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+#[cfg(tokio_unstable)]
+mod every_task;
 mod gauge;
 
 use std::cell::Cell;
@@ -19,7 +21,9 @@ const CATEGORY: &str = category::TOKIO;
 /// Builds a tokio runtime that shows in the trace. It adds to what [`watch_tokio`] does a slice `park` for
 /// each time that a worker has nothing to do.
 ///
-/// It replaces the builder's `on_thread_park` and `on_thread_unpark`.
+/// With `--cfg tokio_unstable` it also records every task, named after where it was spawned.
+///
+/// It replaces the builder's `on_thread_park` and `on_thread_unpark`, and with that flag its hooks for tasks.
 ///
 /// ```
 /// let runtime = solco::build_tokio(tokio::runtime::Builder::new_multi_thread().enable_all())?;
@@ -39,6 +43,8 @@ pub fn build_tokio(builder: &mut Builder) -> io::Result<Runtime> {
         unpark();
         _ = PARKED.try_with(|parked| parked.set(trace_scope!(CATEGORY, vocabulary::PARK)));
     };
+    #[cfg(tokio_unstable)]
+    every_task::add_hooks(builder);
     let runtime = builder.on_thread_park(park).on_thread_unpark(unpark).build()?;
     gauge.get_or_init(|| watch(runtime.handle()));
     Ok(runtime)

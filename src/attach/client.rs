@@ -88,6 +88,13 @@ pub fn stuck(pid: u32) -> Result<Stuck, Error> {
     if stuck.has_native_stacks { Ok(stuck) } else { ask(false) }
 }
 
+/// What the flight recorder of process `pid` holds, as a trace.
+pub fn snapshot(pid: u32) -> Result<Vec<u8>, Error> {
+    let mut connection = Connection::open(pid, &Request::Snapshot, 4 * PATIENCE)?;
+    while connection.read()? != kind::PACKETS {}
+    Ok(connection.body)
+}
+
 /// What process `pid` says of itself.
 pub fn describe(pid: u32) -> Result<Description, Error> {
     Connection::open(pid, &Request::Describe, PATIENCE)?.message(kind::DESCRIPTION)
@@ -99,7 +106,7 @@ fn not_listening(pid: u32, folder: &Folder) -> Error {
         true => format!(
             "process {pid} is not listening in {:?}: start it with SOLCO_LISTEN=1 if it calls \
              `Session::from_env`, or give its session `.listen(true)`, and run this command as the \
-             same user or as root",
+             same user or as root. `solco record --stacks` can sample it without that",
             folder.path
         ),
     };

@@ -33,6 +33,9 @@ pub(crate) trait Attachable: Send + Sync {
 
     fn stuck(&self) -> Result<Stuck, Error>;
 
+    /// What its flight recorder holds, as a trace.
+    fn snapshot(&self) -> Result<Vec<u8>, Error>;
+
     fn record_to(
         self: Arc<Self>,
         writer: Box<dyn Write + Send>,

@@ -19,6 +19,8 @@ pub(super) mod kind {
     pub const DESCRIBE: u8 = b'D';
     pub const RECORD: u8 = b'R';
     pub const STUCK: u8 = b'S';
+    /// One `PACKETS` frame answers it.
+    pub const SNAPSHOT: u8 = b'N';
     /// A `Description`. It answers `DESCRIBE`, and says that a recording has begun.
     pub const DESCRIPTION: u8 = b'd';
     /// Whole packets.
@@ -33,6 +35,7 @@ pub(super) mod kind {
 #[derive(Debug, PartialEq)]
 pub(super) enum Request {
     Describe,
+    Snapshot,
     Record { categories: String, sampler_request: SamplerRequest },
     Stuck { skips_native_stacks: bool },
 }
@@ -49,6 +52,8 @@ struct Settings {
     heap: bool,
     #[prost(bool, tag = "5")]
     skips_native_stacks: bool,
+    #[prost(bool, tag = "6")]
+    awaits: bool,
 }
 
 /// A process that listens.
@@ -112,8 +117,10 @@ pub(super) fn read_frame(from: &mut impl Read, body: &mut Vec<u8>) -> io::Result
 
 impl Request {
     pub fn to_frame(&self) -> io::Result<Vec<u8>> {
-        let (kind, categories, SamplerRequest { stacks, thread_states, heap }) = match self {
+        let (kind, categories, SamplerRequest { stacks, thread_states, heap, awaits }) = match self
+        {
             Self::Describe => (kind::DESCRIBE, "", SamplerRequest::default()),
+            Self::Snapshot => (kind::SNAPSHOT, "", SamplerRequest::default()),
             Self::Record { categories, sampler_request } => {
                 (kind::RECORD, categories.as_str(), *sampler_request)
             }
@@ -126,6 +133,7 @@ impl Request {
             thread_states,
             heap,
             skips_native_stacks,
+            awaits,
         }
         .encode_to_vec();
         Ok([&head(kind, &body)?, body.as_slice()].concat())
@@ -135,8 +143,9 @@ impl Request {
     pub fn parse(bytes: &[u8]) -> Result<Option<Self>, String> {
         let unknown =
             || "this is no request that the process knows: its solco may be too old".to_owned();
-        if bytes.first().is_some_and(|it| ![kind::DESCRIBE, kind::RECORD, kind::STUCK].contains(it))
-        {
+        if bytes.first().is_some_and(|it| {
+            ![kind::DESCRIBE, kind::RECORD, kind::STUCK, kind::SNAPSHOT].contains(it)
+        }) {
             return Err(unknown());
         }
         let Some(([kind, length @ ..], rest)) = bytes.split_first_chunk::<HEAD_BYTES>() else {
@@ -149,13 +158,14 @@ impl Request {
             ));
         }
         let Some(body) = rest.get(..length) else { return Ok(None) };
-        let Settings { categories, stacks, thread_states, heap, skips_native_stacks } =
+        let Settings { categories, stacks, thread_states, heap, skips_native_stacks, awaits } =
             Settings::decode(body).map_err(|_| unknown())?;
         Ok(Some(match *kind {
             kind::DESCRIBE => Self::Describe,
+            kind::SNAPSHOT => Self::Snapshot,
             kind::RECORD => Self::Record {
                 categories,
-                sampler_request: SamplerRequest { stacks, thread_states, heap },
+                sampler_request: SamplerRequest { stacks, thread_states, heap, awaits },
             },
             _ => Self::Stuck { skips_native_stacks },
         }))

@@ -75,6 +75,9 @@ impl ServedClient {
         writer::mute();
         let served = self.read_request(&*session).and_then(|request| match request {
             Request::Describe => Ok((kind::DESCRIPTION, session.describe().encode_to_vec())),
+            Request::Snapshot => {
+                Ok((kind::PACKETS, session.snapshot().map_err(|error| error.to_string())?))
+            }
             Request::Stuck { skips_native_stacks } => {
                 let mut stuck = session.stuck().map_err(|error| error.to_string())?;
                 if !skips_native_stacks && let Some(threads) = sample::native_stacks(stuck.pid) {

@@ -21,6 +21,7 @@ impl Categories {
         let wants = Arc::new(move |category: &str| match category {
             category::STACKS => request.stacks,
             category::THREAD_STATES => request.thread_states,
+            category::AWAITS => request.awaits,
             category::HEAP => request.heap,
             _ => (self.wants)(category),
         });
@@ -29,6 +30,7 @@ impl Categories {
 
     pub fn parse(text: &str) -> Result<Self, Error> {
         let filter = CategoryFilter::parse(text).map_err(Error::setting)?;
-        Ok(Self { text: text.trim().into(), wants: Arc::new(move |name| filter.matches(name)) })
+        let wants = Arc::new(move |name: &str| name == category::CONTEXT || filter.matches(name));
+        Ok(Self { text: text.trim().into(), wants })
     }
 }

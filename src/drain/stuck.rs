@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+#[cfg(feature = "stacks")]
+use solco_format::code::{Frame, culprit};
 use solco_format::stuck::{Argument, OpenSlice, Stuck, StuckThread, TaskActivity};
 use solco_format::vocabulary::{category, key, prefix};
 
@@ -56,7 +58,8 @@ fn take_line(arguments: &mut Vec<Argument>) -> Option<(String, u32)> {
 impl Evidence<'_> {
     fn describe(&self, begin: &OpenRecord, late: &[&OpenRecord]) -> Option<OpenSlice> {
         let record = begin.record();
-        let site = self.catalog.site(record.header.callsite()).filter(|site| !site.is_own())?;
+        let site = self.catalog.site(record.header.callsite());
+        let site = site.filter(|it| !it.is_own() || it.category.text == category::AWAITS)?;
         let (name, is_poll) = (site.name_of(&record), record.header.has(flag::POLL));
         let late =
             late_arguments_of(begin, late.iter().copied()).filter(|_| begin.is(Kind::ScopeBegin));
@@ -80,8 +83,23 @@ impl Evidence<'_> {
             && arguments.iter().any(|it| [key::HELD_AT, key::CONDVAR].contains(&it.key.as_str()));
         let waits_at = is_wait.then(|| take_line(&mut arguments));
         let (file, line) = waits_at.flatten().unwrap_or_else(|| (site.file.clone(), site.line));
+        #[cfg(feature = "stacks")]
+        if let Some(stack) = record.field(Tag::Stack) {
+            let frames: Vec<_> = self.catalog.code.frames(stack.body).collect();
+            let Frame { function, file, line } = culprit(&frames).cloned().unwrap_or_default();
+            let nanos = self.now.saturating_sub(record.time);
+            return Some(OpenSlice {
+                name: format!("{name} in {function}"),
+                file,
+                line,
+                nanos,
+                is_await: true,
+                ..OpenSlice::default()
+            });
+        }
         Some(OpenSlice {
             name: if is_poll { format!("{}{name}", prefix::POLL) } else { name.into_owned() },
+            is_await: false,
             file,
             line,
             nanos: self.now.saturating_sub(record.time),

@@ -64,7 +64,7 @@ pub(super) fn write(
             }
             Tag::Items => own(out, OwnKey::Items, debug_annotation::UINT_VALUE, field.number()),
             Tag::Name | Tag::Track | Tag::Unit | Tag::TrackId | Tag::GpuId | Tag::Lists => {}
-            Tag::SliceId | Tag::Owner | Tag::Activity | Tag::Caller => {}
+            Tag::SliceId | Tag::Owner | Tag::Activity | Tag::Caller | Tag::Stack => {}
             _ => out.message(track_event::DEBUG_ANNOTATIONS, |out| {
                 if let Some(key) = own_key.take() {
                     write_text(out, debug_annotation::NAME, &key);

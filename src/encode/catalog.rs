@@ -53,7 +53,7 @@ pub(crate) struct Catalog {
     sites: Vec<SiteInfo>,
     /// The entries that stacks refer to.
     #[cfg(feature = "stacks")]
-    pub(super) code: super::samples::Code,
+    pub code: super::samples::Code,
     words_read: usize,
     categories: HashMap<String, u64>,
     keys: HashMap<String, u64>,

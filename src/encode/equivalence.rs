@@ -384,8 +384,5 @@ fn the_fast_path_writes_what_the_reference_does() {
             Ok(())
         });
     result.unwrap_or_else(|error| panic!("{}", error.to_string().split("minimal").next().unwrap()));
-    assert!(
-        fast_events.get() > all_steps.get() / 4,
-        "{fast_events:?} of {all_steps:?} were fast"
-    );
+    assert!(fast_events.get() > all_steps.get() / 4, "{fast_events:?} of {all_steps:?} were fast");
 }

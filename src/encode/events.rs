@@ -124,9 +124,13 @@ impl RingEncoder<'_> {
         record: &Record<'_>,
     ) {
         let clock = self.context.clock;
+        #[cfg(feature = "stacks")]
+        let stack = record.field(Tag::Stack).map(|stack| self.intern_stack_text(stack.body));
         self.event(time, kind, track, |out| {
             identity.write(out);
             annotations::write(out, record.fields, &site.keys, site.own_keys, clock);
+            #[cfg(feature = "stacks")]
+            stack.inspect(|iid| super::samples::write_stack_argument(out, *iid));
         });
         self.tally.written += 1;
     }

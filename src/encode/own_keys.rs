@@ -87,6 +87,7 @@ pub(super) fn interned() -> InternedData {
         (Outcome::Completed, "completed"),
         (Outcome::Cancelled, "cancelled"),
         (Outcome::Panicked, "panicked"),
+        (Outcome::Ended, "ended"),
     ];
     InternedData {
         debug_annotation_names: (1..=RESERVED_IIDS).zip(NAMES.as_flattened()).map(key).collect(),

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use solco_format::code::{CUT, Frame};
 use solco_format::field::{
-    address_symbols, callstack, frame, generic_kernel_task_state_event as task_state,
-    interned_data, interned_string, line, mapping, module_symbols, perf_sample, process_tree,
-    trace, trace_packet,
+    address_symbols, callstack, debug_annotation, frame,
+    generic_kernel_task_state_event as task_state, interned_data, interned_string, line, mapping,
+    module_symbols, perf_sample, process_tree, trace, trace_packet, track_event,
 };
 use solco_format::hash::{hash, mix};
+use solco_format::vocabulary::key;
 
 use super::key_map::{KeyMap, mix_all};
 use super::sequence::{Bits, Time};
@@ -17,6 +19,12 @@ use crate::record::reader::Record;
 
 /// Past so many stacks or threads, a sequence forgets them and describes them again.
 const MAX_REMEMBERED: usize = 32 << 10;
+
+/// A stack that is an argument has no more, and no longer names.
+const MAX_LINES: usize = 128;
+const MAX_NAME_CHARACTERS: usize = 200;
+/// The ids of interned values up to here are for the outcomes of tasks.
+const RESERVED_VALUES: u32 = 15;
 
 /// An address, and the functions that it is in.
 struct CodeLocation {
@@ -28,7 +36,7 @@ struct CodeLocation {
 
 /// The table's entries for stacks. Their ids are also their interning ids.
 #[derive(Default)]
-pub(super) struct Code {
+pub(crate) struct Code {
     texts: Vec<String>,
     places: Vec<CodeLocation>,
     /// Each one's `Stack` field.
@@ -65,6 +73,17 @@ impl Code {
         self.places.get((id as usize).wrapping_sub(1)).filter(is_whole)
     }
 
+    /// The functions of a `Stack` field, from the innermost out.
+    pub fn frames<'a>(&'a self, stack: &'a [Word]) -> impl Iterator<Item = Frame> + 'a {
+        let functions =
+            place_ids(stack).filter_map(|id| self.place(id)).flat_map(|place| &place.functions);
+        functions.map(|&[name, file, line]| Frame {
+            function: self.text(name).to_owned(),
+            file: self.text(file).to_owned(),
+            line: line as u32,
+        })
+    }
+
     /// A module's build id, in hexadecimal, and its path.
     fn module(&self, id: u64) -> (&str, &str) {
         self.text(id).split_once(' ').unwrap_or_default()
@@ -79,6 +98,9 @@ pub(super) struct Interned {
     /// By a hash of the stack.
     stacks: KeyMap<u32>,
     last_stack: u32,
+    /// The same for the stacks that are the text of an argument.
+    stack_texts: KeyMap<u32>,
+    last_stack_text: u32,
     /// By tid: a hash of its process and its names.
     threads: HashMap<u32, u64>,
     pub heap: super::heap::Told,
@@ -113,10 +135,10 @@ impl RingEncoder<'_> {
         let (pid, tid) = (thread.number() as u32, (thread.number() >> 32) as u32);
         self.name_sampled_thread(pid, tid, record, time);
         let Some(stack) = record.field(Tag::Stack) else {
-            if !self.options.has_thread_states {
+            let extra = u64::from(thread.label.extra());
+            if !self.options.has_thread_states || extra == 0 {
                 return;
             }
-            let extra = u64::from(thread.label.extra());
             return self.sequence.timed_packet(self.out, time, |out| {
                 out.message(trace_packet::GENERIC_KERNEL_TASK_STATE_EVENT, |out| {
                     out.uint(task_state::CPU, extra >> 8);
@@ -203,6 +225,50 @@ impl RingEncoder<'_> {
         Some((iid, new_places))
     }
 
+    /// Returns the interning id of the stack's text. Such a stack is no sample, so it stays out of the flame graphs.
+    pub(super) fn intern_stack_text(&mut self, stack: &[Word]) -> u32 {
+        let (known, key) = (&mut self.sequence.samples, mix_all(self.process.uuid, stack));
+        if let Some(iid) = known.stack_texts.get(key) {
+            return *iid;
+        }
+        if known.stack_texts.len() >= MAX_REMEMBERED {
+            known.stack_texts = KeyMap::default();
+        }
+        known.last_stack_text += 1;
+        let iid = RESERVED_VALUES + known.last_stack_text;
+        known.stack_texts.insert(key, iid);
+        let line = |(index, frame): (usize, Frame)| match index {
+            MAX_LINES => CUT.to_owned(),
+            _ => Frame {
+                function: frame.function.chars().take(MAX_NAME_CHARACTERS).collect(),
+                ..frame
+            }
+            .to_string()
+            .replace(['\n', '\0'], " "),
+        };
+        let lines: Vec<_> = self
+            .context
+            .catalog
+            .code
+            .frames(stack)
+            .take(MAX_LINES + 1)
+            .enumerate()
+            .map(line)
+            .collect();
+        self.out.message(trace::PACKET, |out| {
+            self.sequence.sign(out);
+            out.message(trace_packet::INTERNED_DATA, |out| {
+                interned_string(
+                    out,
+                    interned_data::DEBUG_ANNOTATION_STRING_VALUES,
+                    iid.into(),
+                    lines.join("\n"),
+                );
+            });
+        });
+        iid
+    }
+
     /// Inlined functions, files and lines. The viewer knows a frame only once a sample has had it.
     pub(super) fn give_lines(&mut self, id: u32, time: Time) {
         let code = &self.context.catalog.code;
@@ -227,6 +293,13 @@ impl RingEncoder<'_> {
             });
         });
     }
+}
+
+pub(super) fn write_stack_argument(out: &mut Packets, iid: u32) {
+    out.message(track_event::DEBUG_ANNOTATIONS, |out| {
+        out.bytes(debug_annotation::NAME, key::STACK);
+        out.uint(debug_annotation::STRING_VALUE_IID, iid.into());
+    });
 }
 
 fn intern_place(out: &mut Packets, id: u32, place: &CodeLocation, code: &Code, texts: &mut Bits) {

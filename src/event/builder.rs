@@ -5,9 +5,10 @@
 
 use std::ops::Range;
 
+use super::parent::{Lineage, ParentLike};
 use super::timestamp::Moment;
 use super::track::write_slice;
-use super::{CounterValue, Flows, Name, Parent, Scope, Span, Task, Timestamp, Track, Unit};
+use super::{CounterValue, Flows, Name, Scope, Span, Task, Timestamp, Track, Unit};
 use crate::record::field::{Fields, Number, Text, number};
 use crate::record::layout::{Kind, Tag, flag};
 use crate::record::scratch::StoredFields;
@@ -193,6 +194,7 @@ pub struct Event<M, N = (), T = (), F = ()> {
     track: T,
     fields: F,
     lists: Lists,
+    lineage: Lineage,
 }
 
 /// Which of the arguments so far are lists. It is a constant unless one can be.
@@ -214,13 +216,31 @@ impl Lists {
 impl<M> Event<M> {
     #[inline(always)]
     pub fn new(form: M, callsite: &'static Callsite, permit: RecordPermit) -> Self {
-        Self { form, callsite, permit, name: (), track: (), fields: (), lists: Lists::default() }
+        Self {
+            form,
+            callsite,
+            permit,
+            name: (),
+            track: (),
+            fields: (),
+            lists: Lists::default(),
+            lineage: Lineage::default(),
+        }
     }
 
     #[inline(always)]
     pub fn name<S: Name + ?Sized>(self, name: &S) -> Event<M, S::Captured<'_>> {
-        let Self { form, callsite, permit, lists, .. } = self;
-        Event { form, callsite, permit, name: name.capture(), track: (), fields: (), lists }
+        let Self { form, callsite, permit, lists, lineage, .. } = self;
+        Event {
+            form,
+            callsite,
+            permit,
+            name: name.capture(),
+            track: (),
+            fields: (),
+            lists,
+            lineage,
+        }
     }
 }
 
@@ -231,8 +251,8 @@ impl<M, N, F> Event<M, N, (), F> {
     where
         M: form::OnTrack,
     {
-        let Self { form, callsite, permit, name, fields, lists, .. } = self;
-        Event { form, callsite, permit, name, track, fields, lists }
+        let Self { form, callsite, permit, name, fields, lists, lineage, .. } = self;
+        Event { form, callsite, permit, name, track, fields, lists, lineage }
     }
 }
 
@@ -240,14 +260,14 @@ impl<M, N, F> Event<M, N, (), F> {
 impl<M, N, T, F> Event<M, N, T, F> {
     #[inline(always)]
     fn with<G>(self, more: G) -> Event<M, N, T, (F, G)> {
-        let Self { form, callsite, permit, name, track, fields, lists } = self;
-        Event { form, callsite, permit, name, track, fields: (fields, more), lists }
+        let Self { form, callsite, permit, name, track, fields, lists, lineage } = self;
+        Event { form, callsite, permit, name, track, fields: (fields, more), lists, lineage }
     }
 
     #[inline(always)]
     fn with_form<O>(self, form: O) -> Event<O, N, T, F> {
-        let Self { callsite, permit, name, track, fields, lists, .. } = self;
-        Event { form, callsite, permit, name, track, fields, lists }
+        let Self { callsite, permit, name, track, fields, lists, lineage, .. } = self;
+        Event { form, callsite, permit, name, track, fields, lists, lineage }
     }
 
     #[inline(always)]
@@ -280,14 +300,13 @@ impl<M, N, T, F> Event<M, N, T, F> {
 
 #[allow(missing_docs)]
 impl<M, N: Fields, T, F> Event<M, N, T, F> {
-    /// The arrow's start is a record of its own, which must come first.
     #[inline(always)]
-    pub fn parent(self, parent: &Parent) -> Event<M, N, T, (F, Option<Number>)>
+    pub fn parent<P: ParentLike>(self, parent: &P) -> Event<M, N, T, (F, P::Fields)>
     where
         M: form::HasParent,
     {
-        let arrow = parent.start_arrow(self.permit, 0, &self.name);
-        self.with(arrow)
+        let (fields, lineage) = parent.adopt(self.permit, &self.name);
+        Self { lineage, ..self }.with(fields)
     }
 }
 
@@ -325,8 +344,8 @@ impl<W, N, T, F> Event<form::Counter<W>, N, T, F> {
     #[inline(always)]
     pub fn unit(self, unit: &Unit) -> Event<form::Counter<W>, (N, Text<'static>), T, F> {
         // With the name, because what chooses the track comes first in a record.
-        let Self { form, callsite, permit, name, track, fields, lists } = self;
-        Event { form, callsite, permit, name: (name, unit.field()), track, fields, lists }
+        let Self { form, callsite, permit, name, track, fields, lists, lineage } = self;
+        Event { form, callsite, permit, name: (name, unit.field()), track, fields, lists, lineage }
     }
 }
 
@@ -380,6 +399,7 @@ impl<N: Fields, F: Fields> Finish for Event<form::Scope, N, (), F> {
     fn finish(self) -> Scope {
         let scope = Scope::begin(self.permit, (self.name, self.fields));
         self.lists.note().into_iter().for_each(|note| scope.add_late(note));
+        self.lineage.0.into_iter().for_each(|trace| scope.join(trace));
         scope
     }
 }
@@ -400,7 +420,16 @@ impl<N: Fields, T: MaybeTrack, F: Fields> Finish for Event<form::Task, N, T, F> 
 
     #[inline(always)]
     fn finish(self) -> Task {
-        Task::new(self.callsite, self.permit, self.form, self.name, self.track.get(), self.fields)
+        let mut task = Task::new(
+            self.callsite,
+            self.permit,
+            self.form,
+            self.name,
+            self.track.get(),
+            self.fields,
+        );
+        self.lineage.0.into_iter().for_each(|trace| task.join(trace));
+        task
     }
 }
 

@@ -6,12 +6,13 @@
 )]
 
 pub(crate) mod builder;
+pub(crate) mod context;
 mod counter;
 mod flow;
 pub(crate) mod frame;
 mod grammar;
 mod macros;
-mod parent;
+pub(crate) mod parent;
 mod scope;
 pub(crate) mod span;
 pub(crate) mod task;
@@ -19,6 +20,7 @@ mod timestamp;
 mod track;
 pub(crate) mod value;
 
+pub use context::{ParseTraceContextError, TraceContext};
 pub use counter::{CounterValue, Unit};
 pub use flow::{Flow, Flows};
 pub use parent::Parent;

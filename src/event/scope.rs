@@ -7,6 +7,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use super::Value;
 use crate::record::field::{Fields, text};
 use crate::record::layout::{OpenScope, Tag};
+use crate::record::traces::{self, Trace};
 use crate::record::{COMPILED_IN, RecordPermit, clock, writer};
 
 /// Makes a guard `!Send`, under a name that the compiler's error shows.
@@ -80,6 +81,11 @@ impl Scope {
     #[inline]
     pub(super) fn add_late(&self, fields: impl Fields) {
         writer::scope_arguments(self.open, fields);
+    }
+
+    #[inline]
+    pub(super) fn join(&self, trace: Trace) {
+        traces::enter(self.open, super::task::current_id(), trace);
     }
 
     /// Whether the slice's start was recorded.

@@ -78,7 +78,7 @@ impl Callsite {
     }
 
     /// Its name, or its category if each event brings a name.
-    #[cfg(all(feature = "locks", feature = "record"))]
+    #[allow(dead_code, reason = "only locks and the sampler need it")]
     pub(crate) fn title(&self) -> &'static str {
         if self.metadata.name.is_empty() { self.metadata.category } else { self.metadata.name }
     }

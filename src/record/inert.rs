@@ -136,6 +136,12 @@ pub(crate) mod writer {
 
     pub fn end_scope(_: OpenScope, _: u64) {}
 
+    pub fn set_mark(_: OpenScope) {}
+
+    pub fn after_open_scopes() -> Option<OpenScope> {
+        None
+    }
+
     pub fn scope_arguments(_: OpenScope, _: impl Fields) {}
 
     pub fn end_span(_: RecordPermit, _: u16, _: u64, _: impl Fields + Copy) {}

@@ -153,6 +153,8 @@ stored_enum! {
         Completed = 1,
         Cancelled = 2,
         Panicked = 3,
+        /// Its runtime does not tell how.
+        Ended = 4,
     }
 }
 

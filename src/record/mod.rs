@@ -15,6 +15,7 @@ pub(crate) mod field;
 #[cfg_attr(not(feature = "record"), allow(dead_code))]
 pub(crate) mod layout;
 pub(crate) mod scratch;
+pub(crate) mod traces;
 
 #[cfg(feature = "record")]
 mod cache;

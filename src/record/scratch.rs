@@ -235,7 +235,7 @@ fn name_in(fields: &[u8]) -> Option<Text<'_>> {
 }
 
 /// The same, but the first `WORDS` words need no buffer. They are never cut, so they must fit into any record.
-pub(crate) struct InlineFields<const WORDS: usize> {
+pub struct InlineFields<const WORDS: usize> {
     words: [Word; WORDS],
     len: usize,
     further: StoredFields,

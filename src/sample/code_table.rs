@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use solco_stacks::symbols::{Function, Symbols};
+use solco_format::code::{CUT, Frame as Function};
+use solco_stacks::symbols::Symbols;
 use solco_stacks::unwind::{Frame, Stack};
 
 use crate::record::field::{Fields, Fixed, Out, text};
@@ -10,14 +11,12 @@ use crate::record::layout::{Header, Kind, Label, Tag};
 use crate::record::registry;
 use crate::record::table::Table;
 
-/// Stands in for the outer frames of a stack that is cut.
-const CUT: &str = "[cut]";
 /// Stands inside the frames that were read after the moment of the sample.
 const READ_LATER: &str = "[callers read later]";
 const MAX_ADDRESSES: usize = 256 << 10;
 
 /// The field of a stack's place ids.
-pub(super) struct PlaceIds(Vec<u32>);
+pub(super) struct PlaceIds(pub Vec<u32>);
 
 impl Fields for PlaceIds {
     fn words(&self, _: usize) -> usize {
@@ -66,9 +65,8 @@ impl<'a> CodeTable<'a> {
             read_later,
             is_full: false,
         };
-        [own.cut, own.read_later] = [CUT, READ_LATER].map(|name| {
-            own.place(" [solco]", 0, &[Function { name: name.to_owned(), ..Function::default() }])
-        });
+        [own.cut, own.read_later] =
+            [CUT, READ_LATER].map(|name| own.place(" [solco]", 0, &[Function::named(name)]));
         // While there is room for it.
         #[cfg(feature = "heap")]
         own.cut_stack();
@@ -99,7 +97,7 @@ impl<'a> CodeTable<'a> {
 
     fn place(&mut self, module: &str, address: u64, functions: &[Function]) -> Option<u32> {
         let mut numbers = vec![[self.text(module)?, 0, 0]];
-        for Function { name, file, line } in functions {
+        for Function { function: name, file, line } in functions {
             numbers.push([self.text(name)?, self.text(file)?, (*line).into()]);
         }
         if let Some(id) = self.places.get(&numbers) {
@@ -121,8 +119,8 @@ impl<'a> CodeTable<'a> {
         if self.addresses.len() >= MAX_ADDRESSES {
             self.addresses.clear();
         }
-        // The same build may be loaded again, and then have names.
-        if !module.is_overwritten() {
+        // The same build may be loaded again and then have names, and a JIT uses addresses again.
+        if !module.is_volatile() {
             self.addresses.insert((module.id, *address), id);
         }
         Some(id)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use solco_format::sampling::SamplerRequest;
 use solco_stacks::capture::{self, CaptureSettings, CpuMeter, Method, SampleCapture};
@@ -11,6 +11,7 @@ use solco_stacks::finding::Finding;
 use solco_stacks::targets::Targets;
 
 use super::Target;
+use super::awaits::AwaitSampler;
 use super::heap::HeapLedger;
 use super::shared::{Findings, SamplerStatus};
 use crate::os::sampling::sandbox;
@@ -20,6 +21,9 @@ use crate::{SamplingMethod, clock};
 
 /// About 64 MiB of findings.
 const MAX_BACKLOG: u64 = 4 << 20;
+
+/// How long the copies that threads make of their own stacks may wait.
+const OWN_STACKS_PAUSE: Duration = Duration::from_millis(10);
 
 /// Each sender is dropped once the command is done.
 pub(super) enum Command {
@@ -38,6 +42,7 @@ pub(super) struct Collector {
     /// While stacks are sampled.
     cpu: Option<CpuMeter>,
     heap: Option<HeapLedger>,
+    awaits: Option<AwaitSampler>,
     targets: Targets,
     status: Arc<SamplerStatus>,
     symbolizer: Sender<Findings>,
@@ -66,6 +71,7 @@ impl Collector {
             stopped_at: 0,
             cpu: None,
             heap: None,
+            awaits: None,
             targets,
             status,
             symbolizer,
@@ -73,18 +79,30 @@ impl Collector {
     }
 
     fn pause(&self) -> Duration {
-        let heap = self.heap.as_ref().map(|_| HeapLedger::PAUSE);
-        self.capture.iter().map(|it| it.pause()).chain(heap).min().unwrap_or(Duration::MAX)
+        let own = (self.heap.is_some() || self.awaits.is_some()).then_some(OWN_STACKS_PAUSE);
+        self.capture.iter().map(|it| it.pause()).chain(own).min().unwrap_or(Duration::MAX)
     }
 
     pub fn run(mut self, recorder: &Recorder, commands: &Receiver<Command>) {
         writer::mute();
+        let mut own_stacks_taken = Instant::now();
         loop {
             let command = commands.recv_timeout(self.pause());
             self.capture.iter_mut().for_each(|it| it.collect(&mut self.targets, command.is_ok()));
-            self.heap
-                .iter_mut()
-                .for_each(|it| it.collect(&mut self.targets, recorder, &self.status));
+            if !matches!(command, Err(RecvTimeoutError::Timeout))
+                || own_stacks_taken.elapsed() >= OWN_STACKS_PAUSE
+            {
+                own_stacks_taken = Instant::now();
+                self.heap
+                    .iter_mut()
+                    .for_each(|it| it.collect(&mut self.targets, recorder, &self.status));
+                self.awaits
+                    .iter_mut()
+                    .for_each(|it| it.collect(&mut self.targets, command.is_ok()));
+            } else {
+                // Waking the symbol thread after each look at the waits would cost more than the look.
+                continue;
+            }
             match command {
                 Ok(Command::Set(request, done)) => self.set(request, done, recorder),
                 Ok(Command::CatchUp(done)) => self.deliver(Some(done)),
@@ -99,7 +117,7 @@ impl Collector {
                     // Whoever asks to catch up meanwhile is answered as this thread ends.
                     let (written, wait) = std::sync::mpsc::channel();
                     self.deliver(Some(written));
-                    self.heap = None;
+                    (self.heap, self.awaits) = (None, None);
                     return wait.recv().unwrap_or_default();
                 }
                 Err(RecvTimeoutError::Timeout) => self.deliver(None),
@@ -119,8 +137,16 @@ impl Collector {
         }
         // A profile's end must be written before the next one's start.
         let heap = self.heap.take_if(|_| !request.heap).and_then(HeapLedger::finish);
-        let must_be_written = heap.is_some() || !request.is_any();
-        let _ = self.symbolizer.send(Findings { findings: Vec::new(), heap, done: None });
+        if request.awaits && self.awaits.is_none() {
+            self.awaits = Some(AwaitSampler::start(recorder));
+        }
+        let awaits = self.awaits.take_if(|_| !request.awaits).map(AwaitSampler::finish);
+        let must_be_written = heap.is_some() || awaits.is_some() || !request.is_any();
+        let _ = self.symbolizer.send(Findings {
+            heap,
+            awaits: awaits.unwrap_or_default(),
+            ..Findings::default()
+        });
         self.deliver(must_be_written.then_some(done));
     }
 
@@ -130,6 +156,7 @@ impl Collector {
                 .finish(&mut self.targets)
                 .into_iter()
                 .for_each(|gap| self.status.problems.note(gap));
+            self.targets.write_waits(|_| true);
             self.stopped_at = clock::boot_nanos();
         }
         if let Some(mut cpu) = self.cpu.take() {
@@ -176,14 +203,19 @@ impl Collector {
         if self.status.backlog.load(Relaxed) > MAX_BACKLOG {
             self.targets.drop_findings();
         }
+        if done.is_some() {
+            self.targets.write_waits(|_| true);
+        }
+        let awaits =
+            self.awaits.as_mut().map(|it| std::mem::take(&mut it.found)).unwrap_or_default();
         let findings = std::mem::take(&mut self.targets.findings);
         let cpu_nanos = self.cpu.as_mut().map_or(0, |cpu| cpu.take(done.is_some()));
         self.status.cpu_nanos.fetch_add(cpu_nanos, Relaxed);
         self.status.lost.fetch_add(std::mem::take(&mut self.targets.lost), Relaxed);
         self.status.backlog.fetch_add(findings.iter().map(Finding::weight).sum(), Relaxed);
         let heap = self.heap.as_mut().and_then(|ledger| ledger.dump(done.is_some()));
-        if !findings.is_empty() || heap.is_some() || done.is_some() {
-            let _ = self.symbolizer.send(Findings { findings, heap, done });
+        if !findings.is_empty() || heap.is_some() || !awaits.is_empty() || done.is_some() {
+            let _ = self.symbolizer.send(Findings { findings, heap, awaits, done });
         }
     }
 }

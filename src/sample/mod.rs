@@ -5,6 +5,7 @@
 //! (registers, stack copy)    (unwinds at once)                 (names, which can take seconds)
 //! ```
 
+mod awaits;
 mod code_table;
 mod collector;
 #[cfg_attr(not(feature = "heap"), path = "heap/unavailable.rs")]

@@ -6,6 +6,7 @@ use std::sync::mpsc;
 use parking_lot::Mutex;
 use solco_stacks::finding::Finding;
 
+use super::awaits::Await;
 use super::heap::HeapDump;
 use crate::report::Problems;
 use crate::{HeapUse, SamplingMethod};
@@ -28,8 +29,10 @@ pub(super) struct SamplerStatus {
 }
 
 /// Dropping `done` tells whoever waits that the findings are written.
+#[derive(Default)]
 pub(super) struct Findings {
     pub findings: Vec<Finding>,
     pub heap: Option<HeapDump>,
+    pub awaits: Vec<Await>,
     pub done: Option<mpsc::Sender<()>>,
 }

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
 
-use solco_format::vocabulary::{self, category, counter};
+use solco_format::vocabulary::{self, category, counter, key, prefix};
 use solco_stacks::finding::{Finding, NamedThread, Observation};
-use solco_stacks::symbols::Symbols;
+use solco_stacks::symbols::{Symbols, only_waits};
 use solco_stacks::unwind::Stack;
 
+use super::awaits::AwaitWriter;
 use super::code_table::CodeTable;
 use super::heap::HeapEntries;
 use super::shared::{Findings, SamplerStatus};
@@ -19,8 +20,6 @@ use crate::record::recorder::Recorder;
 use crate::record::{Metadata, ids, registry, writer};
 use crate::{Unit, clock};
 
-/// Of a sleep's stack, from the inside.
-const MAX_LINES: usize = 48;
 const MAX_NAME_CHARACTERS: usize = 120;
 
 struct Symbolizer<'a> {
@@ -53,6 +52,14 @@ fn identity(thread: &NamedThread, extra: u32) -> impl Fields {
     (Fixed { tag: Tag::Thread, extra, body }, (text(Tag::Name, &thread.name), process))
 }
 
+fn track_name(thread: &NamedThread) -> String {
+    format!("{} {}", thread.name, thread.id.tid)
+}
+
+fn path<'a>(group: &'a str, own: &'a str) -> impl Fields + use<'a> {
+    (text(Tag::Track, group), text(Tag::Track, own))
+}
+
 pub(super) fn run(recorder: &Recorder, status: &SamplerStatus, deliveries: &Receiver<Findings>) {
     writer::mute();
     sandbox::leave_descriptor_table();
@@ -60,14 +67,18 @@ pub(super) fn run(recorder: &Recorder, status: &SamplerStatus, deliveries: &Rece
         recorder,
         status,
         stacks: callsite(recorder, category::STACKS, &[]),
-        states: callsite(recorder, category::THREAD_STATES, &["stack"]),
+        states: callsite(recorder, category::THREAD_STATES, &[key::SAMPLED]),
         table: CodeTable::new(&recorder.table),
         symbols: Symbols::default(),
         sleeps: HashMap::new(),
         shown: HashMap::new(),
     };
-    let mut heap_entries = HeapEntries::default();
-    for Findings { findings, heap, done } in deliveries {
+    let (mut heap_entries, mut await_writer) = (HeapEntries::default(), AwaitWriter::default());
+    for Findings { findings, heap, awaits, done } in deliveries {
+        symbolizer.symbols.catch_up();
+        for found in awaits {
+            await_writer.write(found, &mut symbolizer.table, &mut symbolizer.symbols, recorder);
+        }
         for finding in findings {
             status.backlog.fetch_sub(finding.weight(), Relaxed);
             symbolizer.write_finding(finding);
@@ -108,6 +119,10 @@ impl Symbolizer<'_> {
     }
 
     fn write_finding(&mut self, Finding { thread, nanos, observation }: Finding) {
+        if matches!(observation, Observation::Waited { .. } | Observation::SeenAsleep(_)) {
+            // Without a state, this only names the thread, by which a reader finds the process of its waits.
+            self.write(Kind::ThreadState, self.states, 0, nanos, identity(&thread, 0));
+        }
         match observation {
             Observation::Sample(stack) => {
                 let (places, is_cut) = self.table.ids_of(&stack, &mut self.symbols);
@@ -143,6 +158,18 @@ impl Symbolizer<'_> {
                 }
             }
             Observation::SeenAsleep(stack) => _ = self.write_sleep(&thread, &stack, nanos, None),
+            Observation::Waited { stack, nanos: sampled } => {
+                let (places, own) =
+                    (self.table.ids_of(&stack, &mut self.symbols).0, track_name(&thread));
+                let fields = (text(Tag::Name, "wait"), (number(Tag::Unsigned, sampled), places));
+                self.write(
+                    Kind::Instant,
+                    self.states,
+                    0,
+                    nanos,
+                    (path(vocabulary::WAITS, &own), fields),
+                );
+            }
         }
     }
 
@@ -154,23 +181,14 @@ impl Symbolizer<'_> {
         nanos: u64,
         id: Option<u64>,
     ) -> bool {
-        let (mut lines, mut waiter) = (Vec::new(), None);
-        for frame in stack.frames.iter().take(MAX_LINES) {
-            for function in self.symbols.functions_at(frame) {
-                lines.push(function.text());
-                waiter = waiter.or((!function.is_plumbing(&frame.module)).then_some(function.name));
-            }
-        }
-        if stack.is_cut || lines.len().max(stack.frames.len()) > MAX_LINES {
-            lines.truncate(MAX_LINES);
-            lines.push("[cut]".to_owned());
-        }
-        let waiter: String =
-            waiter.unwrap_or("?".to_owned()).chars().take(MAX_NAME_CHARACTERS).collect();
-        let (name, own) =
-            (format!("asleep in {waiter}"), format!("{} {}", thread.name, thread.id.tid));
-        let (path, lines) =
-            ((text(Tag::Track, vocabulary::LONG_SLEEPS), text(Tag::Track, &own)), lines.join("\n"));
+        let waiter = stack.frames.iter().find_map(|frame| {
+            self.symbols.functions_at(frame).into_iter().find(|it| !only_waits(it, &frame.module))
+        });
+        let waiter: String = waiter
+            .map_or("?".to_owned(), |it| it.function.chars().take(MAX_NAME_CHARACTERS).collect());
+        let (name, own) = (format!("{}{waiter}", prefix::ASLEEP), track_name(thread));
+        let (path, places) =
+            (path(vocabulary::LONG_SLEEPS, &own), self.table.ids_of(stack, &mut self.symbols).0);
         let group = Group::new(self.states, Group::SHARED_LANE);
         let track_id = id.map(|id| Number { extra: group.0, ..number(Tag::TrackId, id) });
         let kind = if id.is_some() { Kind::SpanBegin } else { Kind::Instant };
@@ -179,7 +197,7 @@ impl Symbolizer<'_> {
             self.states,
             0,
             nanos,
-            ((track_id, path), (text(Tag::Name, &name), text(Tag::Text, &lines))),
+            ((track_id, path), (text(Tag::Name, &name), places)),
         )
     }
 

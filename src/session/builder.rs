@@ -49,6 +49,8 @@ pub struct SessionBuilder {
     pub(super) stack_rate: Option<u32>,
     pub(super) thread_states: bool,
     pub(super) heap: bool,
+    /// Only the environment asks for these without thread states, as `solco record` does.
+    pub(super) awaits: bool,
     pub(super) wake_delays: Option<bool>,
     pub(super) environment: FromEnvironment,
     /// For the main output.
@@ -236,8 +238,8 @@ impl SessionBuilder {
         Self { stack_rate: Some(per_second), ..self }
     }
 
-    /// Records when each thread runs, waits for a CPU and sleeps, and the stack of each sleep of 20 ms or
-    /// more. It needs what [`stacks`](Self::stacks) needs.
+    /// Records when each thread runs, waits for a CPU and sleeps, and samples where it is blocked. Tasks with
+    /// [wake delays](Self::wake_delays) also tell at which `.await` they wait. It needs what [`stacks`](Self::stacks) needs.
     ///
     /// Without `perf_event_open` there are no states. Each scope then gets its CPU time as the argument
     /// `solco_cpu_ns`, which costs two system calls.

@@ -5,7 +5,8 @@ mod typed_filter;
 
 use std::env;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) use typed_filter::{expand_all, warn_if_unmatched};
 
@@ -54,6 +55,7 @@ pub(super) fn builder() -> Result<SessionBuilder, Error> {
         })?,
         thread_states: switch("SOLCO_THREAD_STATES")?,
         heap: switch("SOLCO_HEAP")?,
+        awaits: switch("SOLCO_AWAITS")?,
         wake_delays: optional_switch("SOLCO_WAKE_DELAYS")?,
         follow_forks: switch("SOLCO_FOLLOW_FORKS")?,
         environment: FromEnvironment {

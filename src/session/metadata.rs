@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use solco_format::hash::hash;
+use solco_format::vocabulary::{BOOT_ID, UNKNOWN_BOOT};
+
 use super::plan::Settings;
 use crate::record::field::CUT_MARK;
 use crate::{clock, os};
@@ -17,6 +20,7 @@ pub(super) fn collect(settings: &Settings) -> Vec<(String, String)> {
         ("solco.version", env!("CARGO_PKG_VERSION").to_owned()),
         (COMMAND_LINE, if settings.command_line { command_line() } else { program_name() }),
         ("solco.clock", clock_name().to_owned()),
+        (BOOT_ID, boot_id()),
     ];
     let users = settings.metadata.iter().cloned();
     let all = own.map(|(key, value)| (key.to_owned(), value)).into_iter().chain(users);
@@ -61,6 +65,12 @@ fn command_line() -> String {
         if is_plain { text.into_owned() } else { format!("{text:?}") }
     });
     shown.collect::<Vec<_>>().join(" ")
+}
+
+/// A hash, since the trace needs only to tell it from others.
+fn boot_id() -> String {
+    os::boot_identity()
+        .map_or(UNKNOWN_BOOT.to_owned(), |text| format!("{:016x}", hash(0, text.as_bytes())))
 }
 
 fn clock_name() -> &'static str {

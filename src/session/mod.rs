@@ -216,6 +216,11 @@ impl Handle {
     }
 
     /// The session's controls, unless it is inert, as it is in a forked child that is not followed.
+    #[cfg(feature = "read")]
+    pub(crate) fn is_running(&self) -> bool {
+        self.control().is_some_and(|control| control.is_running())
+    }
+
     fn control(&self) -> Option<Arc<Control>> {
         self.control.as_ref()?.started_here()
     }

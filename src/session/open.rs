@@ -113,7 +113,7 @@ pub(super) fn storage(
     if settings.sampler_request.heap {
         sizes = sizes.with_room_for_heap();
     }
-    if settings.sampler_request.stacks || settings.sampler_request.heap {
+    if settings.sampler_request.is_any() {
         sizes = sizes.with_room_for_code();
     }
     let mut allocation = Allocation::AtStart;

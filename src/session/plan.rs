@@ -90,6 +90,8 @@ impl Plan {
                 stacks: builder.stacks && outside.is_none(),
                 thread_states: builder.thread_states && outside.is_none(),
                 heap: builder.heap,
+                awaits: (builder.thread_states || builder.awaits)
+                    && crate::sample::check_available().is_ok(),
             },
             stack_rate: builder.stack_rate.unwrap_or(1000),
             sampled: Target::ThisProcess,

@@ -147,6 +147,15 @@ impl Stack {
         self.entries.last().map_or(0, |entry| entry.key.span)
     }
 
+    /// The same for those that have a slice.
+    #[inline(always)]
+    pub fn innermost_recorded(&self) -> u64 {
+        self.entries
+            .iter()
+            .rfind(|entry| entry.slice.scope.is_recorded())
+            .map_or(0, |entry| entry.key.span)
+    }
+
     pub fn has_any_but(&self, span: u64) -> bool {
         self.entries.iter().any(|entry| entry.key.span != span)
     }

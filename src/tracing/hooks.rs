@@ -13,13 +13,12 @@ use super::fields::{Initial, Typed, Update};
 use super::site::LayerCallsite;
 use super::span::SpanState;
 use super::{Bars, Layer};
-use crate::Parent;
 use crate::record::allocations::Uncounted;
 use crate::record::layout::Kind;
 use crate::record::{clock, registry, writer};
 
 /// A subscriber that knows each `tracing` span's metadata and parent.
-trait Registry: Subscriber + for<'a> LookupSpan<'a> {}
+pub(super) trait Registry: Subscriber + for<'a> LookupSpan<'a> {}
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Registry for S {}
 
@@ -44,15 +43,16 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
             return;
         }
         let span = id.into_u64();
+        let parent = is_on.then(|| self.parent_of(id, attributes, &context)).flatten();
         if site.fields == 0 {
-            self.spans.lock(span).insert(span, || SpanState::new(site));
+            self.spans.lock(span).insert(span, || SpanState::new(site)).set_parent(parent);
         } else {
             let mut initial = Initial::new(site, !is_on);
             attributes.record(&mut Typed(&mut initial));
-            self.spans.lock(span).insert(span, || SpanState::new(site)).take_values(&mut initial);
-        }
-        if let Some(parent) = attributes.parent().filter(|_| is_on) {
-            self.note_parent(span, parent.into_u64());
+            let mut shard = self.spans.lock(span);
+            let state = shard.insert(span, || SpanState::new(site));
+            state.take_values(&mut initial);
+            state.set_parent(parent);
         }
         if is_on && self.bars == Bars::All {
             self.begin_nested_bar(id, &context);
@@ -96,9 +96,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
         let _own = Uncounted::begin();
         let span = id.into_u64();
+        #[cfg(feature = "opentelemetry")]
+        let is_outermost = entered::with_stack(|stack| stack.has_any_but(span)) == Some(false);
         let end = |Slice { scope, site, .. }| {
             if site.is_some() {
                 let ticks = clock::ticks();
+                #[cfg(feature = "opentelemetry")]
+                if is_outermost {
+                    super::parents::note_opentelemetry(scope);
+                }
                 writer::end_scope(scope, ticks);
                 self.note_exit(span, ticks);
             }
@@ -169,19 +175,6 @@ impl Layer {
         Some(work(state))
     }
 
-    /// Remembers where the explicit parent of `span` is, in case `span` is first entered elsewhere.
-    #[inline(never)]
-    fn note_parent(&self, span: u64, parent: u64) {
-        let place = if entered::with_stack(|stack| stack.innermost()) == Some(parent) {
-            Some(Parent::current())
-        } else {
-            self.spans.lock(parent).get(parent).map(|state| state.last_entry)
-        };
-        if let (Some(place), Some(state)) = (place, self.spans.lock(span).get(span)) {
-            state.set_parent(parent, place);
-        }
-    }
-
     fn open_slice(&self, id: &Id) -> Option<Slice> {
         entered::open_slice(self.spans.key(id.into_u64()))
     }
@@ -221,6 +214,10 @@ impl Layer {
                                 && state.was_entered_without_bar());
                     state.forget_parent_if(|parent| stack.find(self.spans.key(parent)).is_some());
                     slice = state.enter(stack.innermost());
+                    #[cfg(feature = "opentelemetry")]
+                    if stack.innermost() == 0 {
+                        super::parents::note_opentelemetry(slice.scope);
+                    }
                 },
             );
         }

@@ -17,7 +17,7 @@
 //! | an event, or a `log` record | an instant that is named after its message, and a row of the log panel |
 //! | the target | the category, which the session's filter matches |
 //! | fields, the level, file and line | arguments, with their types |
-//! | `follows_from`, or an explicit `parent:` | an arrow |
+//! | `follows_from`, or a parent that is elsewhere | an arrow |
 //!
 //! The layer belongs to no session. It records into whichever one is running, on the same tracks
 //! as solco's own macros, and never hides anything from other layers.
@@ -35,6 +35,7 @@ mod bar;
 mod entered;
 mod fields;
 mod hooks;
+mod parents;
 mod site;
 mod span;
 mod table;
@@ -74,6 +75,7 @@ pub struct Layer {
 
 impl Default for Layer {
     fn default() -> Self {
+        crate::event::context::ambient::OF_TRACING_SPAN.get_or_init(|| parents::current_trace);
         Self { bars: Bars::default(), spans: table::SpanTable::new() }
     }
 }

@@ -8,13 +8,15 @@ use super::bar::Bar;
 use super::entered::Slice;
 use super::fields::{Initial, InitialValues, Late, Update};
 use super::site::{Cut, LayerCallsite};
-use crate::Parent;
+use crate::event::context::ambient;
+use crate::event::parent::Place;
 use crate::event::span::ticks_after;
 use crate::event::task;
 use crate::record::field::{Fields, Number, Text, number};
 use crate::record::layout::{Group, Kind, OpenScope, Tag, flag};
 use crate::record::scratch::StoredFields;
 use crate::record::source::Sweep;
+use crate::record::traces::Trace;
 use crate::record::{RecordPermit, clock, ids, writer};
 
 pub(super) struct SpanState {
@@ -30,7 +32,11 @@ pub(super) struct SpanState {
     pub entered_in: u64,
     task: u64,
     /// The start of its latest slice, for children that name it as their parent.
-    pub last_entry: Parent,
+    pub last_entry: Place,
+    /// Its nearest recorded ancestor and where that was, until its first slice has drawn the arrow.
+    parent: Option<(u64, Place)>,
+    /// The W3C trace that it was made in.
+    pub trace: Option<Trace>,
     /// Where its bar ends. The close comes too late: it waits for the span's children to close.
     last_use: u64,
     is_reentered: bool,
@@ -50,8 +56,6 @@ struct Extras {
     /// Arrows that end, and arrows that start, at the next slice.
     heads: Waiting,
     tails: Waiting,
-    /// Its explicit parent and where that was, until its first slice has drawn the arrow.
-    parent: Option<(u64, Parent)>,
     /// Arrows that start at the bar, and are written with its end.
     bar_tails: StoredFields,
     /// The start of a bar that was cut, and so of the one that replaces it.
@@ -70,7 +74,9 @@ impl SpanState {
             first_entry: None,
             entered_in: 0,
             task: 0,
-            last_entry: Parent::default(),
+            last_entry: Place::default(),
+            parent: None,
+            trace: ambient::known_or_served(),
             last_use: 0,
             is_reentered: false,
             has_begun_bar: false,
@@ -94,7 +100,6 @@ impl SpanState {
                 has_unshown_values: false,
                 heads: Waiting::default(),
                 tails: Waiting::default(),
-                parent: None,
                 bar_tails: StoredFields::new(),
                 cut_bar_start: None,
             })
@@ -168,16 +173,20 @@ impl SpanState {
         self.bar.as_ref()
     }
 
-    pub fn set_parent(&mut self, span: u64, place: Parent) {
-        self.extras().parent = Some((span, place));
+    #[inline(always)]
+    pub fn set_parent(&mut self, parent: Option<(u64, Place)>) {
+        self.parent = parent;
     }
 
     /// A slice that nests in its parent's needs no arrow.
     #[inline(always)]
     pub fn forget_parent_if(&mut self, is_entered_here: impl FnOnce(u64) -> bool) {
-        if let Some(extras) = &mut self.extras {
-            extras.parent.take_if(|(parent, _)| is_entered_here(*parent));
-        }
+        self.parent.take_if(|(parent, _)| is_entered_here(*parent));
+    }
+
+    /// The trace that begins with it.
+    pub fn own_trace(&self) -> Trace {
+        Trace::beginning_at(self.id)
     }
 
     /// Its `Name` field, if it has one.
@@ -193,10 +202,11 @@ impl SpanState {
         let Some(permit) = self.permit() else { return Slice { site, ..Slice::NONE } };
         let (scope, start) = match self.extras.as_deref() {
             Some(extras) if extras.add_to_slices() => self.begin_with_extras(permit),
+            _ if self.parent.is_some() => self.begin_with_arrow(permit),
             _ => writer::begin_scope(permit, flag::LOCATED, self.first_fields()),
         };
         if scope.is_recorded() {
-            self.last_entry = Parent::at(|| start + clock::TICKS_APART);
+            self.last_entry = Place::at(|| start + clock::TICKS_APART);
         }
         match self.first_entry {
             // The start is 0 if the slice was lost.
@@ -206,11 +216,20 @@ impl SpanState {
         Slice { scope, start, site }
     }
 
+    fn start_parents_arrow(&mut self, permit: RecordPermit) -> Option<Number> {
+        self.parent.take()?.1.start_arrow(permit, flag::LOCATED, self.title())
+    }
+
+    #[inline(never)]
+    fn begin_with_arrow(&mut self, permit: RecordPermit) -> (OpenScope, u64) {
+        let arrow = self.start_parents_arrow(permit);
+        writer::begin_scope(permit, flag::LOCATED, (self.first_fields(), arrow))
+    }
+
     #[inline(never)]
     fn begin_with_extras(&mut self, permit: RecordPermit) -> (OpenScope, u64) {
         let heads = self.extras().heads.draw_tails();
-        let parent = self.extras().parent.take();
-        let arrow = parent.and_then(|(_, it)| it.start_arrow(permit, flag::LOCATED, self.title()));
+        let arrow = self.start_parents_arrow(permit);
         let fields = (self.all_fields(), (heads, arrow));
         let (scope, start) = writer::begin_scope(permit, flag::LOCATED, fields);
         if scope.is_recorded() {
@@ -378,9 +397,6 @@ impl Extras {
     #[inline]
     fn add_to_slices(&self) -> bool {
         // A title is one of the late values.
-        self.late.each().next().is_some()
-            || self.parent.is_some()
-            || !self.heads.is_empty()
-            || !self.tails.is_empty()
+        self.late.each().next().is_some() || !self.heads.is_empty() || !self.tails.is_empty()
     }
 }

@@ -4,6 +4,7 @@
 #[cfg(feature = "attributes")]
 mod attribute;
 mod clashes;
+mod contexts;
 mod cuts;
 mod errors;
 mod events;
@@ -16,6 +17,8 @@ mod live_state;
 mod locks;
 mod long_files;
 mod outputs;
+#[cfg(feature = "read")]
+mod own_traces;
 mod own_values;
 mod parents;
 mod pipes;

@@ -12,7 +12,7 @@ CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 export CARGO_TARGET_DIR
 
 # The other version of wgpu is left to --long.
-FEATURES=solco/attributes,solco/compress,solco/heap,solco/locks,solco/log,solco/read,solco/stacks,solco/stream,solco/system,solco/tokio,solco/tracing,solco/wgpu-31
+FEATURES=solco/attributes,solco/compress,solco/heap,solco/locks,solco/log,solco/opentelemetry,solco/read,solco/stacks,solco/stream,solco/system,solco/tokio,solco/tower,solco/tracing,solco/wgpu-31
 # These change nothing in solco itself. testing/features explains the last.
 SHARING=solco/generate,solco-test-features/wgpu-31,solco-test-features/unify
 

@@ -6,12 +6,14 @@
 //! | [`wire`] | the walker of protobuf fields |
 //! | [`vocabulary`] | the names, keys and ids that solco writes in order to read them again |
 //! | [`description`] | what a trace says about itself |
+//! | [`code`] | places in a program, stacks as text, and what they tell |
 //! | [`categories`] | the grammar of category filters |
 //! | [`sampling`], [`missing_stages`] | what can be sampled, and the causes for which GPU stages are missing |
 //! | [`stuck`], [`locks`] | the messages that tell what a process is inside |
 //! | [`hash`] | the hash behind uuids |
 
 pub mod categories;
+pub mod code;
 pub mod description;
 #[allow(missing_docs)]
 pub mod hash;

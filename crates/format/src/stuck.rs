@@ -56,6 +56,9 @@ pub struct OpenSlice {
     /// Only a task's bar has it.
     #[prost(message, optional, tag = "8")]
     pub activity: Option<TaskActivity>,
+    /// Whether it is the `.await` at which the task around it waits.
+    #[prost(bool, tag = "9")]
+    pub is_await: bool,
 }
 
 /// A thread that has not exited.

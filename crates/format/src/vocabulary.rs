@@ -40,6 +40,18 @@ pub mod key {
     pub const HELD_AT: &str = "held_at";
     /// The condvar that is waited for.
     pub const CONDVAR: &str = "condvar";
+    /// Of a sleep, a wait or an await: its frames from the innermost out, one in each line.
+    pub const STACK: &str = "stack";
+    /// How much time a sample of a wait stands for, or an await that stands for shorter ones too.
+    pub const SAMPLED: &str = "sampled_ns";
+    /// The task or the thread that ended an await.
+    pub const WOKEN_BY: &str = "woken_by";
+    /// The `traceparent` that a slice has as its parent. Its span id is 0 if the slice begins its trace.
+    pub const CALLER: &str = "solco.traceparent";
+    /// The `traceparent` that has left the process.
+    pub const SENT_CONTEXT: &str = "solco.sent_traceparent";
+    /// The id of a test that records its own trace.
+    pub const TEST: &str = "test";
     /// Why GPU timing is off.
     pub const REASON: &str = "reason";
 
@@ -57,6 +69,12 @@ pub mod category {
     pub const STACKS: &str = "solco.stacks";
     /// Its thread states and long sleeps.
     pub const THREAD_STATES: &str = "solco.thread_states";
+    /// Where traced tasks wait.
+    pub const AWAITS: &str = "solco.awaits";
+    /// Where a `TraceContext` was sent from. No filter leaves it out.
+    pub const CONTEXT: &str = "solco.context";
+    /// The instants between which a thread works for such a test. Only a filter that names it has it.
+    pub const OWN_TRACE: &str = "debug.solco.own_trace";
     /// The heap profile.
     pub const HEAP: &str = "solco.heap";
 }
@@ -71,6 +89,12 @@ pub mod prefix {
     pub const ISSUE: &str = "issue ";
     /// A wait for a lock or a condvar.
     pub const WAIT: &str = "wait for ";
+    /// A long sleep, before the function that it is in.
+    pub const ASLEEP: &str = "asleep in ";
+    /// In `woken_by`, before the name of a task. Any other waker is a thread.
+    pub const TASK: &str = "task ";
+    /// A task's wait, before what it is for.
+    pub const AWAIT: &str = "await ";
 }
 
 /// The names of counters.
@@ -91,8 +115,24 @@ pub mod counter {
     pub const SAMPLE_RATE: &str = "solco: samples a second, by ";
 }
 
+/// The entry of a trace's metadata that is the same for all processes with the same boot clock.
+pub const BOOT_ID: &str = "solco.boot_id";
+/// Its value on a system that has none.
+pub const UNKNOWN_BOOT: &str = "unknown";
+
+/// The trace id and the span id in a `traceparent` that solco has written.
+pub fn ids_in(traceparent: &[u8]) -> Option<(u128, u64)> {
+    let mut parts = str::from_utf8(traceparent).ok()?.split('-').skip(1);
+    Some((
+        u128::from_str_radix(parts.next()?, 16).ok()?,
+        u64::from_str_radix(parts.next()?, 16).ok()?,
+    ))
+}
+
 /// The track that each thread's track of long sleeps is under. That one's name ends in the tid.
 pub const LONG_SLEEPS: &str = "long sleeps";
+/// The same for the instants that are samples of waits.
+pub const WAITS: &str = "samples of waits";
 /// The slice in which a tokio worker has no task.
 pub const PARK: &str = "park";
 /// In Chrome's JSON: an event of metadata, whose argument `name` says what the trace lacks.

@@ -135,3 +135,8 @@ pub fn lost_in_statistics(statistics: &[u8]) -> Result<u64, Damage> {
         Ok(sum.saturating_add(number(lost)))
     })
 }
+
+/// The fields of `message` that have this number, up to any damage.
+pub fn all(message: &[u8], number: u32) -> impl Iterator<Item = Field<'_>> {
+    fields(message).flatten().filter(move |field| field.number == number)
+}

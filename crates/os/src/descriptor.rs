@@ -103,6 +103,12 @@ impl Descriptor {
         self.file()?.take(most).read_to_end(&mut bytes).map(|_| bytes)
     }
 
+    /// The same from `offset` on.
+    pub fn read_from(&self, offset: u64, most: u64) -> io::Result<Vec<u8>> {
+        self.file()?.seek(SeekFrom::Start(offset))?;
+        self.read(most)
+    }
+
     pub fn write_all(&self, bytes: &[u8]) -> io::Result<()> {
         seam::enter(Call::Write)?;
         self.check_size_limit(bytes.len() as u64)?;

@@ -43,6 +43,9 @@ pub struct Lock<T> {
 // SAFETY: only the one live `Guard` reaches the value.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
+/// solco's own work under it does not panic.
+impl<T> std::panic::RefUnwindSafe for Lock<T> {}
+
 impl<T: Default> Lock<T> {
     pub const fn new(value: T) -> Self {
         Self { holder: AtomicU32::new(FREE), value: UnsafeCell::new(value) }

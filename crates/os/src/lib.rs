@@ -85,3 +85,15 @@ pub fn path_from_bytes(bytes: &[u8]) -> std::path::PathBuf {
     #[cfg(not(unix))]
     String::from_utf8_lossy(bytes).into_owned().into()
 }
+
+/// A text that is the same for all processes with the same boot clock, if the system has one.
+pub fn boot_identity() -> Option<String> {
+    let read = |path: &str| {
+        String::from_utf8(Descriptor::open_to_read(path.as_ref()).ok()?.read(4096).ok()?).ok()
+    };
+    let boot = read("/proc/sys/kernel/random/boot_id")?;
+    // A time namespace has a boot clock of its own.
+    let offsets = read("/proc/self/timens_offsets").unwrap_or_default();
+    let offset = offsets.lines().find(|it| it.starts_with("boottime")).unwrap_or("boottime 0 0");
+    Some(boot + &offset.split_whitespace().collect::<Vec<_>>().join(" "))
+}

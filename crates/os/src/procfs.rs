@@ -174,10 +174,20 @@ impl Mapping {
 
 /// The code among the lines of a `maps` file.
 pub fn parse_mappings(maps: &str) -> Vec<Mapping> {
+    mappings_with('x', maps)
+}
+
+/// All that process `pid` can read of the file that it has `code` from, from its start on.
+pub fn parts_of(pid: u32, code: &Mapping) -> Vec<Mapping> {
+    let all = mappings_with('r', &ThreadId { pid, tid: pid }.file("maps").unwrap_or_default());
+    all.into_iter().filter(|it| it.inode == code.inode && it.name == code.name).collect()
+}
+
+fn mappings_with(right: char, maps: &str) -> Vec<Mapping> {
     let parse = |line: &str| {
         let mut fields = line.splitn(6, ' ');
         let (start, end) = fields.next()?.split_once('-')?;
-        fields.next().filter(|rights| rights.contains('x'))?;
+        fields.next().filter(|rights| rights.contains(right))?;
         let (offset, inode) = (hex(fields.next()?)?, fields.nth(1)?.parse().ok()?);
         let name = fields.next().unwrap_or_default().trim_start().to_owned();
         Some(Mapping { addresses: hex(start)?..hex(end)?, offset, inode, name })

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Slice;
 use super::event::Site;
+use super::{Frame, Slice, Stack};
 
 /// One thing in a trace. Times are nanoseconds, as in the viewer's SQL. solco's are on the boot clock.
 ///
@@ -131,9 +131,6 @@ pub struct StackSample {
     pub(crate) number: u64,
 }
 
-/// Names of functions, from the innermost out.
-pub(crate) type Stack = Arc<[Arc<str>]>;
-
 impl StackSample {
     /// The thread that was sampled.
     pub fn thread(&self) -> &Thread {
@@ -143,7 +140,17 @@ impl StackSample {
     /// The functions on its stack, from the innermost out. An inlined function counts as the one that it
     /// is inlined in. Code without a name has its module's, in brackets.
     pub fn functions(&self) -> impl Iterator<Item = &str> {
-        self.stack.iter().map(|name| &**name)
+        self.stack.0.iter().map(|place| &*place.outermost.function)
+    }
+
+    /// The same with the inlined functions, and with files and lines where the program had debug info.
+    pub fn frames(&self) -> impl Iterator<Item = &Frame> {
+        self.stack.frames()
+    }
+
+    #[doc(hidden)]
+    pub fn stack(&self) -> &Stack {
+        &self.stack
     }
 
     /// The innermost slice that the thread was in. In a poll, that is the task.

@@ -60,6 +60,7 @@ pub struct Reader {
     title: String,
     start_time: u64,
     late_time: u64,
+    unix_offset: Option<u64>,
     unpacked_size: u64,
     /// Where the trace ends, or its damage starts.
     pub(crate) end_offset: u64,
@@ -88,6 +89,7 @@ impl Reader {
             event_count,
         } = plan;
         let (recordings, lost_in_statistics) = (decoder.take_recordings(), decoder.events_lost);
+        let unix_offset = decoder.unix_offset();
         let second = SecondReading {
             blocks: Blocks::open(input).map_err(refused)?,
             decoder: decoder.start_again(),
@@ -104,6 +106,7 @@ impl Reader {
             title,
             start_time,
             late_time,
+            unix_offset,
             unpacked_size,
             end_offset: end.offset,
             damage: None,
@@ -125,6 +128,11 @@ impl Reader {
     /// How many bytes the trace has without any compression.
     pub fn unpacked_size(&self) -> u64 {
         self.unpacked_size
+    }
+
+    /// What to add to a time, modulo 2^64, for nanoseconds since 1970. `None` if the trace has no wall clock.
+    pub fn unix_offset(&self) -> Option<u64> {
+        self.unix_offset
     }
 
     /// A time near the end of the trace.
@@ -149,6 +157,11 @@ impl Reader {
     /// What was switched on while the trace was recorded, as far as it says.
     pub fn sampled(&self) -> SamplerRequest {
         self.timeline.recordings.sampled()
+    }
+
+    /// The pids of the processes that have described themselves, each with its name and its own pid in brackets.
+    pub fn processes(&self) -> impl Iterator<Item = (u32, &str)> {
+        self.timeline.recordings.processes()
     }
 
     /// How many samples stand for a second of CPU time. This and the next are known after the last item.

@@ -106,6 +106,11 @@ impl Recordings {
         self.all.values().filter_map(|it| it.description.start.as_ref())
     }
 
+    /// Each one's pid here, and its name with the pid that it had.
+    pub fn processes(&self) -> impl Iterator<Item = (u32, &str)> {
+        self.all.values().filter_map(|it| Some((it.pid?, &*it.description.start.as_ref()?.process)))
+    }
+
     /// What any of them had switched on.
     pub fn sampled(&self) -> SamplerRequest {
         self.starts().fold(SamplerRequest::default(), |all, start| all.or(start.sampled))

@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use solco_format::vocabulary::{WAITS, category, ids_in, key};
+
 use super::event::{Argument, KeptDetails, OwnNumber, Site, Track};
 use super::{Thread, Value};
 
@@ -70,6 +72,10 @@ pub enum Role {
     Delegation,
     /// The piece of a bar that was cut. The trace has the whole bar too.
     Fragment,
+    /// An instant that stands for some time in which a thread was blocked. Its parent is what the thread was in.
+    WaitSample,
+    /// A span in which its task waited at one `.await`.
+    Await,
 }
 
 pub(crate) struct Node {
@@ -276,9 +282,22 @@ impl Slice {
         self.0.all_arguments().enumerate().filter(is_last).map(|(_, it)| (&*it.key.text, &it.value))
     }
 
-    /// Itself, or for a poll its task.
+    /// The id of its W3C trace, if it has a `TraceContext` as its parent, or is where one was sent from.
     #[inline]
-    pub(crate) fn or_its_task(&self) -> &Self {
+    pub fn trace_id(&self) -> Option<u128> {
+        let is_sent = self.own_number(OwnNumber::Context).is_some();
+        let key = if is_sent {
+            key::SENT_CONTEXT
+        } else {
+            self.own_number(OwnNumber::Caller).map(|_| key::CALLER)?
+        };
+        Some(ids_in(self.argument(key)?.as_str()?.as_bytes())?.0)
+    }
+
+    /// Itself, or for a poll its task.
+    #[doc(hidden)]
+    #[inline]
+    pub fn or_its_task(&self) -> &Self {
         let is_its_task =
             |it: &&Self| self.kind() == SliceKind::Poll && it.kind() == SliceKind::Task;
         self.parent().filter(is_its_task).unwrap_or(self)
@@ -299,8 +318,14 @@ pub trait SliceDetails {
     fn role(&self) -> Role;
     /// The instant at which it was delegated, or issued to a GPU.
     fn origin(&self) -> Option<&Slice>;
-    /// For one of the sampler's long sleeps, the tid of its thread.
+    /// For one of the sampler's long sleeps or samples of waits, the tid of its thread.
     fn sleeper(&self) -> Option<u64>;
+    /// The name of that thread.
+    fn sleepers_name(&self) -> &str;
+    /// The slice that the context stands for, if this one tells of a context that was sent.
+    fn sender(&self) -> Option<&Slice>;
+    /// Whether an arrow may start at its begin.
+    fn starts_flow(&self) -> bool;
     /// Slices with the same one have the same name, category and track.
     fn site_id(&self) -> u64;
     /// A number that solco has added.
@@ -335,6 +360,10 @@ impl SliceDetails for Slice {
         match self.0.kind {
             SliceKind::Instant if self.0.is_delegation => Role::Delegation,
             SliceKind::Task if self.own_number(OwnNumber::Fragment).is_some() => Role::Fragment,
+            SliceKind::Instant if self.sleeper().is_some() && self.0.track().group == WAITS => {
+                Role::WaitSample
+            }
+            SliceKind::Span if self.category() == category::AWAITS => Role::Await,
             _ => Role::Plain,
         }
     }
@@ -347,6 +376,21 @@ impl SliceDetails for Slice {
     #[inline]
     fn sleeper(&self) -> Option<u64> {
         self.0.track().sleeper
+    }
+
+    fn sleepers_name(&self) -> &str {
+        self.0.track().name.rsplit_once(' ').unwrap_or_default().0
+    }
+
+    #[inline]
+    fn sender(&self) -> Option<&Slice> {
+        self.own_number(OwnNumber::Context)?;
+        if self.kind() == SliceKind::Instant { self.parent() } else { Some(self) }
+    }
+
+    #[inline]
+    fn starts_flow(&self) -> bool {
+        self.0.begin.details().flows().any(|(_, ends)| !ends)
     }
 
     #[inline]

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::{CounterSample, Item, Slice, StackSample, StateChange};
+use crate::{CounterSample, HeapChange, Item, Slice, StackSample, StateChange};
 
-/// Each method but `begin` stands for a kind of [`Item`]. They are called in the same order.
+/// Each method but `begin` and `heap` stands for a kind of [`Item`]. They are called in the same order.
 pub trait Visitor {
     /// A slice has begun. Instants and GPU stages have no begin.
     fn begin(&mut self, _: &Slice) {}
@@ -20,6 +20,9 @@ pub trait Visitor {
 
     /// A thread was sampled.
     fn stack(&mut self, _: &StackSample) {}
+
+    /// The heap profile of a process has a dump.
+    fn heap(&mut self, _time: u64, _: &[HeapChange]) {}
 
     /// A thread has a new state.
     fn state(&mut self, _: &StateChange) {}

@@ -37,6 +37,11 @@ pub enum Observation {
     WokeUp,
     /// The thread was seen in a long sleep, whose start and end are not known.
     SeenAsleep(Stack),
+    /// A sample of a wait, which stands for so much time.
+    Waited {
+        stack: Stack,
+        nanos: u64,
+    },
 }
 
 pub struct Finding {
@@ -51,6 +56,7 @@ impl Finding {
         match &self.observation {
             Observation::Sample(stack)
             | Observation::FellAsleep(stack)
+            | Observation::Waited { stack, .. }
             | Observation::SeenAsleep(stack) => 4 + stack.frames.len() as u64,
             _ => 4,
         }

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 use std::{fmt, io};
 
 use addr2line::gimli::{self, LittleEndian, Reader, ReaderOffsetId};
@@ -44,6 +45,20 @@ impl Image {
     /// The pages that were copied before that are still good.
     pub fn is_overwritten(&self) -> bool {
         self.file.as_ref().is_some_and(CodeFile::is_overwritten)
+    }
+
+    /// When its file was last written.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.file.as_ref()?.modified()
+    }
+
+    /// That of a `.gnu_debuglink`.
+    pub fn checksum(&self) -> Option<u32> {
+        let (file, mut sum) = (self.file.as_ref()?, crc32fast::Hasher::new());
+        for offset in (0..self.bytes).step_by(64 * PAGE_BYTES) {
+            sum.update(&file.read(offset, 64 * PAGE_BYTES)?);
+        }
+        Some(sum.finalize())
     }
 
     /// From `offset` to the end of its page. It is never empty.

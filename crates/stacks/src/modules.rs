@@ -12,6 +12,9 @@ use solco_os::procfs::{self, Mapping};
 use solco_os::sampling::read_own_memory;
 
 use super::image::{Elf, Image, Part};
+use super::jit::JitProcess;
+use super::loaded_image;
+use super::symbols::Symbol;
 
 const VDSO: &str = "[vdso]";
 /// Further ones are not read, so their stacks are cut.
@@ -33,9 +36,13 @@ pub struct Module {
     pub build_id: String,
     pub image: Arc<Image>,
     /// Each one's place in the file, and its address.
-    segments: Vec<(Range<u64>, u64)>,
+    pub(crate) segments: Vec<(Range<u64>, u64)>,
     pub eh_frame: Option<Section>,
     pub eh_frame_hdr: Option<Section>,
+    /// If the image has no sections to find them in.
+    pub(crate) exports: Vec<Symbol>,
+    /// Set for the code that has no file. Its addresses are those in this process.
+    pub(crate) jit: Option<JitProcess>,
 }
 
 /// `None` if it is missing or compressed.
@@ -48,8 +55,17 @@ pub fn section_of(image: &Arc<Image>, elf: &Elf<'_>, name: &str) -> Option<Secti
 }
 
 pub fn build_id_of(elf: &Elf<'_>) -> String {
-    let bytes = elf.build_id().ok().flatten().unwrap_or_default();
-    bytes.iter().take(64).map(|byte| format!("{byte:02x}")).collect()
+    hexadecimal(elf.build_id().ok().flatten().unwrap_or_default())
+}
+
+pub fn hexadecimal(build_id: &[u8]) -> String {
+    build_id.iter().take(64).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Whether a JIT may have made it. The kernel calls it `//anon` in some places, and nothing in others.
+fn is_made_at_run_time(mapping: &Mapping) -> bool {
+    mapping.name.is_empty()
+        || ["//anon", "[anon", "[heap]"].iter().any(|it| mapping.name.starts_with(it))
 }
 
 /// The file behind `mapping`, unless its name now leads to another.
@@ -75,7 +91,15 @@ fn image_of(mapping: &Mapping, pid: u32) -> Option<Image> {
 impl Module {
     /// `serial` tells it from others at its path, if no build id does.
     fn load(serial: u64, mapping: &Mapping, pid: u32) -> Self {
-        let image = Arc::new(image_of(mapping, pid).unwrap_or_default());
+        if is_made_at_run_time(mapping) {
+            let id = BuildHasherDefault::<DefaultHasher>::default().hash_one(serial);
+            return Self { id, jit: Some(JitProcess::new(pid)), ..Self::default() };
+        }
+        let image = image_of(mapping, pid);
+        let loaded = (image.is_none() && mapping.inode != 0)
+            .then(|| loaded_image::module(mapping, pid))
+            .flatten();
+        let image = Arc::new(image.unwrap_or_default());
         let read = image.with_elf(|elf| {
             let segments = elf.segments().map(|segment| {
                 let (start, length) = segment.file_range();
@@ -91,7 +115,7 @@ impl Module {
             }
         });
         // The image still tells when the file changes.
-        let module = read.unwrap_or(Self { image, ..Self::default() });
+        let module = read.or(loaded).unwrap_or(Self { image, ..Self::default() });
         let serial = module.build_id.is_empty().then_some(serial);
         let identity = (&mapping.name, &module.build_id, module.image.bytes(), serial);
         let id = BuildHasherDefault::<DefaultHasher>::default().hash_one(identity);
@@ -100,6 +124,11 @@ impl Module {
 
     pub fn is_overwritten(&self) -> bool {
         self.image.is_overwritten()
+    }
+
+    /// Whether what an address is in can change while it is mapped.
+    pub fn is_volatile(&self) -> bool {
+        self.jit.is_some() || self.is_overwritten()
     }
 
     /// The address of a place in its file.
@@ -124,7 +153,7 @@ impl Module {
 /// Each file is read once, however many processes have it.
 #[derive(Default)]
 pub struct Modules {
-    /// By path and inode, each with the value that `requests` had at its last one.
+    /// By path and inode, or else by pid, each with the value that `requests` had at its last one.
     known: HashMap<(String, u64), (Arc<Module>, u64)>,
     requests: u64,
     unknown: Arc<Module>,
@@ -133,7 +162,10 @@ pub struct Modules {
 impl Modules {
     pub fn get(&mut self, mapping: &Mapping, pid: u32) -> Arc<Module> {
         self.requests += 1;
-        let key = (mapping.name.clone(), mapping.inode);
+        let key = match is_made_at_run_time(mapping) {
+            true => (String::new(), pid.into()),
+            false => (mapping.name.clone(), mapping.inode),
+        };
         let module = match self.known.remove(&key) {
             Some((known, _)) if !known.is_overwritten() => known,
             _ if self.known.len() >= MAX_MODULES => return Arc::clone(&self.unknown),

@@ -3,7 +3,7 @@
 use solco_format::stuck::{NativeFrame, StuckThread};
 use solco_os::procfs::{self, ThreadId};
 
-use super::symbols::Symbols;
+use super::symbols::{Symbols, only_waits};
 use super::targets::Targets;
 
 /// A thread that runs now and then is likely to be asleep at one of these.
@@ -37,13 +37,14 @@ fn stacks_of(pid: u32, tids: Vec<u32>) -> Option<Vec<StuckThread>> {
         let mut native = Vec::new();
         for frame in stack.iter().flat_map(|stack| &stack.frames) {
             native.extend(symbols.functions_at(frame).into_iter().map(|it| NativeFrame {
-                is_plumbing: it.is_plumbing(&frame.module),
-                function: it.name,
+                is_plumbing: only_waits(&it, &frame.module),
+                function: it.function,
                 file: it.file,
                 line: it.line,
             }));
         }
-        let cut = NativeFrame { function: "[cut]".to_owned(), ..NativeFrame::default() };
+        let cut =
+            NativeFrame { function: solco_format::code::CUT.to_owned(), ..NativeFrame::default() };
         native.extend(stack.as_ref().filter(|stack| stack.is_cut).map(|_| cut));
         StuckThread {
             name,

@@ -1,15 +1,11 @@
 //! Threads' states, and the stacks of their long sleeps.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
-use solco_os::clock;
 use solco_os::procfs::ThreadId;
 
 use super::finding::{Observation, ThreadState};
 use super::targets::{LONG_SLEEP_NANOS, Sleep, Targets, Thread};
-
-/// Reading stacks may take this long at a time, since samples pile up meanwhile.
-const MAX_NANOS: u64 = 1_000_000;
 
 impl Targets {
     pub fn change_state(&mut self, id: ThreadId, nanos: u64, state: ThreadState, cpu: u32) {
@@ -24,9 +20,11 @@ impl Targets {
         thread.cpu = cpu;
         let next = if state == ThreadState::Asleep { Sleep::Since(nanos) } else { Sleep::Settled };
         match std::mem::replace(&mut thread.sleep, next) {
-            Sleep::Read { since, until, stack } if until <= nanos => {
-                self.note(id, since, Observation::FellAsleep(stack));
-                self.note(id, nanos, Observation::WokeUp);
+            Sleep::Since(since) if nanos - since >= LONG_SLEEP_NANOS => {
+                let is_shown = self.show_sleep(id, since..nanos);
+                if is_shown {
+                    self.note(id, nanos, Observation::WokeUp);
+                }
             }
             Sleep::Shown => self.note(id, nanos, Observation::WokeUp),
             _ => {}
@@ -34,60 +32,47 @@ impl Targets {
         self.note(id, nanos, Observation::State { state, cpu });
     }
 
-    /// Where the kernel tells the states, and has told all until the boot time `known`.
-    pub fn look_at_sleepers(&mut self, known: u64) {
-        let is_due = |sleep: &Sleep| match sleep {
-            Sleep::Since(since) => known >= since + LONG_SLEEP_NANOS,
-            Sleep::Read { until, .. } => known >= *until,
-            Sleep::Unknown => true,
-            Sleep::Settled | Sleep::Shown => false,
-        };
-        let due = self.threads.values().filter(|it| !it.is_own() && is_due(&it.sleep));
-        let (due, start): (Vec<_>, _) = (due.map(|it| it.named.id).collect(), clock::boot_nanos());
-        for id in due.into_iter().take_while(|_| clock::boot_nanos() < start + MAX_NANOS) {
-            self.thread(id).sleep =
-                match std::mem::replace(&mut self.thread(id).sleep, Sleep::Settled) {
-                    Sleep::Since(since) => {
-                        let stack = self.blocked_stack(id);
-                        stack.map_or(Sleep::Settled, |stack| Sleep::Read {
-                            since,
-                            until: clock::boot_nanos(),
-                            stack,
-                        })
-                    }
-                    Sleep::Read { since, stack, .. } => {
-                        self.note(id, since, Observation::FellAsleep(stack));
-                        Sleep::Shown
-                    }
-                    // It has had no switch since the sampling began.
-                    _ => {
-                        if let (Some(stack), now) = (self.blocked_stack(id), clock::boot_nanos()) {
-                            self.note(id, now, Observation::SeenAsleep(stack));
-                            if self.thread(id).state == Some(ThreadState::Unknown) {
-                                self.change_state(id, known, ThreadState::Asleep, 0);
-                            }
-                        }
-                        Sleep::Settled
-                    }
-                };
-        }
+    /// Notes the start of a sleep that is known to have filled `times`, if its stack was read meanwhile.
+    fn show_sleep(&mut self, id: ThreadId, times: Range<u64>) -> bool {
+        let wait = self
+            .thread(id)
+            .wait
+            .as_ref()
+            .filter(|it| it.read.start >= times.start && it.read.end <= times.end);
+        let stack = wait.map(|wait| wait.stack.clone());
+        stack.map(|stack| self.note(id, times.start, Observation::FellAsleep(stack))).is_some()
     }
 
-    /// Where it does not: a thread whose CPU time has stood still since the last call is asleep.
-    pub fn poll_sleepers(&mut self, threads: &[ThreadId]) {
-        let mut are_fresh = HashMap::new();
-        for &id in threads {
-            let (cpu_nanos, thread) = (id.cpu_nanos(), self.thread(id));
-            if std::mem::replace(&mut thread.cpu_nanos, cpu_nanos) != cpu_nanos {
-                thread.sleep = Sleep::Unknown;
-            } else if !thread.is_own() && matches!(thread.sleep, Sleep::Unknown) {
-                if !*are_fresh.entry(id.pid).or_insert_with(|| self.refresh_mappings(id.pid)) {
-                    continue;
+    /// Shows the sleeps that have become long. If the kernel tells the states, it has done so until the boot time `known`.
+    pub fn show_long_sleeps(&mut self, known: Option<u64>) {
+        let waiting: Vec<_> =
+            self.threads.values().filter(|it| it.wait.is_some()).map(|it| it.named.id).collect();
+        for id in waiting {
+            let thread = self.thread(id);
+            let Some(wait) = &thread.wait else { continue };
+            let has_lasted = wait.seen >= wait.read.start + LONG_SLEEP_NANOS;
+            match (&thread.sleep, known) {
+                (&Sleep::Since(since), Some(known)) if known >= since + LONG_SLEEP_NANOS => {
+                    let is_shown = self.show_sleep(id, since..known);
+                    if is_shown {
+                        self.thread(id).sleep = Sleep::Shown;
+                    }
                 }
-                let Some(stack) = self.blocked_stack(id) else { continue };
-                self.rename(id, id.name().unwrap_or_default());
-                self.thread(id).sleep = Sleep::Settled;
-                self.note(id, clock::boot_nanos(), Observation::SeenAsleep(stack));
+                // It has had no switch since the sampling began, or those are not told.
+                (Sleep::Unknown, _) if known.is_some() || has_lasted => {
+                    let (stack, seen, state) = (wait.stack.clone(), wait.seen, thread.state);
+                    match known {
+                        None => self.rename(id, id.name().unwrap_or_default()),
+                        Some(known) if state == Some(ThreadState::Unknown) => {
+                            self.change_state(id, known, ThreadState::Asleep, 0)
+                        }
+                        Some(_) => {}
+                    }
+                    self.note(id, seen, Observation::SeenAsleep(stack));
+                    self.thread(id).sleep = Sleep::Settled;
+                }
+                (_, None) if !has_lasted => thread.sleep = Sleep::Unknown,
+                _ => {}
             }
         }
     }
@@ -119,7 +104,9 @@ impl Targets {
             if state.is_some_and(|state| state != ThreadState::Gone) {
                 self.change_state(id, nanos, ThreadState::Unknown, cpu);
             }
-            self.thread(id).sleep = Sleep::Unknown;
+            self.write_wait(id);
+            let thread = self.thread(id);
+            (thread.sleep, thread.wait, thread.looked_at) = (Sleep::Unknown, None, None);
         }
     }
 

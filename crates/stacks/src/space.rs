@@ -27,6 +27,8 @@ pub struct AddressSpace {
     refreshed: u64,
     /// The boot time before which the mappings are not read again.
     pub due: u64,
+    /// Whether it has had code without a file.
+    pub has_jit: bool,
 }
 
 /// A process's mappings, as they were at some moment between two boot times.
@@ -80,6 +82,7 @@ impl AddressSpace {
             module = module.or(is_same.then_some(old.module));
         }
         let module = module.unwrap_or_else(|| modules.get(&mapping, pid));
+        self.has_jit |= module.jit.is_some();
         self.areas.insert(start, Area { mapping, module, since, seen: nanos });
     }
 
@@ -125,6 +128,9 @@ impl AddressSpace {
         let (start, area) = self.areas.range(..=address).next_back()?;
         (area.mapping.addresses.contains(&address) && nanos >= area.since).then_some(())?;
         let offset = area.mapping.offset.wrapping_add(address - start);
-        Some((&area.module, area.module.address_of(offset)))
+        Some((
+            &area.module,
+            if area.module.jit.is_some() { address } else { area.module.address_of(offset) },
+        ))
     }
 }

@@ -1,31 +1,30 @@
 //! Turns addresses into functions, files and lines.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
-use addr2line::gimli::{Dwarf, Reader, SectionId};
+use addr2line::gimli::{DwarfPackage, Reader};
+use addr2line::{LookupContinuation, LookupResult};
+use object::elf::Sym64;
 use object::read::elf::Sym;
-use object::{Object, ObjectSection};
+use object::{Endianness, Object, ObjectSection};
+use solco_format::code::Frame as Function;
 
+use super::async_names::AsyncNames;
+use super::debug_files;
 use super::image::{Elf, Image, Part};
-use super::modules::{Module, build_id_of, section_of};
-use super::unwind::Frame;
+use super::jit::JitNames;
+use super::modules::Module;
+use super::unwind::{Frame, function_start};
 
 /// Deeper inlining is left out, from the middle.
 const MAX_INLINED: usize = 64;
 
-/// A function that an address is in.
-#[derive(Clone, Default)]
-pub struct Function {
-    pub name: String,
-    /// Empty without debug info.
-    pub file: String,
-    pub line: u32,
-}
-
 /// A function of a symbol table.
-struct Symbol {
+#[derive(Clone)]
+pub(crate) struct Symbol {
     start: u64,
     end: u64,
     /// The file's bytes from its name on.
@@ -37,6 +36,9 @@ struct ModuleSymbols {
     /// In the order of their starts.
     table: Vec<Symbol>,
     debug_info: Option<addr2line::Context<Part>>,
+    package: Option<DwarfPackage<Part>>,
+    async_names: AsyncNames,
+    jit_names: JitNames,
 }
 
 #[derive(Default)]
@@ -45,56 +47,52 @@ pub struct Symbols {
     modules: HashMap<*const Module, ModuleSymbols>,
 }
 
-/// The module's separate debug info, where distributions put it or beside the module.
-fn debug_file(module: &Module) -> Option<Image> {
-    let (folder, name) = module.build_id.split_at_checked(2)?;
-    let beside = module.image.with_elf(|elf| {
-        let (name, _) = elf.gnu_debuglink().ok()??;
-        Some(Path::new(&module.path).with_file_name(str::from_utf8(name).ok()?))
-    });
-    let paths = [Some(format!("/usr/lib/debug/.build-id/{folder}/{name}.debug").into()), beside?];
-    let is_its =
-        |image: &Image| image.with_elf(build_id_of).is_some_and(|id| id == module.build_id);
-    paths.into_iter().flatten().filter_map(|path| Image::open(&path)).find(is_its)
+impl Symbol {
+    /// `None` unless it is a function. `names` is the place of its table's names in `image`.
+    pub fn of(symbol: &Sym64<Endianness>, image: &Arc<Image>, names: Range<usize>) -> Option<Self> {
+        let endian = Endianness::Little;
+        [object::elf::STT_FUNC, object::elf::STT_GNU_IFUNC]
+            .contains(&symbol.st_type())
+            .then_some(())?;
+        let (start, size) = (symbol.st_value(endian), symbol.st_size(endian));
+        let name =
+            image.part(names.start.checked_add(symbol.st_name(endian) as usize)?..names.end)?;
+        Some(Self { start, end: start.checked_add(size).filter(|_| size != 0)?, name })
+    }
 }
 
 fn functions_in(image: &Arc<Image>, elf: &Elf<'_>) -> Vec<Symbol> {
-    let (mut functions, endian) = (Vec::new(), elf.endian());
+    let mut functions = Vec::new();
     for table in [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()] {
         let names = elf.section_by_index(table.string_section()).ok();
         let Some((names, bytes)) = names.and_then(|section| section.file_range()) else { continue };
-        let kinds = [object::elf::STT_FUNC, object::elf::STT_GNU_IFUNC];
-        let symbols = table.iter().filter(|it| kinds.contains(&it.st_type()));
-        functions.extend(symbols.filter_map(|symbol| {
-            let (start, size) = (symbol.st_value(endian), symbol.st_size(endian));
-            let name = names.checked_add(symbol.st_name(endian).into())?;
-            let name = image.part(name as usize..names.checked_add(bytes)? as usize)?;
-            Some(Symbol { start, end: start.checked_add(size).filter(|_| size != 0)?, name })
-        }));
+        let names = names as usize..names.saturating_add(bytes) as usize;
+        functions
+            .extend(table.iter().filter_map(|symbol| Symbol::of(symbol, image, names.clone())));
     }
     functions
 }
 
-fn debug_info_in(image: &Arc<Image>, elf: &Elf<'_>) -> Option<Dwarf<Part>> {
-    let section = |id: SectionId| match elf.section_by_name(id.name()) {
-        None if id != SectionId::DebugInfo => Ok(Part::default()),
-        _ => section_of(image, elf, id.name()).map(|(_, bytes)| bytes).ok_or(()),
-    };
-    Dwarf::load(section).ok()
-}
-
 impl ModuleSymbols {
     fn read(module: &Arc<Module>) -> Self {
-        let (mut table, mut debug_info) = (Vec::new(), None);
-        for image in debug_file(module).map(Arc::new).iter().chain([&module.image]) {
-            let found = image.with_elf(|elf| (functions_in(image, elf), debug_info_in(image, elf)));
-            let Some((functions, dwarf)) = found else { continue };
-            table.extend(functions);
-            debug_info = debug_info.or_else(|| addr2line::Context::from_dwarf(dwarf?).ok());
+        let (mut table, mut debug_info) = (module.exports.clone(), None);
+        let own = (Arc::clone(&module.image), PathBuf::from(&module.path));
+        for (image, path) in debug_files::separate_file(module).into_iter().chain([own]) {
+            table.extend(image.with_elf(|elf| functions_in(&image, elf)).unwrap_or_default());
+            debug_info = debug_info.or_else(|| {
+                addr2line::Context::from_dwarf(debug_files::debug_info(&image, &path)?).ok()
+            });
         }
         table.sort_unstable_by_key(|symbol| symbol.start);
         table.shrink_to_fit();
-        Self { module: Arc::downgrade(module), table, debug_info }
+        Self {
+            module: Arc::downgrade(module),
+            table,
+            package: debug_info.as_ref().and_then(|_| debug_files::package(module)),
+            debug_info,
+            async_names: AsyncNames::new(module.image.modified()),
+            jit_names: JitNames::default(),
+        }
     }
 
     fn symbol(&self, address: u64) -> Option<String> {
@@ -111,7 +109,17 @@ impl ModuleSymbols {
     }
 
     fn inlined_at(&self, address: u64) -> Option<Vec<Function>> {
-        let mut frames = self.debug_info.as_ref()?.find_frames(address).skip_all_loads().ok()?;
+        let mut lookup = self.debug_info.as_ref()?.find_frames(address);
+        let mut frames = loop {
+            match lookup {
+                LookupResult::Output(frames) => break frames.ok()?,
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(
+                        debug_files::split_unit(&load, self.package.as_ref()).map(Arc::new),
+                    );
+                }
+            }
+        };
         let mut functions = Vec::new();
         while let Some(frame) = frames.next().ok()? {
             let name = frame
@@ -124,7 +132,7 @@ impl ModuleSymbols {
                 frame.location.as_ref().and_then(|it| it.file).unwrap_or_default().to_owned();
             functions.truncate(MAX_INLINED - 1);
             functions.push(Function {
-                name,
+                function: name,
                 file,
                 line: frame.location.and_then(|it| it.line).unwrap_or(0),
             });
@@ -143,42 +151,52 @@ impl Symbols {
         (self.modules.len() < before).then(|| ids.collect())
     }
 
+    /// Takes in the names that JITs have given since the last call.
+    pub fn catch_up(&mut self) {
+        for symbols in self.modules.values_mut() {
+            if let Some(module) = symbols.module.upgrade() {
+                module.jit.iter().for_each(|process| symbols.jit_names.catch_up(process));
+            }
+        }
+    }
+
     /// From the innermost function out, and never empty. One without a name is called after its module
-    /// and its address there.
+    /// and its start there.
     pub fn functions_at(&mut self, Frame { module, address }: &Frame) -> Vec<Function> {
         let read = || ModuleSymbols::read(module);
         let symbols = self.modules.entry(Arc::as_ptr(module)).or_insert_with(read);
+        if let Some(process) = &module.jit {
+            if symbols.jit_names.name_at(*address).is_none() {
+                symbols.jit_names.catch_up(process);
+            }
+            return vec![Function::named(
+                symbols.jit_names.name_at(*address).unwrap_or("[anonymous]"),
+            )];
+        }
         let mut functions = symbols.inlined_at(*address).unwrap_or_default();
         let mut outermost = functions.pop().unwrap_or_default();
         // Debug info may have only the last part of a name.
-        outermost.name = symbols.symbol(*address).unwrap_or(outermost.name);
-        if outermost.name.is_empty() {
+        outermost.function = symbols.symbol(*address).unwrap_or(outermost.function);
+        if outermost.function.is_empty() {
             let file = module.path.rsplit('/').next().filter(|name| !name.is_empty());
-            outermost.name = format!("{}+{address:#x}", file.unwrap_or("[anonymous]"));
+            let start = function_start(module, *address).unwrap_or(*address);
+            outermost.function = format!("{}+{start:#x}", file.unwrap_or("[anonymous]"));
         }
-        functions.retain(|function| !function.name.is_empty());
+        functions.retain(|it| !it.function.is_empty());
         functions.push(outermost);
+        functions.iter_mut().for_each(|function| symbols.async_names.improve(function));
         functions
     }
 }
 
-impl Function {
-    pub fn text(&self) -> String {
-        match self.file.as_str() {
-            "" => self.name.clone(),
-            file => format!("{} at {file}:{}", self.name, self.line),
-        }
-    }
-
-    /// Whether it only does the waiting for whoever called it.
-    pub fn is_plumbing(&self, module: &Module) -> bool {
-        let name = self.name.trim_start_matches(['<', '&']);
-        let file = module.path.rsplit('/').next().unwrap_or_default();
-        ["std::", "core::", "alloc::", "parking_lot", "lock_api::"]
-            .iter()
-            .any(|it| name.starts_with(it))
-            || ["__rust_try", "_start"].contains(&name)
-            || ["/rustc/", "/parking_lot", "/lock_api-"].iter().any(|it| self.file.contains(it))
-            || ["libc.so", "libc-", "libpthread", "libstdc++"].iter().any(|it| file.starts_with(it))
-    }
+/// Whether `function`, which is in `module`, only does the waiting for whoever called it.
+pub fn only_waits(function: &Function, module: &Module) -> bool {
+    let name = function.function.trim_start_matches(['<', '&']);
+    let file = module.path.rsplit('/').next().unwrap_or_default();
+    ["std::", "core::", "alloc::", "parking_lot", "lock_api::"]
+        .iter()
+        .any(|it| name.starts_with(it))
+        || ["__rust_try", "_start"].contains(&name)
+        || ["/rustc/", "/parking_lot", "/lock_api-"].iter().any(|it| function.file.contains(it))
+        || ["libc.so", "libc-", "libpthread", "libstdc++"].iter().any(|it| file.starts_with(it))
 }

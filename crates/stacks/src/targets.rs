@@ -9,9 +9,10 @@ use solco_os::sampling::{Registers, THREAD_NAMES};
 use super::blocked;
 use super::finding::{Finding, NamedThread, Observation, ThreadState};
 use super::memory::stack_of_sample;
-use super::modules::Modules;
+use super::modules::{Module, Modules};
 use super::space::{AddressSpace, Listing};
-use super::unwind::{Memory, Stack, Unwinder};
+use super::unwind::{KnownRegisters, Memory, Stack, Unwinder};
+use super::waits::Wait;
 
 /// A sleep that lasts this long gets its stack.
 pub const LONG_SLEEP_NANOS: u64 = 20_000_000;
@@ -22,12 +23,6 @@ pub enum Sleep {
     /// It is awake, or its stack has been dealt with.
     Settled,
     Since(u64),
-    /// Its stack was read by the boot time `until`. It is this sleep's if no wake-up comes before then.
-    Read {
-        since: u64,
-        until: u64,
-        stack: Stack,
-    },
     Shown,
 }
 
@@ -39,8 +34,9 @@ pub struct Thread {
     pub cpu: u32,
     pub has_exited: bool,
     pub sleep: Sleep,
-    /// Its CPU time when it was last looked at.
-    pub cpu_nanos: Option<u64>,
+    pub(crate) wait: Option<Wait>,
+    /// The boot time of the last look at whether it waits.
+    pub(crate) looked_at: Option<u64>,
     syscall_file: Option<SyscallFile>,
 }
 
@@ -60,7 +56,8 @@ impl Thread {
             cpu: 0,
             has_exited: false,
             sleep,
-            cpu_nanos: None,
+            wait: None,
+            looked_at: None,
             syscall_file,
         }
     }
@@ -175,6 +172,7 @@ impl Targets {
 
     /// Forgets the threads that are not `alive`, and their processes.
     pub fn keep_only(&mut self, alive: impl Fn(ThreadId) -> bool) {
+        self.write_waits(|id| !alive(id));
         self.threads.retain(|_, thread| alive(thread.named.id));
         let pids: HashSet<_> = self.threads.values().map(|thread| thread.named.id.pid).collect();
         self.processes.retain(|pid, _| pids.contains(pid));
@@ -227,15 +225,16 @@ impl Targets {
     /// time and registers. Nothing tells of a new library, so it checks the mappings once for all of them.
     pub fn own_stacks<'a>(
         &mut self,
-        copies: impl Iterator<Item = (u64, Registers, &'a [u8])> + Clone,
+        copies: impl Iterator<Item = (u64, KnownRegisters, &'a [u8])> + Clone,
+        is_whole: fn(&Stack) -> bool,
     ) -> Vec<Stack> {
         let pid = std::process::id();
         let unwind_all = |targets: &mut Self| -> Vec<Stack> {
             let space = &targets.own_space;
-            let unwind = |(nanos, registers, copy): (u64, Registers, &[u8])| {
-                let start = registers[super::unwind::STACK_POINTER];
+            let unwind = |(nanos, registers, copy): (u64, KnownRegisters, &[u8])| {
+                let start = registers[super::unwind::STACK_POINTER].unwrap_or(u64::MAX);
                 let word = |address: u64| super::memory::word_in(copy, address.checked_sub(start)?);
-                targets.unwinder.unwind(space, nanos, registers.map(Some), &word)
+                targets.unwinder.unwind(space, nanos, registers, &word)
             };
             copies.clone().map(unwind).collect()
         };
@@ -245,13 +244,28 @@ impl Targets {
         let (is_fresh, stacks) = (self.own_space.refresh(pid, &mut self.modules), unwind_all(self));
         let mut used = std::collections::BTreeSet::new();
         stacks.iter().flat_map(|stack| &stack.frames).for_each(|it| _ = used.insert(it.module.id));
-        let is_whole = stacks.iter().all(|stack| !stack.is_cut);
-        if is_fresh || is_whole && self.own_space.is_current(pid, |it| used.contains(&it.id)) {
+        if is_fresh
+            || stacks.iter().all(is_whole)
+                && self.own_space.is_current(pid, |it| used.contains(&it.id))
+        {
             return stacks;
         }
         self.own_space.due = 0;
         self.own_space.refresh(pid, &mut self.modules);
         unwind_all(self)
+    }
+
+    /// The same as `blocked_stack`, also where nothing tells of new mappings.
+    pub(crate) fn fresh_blocked_stack(&mut self, id: ThreadId) -> Option<Stack> {
+        let stack = self.blocked_stack(id)?;
+        let is_used = |module: &Module| stack.frames.iter().any(|it| it.module.id == module.id);
+        let is_told = self.thread(id).state.is_some();
+        let is_current = is_told || self.process(id.pid).space.is_current(id.pid, is_used);
+        if is_told || is_current && !stack.is_cut || !self.refresh_mappings(id.pid) {
+            // Without a new listing, the frames could be those of a library that has gone.
+            return is_current.then_some(stack);
+        }
+        self.blocked_stack(id)
     }
 
     /// `None` if the thread is running.

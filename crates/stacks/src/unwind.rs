@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use addr2line::gimli::{
-    self, BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EvaluationResult, RegisterRule,
-    UnwindContext, UnwindExpression, UnwindSection, Value,
+    self, BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EvaluationResult, FrameDescriptionEntry,
+    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
 };
+use solco_os::sampling::read_memory;
 
 use super::frame_pointer;
 use super::image::Part;
@@ -17,7 +18,7 @@ use super::modules::Module;
 use super::space::AddressSpace;
 
 /// DWARF's numbers.
-const FRAME_POINTER: usize = 6;
+pub const FRAME_POINTER: usize = 6;
 pub const STACK_POINTER: usize = 7;
 pub const PROGRAM_COUNTER: usize = 16;
 /// So many fit into one record, even in the smallest common ring.
@@ -57,7 +58,7 @@ struct Rule {
     registers: Vec<(usize, RegisterRule<usize>)>,
     /// Whether the caller was interrupted, and made no call.
     is_signal: bool,
-    function_start: u64,
+    function_start: Option<u64>,
     encoding: gimli::Encoding,
 }
 
@@ -65,21 +66,60 @@ fn eh_frame(module: &Module) -> Option<(u64, EhFrame<Part>)> {
     module.eh_frame.clone().map(|(address, bytes)| (address, bytes.into()))
 }
 
+/// The entry for the function that `address` is in, and what it was read with.
+fn entry_for(
+    module: &Module,
+    address: u64,
+) -> Option<(FrameDescriptionEntry<Part>, EhFrame<Part>, BaseAddresses)> {
+    let ((start, frames), index) = (eh_frame(module)?, module.eh_frame_hdr.as_ref());
+    let bases =
+        BaseAddresses::default().set_eh_frame(start).set_eh_frame_hdr(index.map_or(0, |it| it.0));
+    let index = index.and_then(|(_, bytes)| EhFrameHdr::from(bytes.clone()).parse(&bases, 8).ok());
+    let entry = match index.as_ref().and_then(|index| index.table()) {
+        Some(table) => table.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset),
+        None => frames.fde_for_address(&bases, address, EhFrame::cie_from_offset),
+    };
+    Some((entry.ok()?, frames, bases))
+}
+
+/// Where the function with `address` in it starts. It needs no symbols.
+pub(crate) fn function_start(module: &Module, address: u64) -> Option<u64> {
+    entry_for(module, address).map(|(entry, ..)| entry.initial_address())
+}
+
 impl Rule {
-    fn find(module: &Module, address: u64, context: &mut UnwindContext<usize>) -> Option<Self> {
-        let ((start, frames), index) = (eh_frame(module)?, module.eh_frame_hdr.as_ref());
-        let bases = BaseAddresses::default()
-            .set_eh_frame(start)
-            .set_eh_frame_hdr(index.map_or(0, |it| it.0));
-        let index =
-            index.and_then(|(_, bytes)| EhFrameHdr::from(bytes.clone()).parse(&bases, 8).ok());
-        let entry = match index.as_ref().and_then(|index| index.table()) {
-            Some(table) => {
-                table.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset)
-            }
-            None => frames.fde_for_address(&bases, address, EhFrame::cie_from_offset),
+    /// A JIT's code has no tables, but keeps a chain of frame pointers. Only CPython's trampolines do not.
+    fn by_convention(module: &Module, address: u64) -> Self {
+        const DROP_ONE_WORD_AND_RETURN: [u8; 5] = [0x48, 0x83, 0xc4, 0x08, 0xc3];
+        let rest = module
+            .jit
+            .as_ref()
+            .map(|it| read_memory(it.pid, address + 1, DROP_ONE_WORD_AND_RETURN.len()));
+        let mut registers = vec![(PROGRAM_COUNTER, RegisterRule::Offset(-8))];
+        let register = if rest.is_some_and(|rest| rest == DROP_ONE_WORD_AND_RETURN) {
+            STACK_POINTER
+        } else {
+            registers.push((FRAME_POINTER, RegisterRule::Offset(-16)));
+            FRAME_POINTER
         };
-        let entry = entry.ok()?;
+        Self {
+            frame_address: CfaRule::RegisterAndOffset {
+                register: gimli::Register(register as u16),
+                offset: 16,
+            },
+            registers,
+            is_signal: false,
+            function_start: None,
+            encoding: gimli::Encoding {
+                address_size: 8,
+                format: gimli::Format::Dwarf32,
+                version: 4,
+            },
+        }
+    }
+
+    fn find(module: &Module, address: u64, context: &mut UnwindContext<usize>) -> Option<Self> {
+        let (entry, frames, bases) = entry_for(module, address)?;
         let row = entry.unwind_info_for_address(&frames, &bases, context, address).ok()?;
         Some(Self {
             frame_address: row.cfa().clone(),
@@ -88,7 +128,7 @@ impl Rule {
                 .map(|(register, rule)| (register.0.into(), rule.clone()))
                 .collect(),
             is_signal: entry.is_signal_trampoline(),
-            function_start: entry.initial_address(),
+            function_start: Some(entry.initial_address()),
             encoding: entry.cie().encoding(),
         })
     }
@@ -201,7 +241,13 @@ impl Unwinder {
             && let Some((module, address)) = space.find(counter, nanos)
         {
             frames.push(Frame { module: Arc::clone(module), address });
-            let find = || Rule::find(module, address, &mut self.context);
+            // A JIT's helpers in its own library, such as V8's interpreter, have no tables either.
+            let find = || {
+                Rule::find(module, address, &mut self.context).or_else(|| {
+                    (space.has_jit && !module.is_overwritten())
+                        .then(|| Rule::by_convention(module, address))
+                })
+            };
             let Some(rule) = self.rules.entry((module.id, address)).or_insert_with(find) else {
                 // The same build may be loaded again, and then be readable.
                 if module.is_overwritten() {
@@ -212,10 +258,10 @@ impl Unwinder {
             if rule.is_root() {
                 return Stack { frames, ..Stack::default() };
             }
-            if rule.needs_frame_pointer()
+            if let Some(function) = rule.function_start.filter(|_| rule.needs_frame_pointer())
                 && let (None, Some(pointer)) = (registers[FRAME_POINTER], registers[STACK_POINTER])
             {
-                let start = counter.wrapping_sub(address).wrapping_add(rule.function_start);
+                let start = counter.wrapping_sub(address).wrapping_add(function);
                 registers[FRAME_POINTER] =
                     frame_pointer::find((space, nanos), start, pointer, memory);
             }

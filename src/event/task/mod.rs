@@ -1,9 +1,14 @@
 //! Traced futures.
 
+#[cfg_attr(
+    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+    path = "awaits/inert.rs"
+)]
+pub(crate) mod awaits;
 mod future;
 mod lanes;
 mod state;
-#[cfg(feature = "c")]
+#[cfg(any(feature = "c", all(feature = "tokio", tokio_unstable)))]
 mod stepped;
 pub(crate) mod wake_delays;
 mod waker;
@@ -17,13 +22,14 @@ use state::TaskState;
 pub(crate) use state::current_id;
 #[cfg(feature = "record")]
 pub(crate) use state::current_in;
-pub(super) use state::{is_inside_one, with_current};
-#[cfg(feature = "c")]
+pub(super) use state::{current_trace, is_inside_one, with_current};
+#[cfg(any(feature = "c", all(feature = "tokio", tokio_unstable)))]
 pub(crate) use stepped::SteppedTask;
 
 use super::Track;
 use super::builder::form;
 use crate::record::field::{Fields, NO_LIMIT};
+use crate::record::traces::Trace;
 use crate::record::{COMPILED_IN, Callsite, RecordPermit};
 
 /// What [`trace_task!`](crate::trace_task) gives: a task that waits for its future.
@@ -66,6 +72,10 @@ impl Task {
         }
         state.announce(permit);
         Self { callsite: Some(callsite), state: Some(state) }
+    }
+
+    pub(super) fn join(&mut self, trace: Trace) {
+        self.state.iter_mut().for_each(|state| state.trace = trace);
     }
 
     /// Traces `future` as this task.

@@ -7,17 +7,21 @@
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
+use std::sync::Arc;
 use std::task::{Context, Waker};
 
+use super::awaits::Probe;
 use super::waker::Wakers;
 use super::{lanes, wake_delays};
 use crate::event::builder::form;
+use crate::event::context::ambient;
 use crate::event::span::{later_than, ticks_after, track_id};
 use crate::event::{Flow, Track};
 use crate::record::allocations::{self, Allocated, Uncounted};
 use crate::record::field::{Fields, Fixed, Number, number};
 use crate::record::layout::{Group, Kind, OpenScope, Outcome, Tag, flag};
 use crate::record::scratch::{InlineFields, StoredFields};
+use crate::record::traces::Trace;
 use crate::record::{Callsite, RecordPermit, clock, ids, writer};
 
 // Without a destructor: the box is only on loan, for the length of a poll.
@@ -58,6 +62,24 @@ pub(crate) fn current_id() -> u64 {
     let id = task.as_ref().map_or(0, |task| task.id);
     CURRENT.set(task);
     id
+}
+
+/// The same, and that task's W3C trace.
+#[inline(always)]
+pub(in crate::event) fn current_trace() -> (u64, Option<Trace>) {
+    let task = CURRENT.take();
+    let found = task.as_ref().map_or((0, None), |task| (task.id, Some(task.trace)));
+    CURRENT.set(task);
+    found
+}
+
+/// The callsite of the traced task that this thread is polling.
+#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+pub(super) fn current_callsite() -> Option<&'static Callsite> {
+    let task = CURRENT.take();
+    let callsite = task.as_ref().map(|task| task.callsite);
+    CURRENT.set(task);
+    callsite
 }
 
 /// The id and group of the task that this thread is polling, if its bar is in the session of `generation`.
@@ -107,6 +129,7 @@ pub(in crate::event) struct TaskState {
     pub id: u64,
     #[cfg(all(feature = "locks", feature = "record"))]
     root: u64,
+    pub trace: Trace,
     pub group: Group,
     pub track: Option<Track>,
     pub(super) name: StoredFields,
@@ -149,6 +172,7 @@ impl TaskState {
                 id,
                 #[cfg(all(feature = "locks", feature = "record"))]
                 root: id,
+                trace: ambient::known().unwrap_or_else(|| Trace::beginning_at(id)),
                 group: Group(0),
                 track: None,
                 name: StoredFields::new(),
@@ -292,6 +316,7 @@ impl TaskState {
     #[inline(always)]
     pub(super) fn count_items(&mut self, more: u64) {
         *self.items.get_or_insert(0) += more;
+        self.probe().filter(|_| more != 0).inspect(|probe| probe.forget_wait());
     }
 
     /// Whether it has ended, and has nothing left to record.
@@ -349,10 +374,17 @@ impl TaskState {
         self.options.wakes && self.options.polls
     }
 
+    #[inline(always)]
+    fn probe(&self) -> Option<&Arc<Probe>> {
+        self.waker.as_ref()?.probe.as_ref()
+    }
+
     #[inline(never)]
     fn traced_waker(&mut self, inner: &Waker) -> Waker {
         let (_own, name) = (Uncounted::begin(), self.shows_wakes().then_some(&self.name));
-        self.waker.get_or_insert_with(|| Wakers::new(self.callsite, self.id, name)).around(inner)
+        self.waker
+            .get_or_insert_with(|| Wakers::new(self.callsite, self.id, name))
+            .around(inner, self.polls)
     }
 }
 
@@ -388,8 +420,16 @@ fn poll_with_traced_waker(
     let Some(state) = home else { return };
     // First, because cloning a waker runs the executor's code.
     let waker = state.traced_waker(context.waker());
+    let probe = state.probe().cloned();
+    let polling = probe.as_ref().map(|probe| probe.begin_poll(std::ptr::from_ref(&waker).addr()));
     let mut entered = Entered::for_poll(home, storage);
     entered.outcome = future(&mut Context::from_waker(&waker)).then_some(Outcome::Completed);
+    drop((entered, polling));
+    if let (Some(probe), Some(state)) = (&probe, home)
+        && let (Bar::Open(permit), None) = (state.bar, state.outcome)
+    {
+        probe.begin_wait(permit.generation(), state.id, state.group);
+    }
 }
 
 /// A task's turn as this thread's current one.
@@ -404,7 +444,7 @@ pub(super) struct Entered<'a> {
 }
 
 /// A poll that is not a call, and so must be kept between two.
-#[cfg(feature = "c")]
+#[cfg(any(feature = "c", all(feature = "tokio", tokio_unstable)))]
 pub(super) struct Turn {
     parent: ManuallyDrop<Option<Box<TaskState>>>,
     poll: Option<(OpenScope, u64)>,
@@ -432,14 +472,14 @@ impl<'a> Entered<'a> {
     }
 
     /// Leaves the task as this thread's current one.
-    #[cfg(feature = "c")]
+    #[cfg(any(feature = "c", all(feature = "tokio", tokio_unstable)))]
     pub fn into_turn(self) -> Turn {
         let mut this = ManuallyDrop::new(self);
         Turn { parent: ManuallyDrop::new(this.parent.take()), poll: this.poll }
     }
 
     /// Ends the turn, which must be this thread's current one, and with an `outcome` the task.
-    #[cfg(feature = "c")]
+    #[cfg(any(feature = "c", all(feature = "tokio", tokio_unstable)))]
     pub fn end(
         home: &'a mut Option<Box<TaskState>>,
         Turn { parent, poll }: Turn,
@@ -457,6 +497,7 @@ impl<'a> Entered<'a> {
             state.options.polls = false;
             state.begin_bar(parent.as_deref_mut(), 0..0);
         }
+        home.as_ref().and_then(|state| state.probe()).inspect(|probe| probe.end_wait());
         home.iter_mut().for_each(|state| state.begin_turn());
         swap_current(home.take());
         Self {

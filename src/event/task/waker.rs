@@ -1,9 +1,11 @@
 //! The waker that a task gives its future, to learn when it is woken and by whom.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Wake, Waker};
 
+use super::awaits::{self, Probe};
 use crate::event::Flow;
 use crate::record::field::{Fixed, Number, number};
 use crate::record::layout::{Kind, Tag, flag};
@@ -26,7 +28,12 @@ struct Arrows {
     pending: Mutex<Option<Flow>>,
 }
 
-struct TracedWaker {
+pub(super) struct TracedWaker {
+    #[cfg_attr(
+        not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
+        allow(dead_code)
+    )]
+    pub probe: Option<Arc<Probe>>,
     wakeups: Arc<Wakeups>,
     inner: Waker,
 }
@@ -36,6 +43,8 @@ pub(super) struct Wakers {
     wakeups: Arc<Wakeups>,
     /// Weak, because some executors drop a task when its last waker goes.
     latest: Weak<TracedWaker>,
+    /// Once awaits have been sampled during one of its polls.
+    pub probe: Option<Arc<Probe>>,
     /// All in ticks.
     last_poll_end: u64,
     total_delay: u64,
@@ -68,19 +77,32 @@ impl Wakers {
             Arrows { callsite, task, name, pending: None.into() }
         });
         let wakeups = Arc::new(Wakeups { ticks: AtomicU64::new(0), arrows });
-        Self { wakeups, latest: Weak::new(), last_poll_end: 0, total_delay: 0, longest_delay: 0 }
+        Self {
+            wakeups,
+            latest: Weak::new(),
+            probe: None,
+            last_poll_end: 0,
+            total_delay: 0,
+            longest_delay: 0,
+        }
     }
 
-    /// A waker that records, and then wakes `inner`.
-    pub fn around(&mut self, inner: &Waker) -> Waker {
-        let known = self.latest.upgrade().filter(|latest| latest.inner.will_wake(inner));
+    /// A waker that records, and then wakes `inner`, for the poll of this `number`.
+    pub fn around(&mut self, inner: &Waker, number: u64) -> Waker {
+        if self.probe.is_none()
+            && let Some(probe) = Probe::if_wanted()
+        {
+            (self.probe, self.latest) = (Some(probe), Weak::new());
+        }
+        let known = self.latest.upgrade().filter(|latest| awaits::are_same(&latest.inner, inner));
         let waker = known.unwrap_or_else(|| {
-            let wakeups = Arc::clone(&self.wakeups);
-            let waker = Arc::new(TracedWaker { wakeups, inner: inner.clone() });
+            let (probe, wakeups) = (self.probe.clone(), Arc::clone(&self.wakeups));
+            let waker =
+                Arc::new(TracedWaker { probe, wakeups, inner: awaits::clone_unseen(inner) });
             self.latest = Arc::downgrade(&waker);
             waker
         });
-        waker.into()
+        awaits::waker_of(waker, number)
     }
 
     /// The field with the delay of a poll that starts at `ticks`, if a wake-up caused it.

@@ -24,7 +24,7 @@ use super::layout::{BARE_WORDS, Header, Kind, OpenScope, Tag};
 use super::producer::Producer;
 use super::recorder::{LentRing, Recorder, RingOwner};
 use super::ring::Ring;
-use super::{RecordPermit, ids, registry};
+use super::{RecordPermit, ids, registry, traces};
 use crate::plugin::table::count;
 use crate::{clock, os, plugin};
 
@@ -65,6 +65,8 @@ struct ThreadWriter {
     identity: Cell<(u64, u32)>,
     attachment: Cell<Option<ManuallyDrop<Attachment>>>,
     measures: Measures,
+    /// `traces` is told of the end of a scope up to this one.
+    mark: Cell<OpenScope>,
 }
 
 thread_local!(static WRITER: ThreadWriter = const { ThreadWriter::new() });
@@ -191,6 +193,7 @@ pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
         return;
     }
     if writer.generation.get() == scope.generation()
+        && scope.0 > writer.mark.get().0
         && writer.producer.has_straight_room(BARE_WORDS)
     {
         // SAFETY: there is straight room, which the scope's begin has taken.
@@ -204,6 +207,9 @@ pub(crate) fn end_scope(scope: OpenScope, ticks: u64) {
 #[inline(never)]
 fn end_scope_slowly(scope: OpenScope, ticks: u64) {
     let writer = this_writer();
+    if scope.0 <= writer.mark.get().0 {
+        writer.mark.set(traces::leave(scope, writer.open_scopes_in(scope.generation()) > 1));
+    }
     if writer.is_measured_in(scope.generation()) {
         writer.measures.add_to(scope);
     } else if let Some(host) = plugin::host_of(scope.generation()) {
@@ -219,6 +225,18 @@ fn end_scope_slowly(scope: OpenScope, ticks: u64) {
     } else {
         writer.put(header, ticks, &(), 0);
     }
+}
+
+#[inline(always)]
+pub(super) fn set_mark(scope: OpenScope) {
+    this_writer().mark.set(scope);
+}
+
+/// A place after the begins of this thread's open scopes, and before any other. `None` if it has none.
+pub(super) fn after_open_scopes() -> Option<OpenScope> {
+    let (writer, generation) = (this_writer(), this_writer().session());
+    (writer.open_scopes_in(generation) > 0)
+        .then(|| OpenScope::new(generation, writer.producer.position() - 1))
 }
 
 /// Adds arguments to a scope that this thread began.
@@ -341,12 +359,19 @@ impl ThreadWriter {
             identity: Cell::new((0, 0)),
             attachment: Cell::new(None),
             measures: Measures::new(),
+            mark: Cell::new(OpenScope::NONE),
         }
     }
 
     /// The generation of the session that it has a ring of, or 0.
     fn session(&self) -> u32 {
         self.generation.get() & !MEASURED
+    }
+
+    /// Each has room kept for its end, and so has the thread itself.
+    fn open_scopes_in(&self, generation: u32) -> usize {
+        let is_recording = generation != 0 && self.session() == generation;
+        if is_recording { (self.producer.reserved() / BARE_WORDS).saturating_sub(1) } else { 0 }
     }
 
     #[inline(always)]

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use solco_stacks::symbols::{Function, Symbols};
+use solco_format::code::Frame;
+use solco_stacks::symbols::Symbols;
 
 use super::{HeapDump, Totals, add};
 use crate::record::field::Fixed;
@@ -25,10 +26,10 @@ pub(in crate::sample) struct HeapEntries {
 }
 
 /// The functions between the program's request and the sample.
-fn is_allocator(function: &Function) -> bool {
-    let name = function.name.trim_start_matches('<');
+fn is_allocator(frame: &Frame) -> bool {
+    let name = frame.function.trim_start_matches('<');
     name.strip_prefix(crate::heap::MODULE_PATH).is_some_and(|rest| rest.starts_with("::"))
-        || ["__rust_alloc", "__rust_realloc"].iter().any(|it| name.contains(it))
+        || frame.is_allocator()
 }
 
 impl HeapEntries {

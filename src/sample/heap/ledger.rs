@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use solco_format::hash::mix;
 use solco_format::vocabulary::category;
@@ -50,8 +49,6 @@ pub(in crate::sample) struct HeapLedger {
 }
 
 impl HeapLedger {
-    pub const PAUSE: Duration = Duration::from_millis(10);
-
     pub fn start(recorder: &Recorder) -> Self {
         live_bytes::take_peak();
         let now = clock::boot_nanos();
@@ -80,8 +77,10 @@ impl HeapLedger {
         self.show_live_bytes(recorder);
         let (samples, copies): (Vec<_>, Vec<_>) = SAMPLES.take().into_iter().unzip();
         let times = samples.iter().map(|sample| sample.nanos);
-        let stacks =
-            targets.own_stacks(times.zip(&copies).map(|(at, it)| (at, it.registers(), it.stack())));
+        let stacks = targets.own_stacks(
+            times.zip(&copies).map(|(at, it)| (at, it.registers().map(Some), it.stack())),
+            |it| !it.is_cut,
+        );
         samples.into_iter().zip(stacks).for_each(|(sample, stack)| self.enter(sample, stack));
         if self.blocks.len() >= self.blocks_to_look_at {
             self.look_for_frees();

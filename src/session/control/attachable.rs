@@ -11,6 +11,8 @@ use crate::attach::{Attachable, Description, Detach};
 use crate::drain::stuck::Evidence;
 use crate::drain::{Inspection, PATIENCE, Request, notes};
 use crate::encode::Catalog;
+use crate::flight::Excerpt;
+use crate::report::Problems;
 use crate::session::{Output, environment};
 use crate::{Error, clock, sample};
 
@@ -51,6 +53,16 @@ impl Attachable for Control {
             stuck.partial.extend(stuck.locks.as_ref().and_then(|picture| picture.gap("")));
         }
         Ok(stuck)
+    }
+
+    fn snapshot(&self) -> Result<Vec<u8>, Error> {
+        let (buffer, mut trace) = (self.buffer_up_to_date()?, Vec::new());
+        buffer.write_excerpt(
+            Excerpt { is_by_writer: true, ..Excerpt::ALL },
+            || Ok(&mut trace),
+            &Problems::default(),
+        )?;
+        Ok(trace)
     }
 
     fn record_to(

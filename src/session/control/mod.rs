@@ -211,13 +211,18 @@ impl Control {
         self.is_running() && self.interests.any()
     }
 
-    pub fn snapshot(&self, path: &Path) -> Result<(), Error> {
+    fn buffer_up_to_date(&self) -> Result<&crate::flight::Buffer, Error> {
         let message = "only a flight recorder has snapshots: start the session with `.in_memory` or `.shared_memory`";
         let buffer = self.main.buffer.as_ref().ok_or_else(|| Error::setting(message))?;
         self.recorder.sources.catch_up();
         if buffer.has_rings_outside() {
             self.recorder.let_drain_catch_up();
         }
+        Ok(buffer)
+    }
+
+    pub fn snapshot(&self, path: &Path) -> Result<(), Error> {
+        let buffer = self.buffer_up_to_date()?;
         let create = || TraceFile::create(path, buffer.readers(), &self.main.problems);
         buffer
             .write_excerpt(

@@ -28,6 +28,7 @@ const SETTINGS: &[&str] = &[
     "SOLCO_STACK_RATE",
     "SOLCO_SYSTEM",
     "SOLCO_THREAD_STATES",
+    "SOLCO_AWAITS",
     "SOLCO_TRACE",
     "SOLCO_WAKE_DELAYS",
     "SOLCO_WHEN_FULL",

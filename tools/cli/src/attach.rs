@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use solco::__private::attach::{self, Connection, Frame, Outcome, Stop};
 use solco_format::sampling::SamplerRequest;
@@ -43,6 +43,10 @@ pub fn ps() -> Result<()> {
     Ok(())
 }
 
+pub fn snapshot(pid: u32) -> Result<Vec<u8>> {
+    Ok(attach::snapshot(pid)?)
+}
+
 pub fn stuck(pid: u32) -> Result<Stuck> {
     let stuck = attach::stuck(pid)?;
     if !stuck.has_native_stacks && cfg!(all(target_os = "linux", target_arch = "x86_64")) {
@@ -51,14 +55,19 @@ pub fn stuck(pid: u32) -> Result<Stuck> {
     Ok(stuck)
 }
 
-/// Stops the recording after `duration` or at a signal. It gives up on the rest at a second signal,
-/// or once `frames` stands still.
-fn stop_in_time(stop: Stop, duration: Option<Duration>, frames: Arc<AtomicU64>) -> io::Result<()> {
+fn ending_signals() -> io::Result<mpsc::Receiver<i32>> {
     let ending =
         [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|it| *it != SIGHUP || !was_ignored(*it));
     let (mut signals, (tell, told)) =
         (signal_hook::iterator::Signals::new(ending)?, mpsc::channel());
     std::thread::spawn(move || signals.forever().try_for_each(|signal| tell.send(signal)));
+    Ok(told)
+}
+
+/// Stops the recording after `duration` or at a signal. It gives up on the rest at a second signal,
+/// or once `frames` stands still.
+fn stop_in_time(stop: Stop, duration: Option<Duration>, frames: Arc<AtomicU64>) -> io::Result<()> {
+    let told = ending_signals()?;
     std::thread::spawn(move || {
         let _ = told.recv_timeout(duration.unwrap_or(Duration::MAX));
         stop.stop();
@@ -80,18 +89,63 @@ pub fn record(
 ) -> Result<()> {
     let (output, sampler_request) = (Output::create(path)?, sampling.sampler_request());
     let folder = folders::private_in(&std::env::temp_dir())?;
+    if sampler_request.of_threads().is_any()
+        && solco_os::process_exists(pid)
+        && let Err(why) = attach::describe(pid)
+    {
+        return record_stranger(pid, duration, sampling, folder.path(), &why.to_string(), output);
+    }
     let Some(samples) = sample_from_outside(pid, sampling, folder.path())? else {
         let (connection, stop) = Connection::record(pid, categories, sampler_request)?;
         return receive(connection, stop, pid, duration, sampler_request, output, path);
     };
     let events = folder.path().join("events");
-    let (connection, stop) = Connection::record(
-        pid,
-        categories,
-        SamplerRequest { heap: sampler_request.heap, ..SamplerRequest::default() },
-    )?;
+    let awaits = sampler_request.awaits && attach::describe(pid)?.can_sample;
+    let inside = SamplerRequest { heap: sampler_request.heap, awaits, ..SamplerRequest::default() };
+    let (connection, stop) = Connection::record(pid, categories, inside)?;
     receive(connection, stop, pid, duration, sampler_request, Output::create(&events)?, path)?;
     merge::merge(Merger::default(), &[events, samples.finish()?.trace], Vec::new(), output)
+}
+
+/// Samples a process that does not answer, for the reason `why`. It need not have solco in it.
+fn record_stranger(
+    pid: u32,
+    duration: Option<Duration>,
+    sampling: &sampling::Options,
+    folder: &Path,
+    why: &str,
+    output: Output<'_>,
+) -> Result<()> {
+    let told = ending_signals()?;
+    let samples = sampling.start_for_process(pid, folder)?;
+    if samples.sampler.sampling().is_none() {
+        let problems = samples.sampler.finish()?.problems.join("; ");
+        bail!(
+            "cannot sample process {pid} from outside: {problems}. It cannot sample itself either: {why}"
+        );
+    }
+    say(format_args!(
+        "sampling process {pid} {}; there will be no slices, since it does not listen",
+        how_long(duration)
+    ));
+    if sampling.heap {
+        say(sampling::NO_HEAP_PROFILE);
+    }
+    let start = Instant::now();
+    let left = || duration.unwrap_or(Duration::MAX).saturating_sub(start.elapsed());
+    let is_alive = || solco_os::process_exists(pid);
+    while !left().is_zero()
+        && is_alive()
+        && told.recv_timeout(left().min(Duration::from_millis(50))).is_err()
+    {}
+    let path = output.path();
+    merge::merge(Merger::default(), &[samples.finish()?.trace], Vec::new(), output)?;
+    say(format_args!("wrote {path:?}"));
+    Ok(())
+}
+
+fn how_long(duration: Option<Duration>) -> String {
+    duration.map_or("until Ctrl-C".to_owned(), |it| format!("for {it:?}"))
 }
 
 /// `None` if the process is to do any sampling. It needs no permission for that, but has its own rate.
@@ -134,9 +188,7 @@ fn receive(
             Ok(Frame::Begun(process)) => {
                 let Some(stop) = stop.take() else { continue };
                 stop_in_time(stop, duration, Arc::clone(&frames))?;
-                let how_long =
-                    duration.map_or("until Ctrl-C".to_owned(), |it| format!("for {it:?}"));
-                say(format_args!("recording {} (pid {pid}) {how_long}", process.name));
+                say(format_args!("recording {} (pid {pid}) {}", process.name, how_long(duration)));
                 process.partial.iter().for_each(|why| say(format_args!("note: {why}")));
             }
             Ok(Frame::Packets(packets)) => {

@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 
 use crate::terminal::parse_time;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct CategoryOption {
     /// Only these categories, such as "net.*,-net.poll"
     #[arg(
@@ -42,7 +42,7 @@ impl Categories {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(id = "filter")]
 pub struct Options {
     /// Only these names, with * and ? as wildcards. It may be repeated
@@ -93,6 +93,10 @@ pub fn time_range(start: u64, from: Option<Duration>, to: Option<Duration>) -> R
 }
 
 impl Options {
+    pub fn with_names(&self, more: &[String]) -> Self {
+        Self { name: [&self.name, more].concat(), ..self.clone() }
+    }
+
     /// `start` is the time of the trace's first event.
     pub fn for_trace(&self, start: u64) -> Result<Filter> {
         Ok(Filter {
@@ -113,10 +117,24 @@ impl Filter {
         !self.threads.0.is_empty()
     }
 
+    pub fn has_all(&self) -> bool {
+        self.has_all
+    }
+
+    pub fn is_only_of_times(&self) -> bool {
+        !self.names_threads() && self.is_inside(None)
+    }
+
     #[inline]
     pub fn has_place(&self, time: u64, thread: Option<&Thread>) -> bool {
-        let is_named = |it: &Thread| {
-            self.threads.matches(&it.name) || self.threads.matches(&it.tid.to_string())
+        self.has_time_and_thread(time, thread.map(|it| (&*it.name, it.tid)))
+    }
+
+    /// `thread` is a name and a tid.
+    #[inline]
+    pub fn has_time_and_thread(&self, time: u64, thread: Option<(&str, u64)>) -> bool {
+        let is_named = |(name, tid): (&str, u64)| {
+            self.threads.matches(name) || self.threads.matches(&tid.to_string())
         };
         self.times.contains(&time) && (!self.names_threads() || thread.is_some_and(is_named))
     }
@@ -126,12 +144,15 @@ impl Filter {
         self.names.matches(name) && self.categories.matches(category)
     }
 
-    /// With names or categories, that is a sample in one of those slices.
-    pub fn has_sample(&self, sample: &StackSample) -> bool {
-        let mut slices = std::iter::successors(sample.slice(), |slice| slice.parent());
+    /// Whether `slice` or one of its ancestors has one of the names and categories, if there are any.
+    pub fn is_inside(&self, slice: Option<&Slice>) -> bool {
+        let mut slices = std::iter::successors(slice, |slice| slice.parent());
         let takes_all = self.names.0.is_empty() && self.categories.0.is_none();
-        self.has_place(sample.time, Some(sample.thread()))
-            && (takes_all || slices.any(|it| self.has_name(it.name(), it.category())))
+        takes_all || slices.any(|it| self.has_name(it.name(), it.category()))
+    }
+
+    pub fn has_sample(&self, sample: &StackSample) -> bool {
+        self.has_place(sample.time, Some(sample.thread())) && self.is_inside(sample.slice())
     }
 
     /// All but the name.

@@ -3,9 +3,11 @@
 #[cfg(unix)]
 mod attach;
 mod buffer;
+mod code;
 mod cut;
 mod diff;
 mod explain;
+mod export;
 mod filter;
 mod folders;
 mod input;
@@ -15,8 +17,11 @@ mod names;
 mod open;
 mod output;
 mod packets;
+mod path_track;
 mod pipe;
+mod profile;
 mod record;
+mod request;
 mod sampling;
 mod statistics;
 mod stuck;
@@ -46,6 +51,10 @@ mod attach {
                            flight recorder with SOLCO_BUFFER, and use `solco snapshot`";
 
     pub fn ps() -> Result<()> {
+        bail!(REFUSAL)
+    }
+
+    pub fn snapshot(_: u32) -> Result<Vec<u8>> {
         bail!(REFUSAL)
     }
 
@@ -105,7 +114,7 @@ enum Command {
         /// A category filter, such as "net.*,-net.poll"
         #[arg(short, long, allow_hyphen_values = true)]
         categories: Option<String>,
-        /// Attach to this running process
+        /// Attach to this running process. With --stacks or --thread-states, it need not use solco
         #[arg(short, long, conflicts_with_all = ["program", "size", "keep_all", "wait"])]
         pid: Option<u32>,
         /// How long to stay attached, such as 10s; the default is until Ctrl-C
@@ -135,19 +144,16 @@ enum Command {
     Summary(summary::Options),
     /// Tell where the time of a slice, a task or a frame went
     Explain(explain::Options),
+    /// List the functions and lines that take the CPU time, wait, or allocate
+    Profile(profile::Options),
+    /// Write a trace in the format of another tool
+    Export(export::Options),
     /// Compare runs from before and after a change. With --fail-above, a regression gives status 3
     Diff(diff::Options),
     /// Make a smaller trace of a stretch of time, of the surroundings of a slow call, or of the long slices
     Cut(cut::Options),
-    /// Join traces from one machine and boot into one timeline
-    Merge {
-        /// The traces; give the files of a rotating recording in order
-        #[arg(required = true)]
-        traces: Vec<PathBuf>,
-        /// The trace to write
-        #[arg(short, long)]
-        output: PathBuf,
-    },
+    /// Join traces, buffers and flight recorders into one timeline, also from several machines
+    Merge(merge::Options),
     /// Show a trace at ui.perfetto.dev. The browser gets it from this machine; nothing is uploaded
     Open(open::Options),
 }
@@ -180,9 +186,11 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Summary(options) => summary::run(&options)?,
         Command::Explain(options) => explain::run(&options)?,
+        Command::Profile(options) => profile::run(&options)?,
+        Command::Export(options) => export::run(&options)?,
         Command::Diff(options) => return diff::run(&options),
         Command::Cut(options) => cut::run(&options)?,
-        Command::Merge { traces, output } => merge::run(&traces, &output)?,
+        Command::Merge(options) => merge::run(&options)?,
         Command::Open(options) => open::run(&options)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -42,7 +42,7 @@ pub fn is_call(slice: &Slice) -> bool {
     match slice.kind() {
         SliceKind::Instant => false,
         SliceKind::Poll => !is_poll_of_tracing_span(slice),
-        SliceKind::Task => slice.role() != Role::Fragment,
+        SliceKind::Task | SliceKind::Span => slice.role() == Role::Plain,
         _ => true,
     }
 }

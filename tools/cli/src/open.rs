@@ -113,6 +113,9 @@ pub struct Options {
     /// Select and zoom in on the slice at START+DURATION, in nanoseconds, as `explain` prints them
     #[arg(long)]
     at: Option<TimeRange>,
+    /// Add a track with the critical path of the slowest call with this name, or of the one at --at
+    #[arg(long, value_name = "NAME")]
+    critical_path: Option<String>,
     /// Cut a trace that is larger than this without its compression
     #[arg(long, value_name = "SIZE", default_value = "200M", value_parser = parse_size)]
     max_size: u64,
@@ -128,28 +131,35 @@ pub struct Options {
 }
 
 /// A cut of the trace, unless that is small enough, or is in a format that only the viewer knows.
-fn cut_if_large(Options { trace, at, max_size, .. }: &Options) -> Result<Option<File>> {
-    let input = Input::open(trace)?;
-    let Some(reading) = input.read().ok().filter(|it| it.reader.unpacked_size() > *max_size) else {
+///
+/// With packets to `append`, it is always a cut, which has no compression around it.
+fn cut_if_large(options: &Options, at: Option<TimeRange>, append: &[u8]) -> Result<Option<File>> {
+    let (input, max_size) = (Input::open(&options.trace)?, &options.max_size);
+    let Some(reading) = input.read().ok() else { return Ok(None) };
+    let is_large = reading.reader.unpacked_size() > *max_size;
+    if !is_large && append.is_empty() {
         return Ok(None);
-    };
-    let request = match at {
+    }
+    let request = match at.filter(|_| is_large) {
         Some(TimeRange { start, duration }) => {
-            Request::around(*start..start.saturating_add(duration.unwrap_or(0)))
+            Request::around(start..start.saturating_add(duration.unwrap_or(0)))
         }
         None => Request::between(0..u64::MAX),
     };
     let folder = folders::private_in(&std::env::temp_dir())?;
     let (path, request) =
         (folder.path().join("cut"), Request { max_bytes: Some(*max_size), ..request });
-    let (output, report) = cut::cut(&input, reading, request, || Output::create(&path))?;
+    let (mut output, report) = cut::cut(&input, reading, request, || Output::create(&path))?;
+    output.write(append)?;
     output.finish()?;
-    say(format_args!("the trace is too large for the viewer, which gets {report}"));
+    if is_large {
+        say(format_args!("the trace is too large for the viewer, which gets {report}"));
+    }
     Ok(Some(File::open(&path)?))
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let Options { ref trace, at: place, no_browser, ref origin, port, .. } = *options;
+    let Options { ref trace, at: mut place, no_browser, ref origin, port, .. } = *options;
     let viewer = Viewer::parse(origin).with_context(|| {
         format!("{origin:?} is not an origin: write it like https://ui.perfetto.dev")
     })?;
@@ -158,12 +168,20 @@ pub fn run(options: &Options) -> Result<()> {
         bail!("{trace:?} is a buffer: make a trace of it with `solco snapshot`");
     }
     let file = File::open(trace).with_context(|| format!("cannot read {trace:?}"))?;
+    let mut path_track = Vec::new();
+    if let Some(name) = &options.critical_path {
+        crate::packets::open(trace, &indicatif::ProgressBar::hidden())?;
+        let (call, steps) =
+            crate::explain::path_of(&Input::open(trace)?, name, place.map(|it| it.start))?;
+        (place, path_track) =
+            (Some(TimeRange::of(&call)), crate::path_track::packets(call.name(), &steps));
+    }
     let file = match file.metadata()? {
         found if found.is_dir() => bail!("{trace:?} is a folder, not a trace"),
         found if found.is_file() && found.len() == 0 => {
             bail!("{trace:?} is empty, so it is not a trace")
         }
-        found if found.is_file() => cut_if_large(options)
+        found if found.is_file() => cut_if_large(options, place, &path_track)
             .inspect_err(|why| {
                 say(format_args!("warning: the viewer gets the whole trace: {why:#}"))
             })

@@ -46,6 +46,10 @@ impl<'a> Output<'a> {
         Ok(Self { path, draft: BufWriter::with_capacity(256 << 10, draft), delivery })
     }
 
+    pub fn path(&self) -> &'a Path {
+        self.path
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.draft.write_all(bytes).with_context(|| failure(self.path))
     }

@@ -50,7 +50,12 @@ pub struct Sampled {
 
 impl Options {
     pub fn sampler_request(&self) -> SamplerRequest {
-        SamplerRequest { stacks: self.stacks, thread_states: self.thread_states, heap: self.heap }
+        SamplerRequest {
+            stacks: self.stacks,
+            thread_states: self.thread_states,
+            heap: self.heap,
+            awaits: self.thread_states,
+        }
     }
 
     fn rate(&self) -> u32 {

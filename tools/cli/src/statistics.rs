@@ -43,7 +43,17 @@ impl Statistics {
 
     /// The duration that `percent` of them do not exceed.
     pub fn percentile(&self, percent: u64) -> Option<u64> {
-        let (rank, mut seen) = ((self.count * percent).div_ceil(100), 0);
+        self.at_rank((self.count * percent).div_ceil(100))
+    }
+
+    /// The same for a share from 0 to 1.
+    pub fn fractile(&self, share: f64) -> Option<u64> {
+        // Less than one call, so that 0.99 of 100 is not rounded up to 100.
+        self.at_rank(((self.count as f64 * share - 1e-6).ceil() as u64).max(1))
+    }
+
+    fn at_rank(&self, rank: u64) -> Option<u64> {
+        let mut seen = 0;
         let pages =
             self.pages.iter().enumerate().filter_map(|(index, page)| Some((index, page.as_ref()?)));
         let mut buckets = pages.flat_map(|(index, page)| (index * BUCKETS_PER_PAGE..).zip(**page));

@@ -30,6 +30,10 @@ impl CodeFile {
         self.map.len()
     }
 
+    pub fn modified(&self) -> Option<std::time::SystemTime> {
+        self.opened.modified().ok()
+    }
+
     /// Whether it has been changed in place, as `cp` does it.
     pub fn is_overwritten(&self) -> bool {
         let file = |it: &Metadata| (it.dev(), it.ino());

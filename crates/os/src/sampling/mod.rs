@@ -4,6 +4,7 @@ pub mod code_file;
 #[cfg(not(target_feature = "crt-static"))]
 mod imports;
 pub(crate) mod own_cpu;
+pub mod own_frames;
 pub mod own_stack;
 pub mod own_timers;
 pub mod perf;

@@ -46,6 +46,15 @@ impl Selection {
     }
 }
 
+/// Narrows a selection down to some of its slices. Those bring their samples, and the values that they record.
+pub trait Part {
+    /// It must not depend on whether the slice has ended.
+    fn has_slice(&self, slice: &Slice) -> bool;
+
+    /// For a value that no such slice has recorded.
+    fn has_value(&self, sample: &CounterSample) -> bool;
+}
+
 /// A flow goes on from one slice to the next.
 struct Link {
     id: u64,
@@ -71,8 +80,11 @@ pub struct Choice {
 }
 
 /// Makes a choice.
-struct Chooser {
+struct Chooser<'a> {
     choice: Choice,
+    part: Option<&'a dyn Part>,
+    /// By the uuid of a thread: how many of the part's slices it is in.
+    inside: HashMap<u64, u32>,
     slices: u64,
     /// Those whose slices may not have ended, and how many they are when they are looked at next.
     links: Vec<Link>,
@@ -84,10 +96,34 @@ struct Chooser {
     ended: HashSet<(u32, u64)>,
 }
 
-impl Visitor for Chooser {
+impl Chooser<'_> {
+    #[inline]
+    fn has(&self, slice: &Slice) -> bool {
+        self.choice.selection.has(slice) && self.part.is_none_or(|part| part.has_slice(slice))
+    }
+
+    fn count_inside(&mut self, slice: &Slice, change: i32) {
+        if slice.thread().is_some() && self.part.is_some_and(|part| part.has_slice(slice)) {
+            let count = self.inside.entry(slice.0.uuid).or_default();
+            *count = count.saturating_add_signed(change);
+        }
+    }
+
+    fn add_link(&mut self, link: &Link) {
+        let chosen = [&link.earlier, &link.later].map(|it| self.has(it));
+        self.choice.add_link(link, chosen);
+    }
+}
+
+impl Visitor for Chooser<'_> {
+    fn begin(&mut self, slice: &Slice) {
+        self.count_inside(slice, 1);
+    }
+
     fn slice(&mut self, slice: &Slice) {
         self.slices += 1;
-        self.choice.add_slice(slice);
+        self.count_inside(slice, -i32::from(slice.kind() != SliceKind::Instant));
+        self.choice.add_slice(slice, self.has(slice));
     }
 
     fn flow(&mut self, id: u64, earlier: &Slice, later: &Slice) {
@@ -105,13 +141,17 @@ impl Visitor for Chooser {
         if self.links.len() >= self.next_look {
             let has_ended =
                 |it: &mut Link| it.earlier.duration().and(it.later.duration()).is_some();
-            self.links.extract_if(.., has_ended).for_each(|link| self.choice.add_link(&link));
+            let ended: Vec<_> = self.links.extract_if(.., has_ended).collect();
+            ended.iter().for_each(|link| self.add_link(link));
             self.next_look = FEWEST_LINKS + 2 * self.links.len();
         }
     }
 
     fn counter(&mut self, sample: &CounterSample) {
-        if !self.choice.selection.has_points {
+        let is_inside = || self.inside.get(&sample.site.writer).is_some_and(|count| *count != 0);
+        if !self.choice.selection.has_points
+            || self.part.is_some_and(|it| !it.has_value(sample) && !is_inside())
+        {
             return;
         }
         if sample.time < self.choice.selection.times.start {
@@ -122,7 +162,12 @@ impl Visitor for Chooser {
     }
 
     fn stack(&mut self, sample: &StackSample) {
-        if self.choice.selection.has_points && self.choice.selection.times.contains(&sample.time) {
+        let is_of_part =
+            self.part.is_none_or(|part| sample.slice().is_some_and(|it| part.has_slice(it)));
+        if self.choice.selection.has_points
+            && self.choice.selection.times.contains(&sample.time)
+            && is_of_part
+        {
             self.choice.mark(sample.number);
         }
     }
@@ -143,8 +188,8 @@ impl Visitor for Chooser {
 
 impl Choice {
     /// Takes all of `reader`'s items.
-    pub fn of(reader: &mut Reader, selection: Selection) -> Self {
-        let (pages, uuids, onward, links, values, states, ended) = Default::default();
+    pub fn of(reader: &mut Reader, selection: Selection, part: Option<&dyn Part>) -> Self {
+        let (pages, uuids, onward, links, values, states, ended, inside) = Default::default();
         let choice = Self {
             selection,
             pages,
@@ -155,11 +200,20 @@ impl Choice {
             kept: 0,
             left_out: 0,
         };
-        let mut chooser =
-            Chooser { choice, slices: 0, links, next_look: FEWEST_LINKS, values, states, ended };
+        let mut chooser = Chooser {
+            choice,
+            part,
+            inside,
+            slices: 0,
+            links,
+            next_look: FEWEST_LINKS,
+            values,
+            states,
+            ended,
+        };
         reader.visit(&mut chooser);
-        let Chooser { mut choice, slices, links, values, states, .. } = chooser;
-        links.iter().for_each(|link| choice.add_link(link));
+        std::mem::take(&mut chooser.links).iter().for_each(|link| chooser.add_link(link));
+        let Chooser { mut choice, slices, values, states, .. } = chooser;
         values.values().for_each(|it| choice.keep(it.number, it.uuid, &it.site.track));
         states.into_values().for_each(|number| choice.mark(number));
         Self {
@@ -206,8 +260,8 @@ impl Choice {
     }
 
     #[inline]
-    fn add_slice(&mut self, slice: &Slice) {
-        if self.selection.has(slice) || self.has(slice.0.number) {
+    fn add_slice(&mut self, slice: &Slice, is_chosen: bool) {
+        if is_chosen || self.has(slice.0.number) {
             self.has_unfinished |= slice.duration().is_none();
             self.keep_slice(slice);
             self.mark(slice.0.end_number.load(Relaxed));
@@ -233,14 +287,17 @@ impl Choice {
     }
 
     /// An instant is kept for its arrow to or from a slice that is kept.
-    fn add_link(&mut self, Link { id, earlier, later }: &Link) {
-        for (instant, other) in [(earlier, later), (later, earlier)] {
-            if instant.kind() == SliceKind::Instant && self.selection.has(other) {
+    fn add_link(
+        &mut self,
+        Link { id, earlier, later }: &Link,
+        [has_earlier, has_later]: [bool; 2],
+    ) {
+        for (instant, has_other) in [(earlier, has_later), (later, has_earlier)] {
+            if instant.kind() == SliceKind::Instant && has_other {
                 self.keep_slice(instant);
             }
         }
-        if (self.selection.has(earlier) || self.has(earlier.0.number)) && !self.selection.has(later)
-        {
+        if (has_earlier || self.has(earlier.0.number)) && !has_later {
             for number in [earlier.0.number, earlier.0.end_number.load(Relaxed)]
                 .into_iter()
                 .filter(|it| *it != 0)

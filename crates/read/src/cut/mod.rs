@@ -9,7 +9,7 @@ mod symbols;
 
 use std::io::{self, Read, Seek};
 
-pub use choice::{Choice, Selection};
+pub use choice::{Choice, Part, Selection};
 use copy::Copier;
 use serde::Deserialize;
 use solco_format::description::Description;

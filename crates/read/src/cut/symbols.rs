@@ -9,7 +9,7 @@ use solco_format::field::{
     address_symbols, callstack, frame, interned_data, interned_string, mapping, module_symbols,
     perf_sample, profile_packet, trace, trace_packet,
 };
-use solco_format::wire::{Damage, Field, body, fields, number, pick};
+use solco_format::wire::{Damage, Field, all, body, fields, number, pick};
 
 use crate::decode::SequenceId;
 
@@ -41,10 +41,6 @@ pub(super) struct Symbols {
     /// Whether a sample of the cut has had each place.
     is_used: HashMap<Place, bool>,
     modules: HashSet<(SequenceId, Vec<u8>)>,
-}
-
-fn all(message: &[u8], number: u32) -> impl Iterator<Item = Field<'_>> {
-    fields(message).flatten().filter(move |field| field.number == number)
 }
 
 impl Symbols {

@@ -29,12 +29,16 @@ pub(super) enum Meaning {
     Level,
     SpanId,
     Cut,
+    /// Its text has a span id.
+    Context(OwnNumber),
 }
 
 impl Meaning {
     /// solco's keys have a prefix beside a user's of the same name.
     pub fn of(text: &str, is_own: bool) -> Self {
         match text.strip_prefix(vocabulary::OWN_PREFIX).unwrap_or(text) {
+            _ if text == key::CALLER => Self::Context(OwnNumber::Caller),
+            _ if text == key::SENT_CONTEXT => Self::Context(OwnNumber::Context),
             key::LEVEL => Self::Level,
             key::SPAN_ID => Self::SpanId,
             key::CUT => Self::Cut,
@@ -84,6 +88,11 @@ impl Scanner {
             None => omissions.count(Omission::UnknownName),
             Some(_) if !is_solcos => {}
             Some(Meaning::Own(which)) => details.number(which, number),
+            Some(Meaning::Context(which)) => {
+                vocabulary::ids_in(text)
+                    .into_iter()
+                    .for_each(|(_, span_id)| details.number(which, span_id));
+            }
             Some(Meaning::Level) => self.starts_with_level = self.count == 1,
             Some(Meaning::SpanId)
                 if self.starts_with_level && self.count == 2 && text.is_empty() =>

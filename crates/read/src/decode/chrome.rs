@@ -85,7 +85,7 @@ impl Decoder {
         block: &mut Block,
     ) -> Result<u32, Damage> {
         let sites = &mut self.current.1.interned.sites;
-        let make = || Ok((Site::new(texts.map(Box::from), track, syntax, &self.budget)?, true));
+        let make = || Ok((Site::new(texts.map(Box::from), track, 0, syntax, &self.budget)?, true));
         sites.index(sites.key_of(texts), track, block, make)
     }
 

@@ -135,6 +135,13 @@ impl SharedClocks {
         Self { in_the_end: self.so_far, ..Self::default() }
     }
 
+    /// How far the wall clock is ahead of the trace's, modulo 2^64.
+    pub fn unix_offset(&self) -> Option<u64> {
+        let (time, unix) =
+            self.so_far.links.get(&(self.primary, BuiltinClock::Realtime as u32))?.first()?;
+        Some(unix.wrapping_sub(*time))
+    }
+
     pub fn is_on_boot_clock(&self) -> bool {
         self.primary == BOOTTIME
     }

@@ -8,9 +8,9 @@ use solco_format::vocabulary::{self, key};
 use solco_format::wire::{Damage, body, fields, number, pick, text};
 
 use super::annotations::Meaning;
+use super::code::Code;
 use super::gpu::GpuNames;
 use super::sites::Sites;
-use super::stacks::Code;
 use crate::budget::Budget;
 use crate::event::{Key, Syntax};
 
@@ -28,6 +28,8 @@ pub(super) struct Interned {
     listed_keys: Vec<Option<Meaning>>,
     other_keys: HashMap<u64, Meaning>,
     pub sites: Sites,
+    /// The uuid of the sequence's own track.
+    pub writer: u64,
     /// The sums of incremental counters, by the uuid of their track.
     pub sums: HashMap<u64, f64>,
     pub code: Option<Box<Code>>,
@@ -87,6 +89,7 @@ impl Interned {
                 interned_data::FUNCTION_NAMES
                 | interned_data::FRAMES
                 | interned_data::CALLSTACKS
+                | interned_data::BUILD_IDS
                 | interned_data::MAPPING_PATHS
                 | interned_data::MAPPINGS => {
                     let entries = self.code.get_or_insert_default().add(field, budget)?;

@@ -4,6 +4,7 @@ mod annotations;
 mod authorship;
 mod chrome;
 mod clocks;
+mod code;
 mod gpu;
 mod interned;
 mod json_event;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use authorship::Authorship;
 pub(super) use clocks::Timing;
 use clocks::{BOOTTIME, SequenceClocks, SharedClocks};
+use code::LineTable;
 use foldhash::HashMap;
 use interned::Interned;
 use json_event::JsonState;
@@ -148,6 +150,7 @@ pub(super) struct Decoder {
     no_track: Arc<Track>,
     authorship: Authorship,
     json: JsonState,
+    lines: LineTable,
     pub budget: Budget,
     /// What the trace's statistics say.
     pub events_lost: u64,
@@ -163,6 +166,7 @@ impl Decoder {
                 .map(|machine| (machine.id, machine.start_again()))
                 .collect(),
             authorship: self.authorship.start_again(),
+            lines: self.lines,
             budget: self.budget,
             events_lost: self.events_lost,
             ..Self::default()
@@ -196,9 +200,13 @@ impl Decoder {
         let tracks = &self.machines.get(&0).unwrap_or(&self.machine).tracks;
         if let Some(track) = tracks.renamed(&site.track) {
             let texts = [site.name.clone(), site.category.clone()];
-            *site = Site::new(texts, track, site.syntax.clone(), &self.budget)
+            *site = Site::new(texts, track, site.writer, site.syntax.clone(), &self.budget)
                 .unwrap_or(Arc::clone(site));
         }
+    }
+
+    pub fn unix_offset(&self) -> Option<u64> {
+        self.machines.get(&0).unwrap_or(&self.machine).clocks.unix_offset()
     }
 
     /// Whether they can be decoded in any order. solco's describe all that they use.
@@ -279,6 +287,7 @@ impl Decoder {
             THREAD_DESCRIPTOR => self.describe_thread(body)?,
             CLOCK_SNAPSHOT => sequence.clocks.add_snapshot(body, &mut self.machine.clocks)?,
             INTERNED_DATA => sequence.interned.add(body, &self.budget)?,
+            MODULE_SYMBOLS => self.lines.add(body, &self.budget)?,
             TRACE_STATS => self.events_lost = lost_in_statistics(body)?,
             TRACE_PACKET_DEFAULTS => {
                 let [event, clock] = pick(
@@ -293,6 +302,7 @@ impl Decoder {
                     [track_event_defaults::TRACK_UUID],
                 )?;
                 (sequence.default_uuid, sequence.default_track) = (number(uuid), None);
+                sequence.interned.writer = sequence.default_uuid;
                 sequence.default_clock = number(clock) as u32;
             }
             TRACK_DESCRIPTOR => {
@@ -330,7 +340,6 @@ impl Decoder {
             | TRIGGER
             | PACKAGES_LIST
             | CHROME_METADATA
-            | MODULE_SYMBOLS
             | SERVICE_EVENT
             | EXTENSION_DESCRIPTOR
             | UI_STATE
@@ -340,7 +349,6 @@ impl Decoder {
             | CHROME_TRIGGER
             | TRACE_PROVENANCE
             | GPU_INFO => {}
-            // The manual says that the reader does not give solco's heap profile.
             PROFILE_PACKET if sequence.is_solcos => {}
             other => self.omissions.count(Omission::Packet(other)),
         }

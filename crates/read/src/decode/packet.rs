@@ -97,6 +97,9 @@ impl Decoder {
                 | GENERIC_KERNEL_TASK_STATE_EVENT => {
                     packet.event = Some((field.number, field.body))
                 }
+                PROFILE_PACKET => {
+                    (packet.event, packet.has_more) = (Some((field.number, field.body)), true)
+                }
                 SEQUENCE_FLAGS => packet.flags |= field.value,
                 TIMESTAMP_CLOCK_ID => packet.clock = Some(field.value as u32),
                 COMPRESSED_PACKETS | ZSTD_COMPRESSED_PACKETS => return Ok(Some(field)),
@@ -138,6 +141,9 @@ impl Decoder {
     ) -> Result<(), Damage> {
         use track_event::{LEGACY_EVENT, TIMESTAMP_ABSOLUTE_US, TIMESTAMP_DELTA_US, TYPE};
 
+        if field == PROFILE_PACKET && !self.current.1.is_solcos {
+            return Ok(());
+        }
         let is_foreign = field == TRACK_EVENT && !self.current.1.is_solcos;
         // Otherwise only decoding tells its process, or it may change how later events are decoded.
         let mut can_ask_first = field == TRACK_EVENT && !self.current.1.has_samples;
@@ -161,6 +167,7 @@ impl Decoder {
             TRACK_EVENT => self.track_event(body, time, sink.block())?,
             GPU_RENDER_STAGE_EVENT => self.gpu_stage(body, time, sink.block())?,
             PERF_SAMPLE => self.stack_sample(body, time, sink.block())?,
+            PROFILE_PACKET => self.heap_dump(body, time, sink.block())?,
             _ => self.state_change(body, time, sink.block())?,
         };
         let Some(mut event) = event else { return Ok(()) };

@@ -1,101 +1,21 @@
-//! Sampled stacks and thread states.
+//! Sampled stacks, thread states and dumps of the heap.
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use solco_format::field::profile_packet::{heap_sample, process_heap_samples};
 use solco_format::field::{
-    callstack, frame, generic_kernel_task_state_event as task_state, interned_data,
-    interned_string, mapping, perf_sample, process_tree,
+    generic_kernel_task_state_event as task_state, perf_sample, process_tree, profile_packet,
 };
-use solco_format::wire::{Damage, Field, fields, number, pick, text};
+use solco_format::wire::{Damage, all, number, pick, text};
 
 use super::Decoder;
-use crate::budget::{Budget, Charge};
-use crate::event::{Block, Event, Kind};
-use crate::item::Stack;
+use crate::event::{Block, Event, Kind, Sampled};
 use crate::omissions::Omission;
 use crate::recent::Recent;
-use crate::{Thread, ThreadState};
+use crate::{HeapChange, Stack, Thread, ThreadState};
 
-const MAX_FRAMES: usize = 4096;
 /// The kernel keeps 15.
 const MAX_THREAD_NAME_BYTES: usize = 256;
-
-/// What a sequence has interned for its stacks.
-#[derive(Default)]
-pub(super) struct Code {
-    functions: HashMap<u64, Arc<str>>,
-    /// The last part of each path, in brackets.
-    paths: HashMap<u64, Arc<str>>,
-    /// The iid of each mapping's path.
-    mappings: HashMap<u64, u64>,
-    /// The iids of each frame's function and mapping.
-    frames: HashMap<u64, (u64, u64)>,
-    /// solco forgets its stacks after 32,768, and uses new iids.
-    stacks: Recent<u64, (InternedStack, Option<Box<Charge>>), { 1 << 16 }>,
-}
-
-/// Its frames may be defined after it, so their names are found at its first use.
-enum InternedStack {
-    Frames(Vec<u64>),
-    Names(Stack),
-}
-
-impl Code {
-    /// Returns how many entries it now keeps for good that it did not before.
-    pub fn add(&mut self, entry: Field<'_>, budget: &Budget) -> Result<usize, Damage> {
-        let string = || pick(entry.body, [interned_string::IID, interned_string::STR]);
-        let is_new = match entry.number {
-            interned_data::FUNCTION_NAMES => {
-                let [iid, name] = string()?;
-                self.functions.insert(number(iid), text(name)).is_none()
-            }
-            interned_data::FRAMES => {
-                let numbers = [frame::IID, frame::FUNCTION_NAME_ID, frame::MAPPING_ID];
-                let [iid, function, mapping] = pick(entry.body, numbers)?.map(number);
-                self.frames.insert(iid, (function, mapping)).is_none()
-            }
-            interned_data::MAPPING_PATHS => {
-                let [iid, path] = string()?;
-                let path: String = text(path);
-                let file = path.rsplit('/').next().unwrap_or_default().trim_matches(['[', ']']);
-                self.paths.insert(number(iid), format!("[{file}]").into()).is_none()
-            }
-            interned_data::MAPPINGS => {
-                let [iid, path] = pick(entry.body, [mapping::IID, mapping::PATH_STRING_IDS])?;
-                let last_part = path.and_then(|it| it.varints().last()).unwrap_or(0);
-                self.mappings.insert(number(iid), last_part).is_none()
-            }
-            _ => {
-                let [iid] = pick(entry.body, [callstack::IID])?.map(number);
-                let frames =
-                    fields(entry.body).flatten().filter(|it| it.number == callstack::FRAME_IDS);
-                let frames: Vec<u64> = frames.flat_map(Field::varints).take(MAX_FRAMES).collect();
-                let charge = budget.charge(frames.len() * size_of::<Arc<str>>())?;
-                self.stacks.insert(iid, (InternedStack::Frames(frames), charge));
-                false
-            }
-        };
-        Ok(is_new.into())
-    }
-
-    fn stack(&mut self, iid: u64) -> Option<Stack> {
-        let frames = match &self.stacks.get(iid)?.0 {
-            InternedStack::Names(stack) => return Some(Arc::clone(stack)),
-            InternedStack::Frames(frames) => frames,
-        };
-        let name = |frame| {
-            let (function, mapping) = self.frames.get(frame)?;
-            let module = || self.paths.get(self.mappings.get(mapping)?);
-            let name = self.functions.get(function).filter(|name| !name.is_empty()).or_else(module);
-            Some(name.cloned().unwrap_or_else(|| "[unknown]".into()))
-        };
-        let stack: Stack = frames.iter().rev().map(name).collect::<Option<_>>()?;
-        let (_, charge) = self.stacks.remove(iid)?;
-        self.stacks.insert(iid, (InternedStack::Names(Arc::clone(&stack)), charge));
-        Some(stack)
-    }
-}
 
 /// By tid.
 #[derive(Default)]
@@ -104,7 +24,7 @@ pub(super) struct SampledThreads(Recent<u64, Arc<Thread>, { 1 << 17 }>);
 impl SampledThreads {
     /// Takes in a ProcessTree.
     pub fn add_tree(&mut self, tree: &[u8]) -> Result<(), Damage> {
-        for thread in fields(tree).flatten().filter(|field| field.number == process_tree::THREADS) {
+        for thread in all(tree, process_tree::THREADS) {
             let [tid, name, pid] = pick(
                 thread.body,
                 [process_tree::thread::TID, process_tree::thread::NAME, process_tree::thread::TGID],
@@ -138,26 +58,48 @@ impl Decoder {
         let [pid, tid, stack] =
             pick(body, [perf_sample::PID, perf_sample::TID, perf_sample::CALLSTACK_IID])?
                 .map(number);
-        let Some(stack) = self.current.1.interned.code.as_mut().and_then(|code| code.stack(stack))
-        else {
-            self.omissions.count(Omission::UnknownStack);
-            return Ok(None);
-        };
+        let Some(stack) = self.interned_stack(stack)? else { return Ok(None) };
         let thread = self.machine.sampled.get(Some(pid as u32), tid);
-        Ok(Some(self.sampled_event(Kind::Stack, time, (thread, Some(stack)), block)))
+        Ok(Some(self.sampled_event(thread.pid, time, Sampled::Stack(thread, stack), block)))
     }
 
-    fn sampled_event(
-        &mut self,
-        kind: Kind,
-        time: u64,
-        sampled: (Arc<Thread>, Option<Stack>),
-        block: &mut Block,
-    ) -> Event {
-        let (pid, site) =
-            (self.authorship.pid_of_sample(sampled.0.pid), block.sampled.len() as u32);
+    fn interned_stack(&mut self, iid: u64) -> Result<Option<Stack>, Damage> {
+        let code = self.current.1.interned.code.get_or_insert_default();
+        let stack = code.stack(iid, &mut self.lines, &self.budget)?;
+        self.omissions.add(Omission::UnknownStack, stack.is_none().into());
+        Ok(stack)
+    }
+
+    fn sampled_event(&mut self, pid: u32, time: u64, sampled: Sampled, block: &mut Block) -> Event {
+        let (pid, site) = (self.authorship.pid_of_sample(pid), block.sampled.len() as u32);
         block.sampled.push(sampled);
-        Event { pid, site, ..self.event(kind, time, 0) }
+        Event { pid, site, ..self.event(Kind::Sampled, time, 0) }
+    }
+
+    /// solco's ProfilePackets have one dump each, with the totals since their sequence was opened.
+    pub(super) fn heap_dump(
+        &mut self,
+        body: &[u8],
+        time: u64,
+        block: &mut Block,
+    ) -> Result<Option<Event>, Damage> {
+        use heap_sample::{ALLOC_COUNT, CALLSTACK_ID, SELF_ALLOCATED, SELF_FREED};
+
+        let Some(dump) = all(body, profile_packet::PROCESS_DUMPS).next() else { return Ok(None) };
+        let mut changes = Vec::new();
+        for sample in all(dump.body, process_heap_samples::SAMPLES) {
+            let [iid, totals @ ..] =
+                pick(sample.body, [CALLSTACK_ID, SELF_ALLOCATED, SELF_FREED, ALLOC_COUNT])?
+                    .map(number);
+            let Some(stack) = self.interned_stack(iid)? else { continue };
+            let code = self.current.1.interned.code.get_or_insert_default();
+            let before = code.heap_totals.insert(iid, totals).unwrap_or_default();
+            let [allocated, freed, allocations] =
+                [0, 1, 2].map(|at| totals[at].saturating_sub(before[at]));
+            changes.push(HeapChange { stack, allocated, freed, allocations });
+        }
+        let [pid] = pick(dump.body, [process_heap_samples::PID])?.map(number);
+        Ok(Some(self.sampled_event(pid as u32, time, Sampled::Heap(changes.into()), block)))
     }
 
     pub(super) fn state_change(
@@ -180,6 +122,6 @@ impl Decoder {
             _ => ThreadState::Gone,
         };
         let thread = self.machine.sampled.get(None, tid);
-        Ok(Some(self.sampled_event(Kind::State(state), time, (thread, None), block)))
+        Ok(Some(self.sampled_event(thread.pid, time, Sampled::State(thread, state), block)))
     }
 }

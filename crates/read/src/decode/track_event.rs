@@ -78,7 +78,7 @@ impl Interned {
         self.sites.index(key, track, block, || {
             let (texts, is_known) = label.texts([&self.names, &self.categories], budget)?;
             omissions.add(Omission::UnknownName, (!is_known).into());
-            Ok((Site::new(texts, track, self.syntax.clone(), budget)?, is_known))
+            Ok((Site::new(texts, track, self.writer, self.syntax.clone(), budget)?, is_known))
         })
     }
 

@@ -146,7 +146,7 @@ impl Tracks {
             .rsplit(' ')
             .next()
             .and_then(|tid| tid.parse().ok())
-            .filter(|_| track.group == vocabulary::LONG_SLEEPS);
+            .filter(|_| [vocabulary::LONG_SLEEPS, vocabulary::WAITS].contains(&&*track.group));
         track.pid = track.sleeper.and_then(|tid| sampled.pid_of(tid)).unwrap_or(track.pid);
         if let Some(thread) = thread {
             let mut thread = thread_of(thread.body)?;

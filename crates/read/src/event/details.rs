@@ -41,6 +41,10 @@ pub enum OwnNumber {
     CpuTime,
     /// It is there for the piece of a bar that was cut.
     Fragment,
+    /// The span id of the context that was sent from here.
+    Context,
+    /// That of the context which it has as its parent, or 0 if it begins a trace.
+    Caller,
 }
 
 #[derive(Clone, Copy, Default)]

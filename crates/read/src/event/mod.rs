@@ -11,8 +11,7 @@ pub use details::OwnNumber;
 pub(crate) use details::{Details, DetailsWriter, KeptDetails};
 pub(crate) use site::{Site, Track};
 
-use crate::Thread;
-use crate::item::Stack;
+use crate::{HeapChange, Stack, Thread, ThreadState};
 
 /// The `pid` of the events that solco did not write.
 pub(crate) const FOREIGN: u32 = 0;
@@ -37,9 +36,16 @@ pub(crate) enum Kind {
     Counter,
     /// Its value is the duration, and its uuid the id of the flow that leads to it.
     GpuStage,
-    /// These have an index into `Block::sampled` as their site.
-    Stack,
-    State(crate::ThreadState),
+    /// It has an index into `Block::sampled` as its site.
+    Sampled,
+}
+
+/// What the sampler has found.
+#[derive(Clone)]
+pub(crate) enum Sampled {
+    Stack(Arc<Thread>, Stack),
+    State(Arc<Thread>, ThreadState),
+    Heap(Arc<[HeapChange]>),
 }
 
 /// Where an event goes among those of its time. Those of one rank stay in the order of the file, as in the viewer.
@@ -92,7 +98,7 @@ pub(crate) struct Block {
     pub events: Vec<Event>,
     is_unsorted: bool,
     pub sites: Vec<Arc<Site>>,
-    pub sampled: Vec<(Arc<Thread>, Option<Stack>)>,
+    pub sampled: Vec<Sampled>,
     /// The events' details.
     pub bytes: Vec<u8>,
 }

@@ -20,6 +20,8 @@ pub(crate) struct Site {
     pub name: Box<str>,
     pub category: Box<str>,
     pub track: Arc<Track>,
+    /// The uuid of the thread that recorded it, or 0.
+    pub writer: u64,
     pub is_on_thread: bool,
     /// Whether the track could be that of a task with this name.
     pub is_on_own_track: bool,
@@ -33,6 +35,7 @@ impl Site {
     pub fn new(
         [name, category]: [Box<str>; 2],
         track: &Arc<Track>,
+        writer: u64,
         syntax: Syntax,
         budget: &Budget,
     ) -> Result<Arc<Self>, Damage> {
@@ -48,6 +51,7 @@ impl Site {
             name,
             category,
             track,
+            writer,
             is_on_thread,
             is_on_own_track,
             syntax,
@@ -69,7 +73,7 @@ pub(crate) struct Track {
     pub thread: Option<Thread>,
     /// For a thread.
     pub uuid: u64,
-    /// For a track of long sleeps, the tid of their thread.
+    /// For a track of long sleeps or of samples of waits, the tid of their thread.
     pub sleeper: Option<u64>,
     /// For a counter.
     pub category: String,

@@ -1,11 +1,15 @@
 //! Joins traces. They can simply follow each other in one file once no two share a sequence id, a pid, a
-//! tid or a GPU's id: solco salts everything else, and uses one clock.
+//! tid or a GPU's id: solco salts everything else. Those from other machines have their times moved.
 
+mod alignment;
+mod clocks;
 mod gpus;
 mod processes;
 
 use std::collections::HashMap;
 
+pub use alignment::{Alignment, Calls};
+pub use clocks::InputClock;
 use gpus::Gpus;
 use processes::Processes;
 use prost::Message;
@@ -42,6 +46,7 @@ pub enum MergeError {
 struct Input {
     index: usize,
     session: i64,
+    alignment: Alignment,
     /// Whether it is the next rotated file after an earlier input.
     continues: bool,
     /// Its sequence ids, and those that they have in the merged trace.
@@ -62,6 +67,8 @@ pub struct Merger {
     processes: Processes,
     gpus: Gpus,
     copy: Vec<u8>,
+    /// By input. One that has none stays as it is.
+    pub alignments: Vec<Alignment>,
     /// The viewer adds them to those that the kernel has recorded, and so counts each twice.
     pub drops_thread_states: bool,
     has_dropped_states: bool,
@@ -85,11 +92,22 @@ impl Merger {
     pub fn start_input(&mut self, index: usize) {
         self.processes.start_input();
         self.gpus.start_input();
-        self.input = Input { index, session: index as i64, ..Input::default() };
+        let alignment = self.alignments.get(index).copied().unwrap_or_default();
+        self.input = Input { index, session: index as i64, alignment, ..Input::default() };
     }
 
     /// Appends what becomes of `packet`, which is not compressed, to the trace in `out`.
     pub fn copy(&mut self, packet: &[u8], out: &mut Vec<u8>) -> Result<(), MergeError> {
+        let Alignment { first, shift, .. } = self.input.alignment;
+        if (first, shift) == (0, 0) {
+            return self.copy_in_time(packet, out);
+        }
+        let mut shifted = Vec::with_capacity(packet.len() + 8);
+        clocks::shifted(packet, shift, first == 0, &mut shifted);
+        self.copy_in_time(&shifted, out)
+    }
+
+    fn copy_in_time(&mut self, packet: &[u8], out: &mut Vec<u8>) -> Result<(), MergeError> {
         let (mut sequence, mut part, mut lost) = (None, None, None);
         self.copy.clear();
         for_each_field(packet, |field| match field.number {

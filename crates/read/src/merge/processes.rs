@@ -15,7 +15,8 @@ use solco_format::field::{
     track_descriptor,
 };
 use solco_format::proto::{BuiltinClock, ClockSnapshot, ProcessDescriptor, ThreadDescriptor};
-use solco_format::wire::{Field, number, pick};
+use solco_format::vocabulary::{LONG_SLEEPS, WAITS};
+use solco_format::wire::{Field, body, number, pick};
 
 use super::for_each_field;
 
@@ -56,6 +57,8 @@ struct Input {
     has_changed_pid: bool,
     /// The same for the tids of its sampled threads, where they differ.
     sampled_tids: HashMap<u64, u64>,
+    /// The uuids of the tracks whose children are named after a tid.
+    sleep_tracks: HashSet<u64>,
     /// The latest boot time in its clock snapshots.
     nanos: Option<u64>,
 }
@@ -123,9 +126,33 @@ impl Processes {
             [_, _, Some(thread)] => {
                 copy_changed(field, thread.number, |it| self.thread_changes(it), out)
             }
-            _ => return out.extend_from_slice(field.whole),
+            _ => return self.copy_other_descriptor(field, out),
         }
         self.add_time(packet, out);
+    }
+
+    /// The reader finds the thread of a sleep by the tid in its track's name.
+    fn copy_other_descriptor(&mut self, field: &Field<'_>, out: &mut Vec<u8>) {
+        use track_descriptor::{NAME, PARENT_UUID, UUID};
+
+        let [uuid, name, parent] = pick(field.body, [UUID, NAME, PARENT_UUID]).unwrap_or_default();
+        let name = str::from_utf8(body(name)).unwrap_or_default();
+        if [LONG_SLEEPS, WAITS].contains(&name) && self.input.sleep_tracks.len() < 1 << 16 {
+            self.input.sleep_tracks.insert(number(uuid));
+        }
+        let renamed =
+            name.rsplit_once(' ').filter(|_| self.input.sleep_tracks.contains(&number(parent)));
+        let Some((thread, tid)) = renamed.and_then(|(thread, tid)| {
+            Some((thread, self.input.sampled_tids.get(&tid.parse().ok()?)?))
+        }) else {
+            return out.extend_from_slice(field.whole);
+        };
+        let mut descriptor = Vec::new();
+        for_each_field(field.body, |it| match it.number {
+            NAME => string::encode(NAME, &format!("{thread} {tid}"), &mut descriptor),
+            _ => descriptor.extend_from_slice(it.whole),
+        });
+        bytes::encode(field.number, &descriptor, out);
     }
 
     /// Each session gives a thread a new track. The viewer takes that for a new thread, and gives a

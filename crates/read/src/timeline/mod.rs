@@ -18,7 +18,9 @@ use solco_format::vocabulary::{GPU_TIMING_IS_OFF, counter, key};
 use solco_format::wire::Damage;
 use stacks::{Open, Stacks};
 
-use crate::event::{Block, Details, Event, FOREIGN, KeptDetails, Kind, OwnNumber, Rank, Site};
+use crate::event::{
+    Block, Details, Event, FOREIGN, KeptDetails, Kind, OwnNumber, Rank, Sampled, Site,
+};
 use crate::omissions::{Omission, Omissions};
 use crate::recordings::Recordings;
 use crate::slice::{UNFINISHED, add};
@@ -57,7 +59,7 @@ impl Timeline {
         }
         self.last_time.1 = self.last_time.1.max(event.time);
         match (event.kind, block.site(event)) {
-            (Kind::Counter | Kind::Stack | Kind::State(_), _) => self.add_sample(block, event, out),
+            (Kind::Counter | Kind::Sampled, _) => self.add_sample(block, event, out),
             (_, site) if event.pid == FOREIGN => {
                 self.add_foreign(event, site, block.details(event), out)?
             }
@@ -102,13 +104,17 @@ impl Timeline {
                 }
                 out.counter(&sample);
             }
-            (Kind::State(state), Some((thread, _)), _) => {
+            (Kind::Sampled, Some(Sampled::Heap(changes)), _) => out.heap(time, changes),
+            (Kind::Sampled, Some(&Sampled::State(ref thread, state)), _) => {
                 out.state(&StateChange { time, state, thread: Arc::clone(thread), number });
             }
-            (Kind::Stack, Some((thread, Some(stack))), _) => {
-                let slice =
-                    self.stacks.of_thread(thread).and_then(|it| it.innermost(time)).cloned();
-                let (thread, stack) = (Arc::clone(thread), Arc::clone(stack));
+            (Kind::Sampled, Some(Sampled::Stack(thread, stack)), _) => {
+                let slice = self
+                    .stacks
+                    .of_thread(thread.pid, thread.tid)
+                    .and_then(|it| it.innermost(time))
+                    .cloned();
+                let (thread, stack) = (Arc::clone(thread), stack.clone());
                 self.recordings.samples += 1;
                 out.stack(&StackSample { time, thread, stack, slice, number });
             }

@@ -138,8 +138,14 @@ impl Timeline {
             }
             _ => {
                 let origin = self.links.delegation(details);
-                let around =
-                    self.innermost(uuid, time).or_else(|| self.began_in(event.value, None, time));
+                let around = match site.track.sleeper {
+                    Some(tid) => {
+                        self.stacks.of_thread(site.track.pid, tid).and_then(|it| it.innermost(time))
+                    }
+                    None => self
+                        .innermost(uuid, time)
+                        .or_else(|| self.began_in(event.value, None, time)),
+                };
                 self.placement(SliceKind::Instant, uuid, around, origin)
             }
         }

@@ -64,8 +64,8 @@ impl Stacks {
         self.index(uuid).and_then(|index| self.all.get_mut(index))
     }
 
-    pub fn of_thread(&self, thread: &Thread) -> Option<&Stack> {
-        self.get(*self.threads.get(&(thread.pid, thread.tid))?)
+    pub fn of_thread(&self, pid: u32, tid: u64) -> Option<&Stack> {
+        self.get(*self.threads.get(&(pid, tid))?)
     }
 
     /// `thread` is the track's.

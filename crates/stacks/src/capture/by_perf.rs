@@ -18,6 +18,7 @@ use super::{CaptureSettings, Method, SampleCapture, Target};
 use crate::finding::ThreadState;
 use crate::space::Listing;
 use crate::targets::{Targets, is_own};
+use crate::waits::WaitSampler;
 
 /// What the kernel allows every user for each CPU.
 const LEAST_RING_BYTES: usize = 512 << 10;
@@ -39,6 +40,7 @@ pub(super) struct ByPerf {
     /// By tid: whose events count for it. One that started during the opening can have two sets.
     listens_to: HashMap<u32, u32>,
     upkeep: Pace,
+    waits: WaitSampler,
     /// Those that have exited lately, whose last switches may still come.
     gone: [HashSet<u32>; 2],
     /// The processes that have mapped code lately, and so may have unmapped some, which nothing tells.
@@ -99,6 +101,7 @@ impl ByPerf {
             opened_for,
             listens_to,
             upkeep,
+            waits: WaitSampler::default(),
             gone,
             mappers,
         };
@@ -267,7 +270,8 @@ impl SampleCapture for ByPerf {
         let samples = (self.ring_bytes / self.settings.stack_bytes) as u64;
         let nanos =
             self.settings.period_nanos.map_or(u64::MAX, |it| it * samples / 4).min(10_000_000);
-        Duration::from_nanos(nanos)
+        let waits = self.wanted.request.thread_states.then(|| self.waits.nanos_until_due());
+        Duration::from_nanos(nanos.min(waits.unwrap_or(u64::MAX)))
             .min(self.young.as_ref().map_or(Duration::MAX, YoungThreads::pause))
     }
 
@@ -298,7 +302,8 @@ impl SampleCapture for ByPerf {
             pids.into_iter().for_each(|pid| _ = targets.refresh_mappings(pid));
         }
         if self.wanted.request.thread_states {
-            targets.look_at_sleepers(until);
+            targets.show_long_sleeps(Some(until));
+            self.waits.look(targets);
         }
         listings.iter().flatten().for_each(|listing| targets.forget_unmapped(listing));
     }

@@ -19,6 +19,7 @@ use super::{CaptureSettings, Method, SampleCapture, Target};
 use crate::finding::Observation;
 use crate::space::{AddressSpace, Listing};
 use crate::targets::{Targets, is_own};
+use crate::waits::WaitSampler;
 
 /// A viewer has no weight for a sample, so one that stands for several periods is written so many times.
 const MAX_REPEATS: u64 = 1000;
@@ -62,6 +63,7 @@ pub(super) struct ByTimer {
     nudgers: Option<Nudgers>,
     gaps: Gaps,
     upkeep: Pace,
+    waits: WaitSampler,
 }
 
 impl ByTimer {
@@ -93,6 +95,7 @@ impl ByTimer {
             nudgers: wanted.request.stacks.then(Nudgers::new),
             gaps: Gaps::new(wanted.target, period_nanos),
             upkeep: Pace::default(),
+            waits: WaitSampler::default(),
         };
         own.collect(targets, false);
         Ok(own)
@@ -169,7 +172,8 @@ impl SampleCapture for ByTimer {
     }
 
     fn pause(&self) -> Duration {
-        Duration::from_millis(8)
+        let waits = self.wanted.request.thread_states.then(|| self.waits.nanos_until_due());
+        Duration::from_nanos(waits.unwrap_or(u64::MAX).min(8_000_000))
     }
 
     fn collect(&mut self, targets: &mut Targets, is_urgent: bool) {
@@ -190,7 +194,8 @@ impl SampleCapture for ByTimer {
             self.look_for_threads_without_timers(targets);
         }
         if self.wanted.request.thread_states {
-            self.thread_list.look_for_sleepers(targets);
+            self.waits.look(targets);
+            targets.show_long_sleeps(None);
         }
     }
 

@@ -35,14 +35,13 @@ pub(super) struct ThreadList {
     /// By pid: whether each process that has been seen is one of the target's.
     processes: HashMap<u32, bool>,
     calls: Pace,
-    sleepers: Pace,
     names: Pace,
 }
 
 impl ThreadList {
     pub fn new(wanted: CaptureSettings) -> Self {
-        let (threads, processes, calls, sleepers, names) = Default::default();
-        Self { wanted, threads, processes, calls, sleepers, names }
+        let (threads, processes, calls, names) = Default::default();
+        Self { wanted, threads, processes, calls, names }
     }
 
     /// Returns whether it has listed the threads again.
@@ -63,13 +62,10 @@ impl ThreadList {
         let Some(threads) = listed else { return false };
         let alive: HashSet<_> = threads.iter().copied().collect();
         targets.keep_only(|id| alive.contains(&id));
+        threads.iter().for_each(|id| _ = targets.thread(*id));
         self.threads = threads;
         self.names.run(50_000_000, || targets.refresh_names(&self.threads));
         true
-    }
-
-    pub fn look_for_sleepers(&mut self, targets: &mut Targets) {
-        self.sleepers.run(LONG_SLEEP_NANOS, || targets.poll_sleepers(&self.threads));
     }
 }
 

@@ -136,7 +136,7 @@ pub fn cut<'a>(
             drop(reading);
             reading = input.read()?;
         }
-        let choice = Choice::of(&mut reading.reader, selection.clone());
+        let choice = Choice::of(&mut reading.reader, selection.clone(), None);
         let (mut output, mut size, gap) = (create()?, 0, describe(&selection, start));
         let gaps =
             [gap.clone()].into_iter().chain(reading.reader.damage().map(Into::into)).collect();

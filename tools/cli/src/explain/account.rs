@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
-use solco_read::Slice;
+use solco_read::{Frame, Slice};
 
+use super::path::Paths;
 use crate::names::{RowName, Rows};
 
 /// Each is another way to look at the same time, so only the parts within one add up.
@@ -24,9 +25,25 @@ pub enum Section {
     Gpu,
     /// A part's group is who held the lock.
     Lock,
+    /// Where its own threads were blocked.
     Sleep,
-    /// Its count is of samples.
+    /// The same for other threads.
+    DelegatedSleep,
+    /// A part's group is who woke it.
+    Await,
+    /// Time in which other work held up its runtime.
+    Starved,
+    /// The count of these two is of samples.
     Function,
+    Line,
+}
+
+/// The parts of `Section::State`.
+pub mod state {
+    pub static RUNNING: &str = "running";
+    pub static RUNNABLE: &str = "runnable, waiting for a CPU";
+    pub static ASLEEP: &str = "asleep";
+    pub static OFF_CPU: &str = "runnable or asleep";
 }
 
 /// A section, and a name among the [`PartNames`].
@@ -43,6 +60,8 @@ pub struct PartNames {
     rows: Rows<()>,
     /// Those of `fixed`, by their addresses.
     fixed: Vec<(&'static str, usize)>,
+    /// For the parts that are about a line.
+    places: HashMap<usize, Frame>,
 }
 
 impl PartNames {
@@ -76,8 +95,27 @@ impl PartNames {
         (section, self.rows.index(name, category, group))
     }
 
-    pub fn name(&self, (_, index): PartId) -> &RowName {
+    /// For a part that is about `place`.
+    pub fn id_at(
+        &mut self,
+        section: Section,
+        name: &str,
+        place: &Frame,
+        group: Option<&str>,
+    ) -> PartId {
+        let index = self.rows.index(name, &place.to_string(), group);
+        if !self.rows.is_full() {
+            self.places.entry(index).or_insert_with(|| place.clone());
+        }
+        (section, index)
+    }
+
+    pub fn name(&self, index: usize) -> &RowName {
         self.rows.name(index)
+    }
+
+    pub fn place(&self, index: usize) -> Option<&Frame> {
+        self.places.get(&index)
     }
 }
 
@@ -91,6 +129,7 @@ pub struct Account {
     pub allocated: Option<(u64, u64)>,
     /// The time in which any of its stages ran.
     pub gpu_nanos: u64,
+    pub paths: Paths,
 }
 
 impl Account {
@@ -108,9 +147,26 @@ impl Account {
     pub fn add_all(&mut self, other: &Self) {
         (self.calls, self.nanos) =
             (self.calls + other.calls, self.nanos.saturating_add(other.nanos));
+        self.paths.add_all(&other.paths);
         self.gpu_nanos = self.gpu_nanos.saturating_add(other.gpu_nanos);
         other.parts.iter().for_each(|(id, part)| self.add(*id, part.nanos, part.count));
         other.allocated.into_iter().for_each(|it| self.add_allocated(it));
+    }
+
+    /// Takes in what another process did for it, as far as that leads to a line.
+    pub fn add_served(&mut self, served: &Self) {
+        for (&(section, name), part) in &served.parts {
+            let section = match section {
+                Section::Sleep => Section::DelegatedSleep,
+                Section::Phase
+                | Section::State
+                | Section::Child
+                | Section::Thread
+                | Section::Queue => continue,
+                other => other,
+            };
+            self.add((section, name), part.nanos, part.count);
+        }
     }
 
     pub fn section(&self, section: Section) -> impl Iterator<Item = (PartId, Part)> {

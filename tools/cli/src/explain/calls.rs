@@ -7,7 +7,12 @@ use std::rc::Rc;
 use solco_read::{Slice, SliceDetails};
 
 use super::account::Account;
+use super::choice::Choice;
 use super::frames::{Bound, bound_of};
+use super::path::Paths;
+use super::path::graph::Graph;
+use super::remote::{Finished, Remote};
+use super::starvation::Idle;
 use crate::names::nanos;
 use crate::statistics::{Statistics, bucket_of};
 
@@ -17,12 +22,19 @@ const FEW_CALLS: u64 = 1009;
 /// A call whose account is complete.
 pub struct Explained {
     pub slice: Slice,
+    /// Among the `PartNames`.
+    pub name: usize,
     pub account: Account,
 }
 
 #[derive(Default)]
 pub struct Calls {
+    pub choice: Rc<Choice>,
     count: u64,
+    /// Those with the name that the choice has left out, and those that are parts of others in other processes.
+    pub passed_over: u64,
+    pub nested: u64,
+    pub remote: Remote,
     pub durations: Statistics,
     pub sum: Account,
     pub slowest: Option<Explained>,
@@ -41,7 +53,21 @@ impl Calls {
         self.count - self.unfinished
     }
 
-    fn add(&mut self, slice: &Slice, account: &mut Account) {
+    /// Adds the calls that have waited for the work of other processes.
+    pub fn finish(&mut self) {
+        let (calls, nested) = self.remote.join();
+        self.nested += nested;
+        calls.into_iter().for_each(|mut it| self.add(&it.slice, &mut it.progress));
+    }
+
+    #[inline]
+    fn add(&mut self, slice: &Slice, progress: &mut Progress) {
+        if !self.choice.has(slice) {
+            self.passed_over += 1;
+            return;
+        }
+        let account = &mut progress.account;
+        account.paths = Paths::of(&mut progress.graph, !self.choice.what_if.is_empty());
         self.count += 1;
         if slice.duration().is_none() {
             self.unfinished += 1;
@@ -49,6 +75,7 @@ impl Calls {
         }
         let keep = |account: &mut Account| Explained {
             slice: slice.clone(),
+            name: progress.graph.root.label.name,
             account: std::mem::take(account),
         };
         let Some(duration) = slice.nanos_so_far() else {
@@ -84,7 +111,15 @@ impl Calls {
         self.examples[bucket] = Some(Box::new(call));
     }
 
-    /// A call within 1% of the median, unless there is only the slowest.
+    /// A call within 1% of that percentile.
+    pub fn at_percentile(&self, percent: f64) -> Option<&Explained> {
+        let nanos = self.durations.fractile(percent / 100.0)?;
+        self.example(nanos)
+            .filter(|_| nanos < self.slowest.as_ref().map_or(0, |it| it.account.nanos))
+            .or(self.slowest.as_ref())
+    }
+
+    /// `None` if there is only the slowest.
     pub fn median(&self) -> Option<&Explained> {
         self.example(self.durations.percentile(50)?)
     }
@@ -93,6 +128,8 @@ impl Calls {
 /// Work for a call can go on after it has ended, so its account is closed when the last holder lets go.
 pub struct Call {
     pub slice: Slice,
+    /// If not, it is only of use as a part of the call that it serves.
+    pub is_wanted: bool,
     pub progress: RefCell<Progress>,
     all: Rc<RefCell<Calls>>,
 }
@@ -100,6 +137,8 @@ pub struct Call {
 #[derive(Default)]
 pub struct Progress {
     pub account: Account,
+    pub graph: Graph,
+    pub idle: Idle,
     pub has_delegated: bool,
     open_children: u32,
     /// The time so far in which a child was open, and since when one has been.
@@ -135,8 +174,8 @@ impl Progress {
 }
 
 impl Call {
-    pub fn new(slice: Slice, all: &Rc<RefCell<Calls>>) -> Rc<Self> {
-        Rc::new(Self { slice, progress: RefCell::default(), all: Rc::clone(all) })
+    pub fn new(slice: Slice, is_wanted: bool, all: &Rc<RefCell<Calls>>) -> Rc<Self> {
+        Rc::new(Self { slice, is_wanted, progress: RefCell::default(), all: Rc::clone(all) })
     }
 
     /// `time`, or the call's end if that came first.
@@ -147,6 +186,12 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        self.all.borrow_mut().add(&self.slice, &mut self.progress.get_mut().account);
+        let (mut all, progress) = (self.all.borrow_mut(), self.progress.get_mut());
+        if all.choice.is_of_request(&self.slice) && all.remote.wants(&self.slice, progress) {
+            let (slice, progress) = (self.slice.clone(), std::mem::take(progress));
+            all.remote.keep(Finished { slice, is_wanted: self.is_wanted, progress });
+        } else if self.is_wanted {
+            all.add(&self.slice, progress);
+        }
     }
 }

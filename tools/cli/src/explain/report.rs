@@ -3,16 +3,19 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use solco_read::{OwnNumber, SliceDetails, SliceKind};
+use solco_format::vocabulary::prefix;
+use solco_read::{Frame, OwnNumber, SliceDetails, SliceKind};
 
-use super::account::{Account, PartId, Section};
+use super::account::{Account, Part, PartId, Section, state};
 use super::calls::Explained;
+use super::starvation::is_for_driver;
 use super::sweep::Findings;
+use crate::code::place_of;
 use crate::names::RowName;
 use crate::open::TimeRange;
 
 /// Each with its JSON key and its heading.
-pub const SECTIONS: [(Section, &str, &str); 10] = [
+pub const SECTIONS: [(Section, &str, &str); 14] = [
     (Section::Phase, "task", "As a task"),
     (Section::State, "states", "On its threads"),
     (Section::Child, "children", "Children"),
@@ -20,68 +23,158 @@ pub const SECTIONS: [(Section, &str, &str); 10] = [
     (Section::Delegated, "delegated", "Work that it delegated, on any thread"),
     (Section::Queue, "queued", "Waits to start"),
     (Section::Gpu, "gpu", "GPU stages that it issued"),
+    (Section::Await, "awaits", "Awaits"),
+    (Section::Starved, "starved", "Starved, while a long poll held up its runtime"),
     (Section::Lock, "locks", "Waits for locks"),
-    (Section::Sleep, "sleeps", "Long sleeps"),
+    (Section::Sleep, "sleeps", "Where its threads were blocked"),
+    (Section::DelegatedSleep, "delegated_sleeps", "Where the work that it delegated was blocked"),
+    (Section::Line, "lines", "Hottest lines of the program, with all that they call"),
     (Section::Function, "functions", "Hottest functions, by their own samples"),
 ];
 
+/// What a part is called.
+#[derive(Clone, Copy)]
+pub struct Title<'a> {
+    pub section: Section,
+    pub name: &'a RowName,
+    pub place: Option<&'a Frame>,
+}
+
 /// One part of the average call.
 pub struct Line<'a> {
-    pub name: &'a RowName,
+    pub id: PartId,
+    pub title: Title<'a>,
     pub nanos: u64,
     pub count: f64,
 }
 
-/// One part of the slowest call and of the median one.
+/// One part of a slow call and of the median one.
 pub struct Contrast<'a> {
-    pub section: Section,
-    pub name: &'a RowName,
+    pub title: Title<'a>,
     pub slowest: u64,
     pub median: u64,
 }
 
+/// Which calls a report is about.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    Average,
+    Slowest,
+    Percentile(f64),
+}
+
 pub struct Report<'a> {
     pub findings: &'a Findings,
-    /// It may be one that never ends.
+    pub subject: Subject,
+    /// The slowest call, or the one at the percentile. It may be one that never ends.
     pub slowest: &'a Explained,
-    /// That of the slowest, or the sum of all.
+    /// That call's, or the sum of all.
     pub account: &'a Account,
-    pub is_of_one: bool,
+}
+
+impl Title<'_> {
+    /// `None` unless the part is about a line.
+    pub fn with_place(&self) -> Option<String> {
+        let (RowName { name, group, .. }, place) = (self.name, self.place?);
+        let is_telling = |it: &&String| {
+            self.section != Section::Await || it.contains(prefix::TASK) || !is_for_driver(name)
+        };
+        let group =
+            group.as_ref().filter(is_telling).map(|it| format!(", {it}")).unwrap_or_default();
+        Some(match self.section {
+            _ if place.function.is_empty() => format!("{name}{group}"),
+            Section::Await | Section::Starved => format!("{name} in {}{group}", place_of(place)),
+            _ => place_of(place),
+        })
+    }
 }
 
 impl<'a> Report<'a> {
-    pub fn of(findings: &'a Findings, wants_slowest: bool) -> Option<Self> {
+    pub fn of(findings: &'a Findings, subject: Subject) -> Option<Self> {
         let calls = &findings.calls;
-        let slowest = calls.slowest.as_ref().or(calls.after_last_frame.as_ref())?;
-        let is_of_one = wants_slowest || calls.durations.count <= 1;
-        Some(Self {
-            findings,
-            slowest,
-            account: if is_of_one { &slowest.account } else { &calls.sum },
-            is_of_one,
-        })
+        let subject = if calls.durations.count <= 1 { Subject::Slowest } else { subject };
+        let slowest = match subject {
+            Subject::Percentile(percent) => calls.at_percentile(percent)?,
+            _ => calls.slowest.as_ref().or(calls.after_last_frame.as_ref())?,
+        };
+        let account = if subject == Subject::Average { &calls.sum } else { &slowest.account };
+        Some(Self { findings, subject, slowest, account })
+    }
+
+    pub fn is_of_one(&self) -> bool {
+        self.subject != Subject::Average
+    }
+
+    /// The length of the call that it is about.
+    pub fn nanos(&self) -> u64 {
+        self.per_call(self.account.nanos)
     }
 
     pub fn per_call(&self, sum: u64) -> u64 {
         sum / self.account.calls.max(1)
     }
 
-    /// A sample stands for the time between two, if the trace tells that.
-    fn nanos_of(&self, account: &Account, id: PartId) -> u64 {
-        let part = account.parts.get(&id).copied().unwrap_or_default();
-        match (id.0, self.findings.recorded.samples_per_second) {
-            (Section::Function, Some(rate)) => (part.count as f64 * 1e9 / rate) as u64,
-            _ => part.nanos,
+    /// The time of one of `Section::State`'s parts.
+    pub fn in_state(&self, account: &Account, state: &str) -> Option<u64> {
+        let mut states = account.section(Section::State);
+        Some(states.find(|(id, _)| self.findings.names.name(id.1).name == state)?.1.nanos)
+    }
+
+    /// Samples of waits tell their shares, and the states tell exactly how long they took together.
+    fn scale_of_sleeps(&self, account: &Account) -> f64 {
+        let sampled = account
+            .section(Section::Sleep)
+            .map(|(_, part)| part.nanos as f64)
+            .sum::<f64>()
+            .max(1.0);
+        let is_sampled = self.findings.recorded.sampled.thread_states;
+        match self.in_state(account, state::ASLEEP).filter(|_| is_sampled) {
+            Some(asleep) => asleep as f64 / sampled,
+            None if self.slowest.slice.kind() == SliceKind::Frame => 1.0,
+            None => (self.in_state(account, state::OFF_CPU).unwrap_or(account.nanos) as f64
+                / sampled)
+                .min(1.0),
+        }
+    }
+
+    /// Gives the time of each part of `account`. A sample stands for the time between two, if the trace tells that.
+    fn timer(&self, account: &'a Account) -> impl Fn(PartId) -> u64 + 'a {
+        let (rate, scale) =
+            (self.findings.recorded.samples_per_second, self.scale_of_sleeps(account));
+        let delegated = account
+            .section(Section::Delegated)
+            .fold(0, |sum: u64, (_, it)| sum.saturating_add(it.nanos));
+        move |id| {
+            let part = account.parts.get(&id).copied().unwrap_or_default();
+            match (id.0, rate) {
+                (Section::Function | Section::Line, Some(rate)) => {
+                    (part.count as f64 * 1e9 / rate) as u64
+                }
+                (Section::Sleep, _) => (part.nanos as f64 * scale) as u64,
+                // A sample can stand for some time before the work began.
+                (Section::DelegatedSleep, _) => part.nanos.min(delegated.max(account.nanos)),
+                _ => part.nanos,
+            }
+        }
+    }
+
+    fn title(&self, (section, index): PartId) -> Title<'a> {
+        Title {
+            section,
+            name: self.findings.names.name(index),
+            place: self.findings.names.place(index),
         }
     }
 
     /// The largest first.
     pub fn lines(&self, section: Section) -> Vec<Line<'a>> {
-        let mut parts: Vec<_> = self.account.section(section).collect();
+        let (mut parts, nanos_of): (Vec<_>, _) =
+            (self.account.section(section).collect(), self.timer(self.account));
         parts.sort_by_key(|(id, part)| (Reverse((part.nanos, part.count)), *id));
-        let line = |(id, part): (PartId, super::account::Part)| Line {
-            name: self.findings.names.name(id),
-            nanos: self.per_call(self.nanos_of(self.account, id)),
+        let line = |(id, part): (PartId, Part)| Line {
+            id,
+            title: self.title(id),
+            nanos: self.per_call(nanos_of(id)),
             count: part.count as f64 / self.account.calls.max(1) as f64,
         };
         parts.into_iter().map(line).collect()
@@ -96,12 +189,9 @@ impl<'a> Report<'a> {
         let mut ids: Vec<_> = slowest.parts.keys().chain(median.parts.keys()).copied().collect();
         ids.sort();
         ids.dedup();
-        let contrast = |id: PartId| Contrast {
-            section: id.0,
-            name: self.findings.names.name(id),
-            slowest: self.nanos_of(slowest, id),
-            median: self.nanos_of(median, id),
-        };
+        let (of_slowest, of_median) = (self.timer(slowest), self.timer(median));
+        let contrast =
+            |id| Contrast { title: self.title(id), slowest: of_slowest(id), median: of_median(id) };
         let least = slowest.nanos.saturating_sub(median.nanos) / 20;
         let mut contrasts: Vec<_> = ids
             .into_iter()
@@ -138,7 +228,15 @@ impl<'a> Report<'a> {
             ),
             (
                 is_task && !is_solcos,
-                "its waits to be polled: `tracing` does not tell them, so wrap the future with `trace_task!` and set SOLCO_WAKE_DELAYS=1",
+                "its awaits and its waits to be polled: `tracing` does not tell them, so wrap the future with `trace_task!`, or use `solco::build_tokio` with `--cfg tokio_unstable`",
+            ),
+            (
+                is_task && is_solcos && !recorded.awaits && slice.polls() > Some(1),
+                "where it awaited: that needs solco's feature `stacks`, wake delays, and `solco record --thread-states` or SOLCO_THREAD_STATES=1",
+            ),
+            (
+                self.findings.calls.remote.unanswered != 0,
+                "what other processes did for it: `solco merge` their traces with this one",
             ),
             (
                 slice.kind() == SliceKind::Frame && !recorded.stages,

@@ -5,8 +5,10 @@ use std::path::Path;
 
 use super::account::Section;
 use super::calls::Explained;
+use super::chain::Link;
 use super::frames::{bound_of, cpu_nanos};
-use super::report::{Report, SECTIONS};
+use super::report::{Report, SECTIONS, Subject};
+use crate::code::Sources;
 use crate::input::coverage_in_words;
 use crate::names::{arguments_of, name_of, titles};
 use crate::table::{Table, WIDTH, shortened, wrapped};
@@ -15,7 +17,16 @@ use crate::terminal::{bytes, counted, number, printable, share, time};
 const MAX_LINES: usize = 8;
 
 pub fn write(out: &mut impl Write, report: &Report<'_>, path: &Path) -> io::Result<()> {
+    if let Some(cause) = report.cause() {
+        let quote =
+            cause.place.map(|place| Sources::for_trace(path).quote(place)).unwrap_or_default();
+        writeln!(out, "{}{quote}", wrapped("", &cause.sentence))?;
+    }
     write!(out, "{}", introduction(report))?;
+    write_prediction(out, report)?;
+    if let links @ [_, _, ..] = &report.critical_path()[..] {
+        write!(out, "\nCritical path, in the order of time\n{}", path_table(links))?;
+    }
     for (section, _, heading) in SECTIONS {
         if let Some(table) = section_table(report, section) {
             write!(out, "\n{heading}\n{table}")?;
@@ -29,9 +40,10 @@ pub fn write(out: &mut impl Write, report: &Report<'_>, path: &Path) -> io::Resu
         let count = number(count as f64 / report.account.calls.max(1) as f64);
         writeln!(out, "\nIt allocated {} in {count} allocations.", bytes(report.per_call(size)))?;
     }
+    let slow = if matches!(report.subject, Subject::Percentile(_)) { "chosen" } else { "slowest" };
     if let Some(median) = report.findings.calls.median() {
-        write!(out, "\nThe slowest against the median\n{}", contrast_table(report, median))?;
-        for (which, call) in [("slowest", report.slowest), ("median", median)] {
+        write!(out, "\nThe {slow} against the median\n{}", contrast_table(report, slow, median))?;
+        for (which, call) in [(slow, report.slowest), ("median", median)] {
             if let arguments @ [_, ..] = arguments_of(&call.slice).as_bytes() {
                 writeln!(
                     out,
@@ -51,8 +63,59 @@ pub fn write(out: &mut impl Write, report: &Report<'_>, path: &Path) -> io::Resu
         writeln!(out, "\nThe trace does not tell")?;
         missing.iter().try_for_each(|what| write!(out, "  -{}", &wrapped("    ", what)[3..]))?;
     }
-    let which = if report.findings.calls.durations.count > 1 { "the slowest" } else { "it" };
+    let which =
+        if report.findings.calls.durations.count > 1 { &format!("the {slow}") } else { "it" };
     writeln!(out, "\nTo see {which}:\n  {}", printable(&report.open_command(path)))
+}
+
+fn write_prediction(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
+    let Some(prediction) = report.prediction() else { return Ok(()) };
+    let changes = report.findings.calls.choice.what_if.iter();
+    let changes: Vec<_> = changes
+        .map(|(name, factor)| format!("{name} took {}% of its time", number(100.0 * factor)))
+        .collect();
+    let limit = prediction
+        .limited_by
+        .map(|name| format!(" The largest part of that would be {name}."))
+        .unwrap_or_default();
+    let [new, old] = [prediction.time_ns, report.nanos()].map(time);
+    let sentence =
+        format!("If {}, the call would take {new} instead of {old}.{limit}", changes.join(" and "));
+    write!(out, "\n{}{}", wrapped("", &sentence), path_table(&prediction.critical_path))?;
+    if !prediction.caveats.is_empty() {
+        writeln!(out, "The trace cannot fully support this prediction")?;
+    }
+    prediction.caveats.iter().try_for_each(|why| write!(out, "  -{}", &wrapped("    ", why)[3..]))
+}
+
+/// The small parts are added up in one.
+fn path_table(links: &[Link]) -> Table {
+    let (mut table, whole) = (Table::default(), links.iter().map(|it| it.time_ns).sum());
+    let mut times: Vec<_> = links.iter().map(|it| it.time_ns).collect();
+    times.sort_unstable_by(|one, other| other.cmp(one));
+    let least = times.get(2 * MAX_LINES).map_or(0, |it| it + 1).max(whole / 200);
+    let (shown, rest): (Vec<_>, Vec<_>) = links.iter().partition(|it| it.time_ns >= least);
+    let mut add = |nanos, text: &str, note| {
+        table.add_with_note(
+            [format!("{:>8}", time(nanos)), format!("{:>4}", share(nanos, whole))],
+            text,
+            note,
+        );
+    };
+    for link in shown {
+        let is_mixed = link.waiting_ns > link.time_ns / 100 && !link.name.contains(": ");
+        let note =
+            is_mixed.then(|| format!("  ({} waiting)", share(link.waiting_ns, link.time_ns)));
+        add(link.time_ns, &link.title(), note.unwrap_or_default());
+    }
+    if !rest.is_empty() {
+        add(
+            rest.iter().map(|it| it.time_ns).sum(),
+            &format!("({} more)", rest.len()),
+            String::new(),
+        );
+    }
+    table
 }
 
 fn introduction(report: &Report<'_>) -> String {
@@ -70,20 +133,23 @@ fn introduction(report: &Report<'_>) -> String {
         let open_for = time(calls.longest_unfinished);
         text += &format!(" {} more had not ended, the oldest after {open_for}.", calls.unfinished);
     }
-    if report.findings.nested != 0 {
-        text += &format!(
-            " {} more began inside these, and count as their parts.",
-            report.findings.nested
-        );
+    if calls.nested != 0 {
+        text += &format!(" {} more began inside these, and count as their parts.", calls.nested);
     }
-    let duration = time(report.per_call(report.account.nanos));
-    let subject = match (report.is_of_one, calls.durations.count) {
-        (true, _) if slice.duration().is_none() => {
+    if calls.passed_over != 0 {
+        text += &format!(" {} more do not match.", calls.passed_over);
+    }
+    let duration = time(report.nanos());
+    let subject = match (report.subject, calls.durations.count) {
+        (Subject::Average, _) => format!("This is the average call, which took {duration}."),
+        _ if slice.duration().is_none() => {
             format!("This is the oldest, for its {duration} until the end of the trace.")
         }
-        (true, 1) => format!("It took {duration}."),
-        (true, _) => format!("This is the slowest, which took {duration}."),
-        (false, _) => format!("This is the average call, which took {duration}."),
+        (Subject::Percentile(percent), _) => {
+            format!("This is a call at p{percent}, which took {duration}.")
+        }
+        (_, 1) => format!("It took {duration}."),
+        _ => format!("This is the slowest, which took {duration}."),
     };
     wrapped("", &text)
         + &wrapped("", &subject)
@@ -96,13 +162,13 @@ fn verdict(report: &Report<'_>) -> Vec<String> {
     let of_slowest = bound_of(&frame.slice, &frame.account).map(|bound| {
         let [cpu, gpu] =
             [cpu_nanos(&frame.account), frame.account.gpu_nanos].map(|it| share(it, frame.account.nanos));
-        let which = if report.is_of_one { "It" } else { "The slowest" };
+        let which = if report.is_of_one() { "It" } else { "The slowest" };
         format!(
             "{which} was {}. Its GPU work took {gpu} of its time, and the slices of its busiest thread {cpu}.",
             bound.words()
         )
     });
-    let of_all = calls.bounds.iter().filter(|_| !report.is_of_one);
+    let of_all = calls.bounds.iter().filter(|_| !report.is_of_one());
     let of_all = of_all.map(|(bound, count)| {
         format!("{count} of {} frames: {}.", calls.durations.count, bound.words())
     });
@@ -111,14 +177,13 @@ fn verdict(report: &Report<'_>) -> Vec<String> {
 
 fn section_table(report: &Report<'_>, section: Section) -> Option<Table> {
     let (lines, mut table) = (report.lines(section), Table::default());
-    let (title, whole) =
-        (titles(lines.iter().map(|it| it.name)), report.per_call(report.account.nanos));
+    let (title, whole) = (titles(lines.iter().map(|it| it.title.name)), report.nanos());
     let (shown, rest) =
         lines.split_at(if lines.len() > MAX_LINES + 1 { MAX_LINES } else { lines.len() });
     let samples: f64 = lines.iter().map(|it| it.count).sum();
     let mut add = |nanos: u64, count: f64, text: &str| {
         let part = match section {
-            Section::Function => format!("{:.0}%", 100.0 * count / samples),
+            Section::Function | Section::Line => format!("{:.0}%", 100.0 * count / samples),
             _ => share(nanos, whole),
         };
         let count = if count == 0.0 { String::new() } else { format!("{} x", number(count)) };
@@ -127,7 +192,13 @@ fn section_table(report: &Report<'_>, section: Section) -> Option<Table> {
             text,
         );
     };
-    shown.iter().for_each(|line| add(line.nanos, line.count, &title(line.name)));
+    for line in shown {
+        add(
+            line.nanos,
+            line.count,
+            &line.title.with_place().unwrap_or_else(|| title(line.title.name)),
+        );
+    }
     if !rest.is_empty() {
         let nanos = rest.iter().fold(0, |sum: u64, it| sum.saturating_add(it.nanos));
         add(nanos, rest.iter().map(|it| it.count).sum(), &format!("({} more)", rest.len()));
@@ -135,8 +206,8 @@ fn section_table(report: &Report<'_>, section: Section) -> Option<Table> {
     (!lines.is_empty()).then_some(table)
 }
 
-fn contrast_table(report: &Report<'_>, median: &Explained) -> Table {
-    let mut table = Table::new(&["slowest", "median", "more", "part"]);
+fn contrast_table(report: &Report<'_>, slow: &str, median: &Explained) -> Table {
+    let mut table = Table::new(&[slow, "median", "more", "part"]);
     let mut add = |slowest: u64, median: u64, show: fn(u64) -> String, text: &str| {
         let more = format!(
             "{}{}",
@@ -147,17 +218,21 @@ fn contrast_table(report: &Report<'_>, median: &Explained) -> Table {
     };
     add(report.slowest.account.nanos, median.account.nanos, time, "the whole call");
     for it in report.contrasts().into_iter().take(MAX_LINES) {
-        let prefix = match it.section {
-            Section::Child if !it.name.name.starts_with('(') => "child ",
+        let name = it.title.name;
+        let prefix = match it.title.section {
+            Section::Child if !name.name.starts_with('(') => "child ",
             Section::Thread => "thread ",
             Section::Delegated => "delegated ",
             Section::Gpu => "GPU stage ",
             Section::Lock => "lock ",
             Section::Function => "function ",
+            Section::Line => "line ",
+            Section::Starved => "starved ",
+            Section::Sleep | Section::DelegatedSleep if it.title.place.is_some() => "blocked in ",
             _ => "",
         };
-        let holder = it.name.group.as_ref().map(|holder| format!(", {holder}")).unwrap_or_default();
-        add(it.slowest, it.median, time, &format!("{prefix}{}{holder}", it.name.name));
+        let text = it.title.with_place().unwrap_or_else(|| name.name.clone());
+        add(it.slowest, it.median, time, &format!("{prefix}{text}"));
     }
     if let Some(((slowest, _), (median, _))) =
         report.slowest.account.allocated.zip(median.account.allocated).filter(|it| it.0 != it.1)

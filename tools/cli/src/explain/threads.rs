@@ -3,12 +3,17 @@
 use foldhash::HashMap;
 use solco_read::{Slice, Thread, ThreadState};
 
+use super::starvation::Turn;
+
 #[derive(Default)]
 pub struct ThreadNow {
     pub stack: Vec<Slice>,
     pub state: Option<ThreadState>,
     /// Its time is booked up to here.
     pub since: u64,
+    /// When it got its state.
+    pub state_since: u64,
+    pub turn: Turn,
 }
 
 #[derive(Default)]
@@ -24,9 +29,18 @@ impl Threads {
         self.all.get(*self.indices.get(&(pid, tid))?)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &ThreadNow> {
+        self.all.iter()
+    }
+
     #[inline(always)]
     pub fn of(&mut self, thread: &Thread) -> &mut ThreadNow {
-        let key = (thread.pid, thread.tid);
+        self.with_id(thread.pid, thread.tid)
+    }
+
+    #[inline(always)]
+    pub fn with_id(&mut self, pid: u32, tid: u64) -> &mut ThreadNow {
+        let key = (pid, tid);
         let index = self
             .latest
             .filter(|(latest, _)| *latest == key)

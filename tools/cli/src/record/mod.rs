@@ -86,6 +86,7 @@ impl Run {
         command.envs(defaults.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
         command.envs(categories.map(|filter| ("SOLCO_CATEGORIES", filter)));
         command.envs(archives.map(|folder| ("SOLCO_RECORD_ARCHIVES", folder)));
+        command.envs(sampling.sampler_request().awaits.then_some(("SOLCO_AWAITS", "1")));
         command.envs(sampling.heap.then_some(("SOLCO_HEAP", "1")));
         command.envs(self.command_line.then_some(("SOLCO_COMMAND_LINE", "1")));
         let scratch = folders::private_in(archives.unwrap_or(&std::env::temp_dir()))?;

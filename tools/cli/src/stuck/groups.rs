@@ -1,8 +1,10 @@
-//! Finds the slices that wait at the same place.
+//! Finds the slices and the threads that wait at the same place.
 
 use std::collections::HashMap;
 
-use solco_format::stuck::OpenSlice;
+use solco_format::stuck::{OpenSlice, StuckThread};
+use solco_format::vocabulary::PARK;
+use solco_read::Frame;
 
 /// Slices from one line of the source, with slices from the same lines inside them.
 pub struct Group<'a> {
@@ -47,4 +49,43 @@ impl<'a> Group<'a> {
         });
         chain.map(|slice| slice.name.as_str()).collect()
     }
+}
+
+/// Its native stack.
+pub fn frames_of(thread: &StuckThread) -> Vec<Frame> {
+    thread
+        .native
+        .iter()
+        .map(|it| Frame { function: it.function.clone(), file: it.file.clone(), line: it.line })
+        .collect()
+}
+
+/// Whether it has nothing to do, as far as anything tells.
+pub fn is_idle(thread: &StuckThread) -> bool {
+    match thread.scopes.last() {
+        Some(scope) => scope.name == PARK && scope.task.is_none(),
+        None => {
+            thread.native.is_empty() && !thread.is_running
+                || solco_format::code::is_idle(&frames_of(thread))
+        }
+    }
+}
+
+/// Those with the same scopes and the same stack are together, and the idle ones come last.
+pub fn thread_groups(threads: &[StuckThread]) -> Vec<Vec<&StuckThread>> {
+    let (mut groups, mut indices) = (Vec::<Vec<_>>::new(), HashMap::new());
+    for thread in threads {
+        let scopes: Vec<_> = thread.scopes.iter().map(place).collect();
+        let native = if is_idle(thread) { Vec::new() } else { frames_of(thread) };
+        let index = *indices
+            .entry((scopes, native, thread.native.is_empty(), thread.is_running))
+            .or_insert(groups.len());
+        groups.resize(indices.len(), Vec::new());
+        groups[index].push(thread);
+    }
+    for group in &mut groups {
+        group.sort_by_key(|thread| std::cmp::Reverse(thread.scopes.last().map(|it| it.nanos)));
+    }
+    groups.sort_by_key(|group| is_idle(group[0]));
+    groups
 }

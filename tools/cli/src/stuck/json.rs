@@ -15,6 +15,8 @@ pub struct Answer<'a> {
     pid: u32,
     /// `alive`, `finished` or `died`.
     state: &'static str,
+    /// The likeliest reason for a hang, for people to read, and its line.
+    cause: Option<Cause>,
     /// The reasons why the answer may lack something.
     partial: &'a [String],
     threads: Vec<Thread<'a>>,
@@ -27,6 +29,13 @@ pub struct Answer<'a> {
     deadlocks: Vec<Deadlock<'a>>,
     /// Those that are no deadlock if a guard has moved, or a holder can go on.
     unconfirmed_cycles: Vec<Deadlock<'a>>,
+}
+
+#[derive(Serialize)]
+struct Cause {
+    text: String,
+    file: String,
+    line: u32,
 }
 
 #[derive(Serialize)]
@@ -55,6 +64,8 @@ struct Slice<'a> {
     open_ns: u64,
     /// As texts.
     arguments: BTreeMap<&'a str, &'a str>,
+    /// Whether it is the `.await` at which the task around it waits.
+    is_await: bool,
     /// These four are for a task.
     task_id: Option<u64>,
     since_poll_ns: Option<u64>,
@@ -131,6 +142,7 @@ impl<'a> Slice<'a> {
             line: open.line,
             open_ns: open.nanos,
             arguments: open.arguments.iter().map(|it| (&*it.key, &*it.value)).collect(),
+            is_await: open.is_await,
             task_id: open.task,
             since_poll_ns: activity.and_then(|it| it.polled),
             since_wake_ns: activity.and_then(|it| it.woken),
@@ -210,6 +222,11 @@ impl<'a> Answer<'a> {
                 (false, true) => "finished",
                 (false, false) => "died",
             },
+            cause: super::headline::headline(stuck).map(|(text, it)| Cause {
+                text,
+                file: it.file,
+                line: it.line,
+            }),
             partial: &stuck.partial,
             threads: stuck.threads.iter().map(Thread::of).collect(),
             slices: stuck.others.iter().map(Slice::of).collect(),

@@ -102,7 +102,6 @@ fn verdict(deadlock: &Deadlock) -> &'static str {
     }
 }
 
-/// The deadlocks come last, where a terminal shows them.
 pub fn print(out: &mut impl Write, picture: &LockPicture, now: u64) -> io::Result<()> {
     picture.locks.iter().try_for_each(|lock| print_lock(out, lock, now))?;
     let doubt = "unconfirmed cycle: solco cannot see whether each guard is stuck in the next wait";

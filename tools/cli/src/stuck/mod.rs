@@ -1,16 +1,19 @@
 //! `solco stuck`.
 
 mod groups;
+mod headline;
 mod json;
 mod locks;
 
 use std::io::{self, Write};
 
 use anyhow::Result;
-use groups::group;
+use groups::{group, is_idle, thread_groups};
 use indicatif::HumanCount;
 use solco_format::stuck::{NativeFrame, OpenSlice, Stuck, StuckThread, TaskActivity};
 
+use crate::code::Sources;
+use crate::table::wrapped;
 use crate::terminal::{printable, say, time};
 
 /// Deeper slices line up with this one, so that they stay on the screen.
@@ -119,14 +122,27 @@ fn print_native(out: &mut impl Write, thread: &StuckThread, all: bool) -> io::Re
     Ok(())
 }
 
-fn print_text(out: &mut impl Write, stuck: &Stuck, all: bool) -> io::Result<()> {
-    let state = match (stuck.is_alive, stuck.is_finished) {
-        (true, _) => "is alive; times run until now",
-        (false, true) => "finished its session; times run until then",
-        (false, false) => "died while recording; times run until its last sign of life",
-    };
-    writeln!(out, "{} (pid {}) {state}.", printable(&stuck.process), stuck.pid)?;
-    for thread in &stuck.threads {
+/// They are alike.
+fn print_threads(out: &mut impl Write, threads: &[&StuckThread], all: bool) -> io::Result<()> {
+    let mut shown = threads;
+    if let [oldest, ..] = threads
+        && !all
+        && threads.len() >= if is_idle(oldest) { 2 } else { MIN_GROUP }
+    {
+        let mut names: Vec<_> = threads.iter().map(|it| printable(&it.name)).collect();
+        names.sort();
+        names.dedup();
+        let (kind, more) =
+            (if is_idle(oldest) { "idle " } else { "" }, if names.len() > 4 { ", …" } else { "" });
+        write!(
+            out,
+            "\n{} {kind}threads that are alike ({}{more}); the oldest:",
+            threads.len(),
+            names[..names.len().min(4)].join(", ")
+        )?;
+        shown = &threads[..1];
+    }
+    for thread in shown {
         writeln!(out, "\nthread {} (tid {})", printable(&thread.name), thread.tid)?;
         if thread.scopes.is_empty() && thread.native.is_empty() {
             writeln!(out, "{:>11}  in no traced scope", "")?;
@@ -135,11 +151,28 @@ fn print_text(out: &mut impl Write, stuck: &Stuck, all: bool) -> io::Result<()> 
         scopes.try_for_each(|(depth, scope)| print_slice(out, scope, depth, all))?;
         print_native(out, thread, all)?;
     }
+    Ok(())
+}
+
+fn print_text(out: &mut impl Write, stuck: &Stuck, all: bool) -> io::Result<()> {
+    if let Some((sentence, place)) = headline::headline(stuck) {
+        writeln!(out, "{}{}", wrapped("", &sentence), Sources::default().quote(&place))?;
+    }
+    let state = match (stuck.is_alive, stuck.is_finished) {
+        (true, _) => "is alive; times run until now",
+        (false, true) => "finished its session; times run until then",
+        (false, false) => "died while recording; times run until its last sign of life",
+    };
+    writeln!(out, "{} (pid {}) {state}.", printable(&stuck.process), stuck.pid)?;
+    let (idle, busy): (Vec<_>, Vec<_>) =
+        thread_groups(&stuck.threads).into_iter().partition(|it| is_idle(it[0]));
+    busy.iter().try_for_each(|threads| print_threads(out, threads, all))?;
     if !stuck.others.is_empty() {
         writeln!(out, "\ntasks, spans and frames, oldest first")?;
     }
     print_slices(out, &stuck.others, 0, all)?;
-    stuck.locks.iter().try_for_each(|picture| locks::print(out, picture, stuck.now))
+    stuck.locks.iter().try_for_each(|picture| locks::print(out, picture, stuck.now))?;
+    idle.iter().try_for_each(|threads| print_threads(out, threads, all))
 }
 
 pub fn print(stuck: &Stuck, all: bool, json: bool) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use solco_read::{CounterSample, OwnNumber, Slice, SliceDetails, SliceKind};
+use solco_read::{CounterSample, OwnNumber, Role, Slice, SliceDetails, SliceKind};
 
 use crate::filter::Filter;
 use crate::names::{BySite, RowName, Rows, is_call, is_no_work, is_poll_of_tracing_span};
@@ -111,7 +111,7 @@ impl Figures {
     }
 
     fn add_instant(&mut self, instant: &Slice, filter: &Filter) {
-        if filter.has(instant) {
+        if instant.role() != Role::WaitSample && filter.has(instant) {
             let group = group_of(instant, self.group_by.as_ref());
             self.has_group |= group.is_some();
             *self.instants.in_group(instant, group) += 1;
@@ -146,6 +146,11 @@ impl Figures {
                 self.slowest.pop_first();
             }
         }
+    }
+
+    /// Whether any slice is the program's own.
+    pub fn has_work(&self) -> bool {
+        self.slices.iter().any(|(name, _)| !name.category.starts_with("solco."))
     }
 
     /// Besides the reader's.

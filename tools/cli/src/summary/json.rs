@@ -6,6 +6,7 @@ use super::Summary;
 use super::figures::{CounterRow, SliceRow};
 use crate::json::Call;
 use crate::names::RowName;
+use crate::profile::tables::Row;
 
 #[derive(Serialize)]
 pub struct Answer<'a> {
@@ -17,6 +18,9 @@ pub struct Answer<'a> {
     slices: Vec<Slices<'a>>,
     instants: Vec<Instants<'a>>,
     counters: Vec<Counter<'a>>,
+    /// As `profile` has them. Left out unless there are samples and no slices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    functions: Option<Vec<Row<'a>>>,
     /// Left out without `--slowest`.
     #[serde(skip_serializing_if = "Option::is_none")]
     slowest: Option<Vec<Call>>,
@@ -136,6 +140,7 @@ impl<'a> Answer<'a> {
                 .into_iter()
                 .map(|(name, row)| Counter::of(name, row))
                 .collect(),
+            functions: summary.profile.as_ref().map(|it| it.functions()),
             slowest: figures.slowest().map(|slices| slices.map(Call::of).collect()),
             tree: tree.map(Iterator::collect),
         }

@@ -10,11 +10,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use figures::Figures;
-use solco_read::{CounterSample, Slice, Visitor};
+use solco_read::{CounterSample, Slice, StackSample, Visitor};
 use tree::CallTree;
 
 use crate::filter::{self, Filter};
 use crate::input::Input;
+use crate::profile::samples::{Collector, Measure, Profile};
 use crate::terminal::say;
 
 #[derive(clap::Args)]
@@ -40,6 +41,8 @@ pub struct Options {
 struct Summary {
     figures: Figures,
     tree: Option<CallTree>,
+    /// If there are samples and no slices.
+    profile: Option<Profile>,
     /// The time of the trace's first event.
     start: u64,
     events_lost: u64,
@@ -47,13 +50,14 @@ struct Summary {
     warnings: Vec<String>,
 }
 
-struct Adding<'a> {
+struct Adding<'a, 'b> {
     figures: &'a mut Figures,
     tree: Option<&'a mut CallTree>,
+    samples: &'a mut Collector<'b>,
     filter: &'a Filter,
 }
 
-impl Visitor for Adding<'_> {
+impl Visitor for Adding<'_, '_> {
     fn begin(&mut self, slice: &Slice) {
         if let Some(tree) = &mut self.tree {
             tree.begin(slice, self.filter);
@@ -67,6 +71,12 @@ impl Visitor for Adding<'_> {
         self.figures.add(slice, self.filter);
     }
 
+    fn stack(&mut self, sample: &StackSample) {
+        if !self.figures.has_work() {
+            self.samples.stack(sample);
+        }
+    }
+
     fn counter(&mut self, sample: &CounterSample) {
         self.figures.add_value(sample, self.filter);
     }
@@ -78,7 +88,9 @@ pub fn run(options: &Options) -> Result<()> {
     let filter = options.filter.for_trace(start)?;
     let mut figures = Figures::new(options.group_by.clone(), options.slowest.unwrap_or(0) as usize);
     let mut tree = options.tree.then(|| CallTree::new(options.group_by.clone()));
+    let mut samples = Collector::new(Measure::Cpu, &filter, false);
     reading.reader.visit(&mut Adding {
+        samples: &mut samples,
         figures: &mut figures,
         tree: tree.as_mut(),
         filter: &filter,
@@ -91,6 +103,8 @@ pub fn run(options: &Options) -> Result<()> {
     warnings.extend(more);
 
     let summary = Summary {
+        profile: Some(samples.finish(&reader))
+            .filter(|it| !it.stacks.is_empty() && !figures.has_work()),
         figures,
         tree,
         start,

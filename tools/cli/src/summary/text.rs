@@ -14,6 +14,7 @@ use crate::terminal::{bytes, counted, number, time};
 
 /// Logs can give every instant a name of its own.
 const MAX_INSTANT_ROWS: usize = 30;
+const MAX_FUNCTION_ROWS: usize = 15;
 /// Deeper rows of the tree have their depth as a number.
 const MAX_INDENT: usize = 16;
 
@@ -37,7 +38,14 @@ pub fn write(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
                 .collect()
         }
     };
-    if tables.is_empty() {
+    if let Some(profile) = &summary.profile {
+        writeln!(
+            out,
+            "{}{}`solco profile` tells more.\n",
+            profile.function_table(MAX_FUNCTION_ROWS),
+            profile.footnote()
+        )?;
+    } else if tables.is_empty() {
         writeln!(out, "There are no slices, instants or counters here.\n")?;
     }
     for table in tables.into_iter().chain(slowest_table(summary)) {

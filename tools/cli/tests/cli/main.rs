@@ -18,8 +18,11 @@ mod hangs;
 #[cfg(target_arch = "x86_64")]
 mod heap;
 mod limits;
+mod otlp;
+mod paths;
 mod permissions;
 mod record;
+mod services;
 #[cfg(target_arch = "x86_64")]
 mod stacks;
 mod summary;

@@ -3,12 +3,15 @@
 //! Most tests run twice: with `perf_event_open`, and with that denied as Docker denies it.
 
 mod answers;
+mod faults;
 mod from_outside;
 mod gaps;
 mod hosts;
 mod in_process;
+mod names;
 mod preloaded;
 mod privileges;
+mod profile;
 mod strangers;
 
 use std::path::{Path, PathBuf};

@@ -4,32 +4,27 @@
 //! needs nothing but Rust, so a program's own tests can assert on what it does:
 //!
 //! ```
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! # let folder = tempfile::tempdir()?;
-//! # let path = folder.path().join("test.perfetto-trace");
-//! use solco::read::Reader;
-//!
-//! let session = solco::Session::builder().file(&path).start()?;
-//! {
+//! let ((), mut reader) = solco::read::record(|| {
 //!     solco::trace_event!("app", "request");
 //!     (0..3).for_each(|_| drop(solco::trace_span!("db", "query")));
-//! }
-//! session.finish()?;
+//! })?;
 //!
-//! let mut reader = Reader::open(&path)?;
 //! let queries = reader.slices().filter(|it| it.name() == "query" && it.is_inside("request"));
 //! assert_eq!(queries.count(), 3);
 //! assert!(reader.warnings().is_empty());
-//! # Ok(())
-//! # }
+//! # Ok::<(), solco::Error>(())
 //! ```
+
+mod own_trace;
 
 use std::fs::File;
 use std::io::{Cursor, Read, Seek};
 use std::path::Path;
 
+pub use own_trace::{record, record_async};
 pub use solco_read::{
-    CounterSample, Item, Slice, SliceKind, StackSample, StateChange, Thread, ThreadState, Value,
+    CounterSample, Frame, Item, Slice, SliceKind, StackSample, StateChange, Thread, ThreadState,
+    Value,
 };
 use solco_read::{OpenError, SliceDetails};
 
@@ -59,10 +54,14 @@ fn open(
     input: impl Read + Seek + Send + 'static,
     title: String,
 ) -> Result<solco_read::Reader, Error> {
-    solco_read::Reader::new(input, title).map_err(|error| match error {
+    solco_read::Reader::new(input, title).map_err(error_of)
+}
+
+fn error_of(error: OpenError) -> Error {
+    match error {
         OpenError::Io(title, cause) => Error::reading(title, &cause),
         OpenError::NotATrace(message) => Error::new(ErrorKind::NotATrace, message),
-    })
+    }
 }
 
 impl Reader {

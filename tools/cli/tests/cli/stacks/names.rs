@@ -1,0 +1,97 @@
+//! Frames get their names and lines wherever those lie.
+
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::tempdir;
+
+use super::{BURN, Perf, both_ways, compile, recorder};
+use crate::{json, rows};
+
+/// The hottest function of `program` after `prepare`, which is a shell's command, with its file and line.
+fn hottest(
+    perf: Perf,
+    folder: &Path,
+    source: &str,
+    options: &[&str],
+    prepare: &str,
+) -> Vec<String> {
+    let program = compile(folder, "program", &format!("{BURN}{source}"), options);
+    let status = Command::new("sh").args(["-ec", prepare]).current_dir(folder).status();
+    assert!(status.unwrap().success(), "{prepare}");
+    perf.run(recorder(folder).arg(program).current_dir(folder));
+    let report = json(&[&"profile", &folder.join("trace")]);
+    let in_folder = |row: String| row.replace(&format!("{}/", folder.display()), "");
+    rows(&report["functions"], &["function", "file"]).into_iter().map(in_folder).collect()
+}
+
+const MAIN: &str = "int main() { burn(60); }";
+const SPLIT: &str = "objcopy --only-keep-debug program program.debug; strip program; objcopy --add-gnu-debuglink=program.debug program";
+
+both_ways!(debug_info_is_found_in_each_form);
+fn debug_info_is_found_in_each_form(perf: Perf) {
+    let all: [(&[&str], String); 6] = [
+        (&["-g", "-gz"], String::new()),
+        (&["-g", "-gsplit-dwarf"], String::new()),
+        (&["-g"], SPLIT.to_owned()),
+        (&["-g"], format!("{SPLIT}; mkdir .debug; mv program.debug .debug")),
+        (&["-g"], format!("objcopy --remove-section .note.gnu.build-id program; {SPLIT}")),
+        (&["-g"], "objcopy --compress-debug-sections=zstd program".to_owned()),
+    ];
+    for (options, prepare) in all {
+        let folder = tempdir().unwrap();
+        assert_eq!(
+            hottest(perf, folder.path(), MAIN, options, &prepare)[0],
+            "burn|program.c",
+            "{options:?} {prepare}"
+        );
+    }
+}
+
+both_ways!(a_stale_debug_file_is_not_used_and_a_stripped_function_is_one_frame);
+fn a_stale_debug_file_is_not_used_and_a_stripped_function_is_one_frame(perf: Perf) {
+    for first in ["true", "objcopy --remove-section .note.gnu.build-id program"] {
+        let folder = tempdir().unwrap();
+        let stale = "sed s/burn/stale/ program.c >other.c; cc -g -O1 other.c -o other; objcopy --only-keep-debug other program.debug";
+        let functions =
+            hottest(perf, folder.path(), MAIN, &["-g"], &format!("{first}; {SPLIT}; {stale}"));
+        let own = functions.iter().filter(|it| it.starts_with("program+0x"));
+        // `burn`, `main`, `_start`, and at most the stub of a call.
+        assert!(functions[0].starts_with("program+0x") && own.count() <= 4, "{functions:?}");
+    }
+}
+
+both_ways!(a_deleted_library_has_names);
+fn a_deleted_library_has_names(perf: Perf) {
+    let folder = tempdir().unwrap();
+    compile(folder.path(), "library", &BURN.replace("burn", "from_library"), &["-shared", "-fPIC"]);
+    let main = "#include <dlfcn.h>\n#include <unistd.h>
+        int main() { void *it = dlopen(\"./library\", RTLD_NOW); unlink(\"library\"); ((void (*)(long))dlsym(it, \"from_library\"))(200); }";
+    assert_eq!(hottest(perf, folder.path(), main, &[], "")[0], "from_library|");
+}
+
+both_ways!(a_jits_code_has_the_names_of_its_map);
+fn a_jits_code_has_the_names_of_its_map(perf: Perf) {
+    let folder = tempdir().unwrap();
+    // push rbp; mov rbp, rsp; 1: dec rdi; jnz 1b; pop rbp; ret
+    let main = r#"#include <stdio.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main() {
+            char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), path[64];
+            memcpy(code, "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3", 11);
+            sprintf(path, "/tmp/perf-%d.map", getpid());
+            symlink(path, "map");
+            FILE *map = fopen(path, "w");
+            fprintf(map, "%lx b LazyCompile:*spin app.js:1\n", (long)code);
+            fclose(map);
+            while (clock() < CLOCKS_PER_SEC / 5) ((void (*)(long))code)(10000000);
+        }"#;
+    let functions = hottest(perf, folder.path(), main, &[], "");
+    std::fs::remove_file(folder.path().join("map").read_link().unwrap()).unwrap();
+    assert!(
+        functions[0] == "LazyCompile:*spin app.js:1|" && functions.contains(&"main|".to_owned()),
+        "{functions:?}"
+    );
+}
