@@ -82,6 +82,7 @@ struct Entry {
     /// It ends with this scope, or with any that is older.
     scope: OpenScope,
     /// Unless it `is_implicit`: then it lasts as long as the thread is in any scope.
+    #[cfg_attr(not(feature = "record"), allow(dead_code))]
     is_implicit: bool,
     /// The traced task that it was begun in, or 0.
     task: u64,

@@ -180,7 +180,9 @@ pub fn parse_mappings(maps: &str) -> Vec<Mapping> {
 /// All that process `pid` can read of the file that it has `code` from, from its start on.
 pub fn parts_of(pid: u32, code: &Mapping) -> Vec<Mapping> {
     let all = mappings_with('r', &ThreadId { pid, tid: pid }.file("maps").unwrap_or_default());
-    all.into_iter().filter(|it| it.inode == code.inode && it.name == code.name).collect()
+    // The file may have been deleted since `code` was noted.
+    let is_part = |it: &Mapping| it.inode == code.inode && it.name.starts_with(&code.name);
+    all.into_iter().filter(is_part).collect()
 }
 
 fn mappings_with(right: char, maps: &str) -> Vec<Mapping> {

@@ -52,9 +52,12 @@ impl Listing {
     }
 }
 
-/// What stays the same when the rights of a page change, or when the file is deleted.
-fn origin(mapping: &Mapping) -> (u64, u64) {
-    (mapping.inode, mapping.addresses.start.wrapping_sub(mapping.offset))
+/// Whether they are parts of one mapping, whatever has become of its pages' rights and its file's name.
+fn is_same_code(one: &Mapping, other: &Mapping) -> bool {
+    let origin = |it: &Mapping| it.addresses.start.wrapping_sub(it.offset);
+    // Without a file, perf gives an address as the offset, and the listing gives 0.
+    let overlap = one.addresses.start < other.addresses.end && other.addresses.start < one.addresses.end;
+    one.inode == other.inode && if one.inode == 0 { overlap } else { origin(one) == origin(other) }
 }
 
 impl AddressSpace {
@@ -77,7 +80,7 @@ impl AddressSpace {
                 let mapping = Mapping { addresses, offset, ..old.mapping.clone() };
                 self.areas.insert(mapping.addresses.start, Area { mapping, ..old.clone() });
             }
-            let is_same = origin(&old.mapping) == origin(&mapping) && !old.module.is_overwritten();
+            let is_same = is_same_code(&old.mapping, &mapping) && !old.module.is_overwritten();
             since = since.max(if is_same { old.since } else { nanos });
             module = module.or(is_same.then_some(old.module));
         }
@@ -96,7 +99,7 @@ impl AddressSpace {
     pub fn forget_all_but(&mut self, listing: &Listing) {
         let is_listed = |area: &Area| {
             area.seen >= listing.start
-                || listing.mappings.iter().any(|it| origin(it) == origin(&area.mapping))
+                || listing.mappings.iter().any(|it| is_same_code(it, &area.mapping))
         };
         self.areas.retain(|_, area| listing.mappings.is_empty() || is_listed(area));
     }

@@ -92,7 +92,8 @@ fn a_plain_trace_says_how_it_was_made_and_when_it_ended() {
     let mut trace = record(|| ());
     assert_eq!(trace.lines("select name from counter_track"), ["solco: end of recording"]);
     let (keys, values): (Vec<_>, Vec<_>) = metadata(&mut trace).into_iter().unzip();
-    assert_eq!(keys, ["solco.clock", "solco.command_line", "solco.version"]);
+    assert_eq!(keys, ["solco.boot_id", "solco.clock", "solco.command_line", "solco.version"]);
+    let values = &values[1..];
     assert!(["rdtsc", "cntvct_el0", "CLOCK_BOOTTIME"].contains(&&*values[0]), "{values:?}");
     assert_eq!(std::env::current_exe().unwrap().file_name().unwrap(), &*values[1]);
     let manifest = include_str!("../../../Cargo.toml");
@@ -106,6 +107,7 @@ fn the_users_metadata_adds_replaces_removes_and_is_cut() {
         .metadata("level", "cave")
         .metadata("level", 7)
         .metadata("long", "€".repeat(5000))
+        .metadata("solco.boot_id", "")
         .metadata("solco.clock", "")
         .metadata("solco.version", "")
         .metadata("solco.command_line", "hidden");

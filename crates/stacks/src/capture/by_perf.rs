@@ -111,8 +111,9 @@ impl ByPerf {
         for pid in pid.into_iter().cycle().take(4) {
             let mut new = procfs::threads_of(pid);
             new.retain(|tid| {
-                !own.listens_to.contains_key(tid)
-                    && !targets.thread(ThreadId { pid, tid: *tid }).is_own()
+                // In this order, since a process with no known thread is forgotten.
+                !targets.thread(ThreadId { pid, tid: *tid }).is_own()
+                    && !own.listens_to.contains_key(tid)
             });
             let needed = own.events.len() + new.len() * cpus.len();
             if needed as u64 > most {

@@ -20,6 +20,7 @@ impl Probe {
 
     pub fn end_wait(&self) {}
 
+    #[cfg_attr(not(feature = "stream"), allow(dead_code))]
     pub fn forget_wait(&self) {}
 }
 

@@ -18,7 +18,7 @@ fn arrows(trace: &mut Trace) -> Vec<String> {
 fn an_entered_cause_fans_out_to_other_threads() {
     let mut trace = record(|| {
         let cause = info_span!("enqueue").entered();
-        let (early, late) = (info_span!("early"), info_span!("late"));
+        let (early, late) = (info_span!(parent: None, "early"), info_span!(parent: None, "late"));
         early.follows_from(cause.id());
         late.follows_from(cause.id());
         std::thread::spawn(move || early.in_scope(|| ())).join().unwrap();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use solco_format::vocabulary::prefix;
 use solco_read::Frame;
 
-use super::account::Section;
+use super::account::{Section, state};
 use super::report::{Line, Report, Title};
 use crate::code::{base_name, function_of};
 use crate::terminal::{share, time};
@@ -71,6 +71,13 @@ impl<'a> Report<'a> {
         by_function.into_values().map(|(nanos, _, title)| (nanos, title)).collect()
     }
 
+    /// Without perf, this is the best guess of the time that it waited for a CPU.
+    fn off_cpu_but_not_seen_asleep(&self) -> Option<u64> {
+        let off_cpu = self.per_call(self.in_state(self.account, state::OFF_CPU)?);
+        let asleep: u64 = self.lines(Section::Sleep).iter().map(|it| it.nanos).sum();
+        self.findings.recorded.sampled.thread_states.then(|| off_cpu.saturating_sub(asleep))
+    }
+
     /// `None` if the trace has nothing about the call but its length.
     pub fn cause(&self) -> Option<Cause<'a>> {
         let all = SECTIONS.into_iter().flat_map(|(section, weight)| {
@@ -81,8 +88,12 @@ impl<'a> Report<'a> {
         let with_line = all.max_by(|one, other| one.0.total_cmp(&other.0));
         let path = self.critical_path();
         let largest = path.iter().max_by_key(|it| it.time_ns)?;
+        // On a crowded machine, the wait for a CPU stretches whatever the call does.
+        let runnable = self.in_state(self.account, state::RUNNABLE).map(|it| self.per_call(it));
+        let stretch = runnable.or_else(|| self.off_cpu_but_not_seen_asleep()).unwrap_or(0);
+        let least = largest.time_ns.saturating_sub(stretch) / 4;
         let (nanos, what, place) =
-            match with_line.filter(|(_, nanos, _)| *nanos > largest.time_ns / 4) {
+            match with_line.filter(|(_, nanos, _)| *nanos > least) {
                 Some((_, nanos, title)) => (nanos.min(self.nanos()), words(title), title.place),
                 None if path.len() == 1 => return None,
                 None if largest.name.contains(": ") => {
@@ -91,8 +102,11 @@ impl<'a> Report<'a> {
                 None => (largest.time_ns, format!("in {}", largest.title()), None),
             };
         let (name, whole) = (crate::names::name_of(&self.slowest.slice), self.nanos());
-        let sentence =
+        let mut sentence =
             format!("{name} spent {} of its {} {what}.", share(nanos, whole), time(whole));
+        if let Some(runnable) = runnable.filter(|it| *it > nanos.max(whole / 4)) {
+            sentence += &format!(" It waited for a CPU for {}.", share(runnable.min(whole), whole));
+        }
         Some(Cause { nanos, sentence, place })
     }
 }

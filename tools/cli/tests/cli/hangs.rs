@@ -19,7 +19,8 @@ fn outline(buffer: &Path) -> Vec<String> {
     };
     let trim =
         |line: String| line.split(" (").next().unwrap().split("  at ").next().unwrap().to_owned();
-    output.lines().skip(1).filter(|line| !line.is_empty()).map(without_time).map(trim).collect()
+    // The first paragraph is the headline, and the line after it names the process.
+    output.split_once("\n\n").unwrap().1.lines().skip(1).filter(|line| !line.is_empty()).map(without_time).map(trim).collect()
 }
 
 fn assert_hang_shows(buffer: &Path, trace: &Path) -> Decoded {
@@ -27,12 +28,12 @@ fn assert_hang_shows(buffer: &Path, trace: &Path) -> Decoded {
         "thread blocked\\u{7}",
         "serve",
         "  lock \\u{1b}[31mred\\u{202e}",
-        "thread main",
-        "in no traced scope",
         "tasks, spans and frames, oldest first",
         "request",
         "  query",
         "    await reply",
+        "thread main",
+        "in no traced scope",
     ];
     assert_eq!(outline(buffer), expected);
     let trace = Decoded::load(trace);

@@ -93,5 +93,6 @@ fn where_no_slice_can_be_judged_functions_are(perf: Perf) {
         (Some(3), &"regression".into()),
         "{report:#}"
     );
-    assert_eq!(run(&[&"diff", &after, &before, &"--fail-above", &"50%"]).status.code(), Some(0));
+    let reverse = run(&[&"diff", &after, &before, &"--fail-above", &"50%"]);
+    assert_eq!(reverse.status.code(), Some(0), "{}", crate::text(&reverse.stdout));
 }

@@ -16,12 +16,9 @@ pub fn faults_path() -> PathBuf {
 }
 
 pub fn lines_of(fault: &str) -> Vec<usize> {
-    let is_marked = |line: &str| {
-        line.split_once("; // ").or(line.split_once(") // ")).or(line.split_once(", // "))
-    };
     let source = include_str!("../../../examples/faults.rs").lines().zip(1..);
     let marked = source.filter(|(line, _)| {
-        is_marked(line).is_some_and(|(_, names)| names.split(", ").any(|it| it == fault))
+        line.split_once(" // ").is_some_and(|(_, names)| names.split(", ").any(|it| it == fault))
     });
     marked.map(|(_, number)| number).collect()
 }

@@ -119,7 +119,7 @@ mod by_perf {
         let path = folder.path().join("trace");
         let mut trace = Trace::load_sampled(&path);
         let sleep: i64 = trace.one(
-            "select dur from slice where extract_arg(arg_set_id, 'debug.stack') glob '*sleeper*'",
+            "select max(dur) from slice where dur != 0 and extract_arg(arg_set_id, 'debug.stack') glob '*sleeper*'",
         );
         assert!(sleep > 0, "{sleep}");
         let repeats = "(select state, lag(state) over (partition by utid order by ts) as earlier from thread_state)

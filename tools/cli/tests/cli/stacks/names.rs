@@ -86,7 +86,7 @@ fn a_jits_code_has_the_names_of_its_map(perf: Perf) {
             FILE *map = fopen(path, "w");
             fprintf(map, "%lx b LazyCompile:*spin app.js:1\n", (long)code);
             fclose(map);
-            while (clock() < CLOCKS_PER_SEC / 5) ((void (*)(long))code)(10000000);
+            while (clock() < CLOCKS_PER_SEC * 2 / 3) ((void (*)(long))code)(10000000);
         }"#;
     let functions = hottest(perf, folder.path(), main, &[], "");
     std::fs::remove_file(folder.path().join("map").read_link().unwrap()).unwrap();
