@@ -14,7 +14,6 @@
 
 mod diagnostics;
 mod gpu;
-mod timed_system;
 
 use bevy::app::MainScheduleOrder;
 use bevy::ecs::schedule::{ScheduleLabel, SingleThreadedExecutor};

@@ -66,7 +66,8 @@ fn the_trace_has_systems_frames_gpu_work_with_arrows_and_diagnostics() {
     for name in ["early_prepass", "main_opaque_pass_3d", "main_transparent_pass_3d", "upscaling"] {
         assert!(rest.any(|it| it == name), "no {name} in its place in {last:?}");
     }
-    assert!(last.iter().any(|it| it.contains("shadow_pass")), "{last:?}");
+    let cascades: std::collections::HashSet<_> = last.iter().filter(|it| it.contains("cascade")).collect();
+    assert!(cascades.len() >= 4, "{last:?}");
     // On lavapipe, shading the pixels is most of the work.
     let heaviest =
         trace.lines("select name from gpu_slice group by name order by sum(dur) desc limit 1");

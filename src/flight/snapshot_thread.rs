@@ -169,6 +169,7 @@ impl Snapshots {
 
     fn write(&self, cause: &Cause) -> Result<PathBuf, Error> {
         let _own = crate::heap::watch::own_work();
+        self.recorder.sources.before_snapshot();
         self.recorder.sources.catch_up();
         if self.buffer.has_rings_outside() {
             self.recorder.let_drain_catch_up();

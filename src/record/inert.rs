@@ -43,6 +43,8 @@ pub(crate) mod source {
 
     pub trait Source: Send + Sync {
         #[allow(dead_code)]
+        fn before_snapshot(self: Arc<Self>) {}
+        #[allow(dead_code)]
         fn before_finish(self: Arc<Self>, is_exiting: bool);
     }
 

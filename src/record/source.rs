@@ -33,6 +33,9 @@ pub(crate) trait Source: Send + Sync {
     /// Returns once it has written what happened before the call. A flush or a snapshot follows.
     fn catch_up(&self) {}
 
+    /// The same for what is worth a bounded wait only where the trace is about to be cut off.
+    fn before_snapshot(self: Arc<Self>) {}
+
     /// Its last chance to write. If the process `is_exiting`, other libraries' exit handlers may have run.
     fn before_finish(self: Arc<Self>, _is_exiting: bool) {}
 }
@@ -107,9 +110,17 @@ impl SessionSources {
         entries.push(Entry { source, is_told_of_finish: false });
     }
 
-    pub fn catch_up(&self) {
+    fn alive(&self) -> impl Iterator<Item = Arc<dyn Source>> + use<> {
         let sources: Vec<_> = self.lock().iter().map(|entry| entry.source.clone()).collect();
-        sources.iter().filter_map(Weak::upgrade).for_each(|source| source.catch_up());
+        sources.into_iter().filter_map(|source| source.upgrade())
+    }
+
+    pub fn catch_up(&self) {
+        self.alive().for_each(|source| source.catch_up());
+    }
+
+    pub fn before_snapshot(&self) {
+        self.alive().for_each(Source::before_snapshot);
     }
 
     /// Tells each once, also those that are added meanwhile.

@@ -129,10 +129,10 @@ fn a_context_draws_an_arrow_in_its_process_and_is_noted_where_it_leaves_whatever
     session.finish().unwrap();
     let trace = Decoded::load(turn.path("trace"));
     assert_eq!(trace.arrows(), ["delegate local -> local"]);
-    println!("{:?}", trace.one("send context").shown_arguments());
-    assert_eq!(trace.one("send context").text("solco.sent_traceparent"), sent);
+    // The viewer writes the keys' dots as underscores.
+    assert_eq!(trace.one("send context").text("solco_sent_traceparent"), sent);
     assert_eq!(trace.parent(trace.one("send context")).unwrap().name, "client");
-    assert_eq!(trace.one("remote").text("solco.traceparent"), sent);
+    assert_eq!(trace.one("remote").text("solco_traceparent"), sent);
 }
 
 #[test]

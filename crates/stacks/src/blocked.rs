@@ -20,7 +20,8 @@ pub fn stack_of(
     unwinder: &mut Unwinder,
 ) -> Option<Stack> {
     let (cpu_nanos, place) = (thread.cpu_nanos(), file.blocked()??);
-    let has_stayed = || file.blocked().flatten().as_ref() == Some(&place) && thread.cpu_nanos() == cpu_nanos;
+    let has_stayed =
+        || file.blocked().flatten().as_ref() == Some(&place) && thread.cpu_nanos() == cpu_nanos;
     let copy = read_memory(thread.tid, place.stack_pointer, COPIED_BYTES);
     if !has_stayed() {
         return None;

@@ -56,7 +56,8 @@ impl Listing {
 fn is_same_code(one: &Mapping, other: &Mapping) -> bool {
     let origin = |it: &Mapping| it.addresses.start.wrapping_sub(it.offset);
     // Without a file, perf gives an address as the offset, and the listing gives 0.
-    let overlap = one.addresses.start < other.addresses.end && other.addresses.start < one.addresses.end;
+    let overlap =
+        one.addresses.start < other.addresses.end && other.addresses.start < one.addresses.end;
     one.inode == other.inode && if one.inode == 0 { overlap } else { origin(one) == origin(other) }
 }
 

@@ -40,6 +40,7 @@ impl ErrorScope {
     }
 }
 
+#[derive(PartialEq)]
 pub struct QuerySet(usize);
 pub struct ComputePipeline;
 

@@ -14,6 +14,16 @@ mod tracer {
     type Submission = usize;
     const SUBMIT_CAN_FAIL_CONFIGURE: bool = true;
     const ENCODER_HASH_IS_UNIQUE: bool = true;
+    /// The fake has no traced instance.
+    mod traced {
+        pub fn tracer_of(_: &super::wgpu::Device) -> Option<super::GpuTracer> {
+            None
+        }
+
+        pub fn number_of(_: &super::wgpu::CommandEncoder) -> Option<u64> {
+            None
+        }
+    }
     #[path = "mod.rs"]
     mod source;
     pub use source::*;

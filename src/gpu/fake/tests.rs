@@ -152,11 +152,9 @@ fn what_metal_does_not_time_is_counted_and_moves_nothing() {
     let mut encoder = rig.pass("timed", 1000);
     drop(rig.gpu.begin_compute_pass(&mut encoder, &ComputePassDescriptor::default()));
     drop(trace_gpu!(rig.gpu, &encoder, "test", "scope").scope(&mut encoder));
-    let mark = rig.gpu.__mark(&mut encoder);
-    trace_gpu!(mark, &mut encoder, "test", "between encoders");
     rig.device.submit([encoder]);
     let (missing, trace) = rig.finish();
-    assert_eq!(missing, [(MissingCause::BadTimestamps, 2), (MissingCause::NoScopeTimestamps, 2)]);
+    assert_eq!(missing, [(MissingCause::BadTimestamps, 2), (MissingCause::NoScopeTimestamps, 1)]);
     assert_eq!(names(&trace), ["timed"]);
 }
 

@@ -2,23 +2,31 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::{ENCODER_HASH_IS_UNIQUE, wgpu};
+use super::{ENCODER_HASH_IS_UNIQUE, traced, wgpu};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct EncoderId(u64);
+pub(super) enum EncoderId {
+    Plain(u64),
+    Traced(u64),
+}
 
 impl EncoderId {
     pub fn of(encoder: &wgpu::CommandEncoder) -> Option<Self> {
-        ENCODER_HASH_IS_UNIQUE.then(|| {
-            let mut id = Self(0);
+        let of_plain = || {
+            let mut id = LastWord(0);
             encoder.hash(&mut id);
-            id
-        })
+            Self::Plain(id.0)
+        };
+        traced::number_of(encoder)
+            .map(Self::Traced)
+            .or_else(|| ENCODER_HASH_IS_UNIQUE.then(of_plain))
     }
 }
 
-/// Keeps the last word. wgpu writes its id last, so no two ids can collide.
-impl Hasher for EncoderId {
+/// wgpu writes its id last, so no two ids can collide.
+struct LastWord(u64);
+
+impl Hasher for LastWord {
     fn write(&mut self, bytes: &[u8]) {
         self.0 = bytes.iter().fold(self.0, |word, byte| word << 8 | u64::from(*byte));
     }

@@ -62,6 +62,10 @@ impl FrameThread {
         SUBMIT_CAN_FAIL_CONFIGURE && thread.strong_count() != 0 && !thread.ptr_eq(&this_thread())
     }
 
+    pub fn is_this_one(&self) -> bool {
+        lock(&self.0).thread.ptr_eq(&this_thread())
+    }
+
     pub fn is_silent(&self) -> bool {
         lock(&self.0).last_call + SILENCE <= Timestamp::now()
     }

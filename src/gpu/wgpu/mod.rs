@@ -12,8 +12,8 @@ mod device;
 mod encoder_id;
 mod frame_thread;
 mod frame_time;
-mod mark;
 mod pass;
+mod passes;
 mod pool;
 mod probe;
 mod query_set;
@@ -26,17 +26,18 @@ mod timer;
 mod tracer;
 mod waiter;
 
-#[doc(hidden)]
-pub use mark::GpuMark;
 pub use pass::GpuPass;
+pub(super) use passes::{PassKind, PassSlot};
+pub(super) use pool::Completion;
+pub(super) use probe::with_idle_pipeline;
 pub use recorder::GpuRecorder;
 pub use timer::{GpuScope, GpuTimer};
 pub use tracer::GpuTracer;
 
-use super::{ENCODER_HASH_IS_UNIQUE, SUBMIT_CAN_FAIL_CONFIGURE, Submission, wgpu};
+use super::{ENCODER_HASH_IS_UNIQUE, SUBMIT_CAN_FAIL_CONFIGURE, Submission, traced, wgpu};
 pub use crate::gpu::status::GpuStatus;
 
 /// A panic elsewhere must not spread to recording.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

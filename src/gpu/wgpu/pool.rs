@@ -28,18 +28,18 @@ pub(super) struct SlotClaim {
 }
 
 impl SlotClaim {
-    /// The callback for the encoder that holds `stage`, unless that encoder has one already.
-    pub fn for_stage(
-        mut self,
-        stage: Issued,
-        encoder: Option<EncoderId>,
-    ) -> Option<impl FnOnce() + Send + 'static> {
+    /// For the callback of the encoder that holds `stage`, unless that encoder has one already.
+    pub fn for_stage(mut self, stage: Issued, encoder: Option<EncoderId>) -> Option<Completion> {
         let issued = stage.at;
         if lock(&self.pool.as_ref()?.state).put(self.slot, stage, encoder) {
             self.pool = None;
             return None;
         }
-        Some(move || self.complete(issued))
+        Some(Completion { claim: self, issued })
+    }
+
+    pub fn without_stage(self) -> Completion {
+        Completion { claim: self, issued: Timestamp::now() }
     }
 
     /// To be called from the callback of work that was not yet submitted at `issued`.
@@ -55,6 +55,18 @@ impl Drop for SlotClaim {
         if let Some(pool) = self.pool.take() {
             pool.end_claim(self.slot, None);
         }
+    }
+}
+
+/// Ends a claim, from the callback of its work.
+pub(crate) struct Completion {
+    claim: SlotClaim,
+    issued: Timestamp,
+}
+
+impl Completion {
+    pub fn run(self) {
+        self.claim.complete(self.issued);
     }
 }
 
@@ -82,6 +94,8 @@ impl Completed {
 pub(super) struct Counts {
     /// Slots whose encoder has neither completed nor been dropped.
     pub open: usize,
+    /// Slots that have stopped being open, ever.
+    pub ended: u64,
     /// Slots that have completed, and slots that have then been read or given up, ever.
     pub completed: u64,
     pub released: u64,
@@ -168,6 +182,10 @@ impl Pool {
         Ok((claim, lease.ok_or(MissingCause::NoSlot)?))
     }
 
+    pub fn sets(&self) -> impl Iterator<Item = &Arc<QuerySet>> {
+        self.sets.iter().map_while(OnceLock::get)
+    }
+
     /// The set that holds `slot`, and its index there.
     pub fn place_of(&self, slot: u32) -> Option<(&Arc<QuerySet>, u32)> {
         let set = self.sets.get((slot / self.slots_per_set) as usize)?.get()?;
@@ -188,6 +206,7 @@ impl Pool {
             next = claimed.next;
             state.latest.take_if(|(_, latest)| *latest == slot);
             state.counts.open -= 1;
+            state.counts.ended += 1;
             let cause = match (&ran, how, state.closed) {
                 // A lost device drops the callbacks of submitted work too.
                 (_, _, Some(MissingCause::DeviceStopped)) => MissingCause::DeviceStopped,

@@ -110,7 +110,11 @@ impl Prober {
         device: &Device,
         writes: wgpu::ComputePassTimestampWrites<'_>,
     ) -> Option<wgpu::CommandBuffer> {
-        let make = || device.guarded(|| idle_pipeline(&device.raw));
+        let make = || {
+            device.guarded(|| {
+                with_idle_pipeline(&device.raw, |it| device.raw.create_compute_pipeline(it))
+            })
+        };
         let pipeline = match device.rules.skips_empty_passes {
             true => Some(self.pipeline.get_or_init(make).as_ref()?),
             false => None,
@@ -131,10 +135,14 @@ impl Prober {
     }
 }
 
-fn idle_pipeline(device: &wgpu::Device) -> wgpu::ComputePipeline {
+/// Has `create` make a pipeline that does nothing.
+pub(crate) fn with_idle_pipeline<P>(
+    device: &wgpu::Device,
+    create: impl FnOnce(&wgpu::ComputePipelineDescriptor<'_>) -> P,
+) -> P {
     let label = Some("solco: clock probe");
     let source = wgpu::ShaderSource::Wgsl("@compute @workgroup_size(1) fn probe() {}".into());
-    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+    create(&wgpu::ComputePipelineDescriptor {
         label,
         layout: None,
         module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source }),

@@ -8,13 +8,13 @@ use std::time::Duration;
 use super::device::Device;
 use super::encoder_id::EncoderId;
 use super::frame_thread::FrameThread;
-use super::pool::{ALL_SLOTS, Counts, Pool, SlotClaim};
+use super::pool::{ALL_SLOTS, Completion, Counts, Pool, SlotClaim};
 use super::probe::{Prober, QUICK, SPINNING_TIME, Schedule};
 use super::query_set::SlotLease;
 use super::readback::Readbacks;
 use super::reader::Reader;
-use super::waiter::flush_at_end;
-use super::{GpuRecorder, GpuStatus, Submission, lock, wgpu};
+use super::waiter::{flush_at_end, flush_for_snapshot};
+use super::{GpuStatus, Submission, lock, wgpu};
 use crate::event::builder::Deferred;
 use crate::gpu::names;
 use crate::gpu::stage::Issued;
@@ -96,13 +96,13 @@ impl Shared {
         }
     }
 
-    /// Issues `event` in the slot, for work in `recorder`. Without a slot it counts the stage as missing.
+    /// Issues `event` in the slot, for work in `encoder`. Without a slot it counts the stage as missing.
     pub fn issue(
         self: &Arc<Self>,
         event: Deferred,
         slot: Result<(SlotClaim, SlotLease), MissingCause>,
-        recorder: &impl GpuRecorder,
-    ) -> Option<SlotLease> {
+        encoder: Option<EncoderId>,
+    ) -> Option<(SlotLease, Option<Completion>)> {
         let generation = event.permit.generation();
         if self.left.load(Relaxed) == generation {
             return None;
@@ -115,12 +115,7 @@ impl Shared {
             #[cfg(all(unix, feature = "record"))]
             source::finish_before_drivers_exit(generation);
         }
-        if let Some(callback) =
-            claim.for_stage(Issued::new(event), recorder.encoder().and_then(EncoderId::of))
-        {
-            recorder.when_completed(callback);
-        }
-        Some(lease)
+        Some((lease, claim.for_stage(Issued::new(event), encoder)))
     }
 
     #[cold]
@@ -136,23 +131,37 @@ impl Shared {
 
     pub fn submit_frame(&self, commands: impl Iterator<Item = wgpu::CommandBuffer>) -> Submission {
         let (counts, is_urgent) = self.begin_frame_call();
-        // The next frame is partial too if a session starts in the middle of it.
-        let is_partial = self.is_frame_partial.swap(!registry::is_active(), Relaxed);
         let is_due = is_urgent || is_readback_due(counts);
         let readback = is_due.then(|| self.readbacks.prepare(&self.device, &self.pool)).flatten();
         let (own_commands, departure) = readback.unzip();
         let submission =
             self.device.queue.submit(own_commands.into_iter().flatten().chain(commands));
         drop(departure);
-        if counts.has_stages() && self.device.stopped().is_none() {
-            let pool = Arc::clone(&self.pool);
-            self.device.queue.on_submitted_work_done(move || pool.complete_frame(is_partial));
-        }
+        self.end_frame(counts);
         // Now, since the GPU has its work, and the submission has run the callbacks.
         if counts.has_stages() {
             self.receive_unless_busy();
         }
         submission
+    }
+
+    /// To be called after a frame's last submission.
+    pub fn end_frame(&self, counts: Counts) {
+        // The next frame is partial too if a session starts in the middle of it.
+        let is_partial = self.is_frame_partial.swap(!registry::is_active(), Relaxed);
+        if counts.has_stages() && self.device.stopped().is_none() {
+            let pool = Arc::clone(&self.pool);
+            self.device.queue.on_submitted_work_done(move || pool.complete_frame(is_partial));
+        }
+    }
+
+    /// For a submission that cannot take the readback along. It would have to wait for the same work, so the readback
+    /// need not be put off on a software driver.
+    pub fn before_submit(&self) {
+        let (counts, is_urgent) = self.begin_frame_call();
+        if is_urgent || is_readback_due(counts) {
+            self.read_back();
+        }
     }
 
     pub fn collect(&self) {
@@ -217,7 +226,7 @@ impl Shared {
         }
     }
 
-    fn receive_unless_busy(&self) {
+    pub fn receive_unless_busy(&self) {
         if self.discard_if_stopped() {
             return;
         }
@@ -251,11 +260,15 @@ impl Shared {
         self.pool.close(cause);
     }
 
-    /// Called when the application drops its last clone of the tracer.
-    pub fn close(self: &Arc<Self>) {
+    pub fn flush_if_in_session(self: &Arc<Self>) {
         if source::is_running(self.joined.load(Relaxed)) {
             flush_at_end(self);
         }
+    }
+
+    /// Called when the application drops its last clone of the tracer.
+    pub fn close(self: &Arc<Self>) {
+        self.flush_if_in_session();
         if !self.discard_if_stopped() {
             self.discard(MissingCause::Pending);
         }
@@ -263,6 +276,10 @@ impl Shared {
 }
 
 impl Source for Shared {
+    fn before_snapshot(self: Arc<Self>) {
+        flush_for_snapshot(&self);
+    }
+
     fn before_finish(self: Arc<Self>, is_exiting: bool) {
         self.left.store(self.joined.load(Relaxed), Relaxed);
         // By the session's own exit handler, the driver's may have taken it down.

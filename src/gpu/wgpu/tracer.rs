@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::encoder_id::EncoderId;
+use super::passes::Passes;
 use super::recorder::{GpuRecorder, scope_feature, sealed::Kind, spacing};
 use super::shared::Shared;
 use super::waiter::Waiter;
-use super::{GpuMark, GpuPass, GpuStatus, GpuTimer, Submission, wgpu};
+use super::{GpuPass, GpuStatus, GpuTimer, Submission, traced, wgpu};
 use crate::event::builder::Deferred;
 use crate::record::{COMPILED_IN, registry};
 use crate::trace_gpu;
@@ -58,9 +60,13 @@ impl GpuTracer {
         .union(wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES);
 
     /// A tracer for `device` and its queue. It makes no GPU object until a session wants a pass.
+    ///
+    /// A device of a traced instance has a tracer already, and this is a clone of it.
     #[must_use]
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
-        Self(Arc::new(Owner { shared: Arc::new(Shared::new(device, queue)) }))
+        traced::tracer_of(device).unwrap_or_else(|| {
+            Self(Arc::new(Owner { shared: Arc::new(Shared::new(device, queue)) }))
+        })
     }
 
     /// Whether passes are being timed, and if not, why.
@@ -137,8 +143,8 @@ impl GpuTracer {
         }
     }
 
-    /// Waits for the GPU, and records every pass that was submitted before the call. Use it before
-    /// a snapshot. Other threads can go on presenting meanwhile.
+    /// Waits for the GPU, and records every pass that was submitted before the call. Other threads
+    /// can go on presenting meanwhile.
     #[inline]
     pub fn flush(&self) {
         if COMPILED_IN {
@@ -164,9 +170,8 @@ impl GpuTracer {
         event.and_then(|event| self.timer(recorder, event)).unwrap_or(GpuTimer::none())
     }
 
-    #[doc(hidden)]
-    pub fn __mark(&self, encoder: &mut wgpu::CommandEncoder) -> GpuMark {
-        GpuMark::new(&self.0.shared, encoder)
+    pub(crate) fn passes(&self) -> Passes<'_> {
+        Passes(&self.0.shared)
     }
 
     fn timer<R: GpuRecorder>(&self, recorder: &R, event: Deferred) -> Option<GpuTimer> {
@@ -175,7 +180,12 @@ impl GpuTracer {
         let needs =
             if R::KIND == Kind::Encoder { wgpu::Features::empty() } else { scope_feature::<R>() };
         let slot = shared.claim(needs, spacing::<R>(shared.device.rules.queries_inside_pass));
-        Some(GpuTimer::new(shared.issue(event, slot, recorder)?, &shared.device))
+        let (lease, completion) =
+            shared.issue(event, slot, recorder.encoder().and_then(EncoderId::of))?;
+        if let Some(completion) = completion {
+            recorder.when_completed(|| completion.run());
+        }
+        Some(GpuTimer::new(lease, &shared.device))
     }
 }
 

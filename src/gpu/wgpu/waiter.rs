@@ -1,4 +1,4 @@
-//! The calls that wait for the GPU: `flush`, `calibrate`, and the flush at the end.
+//! The calls that wait for the GPU: `flush`, `calibrate`, and the flushes for a snapshot and at the end.
 //!
 //! A poll that waits holds a lock that `present` needs, and on OpenGL the context. So these poll
 //! without waiting, and sleep in between.
@@ -12,6 +12,9 @@ use crate::record::Uncancellable;
 
 /// How long to wait for another thread, and for the GPU where nobody asked for the wait.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A snapshot waits this long for the GPU, and this much of that for passes to be submitted.
+const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(2);
+const SUBMIT_PATIENCE: Duration = Duration::from_millis(250);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 /// How long a callback may take to run once another thread's poll has taken it.
 const CALLBACK_DELAY: Duration = Duration::from_millis(2);
@@ -131,24 +134,48 @@ impl<'a> Waiter<'a> {
 }
 
 /// Flushes where the application did not ask for it, and returns whether that succeeded.
-///
+pub(super) fn flush_at_end(shared: &Arc<Shared>) -> bool {
+    on_another_thread(shared, PATIENCE, |waiter| waiter.flush())
+}
+
+/// The same, with the passes that other threads have recorded and are about to submit.
+pub(super) fn flush_for_snapshot(shared: &Arc<Shared>) {
+    let counts = shared.pool.counts();
+    let (goal, may_wait) = (counts.ended + counts.open as u64, !shared.frame_thread.is_this_one());
+    on_another_thread(shared, SNAPSHOT_PATIENCE, move |waiter| {
+        // The frames' submissions run the callbacks, so this needs no poll.
+        while may_wait
+            && waiter.shared.pool.counts().ended < goal
+            && !waiter.shared.frame_thread.is_silent()
+            && waiter.started.elapsed() < SUBMIT_PATIENCE
+        {
+            std::thread::sleep(LONGEST_NAP);
+        }
+        waiter.flush()
+    });
+}
+
 /// The caller may be unwinding, or hold a lock that one of the application's callbacks needs. So
 /// another thread polls, and the caller waits only for so long.
-pub(super) fn flush_at_end(shared: &Arc<Shared>) -> bool {
+fn on_another_thread(
+    shared: &Arc<Shared>,
+    limit: Duration,
+    work: impl FnOnce(&mut Waiter<'_>) -> bool + Send + 'static,
+) -> bool {
     if !shared.pool.counts().has_stages() {
         return true;
     }
     let _uncancellable = Uncancellable::begin();
     let (may_submit, started) = (!shared.frame_thread.is_elsewhere(), Instant::now());
     let (shared, (sender, receiver)) = (Arc::clone(shared), mpsc::channel());
-    let flush = move || {
+    let run = move || {
         let is_done =
-            Waiter { may_submit, started, limit: Some(PATIENCE), ..Waiter::new(&shared) }.flush();
+            work(&mut Waiter { may_submit, started, limit: Some(limit), ..Waiter::new(&shared) });
         drop(shared);
         let _ = sender.send(is_done);
     };
-    let Ok(thread) = std::thread::Builder::new().name("solco-gpu".into()).spawn(flush) else {
+    let Ok(thread) = std::thread::Builder::new().name("solco-gpu".into()).spawn(run) else {
         return false;
     };
-    receiver.recv_timeout(PATIENCE).is_ok_and(|is_done| thread.join().is_ok() && is_done)
+    receiver.recv_timeout(limit).is_ok_and(|is_done| thread.join().is_ok() && is_done)
 }

@@ -214,6 +214,7 @@ impl Control {
     fn buffer_up_to_date(&self) -> Result<&crate::flight::Buffer, Error> {
         let message = "only a flight recorder has snapshots: start the session with `.in_memory` or `.shared_memory`";
         let buffer = self.main.buffer.as_ref().ok_or_else(|| Error::setting(message))?;
+        self.recorder.sources.before_snapshot();
         self.recorder.sources.catch_up();
         if buffer.has_rings_outside() {
             self.recorder.let_drain_catch_up();

@@ -170,6 +170,7 @@ impl Attached {
             std::mem::forget((control, closed));
             return Ok(Report::default());
         }
+        control.recorder.sources.before_snapshot();
         if sampler_request.is_any() {
             control.recorder.sources.catch_up();
             let _ = control.sampler.set(id, SamplerRequest::default());

@@ -11,9 +11,15 @@ use winit::event_loop::{ActiveEventLoop, EventLoop};
 use winit::platform::pump_events::EventLoopExtPumpEvents;
 use winit::window::WindowId;
 #[cfg(feature = "wgpu-30")]
-pub use {solco::wgpu30::GpuTracer, wgpu30 as wgpu};
+pub use {
+    solco::wgpu30::{GpuTracer, instance},
+    wgpu30 as wgpu,
+};
 #[cfg(feature = "wgpu-31")]
-pub use {solco::wgpu31::GpuTracer, wgpu31 as wgpu};
+pub use {
+    solco::wgpu31::{GpuTracer, instance},
+    wgpu31 as wgpu,
+};
 
 pub const PASSES: [&str; 2] = ["sky", "world"];
 
@@ -33,6 +39,7 @@ pub struct Window {
     pub gpu: GpuTracer,
     /// How often the surface has been given a new size.
     pub resizes: u32,
+    is_traced: bool,
     surface: wgpu::Surface<'static>,
     settings: wgpu::SurfaceConfiguration,
     pipeline: wgpu::RenderPipeline,
@@ -43,6 +50,15 @@ pub struct Window {
 
 impl Window {
     pub fn open(events: &EventLoop<()>, backends: wgpu::Backends) -> Self {
+        Self::new(events, backends, false)
+    }
+
+    /// It leaves the timing to a traced instance.
+    pub fn open_traced(events: &EventLoop<()>, backends: wgpu::Backends) -> Self {
+        Self::new(events, backends, true)
+    }
+
+    fn new(events: &EventLoop<()>, backends: wgpu::Backends, is_traced: bool) -> Self {
         let attributes = winit::window::Window::default_attributes()
             .with_inner_size(PhysicalSize::new(320, 240));
         #[allow(deprecated, reason = "the caller runs the loop, a frame at a time")]
@@ -50,8 +66,16 @@ impl Window {
         let descriptor = wgpu::InstanceDescriptor::new_with_display_handle(Box::new(
             events.owned_display_handle(),
         ));
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor { backends, ..descriptor });
+        let new = if is_traced { instance } else { wgpu::Instance::new };
+        let instance = new(wgpu::InstanceDescriptor { backends, ..descriptor });
         let surface = instance.create_surface(Arc::clone(&window)).unwrap();
+        let options = wgpu::RequestAdapterOptions {
+            compatible_surface: Some(&surface),
+            ..Default::default()
+        };
+        assert!(
+            block_on(instance.request_adapter(&options)).unwrap().is_surface_supported(&surface)
+        );
         let adapters = block_on(instance.enumerate_adapters(backends));
         let adapter = adapters.iter().find(|it| it.get_info().name.contains("llvmpipe"));
         let adapter =
@@ -65,7 +89,7 @@ impl Window {
         let settings = surface.get_default_config(adapter, 320, 240).unwrap();
         surface.configure(&device, &settings);
         let (gpu, pipeline) = (GpuTracer::new(&device, &queue), pipeline(&device, settings.format));
-        Self { gpu, resizes: 0, surface, settings, pipeline, device, queue, window }
+        Self { gpu, resizes: 0, is_traced, surface, settings, pipeline, device, queue, window }
     }
 
     pub fn request_size(&self, width: u32, height: u32) {
@@ -73,7 +97,7 @@ impl Window {
     }
 
     /// Handles the window's events, and then draws and presents a frame. Returns how long
-    /// `submit_frame` took, or `None` if the surface was out of date.
+    /// the submission took, or `None` if the surface was out of date.
     pub fn frame(&mut self, events: &mut EventLoop<()>) -> Option<Duration> {
         use wgpu::CurrentSurfaceTexture::{Suboptimal, Success};
         solco::trace_frame!("app", "frame");
@@ -96,12 +120,22 @@ impl Window {
                 color_attachments: &[Some(attachment)],
                 ..Default::default()
             };
-            let mut pass = self.gpu.begin_render_pass(&mut encoder, &descriptor);
-            pass.set_pipeline(&self.pipeline);
-            pass.draw(0..3, 0..1);
+            let draw = |pass: &mut wgpu::RenderPass<'_>| {
+                pass.set_pipeline(&self.pipeline);
+                pass.draw(0..3, 0..1);
+            };
+            if self.is_traced {
+                draw(&mut encoder.begin_render_pass(&descriptor));
+            } else {
+                draw(&mut self.gpu.begin_render_pass(&mut encoder, &descriptor));
+            }
         }
         let (commands, start) = (encoder.finish(), std::time::Instant::now());
-        self.gpu.submit_frame([commands]);
+        if self.is_traced {
+            self.queue.submit([commands]);
+        } else {
+            self.gpu.submit_frame([commands]);
+        }
         let took = start.elapsed();
         self.queue.present(picture);
         Some(took)

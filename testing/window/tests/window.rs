@@ -19,8 +19,32 @@ fn main() {
         EventLoop::new().expect("it needs a display: run it through tools/with-display");
     for backend in [wgpu::Backends::VULKAN, wgpu::Backends::GL] {
         check(&mut events, backend);
+        check_traced(&mut events, backend);
     }
-    println!("2 passed, 0 failed");
+    println!("4 passed, 0 failed");
+}
+
+/// On a traced instance, each window's presents are its frames.
+fn check_traced(events: &mut EventLoop<()>, backend: wgpu::Backends) {
+    let turn = Turn::take();
+    let session = Session::builder().file(turn.path("trace")).start().unwrap();
+    let mut windows = [(); 2].map(|()| Window::open_traced(events, backend));
+    let mut drawn = [0; 2];
+    for _ in 0..60 {
+        for (window, drawn) in windows.iter_mut().zip(&mut drawn) {
+            *drawn += u64::from(window.frame(events).is_some());
+        }
+    }
+    assert_eq!(session.finish().unwrap().events_lost, 0);
+    let (mut trace, all) = (Trace::load(turn.path("trace")), drawn[0] + drawn[1]);
+    let counts = ["presented frame", "presented frame of surface 2", "present"]
+        .map(|name| trace.count(&format!("slice where name = '{name}'")));
+    assert_eq!(counts, [drawn[0], drawn[1], all], "{backend:?}");
+    assert_eq!(trace.count("gpu_slice"), all * PASSES.len() as u64);
+    let frame_times = trace.count(
+        "counter join counter_track on counter_track.id = track_id where name = 'GPU frame time'",
+    );
+    assert_eq!(frame_times, all, "{backend:?}");
 }
 
 /// Ends the second thread even if the first one panics.

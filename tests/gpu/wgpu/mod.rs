@@ -5,5 +5,7 @@ mod frames;
 mod losses;
 mod passes;
 mod rig;
+mod snapshots;
+mod traced;
 
 use super::{api, render_target, wgpu};

@@ -45,16 +45,24 @@ impl Rig {
     }
 
     pub fn with(features: wgpu::Features) -> Self {
-        Self::on(&std::env::var("SOLCO_TEST_ADAPTER").unwrap_or("llvmpipe".into()), features)
+        Self::on(wgpu::Instance::new, &adapter_name(), features)
+    }
+
+    pub fn traced(features: wgpu::Features) -> Self {
+        Self::on(super::api::instance, &adapter_name(), features)
     }
 
     /// On lavapipe, whose timestamps are `CLOCK_MONOTONIC`.
     pub fn with_known_clock() -> Self {
-        Self::on("llvmpipe", GpuTracer::FEATURES)
+        Self::on(wgpu::Instance::new, "llvmpipe", GpuTracer::FEATURES)
     }
 
-    fn on(name: &str, required_features: wgpu::Features) -> Self {
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
+    fn on(
+        new: fn(wgpu::InstanceDescriptor) -> wgpu::Instance,
+        name: &str,
+        required_features: wgpu::Features,
+    ) -> Self {
+        let instance = new(wgpu::InstanceDescriptor::new_without_display_handle());
         let adapters = block_on(instance.enumerate_adapters(wgpu::Backends::all()));
         let Some(adapter) = adapters.iter().find(|it| it.get_info().name.contains(name)) else {
             panic!("no adapter is named `{name}`; mesa-vulkan-drivers has llvmpipe");
@@ -194,7 +202,11 @@ impl Rig {
     }
 }
 
-fn shaders(device: &wgpu::Device) -> wgpu::ShaderModule {
+fn adapter_name() -> String {
+    std::env::var("SOLCO_TEST_ADAPTER").unwrap_or("llvmpipe".into())
+}
+
+pub fn shaders(device: &wgpu::Device) -> wgpu::ShaderModule {
     let source = wgpu::ShaderSource::Wgsl(SHADER.into());
     device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source })
 }

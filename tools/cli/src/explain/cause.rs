@@ -92,15 +92,14 @@ impl<'a> Report<'a> {
         let runnable = self.in_state(self.account, state::RUNNABLE).map(|it| self.per_call(it));
         let stretch = runnable.or_else(|| self.off_cpu_but_not_seen_asleep()).unwrap_or(0);
         let least = largest.time_ns.saturating_sub(stretch) / 4;
-        let (nanos, what, place) =
-            match with_line.filter(|(_, nanos, _)| *nanos > least) {
-                Some((_, nanos, title)) => (nanos.min(self.nanos()), words(title), title.place),
-                None if path.len() == 1 => return None,
-                None if largest.name.contains(": ") => {
-                    (largest.time_ns, format!("on {}", largest.title()), None)
-                }
-                None => (largest.time_ns, format!("in {}", largest.title()), None),
-            };
+        let (nanos, what, place) = match with_line.filter(|(_, nanos, _)| *nanos > least) {
+            Some((_, nanos, title)) => (nanos.min(self.nanos()), words(title), title.place),
+            None if path.len() == 1 => return None,
+            None if largest.name.contains(": ") => {
+                (largest.time_ns, format!("on {}", largest.title()), None)
+            }
+            None => (largest.time_ns, format!("in {}", largest.title()), None),
+        };
         let (name, whole) = (crate::names::name_of(&self.slowest.slice), self.nanos());
         let mut sentence =
             format!("{name} spent {} of its {} {what}.", share(nanos, whole), time(whole));

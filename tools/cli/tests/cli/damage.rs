@@ -102,7 +102,7 @@ fn traces_that_cannot_be_read_say_why() {
     std::fs::write(&path, r#"{"name": "a package"}"#).unwrap();
     assert_fails(&[&"summary", &path], "has no `traceEvents`");
     assert_fails(&[&"merge", &path, &"-o", &output], "is in Chrome's JSON");
-        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
 
 /// Overwrites a few runs of bytes, mostly where the file is not blank, and sometimes cuts it.

@@ -20,7 +20,16 @@ fn outline(buffer: &Path) -> Vec<String> {
     let trim =
         |line: String| line.split(" (").next().unwrap().split("  at ").next().unwrap().to_owned();
     // The first paragraph is the headline, and the line after it names the process.
-    output.split_once("\n\n").unwrap().1.lines().skip(1).filter(|line| !line.is_empty()).map(without_time).map(trim).collect()
+    output
+        .split_once("\n\n")
+        .unwrap()
+        .1
+        .lines()
+        .skip(1)
+        .filter(|line| !line.is_empty())
+        .map(without_time)
+        .map(trim)
+        .collect()
 }
 
 fn assert_hang_shows(buffer: &Path, trace: &Path) -> Decoded {
@@ -59,7 +68,7 @@ fn a_blocked_thread_and_task_keep_their_true_starts() {
 
     std::thread::sleep(std::time::Duration::from_secs(1));
     let (earliest, output, latest) = (boot_nanos(), stdout(&[&"stuck", &buffer]), boot_nanos());
-    assert!(output.starts_with(&format!("subject (pid {}) is alive", child.0.id())), "{output}");
+    assert!(output.contains(&format!("\n\nsubject (pid {}) is alive", child.0.id())), "{output}");
     assert!(output.contains(&format!("examples/subject.rs:{line}\n")), "{output}");
     let shown = output
         .lines()

@@ -282,7 +282,8 @@ fn a_tracing_span_stays_under_its_nearest_visible_ancestor() {
             solco::tracing::layer().with_filter(tracing_subscriber::filter::filter_fn(is_shown));
         // A span that no layer wants is never made, so there is another layer.
         let other = tracing_subscriber::layer::Identity::new();
-        let dispatch = tracing::Dispatch::new(tracing_subscriber::registry().with(other).with(layer));
+        let dispatch =
+            tracing::Dispatch::new(tracing_subscriber::registry().with(other).with(layer));
         let trace = recorded(&turn, "trace", Session::builder().categories("-hidden"), || {
             let mut builder = tokio::runtime::Builder::new_multi_thread();
             let for_threads = dispatch.clone();
