@@ -45,6 +45,7 @@ pages! {
     reading = "docs/reading.md",
     recording = "docs/recording.md",
     reliability = "docs/reliability.md",
+    services = "docs/services.md",
     stacks = "docs/stacks.md",
     #[cfg(all(feature = "system", unix))]
     system_tracing = "docs/system-tracing.md",

@@ -13,12 +13,16 @@ use crate::rig::Rig;
 use crate::{median, verdict, wgpu};
 
 const ROUNDS: usize = 9;
+/// A prime, so that each stride visits all.
+const WAYS: usize = 5;
 
 enum Timing {
     None,
     /// Timestamps that are never read. No way to time a pass can cost less.
     Floor(wgpu::QuerySet),
     Solco,
+    /// Passes that are begun plainly, on a traced instance.
+    Instance,
     Profiler(Box<GpuProfiler>),
 }
 
@@ -33,12 +37,12 @@ struct Loop {
 }
 
 pub fn report() -> bool {
-    let pause = Duration::from_millis(4);
+    let pause = Duration::from_micros(3200);
     let paced = |passes, target| Loop { passes, pause, frames_per_round: 240, target };
     let flat_out = Loop { passes: 16, pause: Duration::ZERO, frames_per_round: 1024, target: 1.0 };
     println!("\nCPU time per pass on the frame's thread, in ns; half are render passes");
     println!(
-        "passes  pace      untimed  timestamps add  solco adds  wgpu-profiler adds  ratio  solco's drain"
+        "passes  pace      untimed  timestamps add  tracer adds  instance adds  wgpu-profiler adds  ratios      solco's drain"
     );
     let met = [paced(4, 0.8), paced(32, 0.5), flat_out].map(|it| it.row());
     !met.contains(&false)
@@ -63,7 +67,10 @@ fn drain_nanos() -> f64 {
 
 impl Loop {
     fn row(&self) -> bool {
-        let (folder, rigs) = (tempfile::tempdir().unwrap(), [(); 4].map(|()| Rig::new()));
+        let folder = tempfile::tempdir().unwrap();
+        let mut rigs =
+            [Rig::new(), Rig::new(), Rig::new(), Rig::new(), Rig::traced(wgpu::Features::empty())];
+        rigs.iter_mut().for_each(|rig| rig.label = Some("pass"));
         let session = Session::builder().file(folder.path().join("trace")).start().unwrap();
         // The drain has named itself once it answers.
         session.flush().unwrap();
@@ -78,33 +85,35 @@ impl Loop {
             Timing::Floor(rigs[1].device.create_query_set(&queries)),
             Timing::Solco,
             Timing::Profiler(GpuProfiler::new(&rigs[3].device, settings).unwrap().into()),
+            Timing::Instance,
         ];
 
         let drain_before = drain_nanos();
         let rounds = [(); ROUNDS].map(|()| self.round(&rigs, &mut timings));
-        let timed = (ROUNDS * self.frames_per_round) as u64 * u64::from(self.passes);
+        let timed = 2 * (ROUNDS * self.frames_per_round) as u64 * u64::from(self.passes);
         let drain = (drain_nanos() - drain_before) / timed as f64;
         let report = session.finish().unwrap();
-        assert_eq!((report.events_written, report.events_lost), (2 * timed, 0));
+        assert!(report.events_written >= 2 * timed && report.events_lost == 0, "{report}");
 
         let untimed = median(rounds.map(|costs| costs[0]).into());
-        let [floor, solco, profiler] =
-            [1, 2, 3].map(|it| median(rounds.map(|costs| costs[it] - costs[0]).into()));
+        let [floor, solco, profiler, instance] =
+            [1, 2, 3, 4].map(|it| median(rounds.map(|costs| costs[it] - costs[0]).into()));
         let pace = if self.pause.is_zero() { "flat out" } else { "60 Hz" };
-        let (passes, ratio) = (self.passes, solco / profiler);
+        let (passes, ratio, of_instance) = (self.passes, solco / profiler, instance / profiler);
+        let is_met = ratio.max(of_instance) <= self.target;
         println!(
-            "{passes:>6}  {pace:<8} {untimed:>8.0} {floor:>15.0} {solco:>11.0} {profiler:>19.0} {ratio:>6.2} {drain:>14.0}  {}",
-            verdict(ratio <= self.target)
+            "{passes:>6}  {pace:<8} {untimed:>8.0} {floor:>15.0} {solco:>12.0} {instance:>14.0} {profiler:>19.0} {ratio:>5.2} {of_instance:>5.2} {drain:>14.0}  {}",
+            verdict(is_met)
         );
-        ratio <= self.target
+        is_met
     }
 
     /// Nanoseconds per pass, for each way of timing.
-    fn round(&self, rigs: &[Rig; 4], timings: &mut [Timing; 4]) -> [f64; 4] {
-        let mut costs = [0.0; 4];
+    fn round(&self, rigs: &[Rig; WAYS], timings: &mut [Timing; WAYS]) -> [f64; WAYS] {
+        let mut costs = [0.0; WAYS];
         for frame in 0..self.frames_per_round {
             // The order changes, because each finds the caches as the one before it left them.
-            for index in [[0, 1, 2, 3], [1, 3, 0, 2], [2, 0, 3, 1], [3, 2, 1, 0]][frame % 4] {
+            for index in (0..WAYS).map(|turn| (frame + turn * (1 + frame % (WAYS - 1))) % WAYS) {
                 let start = thread_nanos();
                 self.frame(&rigs[index], &mut timings[index]);
                 if self.pause.is_zero() {
@@ -128,7 +137,7 @@ impl Loop {
                     _ => drop(rig.render_pass(encoder, render)),
                 };
             match timing {
-                Timing::None => pass(&mut encoder, None, None),
+                Timing::None | Timing::Instance => pass(&mut encoder, None, None),
                 Timing::Floor(query_set) => {
                     let (start, end) = (Some(2 * index), Some(2 * index + 1));
                     let compute = wgpu::ComputePassTimestampWrites {
@@ -156,7 +165,7 @@ impl Loop {
             }
         }
         match timing {
-            Timing::None | Timing::Floor(_) => rig.submit(encoder),
+            Timing::None | Timing::Floor(_) | Timing::Instance => rig.submit(encoder),
             Timing::Solco => drop(rig.gpu.submit_frame([encoder.finish()])),
             Timing::Profiler(profiler) => {
                 profiler.resolve_queries(&mut encoder);

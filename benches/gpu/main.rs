@@ -5,6 +5,7 @@
 
 mod alignment;
 mod cost;
+mod idle;
 #[allow(dead_code)]
 #[path = "../../tests/gpu/wgpu/rig.rs"]
 mod rig;
@@ -23,11 +24,15 @@ render_target!(wgpu);
 
 fn main() -> ExitCode {
     let wanted = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let parts = [("cost", cost::report as fn() -> bool), ("alignment", alignment::report)];
+    let parts = [
+        ("cost", cost::report as fn() -> bool),
+        ("idle", idle::report),
+        ("alignment", alignment::report),
+    ];
     let chosen = parts.iter().filter(|(name, _)| wanted.as_ref().is_none_or(|it| it == name));
     let met: Vec<bool> = chosen.map(|(_, report)| report()).collect();
     if met.is_empty() {
-        eprintln!("name `cost`, `alignment`, or nothing for both");
+        eprintln!("name `cost`, `idle`, `alignment`, or nothing for all");
     }
     if !met.is_empty() && !met.contains(&false) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

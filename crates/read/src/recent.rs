@@ -57,6 +57,10 @@ impl<K: Copy + Eq + Hash, V, const N: usize> Recent<K, V, N> {
         self.new.entry(key).or_insert_with(make)
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.old.values().chain(self.new.values())
+    }
+
     pub fn remove(&mut self, key: K) -> Option<V> {
         let old = if self.old.is_empty() { None } else { self.old.remove(&key) };
         self.new.remove(&key).or(old)

@@ -1,14 +1,14 @@
 //! What a trace says about itself: which recordings it has, how they ended, and what they lack.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use solco_format::description::{Description, Ending, Start};
 use solco_format::missing_stages::{CAUSES, NO_TIMESTAMPS};
 use solco_format::sampling::SamplerRequest;
-use solco_format::vocabulary::counter;
+use solco_format::vocabulary::{counter, prefix};
 
-use crate::CounterSample;
+use crate::{CounterSample, Slice};
 
 const MAX_RECORDINGS: usize = 1 << 16;
 const MAX_COUNTERS: usize = 1 << 16;
@@ -43,6 +43,8 @@ pub(crate) struct Recordings {
     pub samples: u64,
     pub samples_per_second: Option<f64>,
     pub why_gpu_is_untimed: Option<String>,
+    /// How many GPU stages were on their way when a recording was cut off, and the name of the oldest.
+    unfinished_stages: Option<(usize, String)>,
 }
 
 impl Recordings {
@@ -82,6 +84,19 @@ impl Recordings {
             }
         }
         ends
+    }
+
+    /// A session that has finished has counted its missing stages by their causes.
+    pub fn note_open_issues<'a>(&mut self, issues: impl Iterator<Item = &'a Slice>) {
+        let is_cut_off = |it: &&Recording| {
+            !matches!(it.description.ending, Some(Ending::Finished | Ending::Rotated))
+        };
+        let pids: BTreeSet<_> =
+            self.all.values().filter(is_cut_off).filter_map(|it| it.pid).collect();
+        let open: Vec<_> = issues.filter(|it| pids.contains(&it.pid())).collect();
+        let oldest = open.iter().min_by_key(|it| it.start());
+        let name = oldest.and_then(|it| it.name().strip_prefix(prefix::ISSUE));
+        self.unfinished_stages = name.map(|name| (open.len(), name.to_owned()));
     }
 
     pub fn note_count(&mut self, sample: &CounterSample) {
@@ -163,6 +178,9 @@ impl Recordings {
         let untimed = (self.why_gpu_is_untimed.as_ref())
             .filter(|_| self.count_of(NO_TIMESTAMPS.counter) == 0)
             .map(|why| format!("GPU timing was off, so its stages are missing: {why}"));
-        lost.chain(self.of_descriptions()).chain(stages).chain(untimed).collect()
+        let unfinished = self.unfinished_stages.as_ref().map(|(count, oldest)| {
+            format!("GPU stages were issued and are unfinished ({count}), from {oldest:?} on")
+        });
+        lost.chain(self.of_descriptions()).chain(stages).chain(untimed).chain(unfinished).collect()
     }
 }

@@ -37,6 +37,8 @@ pub struct Rig {
     pipeline: wgpu::ComputePipeline,
     bindings: wgpu::BindGroup,
     target: wgpu::TextureView,
+    /// Of the passes that it begins.
+    pub label: Option<&'static str>,
 }
 
 impl Rig {
@@ -90,7 +92,7 @@ impl Rig {
         let texture = device.create_texture(&super::render_target(size));
         let (gpu, target) =
             (GpuTracer::new(&device, &queue), texture.create_view(&Default::default()));
-        let rig = Self { device, queue, gpu, pipeline, bindings, target };
+        let rig = Self { device, queue, gpu, pipeline, bindings, target, label: None };
 
         // The driver compiles the shader at its first use.
         let mut encoder = rig.encoder();
@@ -108,7 +110,7 @@ impl Rig {
         encoder: &'a mut wgpu::CommandEncoder,
         timestamp_writes: Option<wgpu::ComputePassTimestampWrites<'_>>,
     ) -> wgpu::ComputePass<'a> {
-        let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+        let descriptor = wgpu::ComputePassDescriptor { label: self.label, timestamp_writes };
         let mut pass = encoder.begin_compute_pass(&descriptor);
         pass.set_pipeline(&self.pipeline);
         pass.set_bind_group(0, &self.bindings, &[]);
@@ -132,6 +134,7 @@ impl Rig {
         timestamp_writes: Option<wgpu::RenderPassTimestampWrites<'_>>,
     ) -> wgpu::RenderPass<'a> {
         encoder.begin_render_pass(&wgpu::RenderPassDescriptor {
+            label: self.label,
             color_attachments: &self.attachments(),
             timestamp_writes,
             ..Default::default()

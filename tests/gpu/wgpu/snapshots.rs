@@ -34,3 +34,23 @@ fn the_snapshot_of_a_slow_frame_has_its_stages_while_the_frames_go_on() {
     session.finish().unwrap();
     assert_eq!(names(&Decoded::load(turn.path("hitch.0001")))[0], "of the slow frame");
 }
+
+#[test]
+fn a_stage_that_a_snapshot_cannot_have_is_issued_and_unfinished() {
+    let (turn, rig) = (Turn::take(), Rig::new());
+    let session = Session::builder().in_memory(1 << 20).start().unwrap();
+    rig.submit(rig.timed("done", 1));
+    let _unsubmitted = rig.timed("on its way", 1);
+    session.snapshot(turn.path("snapshot")).unwrap();
+    let trace = Decoded::load(turn.path("snapshot"));
+    assert_eq!(
+        (names(&trace), trace.count(|it| it.name == "issue on its way")),
+        (vec!["done".to_owned()], 1)
+    );
+    let mut reader = solco_read::Reader::open(turn.path("snapshot")).unwrap();
+    assert!(reader.slices().count() > 0);
+    assert_eq!(
+        reader.warnings(),
+        ["GPU stages were issued and are unfinished (1), from \"on its way\" on"]
+    );
+}

@@ -4,11 +4,13 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use crate::Slice;
+use solco_format::vocabulary::prefix;
+
 use crate::event::Details;
 use crate::omissions::{Omission, Omissions};
 use crate::recent::Recent;
 use crate::slice::{Role, SliceDetails};
+use crate::{Slice, SliceKind};
 
 /// A pid, and the id of a task or a `tracing` span there. Both draw on the same ids.
 pub(crate) type BarId = (u32, u64);
@@ -41,6 +43,13 @@ impl Links {
 
     pub fn latest_of(&mut self, flow: u64) -> Option<Slice> {
         self.flows.get(flow).cloned()
+    }
+
+    /// The issues of GPU stages that have not come.
+    pub fn open_issues(&self) -> impl Iterator<Item = &Slice> {
+        self.flows
+            .values()
+            .filter(|it| it.kind() == SliceKind::Instant && it.name().starts_with(prefix::ISSUE))
     }
 
     /// The delegation whose arrow is among an event's.

@@ -370,6 +370,7 @@ impl Timeline {
         let _ = self.stop_waiting(out);
         self.end_known(u64::MAX, out);
         let ends = self.recordings.ends();
+        self.recordings.note_open_issues(self.links.open_issues());
         if self.stray_end.take().is_some() {
             self.omissions.count(Omission::EndWithoutBegin);
         }
