@@ -16,7 +16,7 @@ pub(crate) fn add_to(app: &mut App) {
 fn needs_plain_device(world: &World) -> bool {
     world
         .iter_resources()
-        .any(|(info, _)| info.name().to_string().ends_with("::AdditionalVulkanFeatures"))
+        .any(|(_, info, _)| info.name().to_string().ends_with("::AdditionalVulkanFeatures"))
 }
 
 fn trace_device(world: &mut World) {

@@ -63,7 +63,7 @@ fn the_trace_has_systems_frames_gpu_work_with_arrows_and_diagnostics() {
     // The last frame's passes, in the order in which bevy runs them.
     let last = trace.lines("select name from gpu_slice where ts >= (select max(ts) from counter join counter_track on counter_track.id = track_id where name = 'GPU frame time') order by ts");
     let mut rest = last.iter();
-    for name in ["early_prepass", "main_opaque_pass_3d", "main_transparent_pass_3d", "upscaling"] {
+    for name in ["early prepass", "main_opaque_pass_3d", "main_transparent_pass_3d", "upscaling"] {
         assert!(rest.any(|it| it == name), "no {name} in its place in {last:?}");
     }
     let cascades: std::collections::HashSet<_> = last.iter().filter(|it| it.contains("cascade")).collect();

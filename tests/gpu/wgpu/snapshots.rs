@@ -47,7 +47,8 @@ fn a_stage_that_a_snapshot_cannot_have_is_issued_and_unfinished() {
         (names(&trace), trace.count(|it| it.name == "issue on its way")),
         (vec!["done".to_owned()], 1)
     );
-    let mut reader = solco_read::Reader::open(turn.path("snapshot")).unwrap();
+    let file = std::fs::File::open(turn.path("snapshot")).unwrap();
+    let mut reader = solco_read::Reader::new(file, String::new()).unwrap();
     assert!(reader.slices().count() > 0);
     assert_eq!(
         reader.warnings(),

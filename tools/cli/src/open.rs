@@ -1,8 +1,10 @@
 //! `solco open`. The UI runs in the browser, and fetches the trace from a server on loopback.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
+use std::io::Seek as _;
 use std::io::Write;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,7 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tiny_http::{Header, Method, Response, Server};
 
 use crate::buffer::Buffer;
@@ -19,6 +22,7 @@ use crate::input::Input;
 use crate::output::Output;
 use crate::terminal::{parse_size, say};
 
+const MAX_OPENED_PROCESSES: usize = 16;
 /// How long a browser that the command started has to fetch the trace.
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -190,6 +194,8 @@ pub fn run(options: &Options) -> Result<()> {
         _ => file,
     };
 
+    let layout = first_screen(&file)?;
+
     let page = &viewer.page;
     let by_hand = format!("open {page} and drop {trace:?} on it");
     let server = Server::http((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
@@ -199,7 +205,8 @@ pub fn run(options: &Options) -> Result<()> {
     let path = format!("/{:016x}/{}", RandomState::new().hash_one(trace), url_name(trace));
     let (host, place) =
         (server.server_addr(), place.map(TimeRange::parameters).unwrap_or_default());
-    let address = format!("{page}#!/?url=http://{host}{path}&referrer=open_trace_in_ui{place}");
+    let address =
+        format!("{page}#!/?url=http://{host}{path}&referrer=open_trace_in_ui{place}{layout}");
     writeln!(std::io::stdout(), "{address}")?;
     if viewer.origin == "https://ui.perfetto.dev" && port != 9001 {
         say("warning: ui.perfetto.dev may fetch only from port 9001, so forward that to this one");
@@ -223,6 +230,29 @@ pub fn run(options: &Options) -> Result<()> {
         bail!("no browser has fetched the trace in {PATIENCE:?}. {advice}");
     }
     Ok(())
+}
+
+/// With thread states, the UI starts with a row for each CPU, and draws a closed process by its states alone. These
+/// parameters have it open solco's processes instead.
+fn first_screen(mut file: &File) -> Result<String> {
+    if !file.metadata()?.is_file() {
+        return Ok(String::new());
+    }
+    let reader = solco_read::Reader::new(file.try_clone()?, String::new()).ok();
+    let pids: BTreeSet<_> = (reader.iter().filter(|it| it.sampled().thread_states))
+        .flat_map(|it| it.processes().map(|(pid, _)| pid.to_string()))
+        .collect();
+    drop(reader);
+    file.rewind()?;
+    if pids.is_empty() {
+        return Ok(String::new());
+    }
+    let pids: Vec<_> = pids.into_iter().take(MAX_OPENED_PROCESSES).collect();
+    let commands = serde_json::json!([
+        {"id": "dev.perfetto.CollapseTracksByRegex", "args": ["^CPU Scheduling$"]},
+        {"id": "dev.perfetto.ExpandTracksByRegex", "args": [format!(" ({})$", pids.join("|"))]},
+    ]);
+    Ok(format!("&startupCommands={}", utf8_percent_encode(&commands.to_string(), NON_ALPHANUMERIC)))
 }
 
 /// Sends `file` to the first page from `origin` that asks for `path`. Returns false if none has

@@ -110,3 +110,20 @@ fn a_process_without_solco_is_sampled_or_the_reason_is_given(perf: Perf) {
     let summary = json(&[&"summary", &folder.path().join("trace")]);
     assert_eq!(rows(&summary["functions"], &["function"])[0], "burn");
 }
+
+both_ways!(open_starts_on_the_programs_slices);
+fn open_starts_on_the_programs_slices(perf: Perf) {
+    let folder = tempdir().unwrap();
+    let trace = super::faults::record(perf, folder.path(), "timer");
+    let pid: u32 = super::load(&trace).one("select pid from process where name = 'faults'");
+    let (_server, address) =
+        Running::start(crate::solco().args(["open", "--no-browser", "--port", "0"]).arg(&trace));
+    let commands = address.trim().split_once("&startupCommands=").unwrap().1;
+    let commands: serde_json::Value =
+        serde_json::from_str(&percent_encoding::percent_decode_str(commands).decode_utf8_lossy())
+            .unwrap();
+    assert_eq!(
+        commands[1],
+        serde_json::json!({"id": "dev.perfetto.ExpandTracksByRegex", "args": [format!(" ({pid})$")]})
+    );
+}
