@@ -4,6 +4,7 @@
 //! began before that.
 
 use std::cell::Cell;
+use std::num::NonZeroU64;
 
 use super::layout::OpenScope;
 use super::{ids, writer};
@@ -11,17 +12,26 @@ use super::{ids, writer};
 /// Further scopes with another trace than the one around them are taken for a part of that.
 const MAX_NESTED: usize = 8;
 
-/// What all contexts of one request have in common.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// What all contexts of one request have in common. It is whole words, since a copy of smaller fields stalls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Trace {
     /// For a trace that began here, the second half is a number of this process, and is scrambled only for use.
     halves: [u64; 2],
-    is_scrambled: bool,
-    /// Whether it came with a header or with `TraceContext::root`, and not for lack of those.
-    pub is_given: bool,
-    pub flags: u8,
+    /// The header's flags in the lowest byte, and the bits below.
+    bits: NonZeroU64,
     /// The span id by which it came into this process, or 0.
     pub caller: u64,
+}
+
+/// Always set, so that an `Option` takes no more room.
+const PRESENT: NonZeroU64 = NonZeroU64::new(1 << 8).unwrap();
+const IS_SCRAMBLED: u64 = 1 << 9;
+const IS_GIVEN: u64 = 1 << 10;
+
+impl Default for Trace {
+    fn default() -> Self {
+        Self { halves: [0; 2], bits: PRESENT, caller: 0 }
+    }
 }
 
 /// Each bit of the result depends on all of `value`'s, and no two values give the same.
@@ -35,40 +45,39 @@ impl Trace {
     pub const SAMPLED: u8 = 1;
 
     pub fn with_id(id: u128, flags: u8, caller: u64) -> Self {
-        Self {
-            halves: [(id >> 64) as u64, id as u64],
-            is_scrambled: true,
-            is_given: true,
-            flags,
-            caller,
-        }
+        let bits = PRESENT | IS_SCRAMBLED | IS_GIVEN | u64::from(flags);
+        Self { halves: [(id >> 64) as u64, id as u64], bits, caller }
     }
 
     /// The one that begins here, at what has this id.
     #[inline(always)]
     pub fn beginning_at(id: u64) -> Self {
-        Self {
-            halves: [ids::salt(), id],
-            is_scrambled: false,
-            is_given: false,
-            flags: Self::SAMPLED,
-            caller: 0,
-        }
+        Self { halves: [ids::salt(), id], bits: PRESENT | u64::from(Self::SAMPLED), caller: 0 }
     }
 
     /// The same for a request that has come without a header.
     pub fn given(self) -> Self {
-        Self { is_given: true, ..self }
+        Self { bits: self.bits | IS_GIVEN, ..self }
     }
 
     /// The same for a process that does not record.
     pub fn unsampled(self) -> Self {
-        Self { flags: 0, ..self }
+        Self { bits: PRESENT | (self.bits.get() & !u64::from(u8::MAX)), ..self }
+    }
+
+    /// Whether it came with a header or with `TraceContext::root`, and not for lack of those.
+    #[inline(always)]
+    pub fn is_given(&self) -> bool {
+        self.bits.get() & IS_GIVEN != 0
+    }
+
+    pub fn flags(&self) -> u8 {
+        self.bits.get() as u8
     }
 
     pub fn id(&self) -> u128 {
         let [high, low] = match self.halves {
-            [salt, id] if !self.is_scrambled => {
+            [salt, id] if self.bits.get() & IS_SCRAMBLED == 0 => {
                 [scrambled(salt ^ scrambled(id)), scrambled(salt.wrapping_add(id)).max(1)]
             }
             halves => halves,

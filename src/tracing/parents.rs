@@ -68,7 +68,7 @@ pub(super) fn current_trace() -> Option<Trace> {
                 .get(span)
                 .map(|it| it.trace.unwrap_or(it.own_trace()))
                 .or(outermost);
-            if outermost.is_some_and(|it| it.is_given) {
+            if outermost.is_some_and(|it| it.is_given()) {
                 break;
             }
         }

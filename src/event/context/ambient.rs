@@ -35,7 +35,7 @@ pub(crate) fn known() -> Option<Trace> {
 #[cfg(feature = "tracing")]
 #[inline(always)]
 pub(crate) fn known_or_served() -> Option<Trace> {
-    known().filter(|it| it.is_given).or(SERVED.get()).or_else(known)
+    known().filter(|it| it.is_given()).or(SERVED.get()).or_else(known)
 }
 
 /// The same as `known`, or else that of the thread's outermost scope.
@@ -66,7 +66,7 @@ pub(super) fn of_context(of_slice: Option<Trace>) -> (Trace, Option<u64>) {
     if let Some((trace, span_id)) = of_opentelemetry() {
         return (trace, Some(span_id));
     }
-    if let Some(given) = of_slice.filter(|it| it.is_given).or(SERVED.get()) {
+    if let Some(given) = of_slice.filter(|it| it.is_given()).or(SERVED.get()) {
         return (given, None);
     }
     let own = OF_TRACING_SPAN.get().and_then(|find| find()).or(of_slice);

@@ -124,7 +124,7 @@ impl TraceContext {
     }
 
     fn parts(&self) -> traceparent::Parts {
-        (self.trace.id(), self.span_id, self.trace.flags)
+        (self.trace.id(), self.span_id, self.trace.flags())
     }
 }
 

@@ -49,7 +49,7 @@ fn a_stage_that_a_snapshot_cannot_have_is_issued_and_unfinished() {
     );
     let file = std::fs::File::open(turn.path("snapshot")).unwrap();
     let mut reader = solco_read::Reader::new(file, String::new()).unwrap();
-    assert!(reader.slices().count() > 0);
+    assert!(reader.by_ref().count() > 0);
     assert_eq!(
         reader.warnings(),
         ["GPU stages were issued and are unfinished (1), from \"on its way\" on"]
