@@ -21,6 +21,8 @@ use crate::record::{Metadata, ids, registry, writer};
 use crate::{Unit, clock};
 
 const MAX_NAME_CHARACTERS: usize = 120;
+/// About 64 MiB.
+const MAX_HELD_WEIGHT: u64 = 4 << 20;
 
 struct Symbolizer<'a> {
     recorder: &'a Recorder,
@@ -34,6 +36,9 @@ struct Symbolizer<'a> {
     sleeps: HashMap<u32, u64>,
     /// The last value of each of its counters.
     shown: HashMap<String, u64>,
+    /// Samples of other processes that wait for a JIT's names, and their weight. The JVM gives those only as it exits.
+    held: Vec<Finding>,
+    held_weight: u64,
 }
 
 pub(super) fn callsite(
@@ -72,6 +77,8 @@ pub(super) fn run(recorder: &Recorder, status: &SamplerStatus, deliveries: &Rece
         symbols: Symbols::default(),
         sleeps: HashMap::new(),
         shown: HashMap::new(),
+        held: Vec::new(),
+        held_weight: 0,
     };
     let (mut heap_entries, mut await_writer) = (HeapEntries::default(), AwaitWriter::default());
     for Findings { findings, heap, awaits, done } in deliveries {
@@ -81,7 +88,10 @@ pub(super) fn run(recorder: &Recorder, status: &SamplerStatus, deliveries: &Rece
         }
         for finding in findings {
             status.backlog.fetch_sub(finding.weight(), Relaxed);
-            symbolizer.write_finding(finding);
+            symbolizer.write_or_hold(finding);
+        }
+        if done.is_some() {
+            symbolizer.write_held();
         }
         if let Some(dump) = heap {
             heap_entries.write(
@@ -116,6 +126,25 @@ impl Symbolizer<'_> {
             nanos,
             &fields,
         )
+    }
+
+    fn write_or_hold(&mut self, finding: Finding) {
+        let may_wait =
+            finding.thread.id.pid != std::process::id() && self.held_weight < MAX_HELD_WEIGHT;
+        match &finding.observation {
+            Observation::Sample(stack)
+                if may_wait && stack.frames.iter().any(|it| self.symbols.lacks_jit_name(it)) =>
+            {
+                self.held_weight += finding.weight();
+                self.held.push(finding);
+            }
+            _ => self.write_finding(finding),
+        }
+    }
+
+    fn write_held(&mut self) {
+        self.held_weight = 0;
+        std::mem::take(&mut self.held).into_iter().for_each(|finding| self.write_finding(finding));
     }
 
     fn write_finding(&mut self, Finding { thread, nanos, observation }: Finding) {

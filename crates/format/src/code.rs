@@ -119,7 +119,11 @@ impl Frame {
 pub fn culprit<'a>(stack: impl IntoIterator<Item = &'a Frame>) -> Option<&'a Frame> {
     let stack: Vec<_> = stack.into_iter().collect();
     let outside = &stack[stack.iter().rposition(|it| it.is_allocator()).map_or(0, |at| at + 1)..];
-    let is_rust = |it: &&Frame| it.function.contains("::") && !it.is_plumbing();
+    // Above a JIT's frames lie those of its host in C++, which have such names too.
+    let is_in_rust = stack.iter().any(|it| {
+        ["std::rt::", "std::sys::", "core::ops::"].iter().any(|path| it.function.contains(path))
+    });
+    let is_rust = |it: &&Frame| is_in_rust && it.function.contains("::") && !it.is_plumbing();
     let mut frames = outside.iter().copied();
     frames
         .clone()

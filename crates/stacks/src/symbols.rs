@@ -19,6 +19,8 @@ use super::jit::JitNames;
 use super::modules::Module;
 use super::unwind::{Frame, function_start};
 
+const ANONYMOUS: &str = "[anonymous]";
+
 /// Deeper inlining is left out, from the middle.
 const MAX_INLINED: usize = 64;
 
@@ -160,6 +162,12 @@ impl Symbols {
         }
     }
 
+    /// Whether it is in a JIT's code that has no name yet.
+    pub fn lacks_jit_name(&mut self, frame: &Frame) -> bool {
+        frame.module.jit.is_some()
+            && self.functions_at(frame).iter().any(|it| it.function == ANONYMOUS)
+    }
+
     /// From the innermost function out, and never empty. One without a name is called after its module
     /// and its start there.
     pub fn functions_at(&mut self, Frame { module, address }: &Frame) -> Vec<Function> {
@@ -169,9 +177,7 @@ impl Symbols {
             if symbols.jit_names.name_at(*address).is_none() {
                 symbols.jit_names.catch_up(process);
             }
-            return vec![Function::named(
-                symbols.jit_names.name_at(*address).unwrap_or("[anonymous]"),
-            )];
+            return vec![Function::named(symbols.jit_names.name_at(*address).unwrap_or(ANONYMOUS))];
         }
         let mut functions = symbols.inlined_at(*address).unwrap_or_default();
         let mut outermost = functions.pop().unwrap_or_default();
@@ -180,7 +186,7 @@ impl Symbols {
         if outermost.function.is_empty() {
             let file = module.path.rsplit('/').next().filter(|name| !name.is_empty());
             let start = function_start(module, *address).unwrap_or(*address);
-            outermost.function = format!("{}+{start:#x}", file.unwrap_or("[anonymous]"));
+            outermost.function = format!("{}+{start:#x}", file.unwrap_or(ANONYMOUS));
         }
         functions.retain(|it| !it.function.is_empty());
         functions.push(outermost);

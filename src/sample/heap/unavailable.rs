@@ -1,7 +1,5 @@
 //! Stands in for the heap profile without the `heap` feature. A request for one is refused before this.
 
-use std::time::Duration;
-
 use solco_stacks::symbols::Symbols;
 use solco_stacks::targets::Targets;
 
@@ -14,8 +12,6 @@ pub(super) enum HeapDump {}
 pub(super) struct HeapLedger;
 
 impl HeapLedger {
-    pub const PAUSE: Duration = Duration::MAX;
-
     pub fn start(_: &Recorder) -> Self {
         Self
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use solco_format::vocabulary::prefix;
+use solco_format::vocabulary::{category, prefix};
 use solco_read::{Frame, OwnNumber, SliceDetails, SliceKind};
 
 use super::account::{Account, Part, PartId, Section, state};
@@ -227,11 +227,22 @@ impl<'a> Report<'a> {
                 "its waits to be polled: set SOLCO_WAKE_DELAYS=1, or call `solco::watch_tokio`",
             ),
             (
-                is_task && !is_solcos,
-                "its awaits and its waits to be polled: `tracing` does not tell them, so wrap the future with `trace_task!`, or use `solco::build_tokio` with `--cfg tokio_unstable`",
+                is_task && !is_solcos && self.account.section(Section::Await).next().is_none(),
+                "its awaits and its waits to be polled: `tracing` does not tell them, so wrap it, or the task that it is in, with `trace_task!`",
             ),
             (
-                is_task && is_solcos && !recorded.awaits && slice.polls() > Some(1),
+                is_task
+                    && is_solcos
+                    && slice.category() == category::TOKIO
+                    && slice.polls() > Some(1),
+                "where it awaited: tokio's hooks do not tell that, so wrap the future with `trace_task!`",
+            ),
+            (
+                is_task
+                    && is_solcos
+                    && slice.category() != category::TOKIO
+                    && !recorded.awaits
+                    && slice.polls() > Some(1),
                 "where it awaited: that needs solco's feature `stacks`, wake delays, and `solco record --thread-states` or SOLCO_THREAD_STATES=1",
             ),
             (
@@ -240,7 +251,7 @@ impl<'a> Report<'a> {
             ),
             (
                 slice.kind() == SliceKind::Frame && !recorded.stages,
-                "whether the GPU bounded it: time its passes with `trace_gpu!`",
+                "whether the GPU bounded it: time its passes with `solco::wgpu31::instance` or a `GpuTimeline`",
             ),
             (
                 has_threads && !recorded.states && !wanted.thread_states && !has_cpu_time,

@@ -33,7 +33,13 @@ impl Sweep {
         self.recorded.allocations |= allocated.is_some();
         self.recorded.locks |= slice.category() == category::LOCK;
         self.recorded.awaits |= slice.role() == Role::Await;
-        let Some(ties) = self.ties.remove(&slice.id()) else { return };
+        if !self.spans_in_tasks.is_empty() {
+            self.forget_span_unless_polled(slice);
+        }
+        let Some(ties) = self.ties.remove(&slice.id()).or_else(|| self.ties_through_span(slice))
+        else {
+            return;
+        };
         let Some(call) = &ties.owner else { return };
         let (times, duration) = (slice.start()..end, end.saturating_sub(slice.start()));
         if slice.role() == Role::Await {
@@ -50,6 +56,7 @@ impl Sweep {
             progress.end_child(end);
         }
         if ties.is_top {
+            self.note_span_in_task(slice, &ties);
             let progress = &mut *call.progress.borrow_mut();
             progress.idle.since = end;
             // A call's own slice or its polls, where there are no thread states.

@@ -78,6 +78,8 @@ pub struct Sweep {
     links: Links,
     /// By pid.
     long_polls: HashMap<u32, LongPolls>,
+    /// By the id of a task's bar: its latest poll, and the ties of the call that it polled there, unless those were several.
+    spans_in_tasks: HashMap<u64, (Slice, Option<Ties>)>,
     stack_texts: StackTexts,
     /// The slice that has begun last, while it belongs to no call. An arrow may yet make it part of one.
     stray: Option<u64>,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use solco_format::code::{self, culprit};
 use solco_format::vocabulary::{self, category, key, prefix};
-use solco_read::{Frame, OwnNumber, Slice, SliceDetails, SliceKind, Value};
+use solco_read::{Frame, OwnNumber, Role, Slice, SliceDetails, SliceKind, Value};
 
 use super::Sweep;
 use super::ownership::Ties;
@@ -89,6 +89,48 @@ impl Sweep {
             );
             progress.account.add(part, times.end - times.start, 1);
         }
+    }
+
+    /// A `tracing` span never sees a waker, so its awaits are those of the traced task around it.
+    #[inline]
+    pub(super) fn note_span_in_task(&mut self, slice: &Slice, ties: &Ties) {
+        let is_tasks_poll =
+            |it: &Slice| it.kind() == SliceKind::Poll && it.own_number(OwnNumber::TaskId).is_some();
+        let thread =
+            slice.thread().filter(|_| slice.kind() == SliceKind::Poll && !is_tasks_poll(slice));
+        let around = thread.and_then(|it| {
+            self.threads.get(it.pid, it.tid)?.stack.iter().rfind(|it| is_tasks_poll(it))
+        });
+        let Some(poll) = around else { return };
+        let is_another_open_call = |known: &Ties| {
+            let owners = known.owner.as_ref().zip(ties.owner.as_ref());
+            owners.is_some_and(|(one, other)| {
+                one.slice != other.slice && one.slice.duration().is_none()
+            })
+        };
+        let known =
+            self.spans_in_tasks.get(&poll.or_its_task().id()).filter(|(its, _)| its == poll);
+        let is_one_of_several =
+            known.is_some_and(|(_, known)| known.as_ref().is_none_or(is_another_open_call));
+        self.spans_in_tasks.insert(
+            poll.or_its_task().id(),
+            (poll.clone(), (!is_one_of_several).then(|| ties.clone())),
+        );
+    }
+
+    /// `slice` has ended, and may be a task or a later poll of one.
+    pub(super) fn forget_span_unless_polled(&mut self, slice: &Slice) {
+        let task = slice.or_its_task().id();
+        if self.spans_in_tasks.get(&task).is_some_and(|(poll, _)| poll != slice) {
+            self.spans_in_tasks.remove(&task);
+        }
+    }
+
+    #[inline]
+    pub(super) fn ties_through_span(&self, slice: &Slice) -> Option<Ties> {
+        let task = slice.parent().filter(|_| slice.role() == Role::Await)?;
+        let ties = self.spans_in_tasks.get(&task.id())?.1.as_ref()?;
+        ties.owner.as_ref()?.slice.duration().is_none().then(|| ties.clone())
     }
 
     pub(super) fn end_await(&mut self, wait: &Slice, times: Range<u64>, ties: &Ties) {

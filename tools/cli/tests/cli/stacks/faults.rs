@@ -165,3 +165,27 @@ fn hangs_are_found(perf: Perf) {
         });
     }
 }
+
+#[test]
+fn a_tracing_span_has_the_awaits_of_the_task_around_it() {
+    use tracing::Instrument;
+    use tracing_subscriber::prelude::*;
+    let turn = solco_test_support::Turn::take();
+    let session =
+        solco::Session::builder().file(turn.path("trace")).thread_states(true).start().unwrap();
+    let _default = tracing_subscriber::registry().with(solco::tracing::layer()).set_default();
+    let nap = |millis| tokio::time::sleep(std::time::Duration::from_millis(millis));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    runtime.block_on(solco::trace_task!("t", "connection").wrap(async {
+        nap(5).await;
+        for _ in 0..2 {
+            async { nap(40).await }.instrument(tracing::info_span!("command")).await;
+            nap(100).await;
+        }
+    }));
+    session.finish().unwrap();
+    let report = json(&[&"explain", &turn.path("trace"), &"command"]);
+    let awaits = report["awaits"].as_array().unwrap();
+    let nanos: u64 = awaits.iter().map(|it| it["time_ns"].as_u64().unwrap()).sum();
+    assert!((30_000_000..=report["duration_ns"].as_u64().unwrap()).contains(&nanos), "{report:#}");
+}

@@ -72,23 +72,35 @@ fn a_deleted_library_has_names(perf: Perf) {
 
 both_ways!(a_jits_code_has_the_names_of_its_map);
 fn a_jits_code_has_the_names_of_its_map(perf: Perf) {
+    // The JVM writes its map only as it exits.
+    ["describe(); run();", "run(); describe();"]
+        .into_iter()
+        .for_each(|order| assert_jit_has_names(perf, order));
+}
+
+fn assert_jit_has_names(perf: Perf, order: &str) {
     let folder = tempdir().unwrap();
     // push rbp; mov rbp, rsp; 1: dec rdi; jnz 1b; pop rbp; ret
     let main = r#"#include <stdio.h>
         #include <string.h>
         #include <sys/mman.h>
         #include <unistd.h>
-        int main() {
-            char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), path[64];
-            memcpy(code, "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3", 11);
+char *code;
+        void describe() {
+            char path[64];
             sprintf(path, "/tmp/perf-%d.map", getpid());
             symlink(path, "map");
             FILE *map = fopen(path, "w");
             fprintf(map, "%lx b LazyCompile:*spin app.js:1\n", (long)code);
             fclose(map);
-            while (clock() < CLOCKS_PER_SEC * 2 / 3) ((void (*)(long))code)(10000000);
+        }
+        void run() { while (clock() < CLOCKS_PER_SEC / 2) ((void (*)(long))code)(10000000); }
+        int main() {
+            code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(code, "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3", 11);
+            ORDER
         }"#;
-    let functions = hottest(perf, folder.path(), main, &[], "");
+    let functions = hottest(perf, folder.path(), &main.replace("ORDER", order), &[], "");
     std::fs::remove_file(folder.path().join("map").read_link().unwrap()).unwrap();
     assert!(
         functions[0] == "LazyCompile:*spin app.js:1|" && functions.contains(&"main|".to_owned()),
