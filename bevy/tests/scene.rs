@@ -66,7 +66,8 @@ fn the_trace_has_systems_frames_gpu_work_with_arrows_and_diagnostics() {
     for name in ["early prepass", "main_opaque_pass_3d", "main_transparent_pass_3d", "upscaling"] {
         assert!(rest.any(|it| it == name), "no {name} in its place in {last:?}");
     }
-    let cascades: std::collections::HashSet<_> = last.iter().filter(|it| it.contains("cascade")).collect();
+    let cascades: std::collections::HashSet<_> =
+        last.iter().filter(|it| it.contains("cascade")).collect();
     assert!(cascades.len() >= 4, "{last:?}");
     // On lavapipe, shading the pixels is most of the work.
     let heaviest =

@@ -119,11 +119,10 @@ impl Frame {
 pub fn culprit<'a>(stack: impl IntoIterator<Item = &'a Frame>) -> Option<&'a Frame> {
     let stack: Vec<_> = stack.into_iter().collect();
     let outside = &stack[stack.iter().rposition(|it| it.is_allocator()).map_or(0, |at| at + 1)..];
-    // Above a JIT's frames lie those of its host in C++, which have such names too.
-    let is_in_rust = stack.iter().any(|it| {
-        ["std::rt::", "std::sys::", "core::ops::"].iter().any(|path| it.function.contains(path))
-    });
-    let is_rust = |it: &&Frame| is_in_rust && it.function.contains("::") && !it.is_plumbing();
+    // A name in C++ ends with its parameters. Such frames lie above a JIT's, and say less than those.
+    let is_cpp = |name: &str| name.trim_end_matches(" const").ends_with(')');
+    let is_rust =
+        |it: &&Frame| it.function.contains("::") && !is_cpp(&it.function) && !it.is_plumbing();
     let mut frames = outside.iter().copied();
     frames
         .clone()
@@ -248,6 +247,13 @@ mod tests {
         let frames: Vec<_> = lines.iter().map(|line| Frame::parse(line)).collect();
         assert!(frames.iter().map(Frame::to_string).eq(lines.iter().copied()));
         frames
+    }
+
+    #[test]
+    fn a_jits_frame_is_the_culprit_and_not_its_host() {
+        let stack = ["JS:*spin app.js:1", "v8::internal::Invoke(v8::Isolate*) const", "main"]
+            .map(Frame::named);
+        assert_eq!(culprit(&stack), Some(&stack[0]));
     }
 
     #[test]

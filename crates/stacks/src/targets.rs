@@ -37,6 +37,8 @@ pub struct Thread {
     pub(crate) wait: Option<Wait>,
     /// The boot time of the last look at whether it waits.
     pub(crate) looked_at: Option<u64>,
+    /// Time in which it was seen asleep, and that no stack stands for yet.
+    pub(crate) unread_nanos: u64,
     syscall_file: Option<SyscallFile>,
 }
 
@@ -58,6 +60,7 @@ impl Thread {
             sleep,
             wait: None,
             looked_at: None,
+            unread_nanos: 0,
             syscall_file,
         }
     }

@@ -15,6 +15,8 @@ const USUAL_GAP_NANOS: u64 = 2_000_000;
 const COST_FACTOR: u64 = if cfg!(debug_assertions) { 6 } else { 50 };
 /// Reading stacks may take this long at a time, since samples pile up meanwhile.
 const MAX_LOOK_NANOS: u64 = 1_000_000;
+/// The most time that one stack stands for in place of others.
+const MAX_UNREAD_NANOS: u64 = 40_000_000;
 /// A wait that goes on is written this often.
 const MAX_SAMPLE_NANOS: u64 = 250_000_000;
 
@@ -92,18 +94,21 @@ impl Targets {
             return;
         }
         self.write_wait(id);
-        let cpu_nanos = (!is_told_awake).then(|| id.cpu_nanos());
-        self.thread(id).wait = cpu_nanos.and_then(|cpu_nanos| {
-            let stack = self.fresh_blocked_stack(id)?;
-            Some(Wait {
-                stack,
-                read: now..clock::boot_nanos(),
-                seen: now,
-                cpu_nanos,
-                state_since,
-                nanos: gap,
-            })
-        });
+        if !is_told_asleep && (is_told_awake || !id.is_asleep()) {
+            self.thread(id).wait = None;
+            return;
+        }
+        let (cpu_nanos, stack) = (id.cpu_nanos(), self.fresh_blocked_stack(id));
+        let thread = self.thread(id);
+        let nanos = gap + std::mem::take(&mut thread.unread_nanos);
+        match stack {
+            Some(stack) => {
+                let read = now..clock::boot_nanos();
+                thread.wait = Some(Wait { stack, read, seen: now, cpu_nanos, state_since, nanos });
+            }
+            // It woke before its stack was read, as it often does on a crowded machine. The next one stands in.
+            None => (thread.wait, thread.unread_nanos) = (None, nanos.min(MAX_UNREAD_NANOS)),
+        }
     }
 
     /// Notes a sample for the time that the thread has been seen to wait since the last.

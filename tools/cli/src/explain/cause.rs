@@ -20,6 +20,9 @@ const SECTIONS: [(Section, f64); 6] = [
     (Section::Await, 1.0),
 ];
 
+/// A part that took over this many times what its samples stand for is not explained by them.
+const MOST_STRETCH: u64 = 8;
+
 pub struct Cause<'a> {
     pub nanos: u64,
     pub sentence: String,
@@ -71,13 +74,6 @@ impl<'a> Report<'a> {
         by_function.into_values().map(|(nanos, _, title)| (nanos, title)).collect()
     }
 
-    /// Without perf, this is the best guess of the time that it waited for a CPU.
-    fn off_cpu_but_not_seen_asleep(&self) -> Option<u64> {
-        let off_cpu = self.per_call(self.in_state(self.account, state::OFF_CPU)?);
-        let asleep: u64 = self.lines(Section::Sleep).iter().map(|it| it.nanos).sum();
-        self.findings.recorded.sampled.thread_states.then(|| off_cpu.saturating_sub(asleep))
-    }
-
     /// `None` if the trace has nothing about the call but its length.
     pub fn cause(&self) -> Option<Cause<'a>> {
         let all = SECTIONS.into_iter().flat_map(|(section, weight)| {
@@ -88,10 +84,19 @@ impl<'a> Report<'a> {
         let with_line = all.max_by(|one, other| one.0.total_cmp(&other.0));
         let path = self.critical_path();
         let largest = path.iter().max_by_key(|it| it.time_ns)?;
-        // On a crowded machine, the wait for a CPU stretches whatever the call does.
-        let runnable = self.in_state(self.account, state::RUNNABLE).map(|it| self.per_call(it));
-        let stretch = runnable.or_else(|| self.off_cpu_but_not_seen_asleep()).unwrap_or(0);
-        let least = largest.time_ns.saturating_sub(stretch) / 4;
+        // On a crowded machine, the wait for a CPU stretches whatever the call does. So where the samples tell what
+        // a part did, a line is held against those.
+        let is_sampled =
+            self.findings.recorded.sampled.thread_states && !largest.name.contains(": ");
+        let sampled = [Section::Line, Section::Sleep, Section::DelegatedSleep]
+            .into_iter()
+            .flat_map(|it| self.candidates(it));
+        let busy = sampled.map(|(nanos, _)| nanos).sum::<u64>().max(largest.time_ns / MOST_STRETCH);
+        let least = if is_sampled {
+            busy.max(largest.waiting_ns).min(largest.time_ns)
+        } else {
+            largest.time_ns
+        } / 4;
         let (nanos, what, place) = match with_line.filter(|(_, nanos, _)| *nanos > least) {
             Some((_, nanos, title)) => (nanos.min(self.nanos()), words(title), title.place),
             None if path.len() == 1 => return None,
@@ -103,6 +108,7 @@ impl<'a> Report<'a> {
         let (name, whole) = (crate::names::name_of(&self.slowest.slice), self.nanos());
         let mut sentence =
             format!("{name} spent {} of its {} {what}.", share(nanos, whole), time(whole));
+        let runnable = self.in_state(self.account, state::RUNNABLE).map(|it| self.per_call(it));
         if let Some(runnable) = runnable.filter(|it| *it > nanos.max(whole / 4)) {
             sentence += &format!(" It waited for a CPU for {}.", share(runnable.min(whole), whole));
         }

@@ -171,8 +171,12 @@ fn a_tracing_span_has_the_awaits_of_the_task_around_it() {
     use tracing::Instrument;
     use tracing_subscriber::prelude::*;
     let turn = solco_test_support::Turn::take();
-    let session =
-        solco::Session::builder().file(turn.path("trace")).thread_states(true).start().unwrap();
+    let session = solco::Session::builder()
+        .file(turn.path("trace"))
+        .thread_states(true)
+        .wake_delays(true)
+        .start()
+        .unwrap();
     let _default = tracing_subscriber::registry().with(solco::tracing::layer()).set_default();
     let nap = |millis| tokio::time::sleep(std::time::Duration::from_millis(millis));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
