@@ -245,7 +245,7 @@ fn the_program_sees_what_it_sees_on_a_plain_instance() {
         ty: wgpu::QueryType::Timestamp,
         count: 2,
     });
-    assert!(block_on(scope.pop()).unwrap().to_string().contains("TIMESTAMP_QUERY"));
+    assert!(block_on(scope.pop()).unwrap().to_string().contains("create_query_set"));
     assert_eq!(names(&recording.finish().1), ["render pass"]);
 }
 
