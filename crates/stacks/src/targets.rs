@@ -176,8 +176,11 @@ impl Targets {
     /// Forgets the threads that are not `alive`, and their processes.
     pub fn keep_only(&mut self, alive: impl Fn(ThreadId) -> bool) {
         self.write_waits(|id| !alive(id));
-        self.threads.retain(|_, thread| alive(thread.named.id));
-        let pids: HashSet<_> = self.threads.values().map(|thread| thread.named.id.pid).collect();
+        let ids = self.threads.values().map(|thread| thread.named.id);
+        let pids: HashSet<_> = ids.filter(|id| alive(*id)).map(|id| id.pid).collect();
+        // A main thread that has exited stays until its process ends, since that gives it its last state.
+        let stays = |id: ThreadId| alive(id) || id.tid == id.pid && pids.contains(&id.pid);
+        self.threads.retain(|_, thread| stays(thread.named.id));
         self.processes.retain(|pid, _| pids.contains(pid));
     }
 

@@ -135,7 +135,7 @@ mod by_perf {
         assert!(is_perf_allowed());
         let folder = tempdir().unwrap();
         let source = "#include <pthread.h>
-            void *goes_on(void *none) { burn(100); return none; }
+            void *goes_on(void *none) { burn(600); return none; }
             int main(void) { pthread_t thread; pthread_create(&thread, 0, goes_on, 0); pthread_exit(0); }";
         record(Perf::Allowed, folder.path(), source);
         let path = folder.path().join("trace");

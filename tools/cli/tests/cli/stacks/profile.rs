@@ -122,8 +122,9 @@ fn open_starts_on_the_programs_slices(perf: Perf) {
     let commands: serde_json::Value =
         serde_json::from_str(&percent_encoding::percent_decode_str(commands).decode_utf8_lossy())
             .unwrap();
-    assert_eq!(
-        commands[1],
-        serde_json::json!({"id": "dev.perfetto.ExpandTracksByRegex", "args": [format!(" ({pid})$")]})
-    );
+    // The other pid is that of the sampler, which has a recording but no tracks.
+    let pattern = commands[1]["args"][0].as_str().unwrap();
+    let pids = pattern.strip_prefix(" (").unwrap().strip_suffix(")$").unwrap();
+    assert!(pids.split('|').any(|it| it == pid.to_string()), "{commands}");
+    assert_eq!(commands[1]["id"], "dev.perfetto.ExpandTracksByRegex");
 }
