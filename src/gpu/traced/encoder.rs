@@ -35,15 +35,12 @@ impl Encoder {
 
     /// Writes the start of a pass that has no room for solco's timestamps. Returns whether it needs an end.
     fn write_start(&self, slot: Option<&PassSlot>) -> bool {
-        let writes = slot.and_then(PassSlot::for_compute_pass);
-        writes
-            .map(|it| {
-                self.0.write_edge(wgpu::ComputePassTimestampWrites {
-                    end_of_pass_write_index: None,
-                    ..it
-                })
-            })
-            .is_some()
+        let Some(writes) = slot.and_then(PassSlot::for_compute_pass) else { return false };
+        self.0.write_edge(wgpu::ComputePassTimestampWrites {
+            end_of_pass_write_index: None,
+            ..writes
+        });
+        true
     }
 
     /// Issues a pass that has begun, or says what to watch it for first.
