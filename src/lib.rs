@@ -66,10 +66,7 @@ pub mod read;
 mod record;
 mod report;
 #[cfg(feature = "record")]
-#[cfg_attr(
-    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
-    path = "sample/unavailable.rs"
-)]
+#[cfg_attr(not(has_stacks), path = "sample/unavailable.rs")]
 mod sample;
 mod session;
 #[cfg(feature = "locks")]

@@ -59,7 +59,7 @@ extern "C" fn on_load() {
     let walk = Walk::begin();
     follow_host(&walk);
     // A library could be unloaded, and leave its hook behind.
-    #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+    #[cfg(has_stacks)]
     if !plugin::may_be_unloaded() {
         os::sampling::own_timers::watch_signal_stacks();
     }
@@ -69,7 +69,7 @@ extern "C" fn on_unload() {
     if plugin::may_be_unloaded() {
         source::before_unload();
         SLOT.store(std::ptr::null_mut(), Release);
-        #[cfg(all(feature = "heap", target_os = "linux", target_arch = "x86_64"))]
+        #[cfg(has_heap)]
         crate::heap::watch::live_bytes::AT_EXIT.cancel();
     }
 }

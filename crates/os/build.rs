@@ -1,17 +1,25 @@
-//! With the `preload` feature, compiles the library that `solco record` preloads.
+//! Says whether the target can be sampled. With the `preload` feature, it compiles the library that `solco record` preloads.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    if cfg!(feature = "preload") {
+    let can_sample = variable("CARGO_CFG_TARGET_OS") == "linux"
+        && ["x86_64", "aarch64"].contains(&&*variable("CARGO_CFG_TARGET_ARCH"));
+    if can_sample && cfg!(feature = "sampling") {
+        println!("cargo::rustc-cfg=has_sampling");
+    }
+    if can_sample && cfg!(feature = "preload") {
         compile_preloaded_library();
     }
 }
 
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
+}
+
 /// It runs inside other programs, so it gets none of this build's flags, such as a sanitizer's.
 fn compile_preloaded_library() {
-    let variable = |name| std::env::var(name).unwrap_or_default();
     let is_static = variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
-    if variable("TARGET") != "x86_64-unknown-linux-gnu" || is_static {
+    if variable("CARGO_CFG_TARGET_ENV") != "gnu" || is_static {
         return;
     }
     println!("cargo::rerun-if-changed=src/sampling/preload");

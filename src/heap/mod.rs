@@ -6,17 +6,14 @@
     deny(clippy::unreachable, clippy::string_slice)
 )]
 
-#[cfg_attr(
-    not(all(feature = "heap", target_os = "linux", target_arch = "x86_64")),
-    path = "unavailable.rs"
-)]
+#[cfg_attr(not(has_heap), path = "unavailable.rs")]
 pub(crate) mod watch;
 
 use std::alloc::{GlobalAlloc, Layout};
 
 /// Wraps a global allocator, so that a session can [profile the heap](crate::SessionBuilder::heap).
 ///
-/// Without the `heap` feature, and on anything but x86-64 Linux, it only passes each call on.
+/// Without the `heap` feature, and on anything but Linux, it only passes each call on.
 ///
 /// ```
 /// use std::alloc::System;
@@ -79,5 +76,5 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
 }
 
 /// Begins the names of the allocator's functions, which a heap profile's stacks leave out.
-#[cfg(all(feature = "heap", target_os = "linux", target_arch = "x86_64"))]
+#[cfg(has_heap)]
 pub(crate) const MODULE_PATH: &str = module_path!();

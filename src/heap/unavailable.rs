@@ -24,11 +24,11 @@ pub(crate) fn own_work() -> OwnWork {
 
 #[cfg(feature = "record")]
 pub(crate) fn check_available() -> Result<(), crate::Error> {
-    Err(crate::Error::setting(match cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+    Err(crate::Error::setting(match cfg!(can_sample) {
         true => {
             "a heap profile needs solco's `heap` feature, which this program was built without: turn \
              the feature on, and make `solco::Heap` the global allocator"
         }
-        false => "the heap can be profiled only on x86-64 Linux",
+        false => "the heap can be profiled only on Linux, on x86-64 or 64-bit Arm",
     }))
 }

@@ -12,8 +12,7 @@ use super::field::Fixed;
 use super::layout::Tag;
 
 /// Whether `Heap` counts in this build. If not, all of this optimises away.
-pub(super) const COUNTED: bool =
-    cfg!(all(feature = "heap", target_os = "linux", target_arch = "x86_64"));
+pub(super) const COUNTED: bool = cfg!(has_heap);
 
 /// 0 while no session profiles the heap. Each profile has a number of its own.
 pub(crate) static PROFILE: AtomicU32 = AtomicU32::new(0);

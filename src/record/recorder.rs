@@ -282,10 +282,7 @@ impl Recorder {
         has_room
     }
 
-    #[cfg_attr(
-        not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
-        allow(dead_code)
-    )]
+    #[cfg_attr(not(has_stacks), allow(dead_code))]
     pub fn wait_for_room_in_common_ring(&self) {
         if !self.common_ring_has_room()
             && self.stalled_since(self.progress.load(Relaxed)) < PATIENCE

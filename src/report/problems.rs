@@ -23,7 +23,7 @@ impl Problems {
         }
     }
 
-    #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+    #[cfg(has_stacks)]
     pub fn take(&self) -> Vec<String> {
         std::mem::take(&mut self.0.lock())
     }

@@ -8,7 +8,9 @@ use solco_format::code::Awaited;
 use solco_format::vocabulary::{category, key, prefix};
 use solco_stacks::symbols::Symbols;
 use solco_stacks::targets::Targets;
-use solco_stacks::unwind::{FRAME_POINTER, KnownRegisters, PROGRAM_COUNTER, STACK_POINTER, Stack};
+use solco_stacks::unwind::{
+    FRAME_POINTER, KnownRegisters, NO_REGISTERS, PROGRAM_COUNTER, STACK_POINTER, Stack,
+};
 
 use super::code_table::CodeTable;
 use super::symbolizer::callsite;
@@ -48,7 +50,7 @@ pub(super) struct AwaitSampler {
 }
 
 fn registers_of(copy: &FrameCopy) -> KnownRegisters {
-    let mut registers = KnownRegisters::default();
+    let mut registers = NO_REGISTERS;
     registers[PROGRAM_COUNTER] = Some(copy.program_counter);
     registers[STACK_POINTER] = Some(copy.stack_pointer);
     registers[FRAME_POINTER] = Some(copy.frame_pointer);

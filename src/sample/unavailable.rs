@@ -20,12 +20,12 @@ pub(crate) enum Target {
 }
 
 pub(crate) fn check_available() -> Result<(), Error> {
-    Err(Error::setting(match cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+    Err(Error::setting(match cfg!(can_sample) {
         true => {
             "stacks and thread states need solco's `stacks` feature, which this program was built \
                  without: turn the feature on, or run the program under `solco record --stacks`"
         }
-        false => "stacks and thread states can be sampled only on x86-64 Linux",
+        false => "stacks and thread states can be sampled only on Linux, on x86-64 or 64-bit Arm",
     }))
 }
 

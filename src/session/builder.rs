@@ -220,7 +220,7 @@ impl SessionBuilder {
     /// Samples the stack of every thread while it runs, so that selecting an area in the viewer gives a
     /// flame graph. Every output gets the samples, whatever its categories.
     ///
-    /// It needs the `stacks` feature and x86-64 Linux, or else the session fails to start. It needs
+    /// It needs the `stacks` feature and Linux, or else the session fails to start. It needs
     /// neither privileges nor frame pointers. [`Report::sampling`](crate::Report::sampling) says how it
     /// went.
     ///
@@ -251,7 +251,7 @@ impl SessionBuilder {
     /// a counter shows the live bytes, and sampled stacks give flame graphs of what was allocated and of
     /// what is not yet freed. Every output gets these, whatever its categories.
     ///
-    /// It needs the `heap` feature, [`Heap`](crate::Heap) as the global allocator and x86-64 Linux, or
+    /// It needs the `heap` feature, [`Heap`](crate::Heap) as the global allocator and Linux, or
     /// else the session fails to start. [`Report::heap`](crate::Report::heap) has the peak.
     ///
     /// ```no_run

@@ -230,7 +230,7 @@ fn the_builders_other_settings_hold() {
 }
 
 /// Beside ftrace's, the viewer would count them twice.
-#[cfg(all(feature = "stacks", target_arch = "x86_64"))]
+#[cfg(feature = "stacks")]
 #[test]
 #[ignore = "needs traced and perf_event_open"]
 fn by_perf_thread_states_come_only_when_they_are_named() {

@@ -7,7 +7,7 @@ mod content;
 mod daemon;
 mod failures;
 mod gpu;
-#[cfg(all(feature = "heap", target_arch = "x86_64"))]
+#[cfg(feature = "heap")]
 mod heap;
 mod load;
 mod stand_in;

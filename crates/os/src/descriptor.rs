@@ -29,7 +29,7 @@ impl FileId {
     }
 }
 
-#[cfg(all(feature = "sampling", target_os = "linux", target_arch = "x86_64"))]
+#[cfg(has_sampling)]
 pub(super) fn note_own_table() {
     platform::HAS_OWN_TABLE.set(true);
 }

@@ -40,7 +40,7 @@ mod no_forks;
 pub mod procfs;
 mod readers;
 mod region;
-#[cfg(all(feature = "sampling", target_os = "linux", target_arch = "x86_64"))]
+#[cfg(has_sampling)]
 pub mod sampling;
 pub mod seam;
 mod signals;

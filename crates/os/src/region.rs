@@ -44,7 +44,7 @@ impl Region {
     }
 
     /// The first `words` words of a device that has no length.
-    #[cfg(all(feature = "sampling", target_os = "linux", target_arch = "x86_64"))]
+    #[cfg(has_sampling)]
     pub fn of_device(device: &Descriptor, words: usize) -> io::Result<Self> {
         seam::enter(Call::Map)?;
         MmapOptions::new().len(8 * words).map_raw(device.file()?).map(Self::whole)

@@ -38,7 +38,7 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Joi
     let work = seam::inherited(move || {
         #[cfg(all(any(target_os = "linux", target_os = "android"), not(miri)))]
         let _counted = counted;
-        #[cfg(all(feature = "sampling", target_os = "linux", target_arch = "x86_64"))]
+        #[cfg(has_sampling)]
         let _metered = super::sampling::own_cpu::Metered::this_thread();
         IS_OWN.set(true);
         work();

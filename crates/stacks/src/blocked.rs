@@ -7,7 +7,7 @@ use solco_os::sampling::read_memory;
 
 use super::memory::{live_memory, word_in};
 use super::space::AddressSpace;
-use super::unwind::{PROGRAM_COUNTER, STACK_POINTER, Stack, Unwinder};
+use super::unwind::{NO_REGISTERS, PROGRAM_COUNTER, STACK_POINTER, Stack, Unwinder};
 
 /// So much is copied before the unwinding, which a short sleep may not outlast.
 const COPIED_BYTES: usize = 16 << 10;
@@ -26,7 +26,7 @@ pub fn stack_of(
     if !has_stayed() {
         return None;
     }
-    let mut registers = [None; 17];
+    let mut registers = NO_REGISTERS;
     (registers[STACK_POINTER], registers[PROGRAM_COUNTER]) =
         (Some(place.stack_pointer), Some(place.program_counter));
     let (live, has_read_more) = (live_memory(thread.tid), Cell::new(false));

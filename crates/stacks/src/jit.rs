@@ -12,6 +12,7 @@ const MAX_READ_BYTES: u64 = 256 << 20;
 
 /// A process that may have such a file. It is noted while the process lives, and the file outlasts that.
 pub struct JitProcess {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub pid: u32,
     /// It has another pid and another `/tmp` in a container.
     paths: [PathBuf; 2],

@@ -3,10 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use solco_os::sampling::{PAGE_BYTES, Registers, read_memory};
+use solco_os::sampling::{Registers, read_memory};
 
 use super::space::AddressSpace;
 use super::unwind::{Memory, STACK_POINTER, Stack, Unwinder};
+
+/// The smallest page. A larger one is read in parts.
+const PAGE_BYTES: u64 = 4096;
 
 /// The word at `offset` in `bytes`.
 pub fn word_in(bytes: &[u8], offset: u64) -> Option<u64> {

@@ -19,8 +19,6 @@ use super::symbols::Symbol;
 const VDSO: &str = "[vdso]";
 /// Further ones are not read, so their stacks are cut.
 const MAX_MODULES: usize = 4096;
-/// Enough for a function's prologue.
-const CODE_BYTES: u64 = 64;
 
 /// A section's address, and its bytes.
 pub type Section = (u64, Part);
@@ -137,11 +135,11 @@ impl Module {
         segment.map_or(offset, |(offsets, address)| address.wrapping_add(offset - offsets.start))
     }
 
-    /// The first few bytes from `address` on.
-    pub fn code_at(&self, address: u64) -> Vec<u8> {
+    /// Up to `most` bytes from `address` on.
+    pub fn code_at(&self, address: u64, most: u64) -> Vec<u8> {
         let bytes = self.segments.iter().find_map(|(offsets, start)| {
             let offset = offsets.start.checked_add(address.checked_sub(*start)?)?;
-            let end = offsets.end.min(offset.saturating_add(CODE_BYTES));
+            let end = offsets.end.min(offset.saturating_add(most));
             let part =
                 self.image.part(offset as usize..end as usize).filter(|it| !it.is_empty())?;
             Some(part.to_slice().ok()?.into_owned())

@@ -17,7 +17,8 @@ use super::debug_files;
 use super::image::{Elf, Image, Part};
 use super::jit::JitNames;
 use super::modules::Module;
-use super::unwind::{Frame, function_start};
+use super::rule::function_at;
+use super::unwind::Frame;
 
 const ANONYMOUS: &str = "[anonymous]";
 
@@ -185,7 +186,7 @@ impl Symbols {
         outermost.function = symbols.symbol(*address).unwrap_or(outermost.function);
         if outermost.function.is_empty() {
             let file = module.path.rsplit('/').next().filter(|name| !name.is_empty());
-            let start = function_start(module, *address).unwrap_or(*address);
+            let start = function_at(module, *address).map_or(*address, |it| it.start);
             outermost.function = format!("{}+{start:#x}", file.unwrap_or(ANONYMOUS));
         }
         functions.retain(|it| !it.function.is_empty());

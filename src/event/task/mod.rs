@@ -1,9 +1,6 @@
 //! Traced futures.
 
-#[cfg_attr(
-    not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
-    path = "awaits/inert.rs"
-)]
+#[cfg_attr(not(has_stacks), path = "awaits/inert.rs")]
 pub(crate) mod awaits;
 mod future;
 mod lanes;

@@ -74,7 +74,7 @@ pub(in crate::event) fn current_trace() -> (u64, Option<Trace>) {
 }
 
 /// The callsite of the traced task that this thread is polling.
-#[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+#[cfg(has_stacks)]
 pub(super) fn current_callsite() -> Option<&'static Callsite> {
     let task = CURRENT.take();
     let callsite = task.as_ref().map(|task| task.callsite);

@@ -29,10 +29,7 @@ struct Arrows {
 }
 
 pub(super) struct TracedWaker {
-    #[cfg_attr(
-        not(all(feature = "stacks", target_os = "linux", target_arch = "x86_64")),
-        allow(dead_code)
-    )]
+    #[cfg_attr(not(has_stacks), allow(dead_code))]
     pub probe: Option<Arc<Probe>>,
     wakeups: Arc<Wakeups>,
     inner: Waker,

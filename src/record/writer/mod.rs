@@ -306,10 +306,7 @@ pub(crate) fn mute() {
 }
 
 /// Sends this thread's next record down the slow path, which decides whether scopes are measured.
-#[cfg_attr(
-    not(all(feature = "heap", target_os = "linux", target_arch = "x86_64")),
-    allow(dead_code)
-)]
+#[cfg_attr(not(has_heap), allow(dead_code))]
 pub(crate) fn reconsider_measures() {
     let writer = this_writer();
     if writer.generation.get() != 0 {
@@ -556,7 +553,7 @@ impl ThreadWriter {
     /// Moves to a ring of `recorder` and introduces this thread in it.
     fn attach(&self, recorder: &Arc<Recorder>) -> bool {
         let _uncancellable = os::Uncancellable::begin();
-        #[cfg(all(feature = "stacks", target_os = "linux", target_arch = "x86_64"))]
+        #[cfg(has_stacks)]
         os::sampling::own_timers::adopt_this_thread();
         drop(self.detach());
         self.measures.forget();

@@ -1,5 +1,5 @@
 //! `solco::Heap`, as the trace processor shows it. `tools/test --long` also runs these with mimalloc.
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 use std::process::Command;
 

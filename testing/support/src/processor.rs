@@ -1,8 +1,9 @@
 //! Perfetto's own trace processor. Each load costs about a second of CPU time.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -17,8 +18,10 @@ pub fn perfetto_tool(name: &str) -> PathBuf {
 
 /// A trace, loaded in the real trace processor.
 pub struct Trace {
-    process: Child,
-    answers: BufReader<ChildStdout>,
+    /// `None` if `tp-serve` runs it.
+    process: Option<Child>,
+    questions: Box<dyn Write + Send>,
+    answers: BufReader<Box<dyn Read + Send>>,
 }
 
 impl Trace {
@@ -64,15 +67,39 @@ impl Trace {
 
     #[track_caller]
     fn spawn(path: &Path, flags: &[&str]) -> Self {
-        let mut command = Command::new(perfetto_tool("tp"));
-        command.args(["--json", "--stdin"]).args(flags).arg(path);
-        let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut process =
-            process.expect("cannot run tools/perfetto/tp; tools/test installs what it needs");
-        let answers = BufReader::new(process.stdout.take().unwrap());
-        let mut trace = Self { process, answers };
+        let flags = [&["--json", "--stdin"], flags].concat();
+        let mut trace = match std::env::var("SOLCO_TEST_TP_ADDRESS") {
+            Ok(address) => Self::served_at(&address, path, &flags),
+            Err(_) => Self::in_child(path, &flags),
+        };
         assert_eq!(trace.one::<i64>("select 1"), 1);
         trace
+    }
+
+    #[track_caller]
+    fn in_child(path: &Path, flags: &[&str]) -> Self {
+        let mut command = Command::new(perfetto_tool("tp"));
+        let process =
+            command.args(flags).arg(path).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut process =
+            process.expect("cannot run tools/perfetto/tp; tools/test installs what it needs");
+        let (questions, answers) = (process.stdin.take().unwrap(), process.stdout.take().unwrap());
+        Self {
+            process: Some(process),
+            questions: Box::new(questions),
+            answers: BufReader::new(Box::new(answers)),
+        }
+    }
+
+    #[track_caller]
+    fn served_at(address: &str, path: &Path, flags: &[&str]) -> Self {
+        let (mut socket, bytes) =
+            (TcpStream::connect(address).unwrap(), std::fs::read(path).unwrap());
+        socket.set_nodelay(true).unwrap();
+        writeln!(socket, "{} {}", bytes.len(), flags.join(" ")).unwrap();
+        socket.write_all(&bytes).unwrap();
+        let answers = BufReader::new(Box::new(socket.try_clone().unwrap()) as _);
+        Self { process: None, questions: Box::new(socket), answers }
     }
 
     /// The rows of a query: tuples, or plain values if it has one column. Give each column a
@@ -81,7 +108,7 @@ impl Trace {
     pub fn rows<T: DeserializeOwned>(&mut self, sql: &str) -> Vec<T> {
         let mut line = String::new();
         // If this fails, so does the read, with a better message.
-        let _ = writeln!(self.process.stdin.as_ref().unwrap(), "{}", sql.replace('\n', " "));
+        let _ = writeln!(self.questions, "{}", sql.replace('\n', " "));
         self.answers.read_line(&mut line).unwrap();
         assert!(!line.is_empty(), "the trace processor failed (see its message above) at: {sql}");
         let rows: Vec<Map<String, Value>> = serde_json::from_str(&line).unwrap();
@@ -147,7 +174,7 @@ impl Trace {
 
 impl Drop for Trace {
     fn drop(&mut self) {
-        drop(self.process.stdin.take());
-        let _ = self.process.wait();
+        self.questions = Box::new(std::io::sink());
+        self.process.iter_mut().for_each(|process| _ = process.wait());
     }
 }

@@ -49,7 +49,9 @@ pub fn snapshot(pid: u32) -> Result<Vec<u8>> {
 
 pub fn stuck(pid: u32) -> Result<Stuck> {
     let stuck = attach::stuck(pid)?;
-    if !stuck.has_native_stacks && cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+    if !stuck.has_native_stacks
+        && cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))
+    {
         say("note: for native stacks, build the program with solco's `stacks` feature");
     }
     Ok(stuck)

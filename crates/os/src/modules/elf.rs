@@ -89,7 +89,7 @@ impl Module<'_> {
     }
 
     /// How many modules the process has ever loaded.
-    #[cfg(all(feature = "sampling", target_os = "linux", target_arch = "x86_64"))]
+    #[cfg(has_sampling)]
     pub fn loads(&self) -> u64 {
         self.info.dlpi_adds
     }

@@ -8,7 +8,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::timers::sys::PAGE_BYTES;
+use super::timers::arch::IMPORT_RELOCATIONS;
+use super::timers::sys::page_bytes;
 use crate::modules::{Module, for_each_module};
 
 const DT_PLTRELSZ: u64 = 2;
@@ -19,8 +20,6 @@ const DT_RELASZ: u64 = 8;
 const DT_JMPREL: u64 = 23;
 /// So many of the first relocations name no symbol.
 const DT_RELACOUNT: u64 = 0x6fff_fff9;
-const R_X86_64_GLOB_DAT: u32 = 6;
-const R_X86_64_JUMP_SLOT: u32 = 7;
 
 pub(super) struct Redirect {
     pub name: &'static CStr,
@@ -65,7 +64,7 @@ fn for_each_slot(module: &Module<'_>, mut visit: impl FnMut(&CStr, usize)) -> Op
         unsafe {
             let relocations = std::slice::from_raw_parts(start, bytes / size_of::<Relocation>());
             for relocation in relocations.iter().skip(skipped.unwrap_or(0)) {
-                if [R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT].contains(&relocation.kind) {
+                if IMPORT_RELOCATIONS.contains(&relocation.kind) {
                     let symbols = std::ptr::with_exposed_provenance::<libc::Elf64_Sym>(symbols);
                     let name = names + (*symbols.add(relocation.symbol as usize)).st_name as usize;
                     let name = CStr::from_ptr(std::ptr::with_exposed_provenance::<c_char>(name));
@@ -80,7 +79,11 @@ fn for_each_slot(module: &Module<'_>, mut visit: impl FnMut(&CStr, usize)) -> Op
 /// The pages that the loader makes read-only once it has filled them.
 fn protected_pages(module: &Module<'_>) -> Range<usize> {
     let (bytes, _) = module.segments(libc::PT_GNU_RELRO).next().unwrap_or_default();
-    bytes.start / PAGE_BYTES * PAGE_BYTES..bytes.end / PAGE_BYTES * PAGE_BYTES
+    page_of(bytes.start)..page_of(bytes.end)
+}
+
+fn page_of(address: usize) -> usize {
+    address - address % page_bytes()
 }
 
 fn is_writable(slot: &AtomicUsize) -> bool {
@@ -114,10 +117,10 @@ fn redirect_in(module: &Module<'_>, redirects: &[Redirect]) -> bool {
         if found != redirect.original && !module.contains(found) || !is_protected && !is_writable {
             return;
         }
-        let page = std::ptr::with_exposed_provenance_mut(address / PAGE_BYTES * PAGE_BYTES);
+        let page = std::ptr::with_exposed_provenance_mut(page_of(address));
         // SAFETY: the page holds only data, and gets its rights back.
         let protect =
-            |rights| !is_protected || unsafe { libc::mprotect(page, PAGE_BYTES, rights) } == 0;
+            |rights| !is_protected || unsafe { libc::mprotect(page, page_bytes(), rights) } == 0;
         if protect(libc::PROT_READ | libc::PROT_WRITE) {
             slot.store(redirect.hook, Relaxed);
             protect(libc::PROT_READ);

@@ -1,4 +1,4 @@
-//! The system's ways to look at a thread, on x86-64 Linux.
+//! The system's ways to look at a thread, on Linux.
 
 pub mod code_file;
 #[cfg(not(target_feature = "crt-static"))]
@@ -13,15 +13,15 @@ pub mod sandbox;
 pub mod timers;
 
 pub use own_cpu::own_cpu_nanos;
+pub use timers::arch;
 
 pub use super::threads::THREAD_NAMES;
 use crate::procfs::{self, ThreadId};
 
-pub const PAGE_BYTES: u64 = timers::sys::PAGE_BYTES as u64;
 pub const STACK_BYTES: usize = timers::mailbox::BODY_BYTES;
 
 /// A thread's registers, by their DWARF numbers. The last is the program counter.
-pub type Registers = [u64; 17];
+pub type Registers = [u64; arch::REGISTERS];
 
 /// Up to `bytes` bytes of the memory of the process of thread `tid`, as far as it can be read.
 pub fn read_memory(tid: u32, address: u64, bytes: usize) -> Vec<u8> {

@@ -1,8 +1,9 @@
 //! A thread's copy of its innermost frames, which is quick enough to take at each `.await`.
 
-use std::arch::asm;
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+
+use super::timers::arch;
 
 const MAX_BYTES: usize = 32 << 10;
 
@@ -46,14 +47,7 @@ impl FrameCopy {
     #[inline(never)]
     pub fn take(&mut self, outer: usize) -> bool {
         let (lowest, highest) = own_stack();
-        // SAFETY: it only reads registers.
-        unsafe {
-            asm!(
-                "lea {}, [rip]", "mov {}, rsp", "mov {}, rbp",
-                out(reg) self.program_counter, out(reg) self.stack_pointer, out(reg) self.frame_pointer,
-                options(nomem, nostack, preserves_flags),
-            );
-        }
+        [self.program_counter, self.stack_pointer, self.frame_pointer] = arch::own_place();
         let start = self.stack_pointer as usize;
         let bytes = outer.wrapping_sub(start).min(MAX_BYTES);
         self.bytes.clear();
@@ -63,14 +57,9 @@ impl FrameCopy {
             return false;
         }
         self.is_whole = start + bytes == outer;
-        // SAFETY: the source is the part of this thread's stack that is in use, and the vector has the room. Assembly may
-        // read bytes that Rust takes for uninitialised, and what it writes is initialised.
+        // SAFETY: the source is the part of this thread's stack that is in use, and the vector has the room.
         unsafe {
-            asm!(
-                "rep movsb",
-                inout("rcx") bytes => _, inout("rsi") start => _, inout("rdi") self.bytes.as_mut_ptr() => _,
-                options(nostack, preserves_flags),
-            );
+            arch::copy_any(start, self.bytes.as_mut_ptr(), bytes);
             self.bytes.set_len(bytes);
         }
         true

@@ -4,13 +4,12 @@
 //! may have little stack left, so the work happens on a spare one.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::arch::naked_asm;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use super::own_timers::has_given_up;
-use super::timers::sys;
+use super::timers::{arch, sys};
 use super::{Registers, STACK_BYTES};
 
 /// The program's signal handlers may run there too.
@@ -52,31 +51,7 @@ unsafe extern "C" fn switch_stacks(
     top: usize,
     run: extern "C" fn(&mut Work<'_>, &Registers),
 ) {
-    naked_asm!(
-        ".cfi_startproc",
-        "sub rsi, 18 * 8",
-        "mov [rsi + 3 * 8], rbx",
-        "mov [rsi + 6 * 8], rbp",
-        "mov [rsi + 12 * 8], r12",
-        "mov [rsi + 13 * 8], r13",
-        "mov [rsi + 14 * 8], r14",
-        "mov [rsi + 15 * 8], r15",
-        "lea rax, [rsp + 8]",
-        "mov [rsi + 7 * 8], rax",
-        "mov rax, [rsp]",
-        "mov [rsi + 16 * 8], rax",
-        "push rbp",
-        ".cfi_adjust_cfa_offset 8",
-        ".cfi_offset rbp, -16",
-        "mov rbp, rsp",
-        ".cfi_def_cfa_register rbp",
-        "mov rsp, rsi",
-        "call rdx",
-        "leave",
-        ".cfi_def_cfa rsp, 8",
-        "ret",
-        ".cfi_endproc",
-    );
+    arch::switch_stacks!();
 }
 
 /// Runs `work` on a spare stack, with this function's registers. Returns false if there is none.
@@ -127,7 +102,7 @@ impl<T: Send> StackCopies<T> {
 
     /// Adds a copy of the stack that `registers` are about, and returns its bytes, unless there is no memory.
     pub fn push(&self, note: T, registers: Registers) -> Option<usize> {
-        let start = registers[7] as usize;
+        let start = registers[arch::STACK_POINTER] as usize;
         let room = bytes_above(start);
         let layout = Layout::from_size_align(size_of::<Node<T>>() + room, align_of::<Node<T>>());
         let layout = layout.ok()?;

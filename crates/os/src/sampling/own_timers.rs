@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use threads::{adopt_this_thread, has_given_up, with_timers};
 
+use super::timers::arch::KERNEL_FOR_TIMERS;
 use super::timers::mailbox::Mailbox;
 use super::timers::{handler, sys, threads};
 use crate::Region;
@@ -21,7 +22,7 @@ mod hooking {
     use crate::sampling::imports::{Redirect, redirect};
     use crate::sampling::timers::hooks::{self, Original};
     use crate::sampling::timers::sys::{self, number};
-    use crate::sampling::timers::threads;
+    use crate::sampling::timers::{arch, threads};
 
     static PRCTL: Original = Original::new();
     static SYSCALL: Original = Original::new();
@@ -49,12 +50,7 @@ mod hooking {
 
     #[unsafe(naked)]
     unsafe extern "C" fn syscall() {
-        std::arch::naked_asm!(
-            ".cfi_startproc",
-            "cmp rdi, {prctl}", "je {watched}",
-            "cmp rdi, {seccomp}", "je {watched}",
-            "jmp [rip + {original}]",
-            ".cfi_endproc",
+        arch::syscall_through_original!(
             prctl = const number::PRCTL,
             seccomp = const number::SECCOMP,
             watched = sym watched_call,
@@ -110,9 +106,9 @@ mod hooking {
 /// A static program has no imports. The linker takes this function in place of the C library's.
 #[cfg(target_feature = "crt-static")]
 mod hooking {
-    use crate::sampling::timers::hooks;
+    use crate::sampling::timers::{arch, hooks};
 
-    std::arch::global_asm!(".weak sigaltstack", "sigaltstack: jmp {}", sym hooks::sigaltstack);
+    arch::define_weak_sigaltstack!(hooks::sigaltstack);
 
     pub fn hook_programs_signal_stacks() {}
 
@@ -171,8 +167,11 @@ pub(super) fn check_kernel() -> io::Result<()> {
         std::ffi::CStr::from_ptr(names.release.as_ptr()).to_string_lossy().into_owned()
     };
     let version: Vec<u32> = release.split(['.', '-']).map_while(|it| it.parse().ok()).collect();
-    if version < vec![5, 10] {
-        return Err(io::Error::other(format!("timers need Linux 5.10, and this is {release}")));
+    let [major, minor] = KERNEL_FOR_TIMERS;
+    if version < vec![major, minor] {
+        return Err(io::Error::other(format!(
+            "timers need Linux {major}.{minor}, and this is {release}"
+        )));
     }
     Ok(())
 }

@@ -9,7 +9,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use perf_event_open_sys::bindings::*;
 use perf_event_open_sys::{ioctls, perf_event_open};
 
-use super::{PAGE_BYTES, Registers};
+use super::Registers;
+use super::timers::arch::PERF_REGISTERS;
+use super::timers::sys::page_bytes;
 use crate::procfs::{Mapping, ThreadId};
 use crate::seam::{self, Call};
 use crate::{Descriptor, Region};
@@ -17,34 +19,13 @@ use crate::{Descriptor, Region};
 /// Each record has these four words.
 const IDENTITY: u32 = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CPU;
 const IDENTITY_WORDS: u64 = 4;
-/// In the order of their DWARF numbers.
-const REGISTERS: [u32; 17] = [
-    PERF_REG_X86_AX,
-    PERF_REG_X86_DX,
-    PERF_REG_X86_CX,
-    PERF_REG_X86_BX,
-    PERF_REG_X86_SI,
-    PERF_REG_X86_DI,
-    PERF_REG_X86_BP,
-    PERF_REG_X86_SP,
-    PERF_REG_X86_R8,
-    PERF_REG_X86_R9,
-    PERF_REG_X86_R10,
-    PERF_REG_X86_R11,
-    PERF_REG_X86_R12,
-    PERF_REG_X86_R13,
-    PERF_REG_X86_R14,
-    PERF_REG_X86_R15,
-    PERF_REG_X86_IP,
-];
 
-const PAGE_WORDS: usize = PAGE_BYTES as usize / 8;
 /// The words of the first page that say how many bytes the kernel has written, and this has read.
 const HEAD: usize = offset_of!(perf_event_mmap_page, data_head) / 8;
 const TAIL: usize = offset_of!(perf_event_mmap_page, data_tail) / 8;
 
 fn register_mask() -> u64 {
-    REGISTERS.iter().map(|register| 1 << register).sum()
+    PERF_REGISTERS.iter().map(|register| 1 << register).sum()
 }
 
 #[derive(Clone, Copy)]
@@ -144,8 +125,9 @@ impl PerfEvent {
 
     /// Gives it a ring of `bytes`, a power of two.
     pub fn map(&self, bytes: usize) -> io::Result<PerfRing> {
-        let region = Region::of_device(&self.descriptor, PAGE_WORDS + bytes / 8)?;
-        Ok(PerfRing { region, mask: bytes as u64 / 8 - 1, position: 0 })
+        let (page_words, bytes) = (page_bytes() / 8, bytes.max(page_bytes()));
+        let region = Region::of_device(&self.descriptor, page_words + bytes / 8)?;
+        Ok(PerfRing { region, page_words, mask: bytes as u64 / 8 - 1, position: 0 })
     }
 
     /// It holds for the threads that have inherited it too.
@@ -211,6 +193,8 @@ pub struct Origin {
 
 pub struct PerfRing {
     region: Region,
+    /// The records come after the first page.
+    page_words: usize,
     mask: u64,
     /// In words.
     position: u64,
@@ -228,7 +212,7 @@ fn thread(word: u64) -> ThreadId {
 impl PerfRing {
     fn word(&self, position: u64) -> u64 {
         self.region
-            .get(PAGE_WORDS + (position & self.mask) as usize)
+            .get(self.page_words + (position & self.mask) as usize)
             .map_or(0, |it| it.load(Relaxed))
     }
 
@@ -294,9 +278,9 @@ impl PerfRing {
             return PerfRecord::Sample { registers: None, stack: StackCopy::default() };
         }
         let (mask, first_register) = (register_mask(), at + 1);
-        let place = |register: u32| u64::from((mask & ((1 << register) - 1)).count_ones());
-        let registers = REGISTERS.map(|register| self.word(first_register + place(register)));
-        let room_at = first_register + REGISTERS.len() as u64;
+        let place = |register: u32| u64::from((mask & ((1_u64 << register) - 1)).count_ones());
+        let registers = PERF_REGISTERS.map(|register| self.word(first_register + place(register)));
+        let room_at = first_register + PERF_REGISTERS.len() as u64;
         let (position, room) = (room_at + 1, self.word(room_at) / 8);
         let words = (self.word(position + room) / 8).min(room);
         PerfRecord::Sample { registers: Some(registers), stack: StackCopy { position, words } }

@@ -15,7 +15,7 @@ mod explain;
 mod foreign;
 mod formats;
 mod hangs;
-#[cfg(target_arch = "x86_64")]
+#[cfg(target_os = "linux")]
 mod heap;
 mod limits;
 mod otlp;
@@ -23,7 +23,7 @@ mod paths;
 mod permissions;
 mod record;
 mod services;
-#[cfg(target_arch = "x86_64")]
+#[cfg(target_os = "linux")]
 mod stacks;
 mod summary;
 mod surroundings;

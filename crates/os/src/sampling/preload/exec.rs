@@ -10,7 +10,7 @@ use crate::process::{self, tell};
 use crate::timers::executable::{self, Obstacle};
 use crate::timers::mailbox::Kind;
 use crate::timers::settings::VARIABLE;
-use crate::timers::sys::{self, AT_FDCWD, File, MAP_PRIVATE, PAGE_BYTES, PROT_READ, number};
+use crate::timers::sys::{self, AT_FDCWD, File, MAP_PRIVATE, PROT_READ, number};
 
 /// How a call names the program to start.
 #[derive(Clone, Copy)]
@@ -26,8 +26,8 @@ fn is_within_reach(library: &CStr) -> bool {
     let Some(file) = File::open(AT_FDCWD, library, 0) else { return false };
     // SAFETY: the calls touch nothing but the new mapping.
     unsafe {
-        sys::call(number::MMAP, [0, PAGE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE, file.0])
-            .and_then(|start| sys::call(number::MUNMAP, [start, PAGE_BYTES]))
+        sys::call(number::MMAP, [0, sys::page_bytes(), PROT_READ | PROT_EXEC, MAP_PRIVATE, file.0])
+            .and_then(|start| sys::call(number::MUNMAP, [start, sys::page_bytes()]))
             .is_ok()
     }
 }

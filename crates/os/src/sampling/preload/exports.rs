@@ -1,7 +1,6 @@
 //! The functions of the C library that this library stands in for. Each has the original's contract.
 #![allow(clippy::missing_safety_doc)]
 
-use core::arch::naked_asm;
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
@@ -10,6 +9,7 @@ use crate::environment::{List, environ};
 use crate::exec::Program;
 use crate::process;
 use crate::shell::Wrapped;
+use crate::timers::arch;
 use crate::timers::executable::Obstacle;
 use crate::timers::hooks::{self, Original};
 use crate::timers::stacks::SignalStack;
@@ -54,7 +54,7 @@ pub fn find_originals() {
         }
         // Before glibc 2.36, `dlsym` gives an older version of these, which behaves differently.
         for (original, name) in [(&POSIX_SPAWN, c"posix_spawn"), (&POSIX_SPAWNP, c"posix_spawnp")] {
-            original.set(dlvsym(RTLD_NEXT, name.as_ptr(), c"GLIBC_2.15".as_ptr()));
+            original.set(dlvsym(RTLD_NEXT, name.as_ptr(), arch::SPAWN_VERSION.as_ptr()));
         }
     }
     ARE_FOUND.store(true, Release);
@@ -190,18 +190,7 @@ macro_rules! export_variadic {
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
-            naked_asm!(
-                "pop rax",
-                "push r9", "push r8", "push rcx", "push rdx", "push rsi",
-                "mov rsi, rsp",
-                "push rax",
-                "call {with_list}",
-                "pop rcx",
-                "add rsp, 40",
-                "push rcx",
-                "ret",
-                with_list = sym $with_list,
-            );
+            arch::with_argument_list!(with_list = sym $with_list);
         }
     )*};
 }
@@ -300,20 +289,7 @@ unsafe extern "C" fn syscall() {
     extern "C" fn fail(result: isize) -> isize {
         sys::as_in_c(Err(-result as c_int))
     }
-    naked_asm!(
-        ".cfi_startproc",
-        "cmp rdi, {prctl}", "je {watched}",
-        "cmp rdi, {seccomp}", "je {watched}",
-        "cmp rdi, {sigaction}", "je {watched}",
-        "cmp rdi, {sigaltstack}", "je {watched}",
-        "cmp rdi, {execve}", "je {watched}",
-        "mov rax, rdi", "mov rdi, rsi", "mov rsi, rdx", "mov rdx, rcx",
-        "mov r10, r8", "mov r8, r9", "mov r9, [rsp + 8]",
-        "syscall",
-        "mov rdi, rax",
-        "cmp rax, -4095", "jae {fail}",
-        "ret",
-        ".cfi_endproc",
+    arch::syscall_in_place_of_original!(
         prctl = const number::PRCTL,
         seccomp = const number::SECCOMP,
         sigaction = const number::RT_SIGACTION,

@@ -98,7 +98,7 @@ pub fn change_user(change: impl FnOnce() -> c_int) -> c_int {
 
 /// Each user has a mailbox of their own, since samples show what is on a stack. It replaces the one at `place`.
 fn map_mailbox(settings: &Settings<'_>, place: Option<usize>) -> Option<&'static [AtomicU64]> {
-    const CREATE_TO_WRITE_WITHOUT_LINKS: usize = 2 | 0o100 | 0o400_000;
+    const CREATE_TO_WRITE_WITHOUT_LINKS: usize = 2 | 0o100 | crate::timers::arch::O_NOFOLLOW;
     const MAP_SHARED: usize = 1;
     const MAP_FIXED: usize = 0x10;
     const RLIMIT_FSIZE: usize = 1;

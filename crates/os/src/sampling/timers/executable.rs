@@ -73,11 +73,10 @@ fn field(bytes: &[u8], offset: usize, width: usize) -> u64 {
 
 impl<'a> Elf<'a> {
     fn new(file: &'a File, start: &[u8]) -> Result<Self, Obstacle> {
-        const X86_64: u64 = 62;
         if !start.starts_with(b"\x7fELF") {
             return Err(Obstacle::Unreadable);
         }
-        if field(start, 4, 1) != 2 || field(start, 18, 2) != X86_64 {
+        if field(start, 4, 1) != 2 || field(start, 18, 2) != super::arch::ELF_MACHINE {
             return Err(Obstacle::OtherMachine);
         }
         Ok(Self { file, headers_offset: field(start, 32, 8), header_count: field(start, 56, 2) })

@@ -1,10 +1,10 @@
 //! The handler of the timers' signal.
 
-use core::arch::naked_asm;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
+use super::arch::{self, Interrupted, STACK_POINTER};
 use super::mailbox::{BODY_BYTES, Kind, Mailbox};
 use super::mappings;
 use super::stacks::SignalStack;
@@ -52,12 +52,8 @@ struct TimerSignal {
 struct Context {
     flags_and_link: [u64; 2],
     signal_stack: SignalStack,
-    /// r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp and rip.
-    registers: [u64; 17],
+    interrupted: Interrupted,
 }
-
-/// Where each register, by its DWARF number, lies among those.
-const REGISTER_PLACES: [usize; 17] = [13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16];
 
 /// Call it once.
 pub fn set_mailbox(words: &'static [AtomicU64]) {
@@ -71,31 +67,11 @@ pub fn mailbox() -> Option<Mailbox<'static>> {
     Mailbox::new(unsafe { core::slice::from_raw_parts(start, MAILBOX_WORDS.load(Relaxed)) })
 }
 
-/// Moves to the thread's handler stack at once, since the signal stack may have no more room.
+/// For a timer of `THREADS`, it calls `take_sample` on the thread's handler stack, since the signal stack may have no
+/// more room. Any other signal goes to the handler that was replaced.
 #[unsafe(naked)]
 extern "C" fn on_signal() {
-    naked_asm!(
-        "cmp dword ptr [rsi + 8], {timer}",
-        "jne 2f",
-        "mov rax, [rsi + 24]",
-        "lea rcx, [rip + {threads}]",
-        "mov r8, rax",
-        "sub r8, rcx",
-        "cmp r8, {table_bytes}",
-        "jae 2f",
-        "mov rcx, rsp",
-        "mov rsp, [rax]",
-        "push rcx",
-        "push rcx",
-        "call {take_sample}",
-        "pop rsp",
-        "ret",
-        // 0 and 1 are `SIG_DFL` and `SIG_IGN`.
-        "2: mov rax, [rip + {replaced}]",
-        "cmp rax, 1",
-        "jbe 3f",
-        "jmp rax",
-        "3: ret",
+    arch::on_signal!(
         timer = const SI_TIMER,
         threads = sym THREADS,
         table_bytes = const MAX_THREADS * size_of::<Thread>(),
@@ -106,8 +82,8 @@ extern "C" fn on_signal() {
 
 #[unsafe(naked)]
 extern "C" fn return_from_signal() {
-    // Unwinders know a signal's frame by exactly these two instructions.
-    naked_asm!("mov rax, {call}", "syscall", call = const number::RT_SIGRETURN);
+    // Unwinders know a signal's frame by exactly its two instructions.
+    arch::return_from_signal!(call = const number::RT_SIGRETURN);
 }
 
 extern "C" fn take_sample(_: i32, signal: &TimerSignal, context: &mut Context) {
@@ -116,7 +92,8 @@ extern "C" fn take_sample(_: i32, signal: &TimerSignal, context: &mut Context) {
     let Some(mailbox) = mailbox().filter(is_read).filter(|_| threads::are_timers_on()) else {
         return signal.thread.stop_timer();
     };
-    let stack_pointer = context.registers[15] as usize;
+    let registers = context.interrupted.registers();
+    let stack_pointer = registers[STACK_POINTER] as usize;
     signal.thread.replace_stack(&mut context.signal_stack, stack_pointer);
     mappings::send_first(mailbox);
     // The kernel sends one signal for all the periods that have passed.
@@ -125,11 +102,9 @@ extern "C" fn take_sample(_: i32, signal: &TimerSignal, context: &mut Context) {
         mailbox.header.lost.fetch_add(periods, Relaxed);
         return;
     };
-    let (slot, register) = (draft.slot, |place| context.registers.get(place).copied().unwrap_or(0));
+    let slot = draft.slot;
     slot.number.store(periods, Relaxed);
-    for (word, place) in slot.registers.iter().zip(REGISTER_PLACES) {
-        word.store(register(place), Relaxed);
-    }
+    slot.registers.iter().zip(registers).for_each(|(word, value)| word.store(value, Relaxed));
     let tid = slot.tid.load(Relaxed) as u32;
     // SAFETY: a name has 16 bytes at most, and the body has room for `BODY_BYTES`.
     let copied = unsafe {

@@ -2,7 +2,6 @@
 //!
 //! The preloaded library exports them. A program that samples itself has its imports redirected to them.
 
-use core::arch::naked_asm;
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -11,7 +10,7 @@ use core::{mem, ptr};
 use super::stacks::SignalStack;
 use super::sys::{self, address, number};
 use super::threads::{self, Thread};
-use super::{handler, mappings};
+use super::{arch, handler, mappings};
 
 /// The address of a function that a hook stands in for. It must be set before the hook can be called.
 #[repr(transparent)]
@@ -99,18 +98,7 @@ extern "C" fn begin_thread() {
         }
         start
     }
-    naked_asm!(
-        ".cfi_startproc",
-        "push rax",
-        ".cfi_adjust_cfa_offset 8",
-        "call {set_up}",
-        "pop rcx",
-        ".cfi_adjust_cfa_offset -8",
-        "mov rdi, rdx",
-        "jmp rax",
-        ".cfi_endproc",
-        set_up = sym set_up,
-    );
+    arch::begin_thread!(set_up = sym set_up);
 }
 
 /// # Safety

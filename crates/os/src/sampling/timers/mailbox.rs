@@ -6,6 +6,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::arch::REGISTERS;
 use super::sys;
 
 /// The most of a stack that a sample copies, which is what `perf_event_open` allows.
@@ -57,7 +58,7 @@ pub struct Slot {
     pub number: AtomicU64,
     pub thread_name: [AtomicU64; 2],
     /// By their DWARF numbers.
-    pub registers: [AtomicU64; 17],
+    pub registers: [AtomicU64; REGISTERS],
     pub body_bytes: AtomicU64,
     pub body: [AtomicU64; BODY_BYTES / 8],
 }

@@ -12,6 +12,9 @@
 //!   running. So each thread gets a signal stack of solco's. `hooks` sees threads start, and sees the
 //!   program set signal stacks.
 
+#[cfg_attr(target_arch = "aarch64", path = "arch/aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
+pub mod arch;
 pub mod executable;
 pub mod handler;
 pub mod hooks;

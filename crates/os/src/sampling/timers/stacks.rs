@@ -8,6 +8,7 @@ use core::ptr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
+use super::arch::{LEAST_SIGNAL_STACK_BYTES, USUAL_SIGNAL_STACK_BYTES};
 use super::handler;
 use super::hooks::original_sigaltstack;
 use super::sys::{self, number};
@@ -19,8 +20,6 @@ pub const SCRATCH_BYTES: usize = 160 << 10;
 
 const SS_ONSTACK: c_int = 1;
 const SS_DISABLE: c_int = 2;
-/// The kernel refuses a smaller one.
-const LEAST_BYTES: usize = 2048;
 
 /// `stack_t`.
 #[derive(Clone, Copy)]
@@ -56,15 +55,16 @@ impl SignalStack {
 
     /// Some libraries make a coroutine by handling a `SIGUSR` on its stack, so they need that very stack.
     pub(super) fn can_be_replaced(&self) -> bool {
-        let is_plain = self.flags == 0 && (LEAST_BYTES..=SIGNAL_STACK_BYTES).contains(&self.bytes);
+        let is_plain = self.flags == 0
+            && (LEAST_SIGNAL_STACK_BYTES..=SIGNAL_STACK_BYTES).contains(&self.bytes);
         self.flags == SS_DISABLE || is_plain && !handler::has_user_signal_on_stack()
     }
 
     /// Rust's std gives each thread one of this shape, which has room for a signal, and disables it in time.
     pub(super) fn is_like_rusts(&self) -> bool {
         const AT_MINSIGSTKSZ: core::ffi::c_ulong = 51;
-        let bytes = (sys::getauxval(AT_MINSIGSTKSZ) as usize).max(8192);
-        self.flags == 0 && self.start.is_multiple_of(sys::PAGE_BYTES) && self.bytes == bytes
+        let bytes = (sys::getauxval(AT_MINSIGSTKSZ) as usize).max(USUAL_SIGNAL_STACK_BYTES);
+        self.flags == 0 && self.start.is_multiple_of(sys::page_bytes()) && self.bytes == bytes
     }
 }
 
@@ -88,7 +88,7 @@ impl Stacks {
             let start = sys::map_stack(BYTES)?;
             let top = start + BYTES - SCRATCH_BYTES;
             if self.top.compare_exchange(0, top, AcqRel, Acquire).is_err() {
-                let whole = [start - sys::PAGE_BYTES, BYTES + sys::PAGE_BYTES];
+                let whole = [start - sys::page_bytes(), BYTES + sys::page_bytes()];
                 // SAFETY: nothing else knows of this mapping.
                 let _ = unsafe { sys::call(number::MUNMAP, whole) };
             }

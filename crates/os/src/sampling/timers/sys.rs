@@ -1,45 +1,10 @@
 //! System calls without the C library's wrappers. Those set `errno`, can cancel the thread, and may have
 //! been replaced by code that is not safe in a signal handler.
 
-use core::arch::asm;
 use core::ffi::{CStr, c_int, c_ulong};
 
-pub const PAGE_BYTES: usize = 4096;
-
-/// The numbers of the calls on x86-64.
-pub mod number {
-    pub const READ: usize = 0;
-    pub const CLOSE: usize = 3;
-    pub const MMAP: usize = 9;
-    pub const MPROTECT: usize = 10;
-    pub const MUNMAP: usize = 11;
-    pub const RT_SIGACTION: usize = 13;
-    pub const RT_SIGRETURN: usize = 15;
-    pub const PREAD: usize = 17;
-    pub const GETPID: usize = 39;
-    pub const EXECVE: usize = 59;
-    pub const GETRLIMIT: usize = 97;
-    pub const GETUID: usize = 102;
-    pub const GETGID: usize = 104;
-    pub const GETEUID: usize = 107;
-    pub const GETEGID: usize = 108;
-    pub const GETPPID: usize = 110;
-    pub const SIGALTSTACK: usize = 131;
-    pub const PRCTL: usize = 157;
-    pub const GETTID: usize = 186;
-    pub const FGETXATTR: usize = 193;
-    pub const TIMER_CREATE: usize = 222;
-    pub const TIMER_SETTIME: usize = 223;
-    pub const TIMER_DELETE: usize = 226;
-    pub const CLOCK_GETTIME: usize = 228;
-    pub const OPENAT: usize = 257;
-    pub const NEWFSTATAT: usize = 262;
-    pub const FACCESSAT: usize = 269;
-    pub const FALLOCATE: usize = 285;
-    pub const PROCESS_VM_READV: usize = 310;
-    pub const SECCOMP: usize = 317;
-    pub const EXECVEAT: usize = 322;
-}
+use super::arch;
+pub use super::arch::{FileStatus, has_sanitizer, number};
 
 pub const AT_FDCWD: c_int = -100;
 pub const AT_EMPTY_PATH: usize = 0x1000;
@@ -60,19 +25,9 @@ unsafe extern "C" {
 /// The arguments must be what the call needs. Those that are left out are 0.
 #[inline(always)]
 pub unsafe fn call<const N: usize>(number: usize, arguments: [usize; N]) -> Outcome {
-    let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
-    let result: isize;
-    // SAFETY: the caller vouches for the call, which changes no other register.
-    unsafe {
-        asm!(
-            "syscall",
-            inlateout("rax") number => result,
-            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
-            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
-            lateout("rcx") _, lateout("r11") _,
-            options(nostack),
-        );
-    }
+    let all = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    // SAFETY: the caller vouches for the call.
+    let result = unsafe { arch::system_call(number, all) };
     if (-4095..0).contains(&result) { Err(-result as c_int) } else { Ok(result as usize) }
 }
 
@@ -134,53 +89,26 @@ pub unsafe fn copy_memory(pid: u32, from: usize, into: *mut u8, bytes: usize) ->
     }
 }
 
+/// On Arm a page may have 4, 16 or 64 KiB.
+pub fn page_bytes() -> usize {
+    const AT_PAGESZ: c_ulong = 6;
+    getauxval(AT_PAGESZ) as usize
+}
+
 /// Maps a stack that has a guard page below it, and returns its lowest usable address.
 pub fn map_stack(bytes: usize) -> Option<usize> {
     const ANONYMOUS_STACK: usize = 0x20 | 0x4000 | 0x2_0000;
-    let whole = PAGE_BYTES + bytes;
+    let guard = page_bytes();
+    let whole = guard + bytes;
     // SAFETY: the calls touch nothing but the new mapping.
     unsafe {
         let start = call(number::MMAP, [0, whole, 0, MAP_PRIVATE | ANONYMOUS_STACK, !0]).ok()?;
-        if call(number::MPROTECT, [start + PAGE_BYTES, bytes, PROT_READ | PROT_WRITE]).is_err() {
+        if call(number::MPROTECT, [start + guard, bytes, PROT_READ | PROT_WRITE]).is_err() {
             let _ = call(number::MUNMAP, [start, whole]);
             return None;
         }
-        Some(start + PAGE_BYTES)
+        Some(start + guard)
     }
-}
-
-/// Whether a sanitizer's runtime is in this process. It replaces much of the C library, and must see
-/// every signal handler.
-pub fn has_sanitizer() -> bool {
-    let addresses: usize;
-    // SAFETY: it only reads the linker's entries for weak symbols, which are 0 if nothing defines them.
-    unsafe {
-        asm!(
-            ".weak __asan_init, __tsan_init, __msan_init, __lsan_init",
-            "mov {0}, [rip + __asan_init@GOTPCREL]",
-            "or {0}, [rip + __tsan_init@GOTPCREL]",
-            "or {0}, [rip + __msan_init@GOTPCREL]",
-            "or {0}, [rip + __lsan_init@GOTPCREL]",
-            out(reg) addresses,
-            options(nostack, readonly),
-        );
-    }
-    addresses != 0
-}
-
-/// `struct stat`.
-#[derive(Default)]
-#[repr(C)]
-pub struct FileStatus {
-    pub device: u64,
-    pub inode: u64,
-    links: u64,
-    pub mode: u32,
-    pub owner: u32,
-    group: u64,
-    special_device: u64,
-    pub bytes: u64,
-    rest: [u64; 11],
 }
 
 impl FileStatus {

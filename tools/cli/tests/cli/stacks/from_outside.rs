@@ -21,7 +21,7 @@ fn a_program_without_solco_and_its_children(perf: Perf) {
     let source = "#include <sys/mman.h>
         #include <time.h>
         __attribute__((noinline)) void hot(void) { for (volatile int i = 0; i < 30000000; i++); }
-        __attribute__((aligned(4096))) void patched(void) {}
+        __attribute__((aligned(65536))) void patched(void) {}
         int main(void) {
             mprotect(patched, 1, PROT_READ | PROT_WRITE | PROT_EXEC);
             while (clock() < CLOCKS_PER_SEC / 3) hot();

@@ -28,9 +28,10 @@ fn small_stacks_and_signal_stacks_of_the_programs_own_are_enough(perf: Perf) {
     let source = r#"
         /* With no access on either side. */
         char *fenced(size_t bytes) {
-            char *start = mmap(0, bytes + 8192, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-            mprotect(start + 4096, bytes, PROT_READ | PROT_WRITE);
-            return start + 4096;
+            size_t page = getpagesize();
+            char *start = mmap(0, bytes + 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            mprotect(start + page, bytes, PROT_READ | PROT_WRITE);
+            return start + page;
         }
         void work(void) { burn(150); if (guest_allocate) guest_allocate(); }
         void only_burn(void) { burn(150); __asm__(""); }

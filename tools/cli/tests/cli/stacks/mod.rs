@@ -101,13 +101,14 @@ fn assert_mostly(trace: &mut Trace, thread: &str, stack: &str) {
     );
 }
 
-/// Compiles C, without frame pointers.
+/// Compiles C, without frame pointers. On Arm it signs its return addresses.
 fn compile(folder: &Path, name: &str, source: &str, options: &[&str]) -> PathBuf {
     let (path, file) = (folder.join(name), folder.join(name).with_extension("c"));
     std::fs::write(&file, source).unwrap();
     let mut command = Command::new("cc");
     command
         .args(["-O1", "-fomit-frame-pointer", "-Wl,--build-id"])
+        .args(cfg!(target_arch = "aarch64").then_some("-mbranch-protection=standard"))
         .args(options)
         .arg(file)
         .arg("-o")

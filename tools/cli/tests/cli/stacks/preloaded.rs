@@ -78,13 +78,18 @@ fn a_program_that_cannot_be_reached_runs_as_ever_and_is_named() {
     std::fs::set_permissions(&setuid, PermissionsExt::from_mode(0o4755)).unwrap();
     Perf::Allowed.run(Command::new("musl-gcc").arg(musl.with_extension("c")).arg("-o").arg(&musl));
     let exit = r#"void _start(void) { __asm__("int $0x80" : : "a"(1), "b"(7)); }"#;
-    let programs = [
+    let mut programs = vec![
         (build("static", &["-static"]), "linked statically"),
         (setuid, "gains privileges"),
         (musl, "another C library"),
         (build("sanitized", &["-fsanitize=address"]), "with a sanitizer"),
-        (compile(folder.path(), "narrow", exit, &["-m32", "-nostdlib", "-static"]), "word size"),
     ];
+    if cfg!(target_arch = "x86_64") {
+        programs.push((
+            compile(folder.path(), "narrow", exit, &["-m32", "-nostdlib", "-static"]),
+            "word size",
+        ));
+    }
     for (program, reason) in programs {
         let path = program.to_str().unwrap();
         for words in [&[path][..], &["env", path]] {
