@@ -77,6 +77,11 @@ impl Error {
         Self { os: Some(cause.kind()), ..Self::new(ErrorKind::Io, message) }
     }
 
+    /// An I/O error whose own text says which step failed.
+    pub(crate) fn explained(cause: &io::Error) -> Self {
+        Self { os: Some(cause.kind()), ..Self::new(ErrorKind::Io, cause.to_string()) }
+    }
+
     pub(crate) fn reading(what: impl fmt::Display, cause: &io::Error) -> Self {
         let message = format!("cannot read {what}: {cause}");
         Self { os: Some(cause.kind()), ..Self::new(ErrorKind::Io, message) }

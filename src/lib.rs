@@ -38,7 +38,7 @@
 //! With `default-features = false` the crate has the same API and no dependencies, and the
 //! macros optimise away until an application turns the `record` feature on.
 
-#[cfg(all(feature = "record", unix))]
+#[cfg(feature = "record")]
 mod attach;
 #[cfg(feature = "c")]
 mod c;
@@ -73,7 +73,7 @@ mod session;
 pub mod sync;
 #[cfg(all(feature = "system", unix))]
 mod system;
-#[cfg(all(test, feature = "record", target_os = "linux"))]
+#[cfg(all(test, feature = "record"))]
 mod tests;
 #[cfg(feature = "tokio")]
 mod tokio_runtime;
@@ -81,6 +81,8 @@ mod tokio_runtime;
 pub mod tower;
 #[cfg(feature = "tracing")]
 pub mod tracing;
+#[cfg(any(browser, doc))]
+pub mod web;
 
 pub use error::{Error, ErrorKind};
 pub use event::{
@@ -131,7 +133,7 @@ pub mod prelude {
 /// What the macros expand to, and what the `solco` command needs. Not part of the API: it changes without notice.
 #[doc(hidden)]
 pub mod __private {
-    #[cfg(all(feature = "record", unix))]
+    #[cfg(feature = "record")]
     pub use crate::attach::client as attach;
     pub use crate::event::builder::{Event, Finish, capture, form};
     pub use crate::record::{Callsite, Metadata};

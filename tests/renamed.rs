@@ -1,5 +1,5 @@
 //! `crate = path` on the attribute, in a crate where `::solco` is something else.
-#![cfg(all(feature = "record", feature = "attributes", target_os = "linux"))]
+#![cfg(all(feature = "record", feature = "attributes"))]
 
 extern crate core as solco;
 extern crate solco as profiler;

@@ -1,12 +1,21 @@
-//! Says whether the target can be sampled. With the `preload` feature, it compiles the library that `solco record` preloads.
+//! Gives short names to what the target can do. With the `preload` feature, it compiles the library that `solco record` preloads.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let can_sample = variable("CARGO_CFG_TARGET_OS") == "linux"
-        && ["x86_64", "aarch64"].contains(&&*variable("CARGO_CFG_TARGET_ARCH"));
-    if can_sample && cfg!(feature = "sampling") {
-        println!("cargo::rustc-cfg=has_sampling");
-    }
+    let (system, processor) = (variable("CARGO_CFG_TARGET_OS"), variable("CARGO_CFG_TARGET_ARCH"));
+    // Miri runs no assembly.
+    let is_known = ["x86_64", "aarch64"].contains(&&*processor)
+        && std::env::var_os("CARGO_CFG_MIRI").is_none();
+    let can_sample = is_known && system == "linux";
+    let names = [
+        ("has_sampling", can_sample && cfg!(feature = "sampling")),
+        ("lists_modules", is_known && ["linux", "android"].contains(&&*system) && !is_static()),
+        ("browser", processor == "wasm32" && system == "unknown"),
+    ];
+    names
+        .iter()
+        .filter(|(_, holds)| *holds)
+        .for_each(|(name, _)| println!("cargo::rustc-cfg={name}"));
     if can_sample && cfg!(feature = "preload") {
         compile_preloaded_library();
     }
@@ -16,10 +25,13 @@ fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_default()
 }
 
+fn is_static() -> bool {
+    variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static")
+}
+
 /// It runs inside other programs, so it gets none of this build's flags, such as a sanitizer's.
 fn compile_preloaded_library() {
-    let is_static = variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
-    if variable("CARGO_CFG_TARGET_ENV") != "gnu" || is_static {
+    if variable("CARGO_CFG_TARGET_ENV") != "gnu" || is_static() {
         return;
     }
     println!("cargo::rerun-if-changed=src/sampling/preload");

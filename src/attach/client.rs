@@ -1,20 +1,18 @@
 //! The command's end of the socket.
 
-use std::collections::BTreeSet;
-use std::io::{self, BufReader, Write};
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
+use std::io::{self, BufReader, Read};
+use std::sync::Arc;
 use std::time::Duration;
 
 use prost::Message;
 use solco_format::sampling::SamplerRequest;
 use solco_format::stuck::Stuck;
 
-use super::address::{Folder, connect};
 pub use super::protocol::{Description, Outcome};
 use super::protocol::{MAX_REQUEST_BYTES, Request, kind, read_frame};
 use crate::drain::Categories;
-use crate::{Error, ErrorKind, os};
+use crate::os::{self, LocalConnection};
+use crate::{Error, ErrorKind};
 
 /// Longer than the process waits for its own drain.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -24,8 +22,27 @@ const DESCRIBE_PATIENCE: Duration = Duration::from_secs(1);
 /// One request to a process, and its answers.
 pub struct Connection {
     pid: u32,
-    socket: BufReader<UnixStream>,
+    socket: BufReader<Incoming>,
     body: Vec<u8>,
+}
+
+/// Fails if nothing comes for `patience`.
+struct Incoming {
+    connection: Arc<LocalConnection>,
+    patience: Duration,
+}
+
+impl Read for Incoming {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let start = os::Instant::now();
+        // A signal can end a wait early.
+        while let Some(left) = self.patience.checked_sub(start.elapsed()) {
+            if let Some(length) = self.connection.read(bytes, left.min(PATIENCE))? {
+                return Ok(length);
+            }
+        }
+        Err(io::ErrorKind::TimedOut.into())
+    }
 }
 
 /// What comes during a recording.
@@ -39,17 +56,17 @@ pub enum Frame<'a> {
 }
 
 /// Ends a recording from any thread.
-pub struct Stop(UnixStream);
+pub struct Stop(Arc<LocalConnection>);
 
 impl Stop {
     /// The remaining frames still come.
     pub fn stop(&self) {
-        let _ = self.0.shutdown(Shutdown::Write);
+        self.0.say_done();
     }
 
     /// Stops waiting for them.
     pub fn give_up(&self) {
-        let _ = self.0.shutdown(Shutdown::Both);
+        self.0.shut_down();
     }
 }
 
@@ -57,11 +74,8 @@ impl Stop {
 /// of dead ones are removed.
 #[allow(clippy::type_complexity)]
 pub fn list() -> Result<Vec<(u32, Result<Description, Error>)>, Error> {
-    let folder = Folder::from_env();
-    folder.check()?;
+    let pids = os::listening_processes().map_err(|cause| Error::explained(&cause))?;
     let ask = |pid| Some((pid, Connection::open(pid, &Request::Describe, DESCRIBE_PATIENCE).ok()?));
-    let folders = folder.of_other_users().into_iter().chain([folder]);
-    let pids: BTreeSet<u32> = folders.flat_map(|folder| folder.pids()).collect();
     let asked = pids.into_iter().filter_map(ask);
     let mut listed: Vec<_> =
         asked.map(|(pid, mut it)| (pid, it.message(kind::DESCRIPTION))).collect();
@@ -100,14 +114,14 @@ pub fn describe(pid: u32) -> Result<Description, Error> {
     Connection::open(pid, &Request::Describe, PATIENCE)?.message(kind::DESCRIPTION)
 }
 
-fn not_listening(pid: u32, folder: &Folder) -> Error {
+fn not_listening(pid: u32) -> Error {
     let message = match os::process_exists(pid) {
         false => format!("there is no process {pid}: `solco ps` lists those that listen"),
         true => format!(
-            "process {pid} is not listening in {:?}: start it with SOLCO_LISTEN=1 if it calls \
+            "process {pid} is not listening {}: start it with SOLCO_LISTEN=1 if it calls \
              `Session::from_env`, or give its session `.listen(true)`, and run this command as the \
              same user or as root. `solco record --stacks` can sample it without that",
-            folder.path
+            os::place_of_listeners()
         ),
     };
     Error::new(ErrorKind::Io, message)
@@ -115,20 +129,21 @@ fn not_listening(pid: u32, folder: &Folder) -> Error {
 
 impl Connection {
     fn open(pid: u32, request: &Request, patience: Duration) -> Result<Self, Error> {
-        let folder = Folder::from_env();
-        folder.check()?;
         let failed = |cause: io::Error| match cause.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
-                not_listening(pid, &folder)
-            }
-            _ => Error::io(format_args!("cannot reach process {pid}"), &cause),
+            io::ErrorKind::NotFound => not_listening(pid),
+            _ => Error::explained(&io::Error::new(
+                cause.kind(),
+                format!("cannot reach process {pid}: {cause}"),
+            )),
         };
-        let elsewhere = |cause| connect(&Folder::of_process(pid).ok_or(cause)?.socket_of(pid));
-        let mut socket = connect(&folder.socket_of(pid)).or_else(elsewhere).map_err(failed)?;
-        socket.set_read_timeout(Some(patience)).map_err(failed)?;
+        let connection = Arc::new(LocalConnection::to_process(pid).map_err(failed)?);
         // A process that refuses may have hung up by now, and its reason is still there to read.
-        let _ = socket.write_all(&request.to_frame().map_err(failed)?);
-        Ok(Self { pid, socket: BufReader::new(socket), body: Vec::new() })
+        let _ = connection.write_all(&request.to_frame().map_err(failed)?);
+        Ok(Self {
+            pid,
+            socket: BufReader::new(Incoming { connection, patience }),
+            body: Vec::new(),
+        })
     }
 
     /// Starts a recording of process `pid`.
@@ -148,7 +163,7 @@ impl Connection {
             &Request::Record { categories: categories.to_owned(), sampler_request },
             PATIENCE,
         )?;
-        let stop = own.socket.get_ref().try_clone().map_err(|cause| own.failure(&cause))?;
+        let stop = Arc::clone(&own.socket.get_ref().connection);
         Ok((own, Stop(stop)))
     }
 
@@ -160,7 +175,7 @@ impl Connection {
                 kind::OUTCOME => return self.decode().map(Frame::Ended),
                 kind::DESCRIPTION => {
                     // A quiet program sends nothing.
-                    let _ = self.socket.get_ref().set_read_timeout(None);
+                    self.socket.get_mut().patience = Duration::MAX;
                     return self.decode().map(Frame::Begun);
                 }
                 _ => {}
@@ -173,7 +188,7 @@ impl Connection {
         let (pid, is_alive) = (self.pid, os::process_exists(self.pid));
         let message = match cause.kind() {
             _ if !is_alive => format!("process {pid} has ended"),
-            WouldBlock | TimedOut => format!("process {pid} does not answer: it may be stopped"),
+            TimedOut => format!("process {pid} does not answer: it may be stopped"),
             UnexpectedEof | ConnectionReset => {
                 format!("the connection to process {pid} ended early")
             }

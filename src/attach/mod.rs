@@ -1,4 +1,4 @@
-//! The socket through which the `solco` command attaches to a running process.
+//! The socket, or on Windows the named pipe, through which the `solco` command attaches to a running process.
 //!
 //! One thread listens, and each client gets a thread that reads its one request. A recording is an output whose
 //! writer frames the packets for that client.
@@ -6,7 +6,6 @@
 //! The client sends one request, and gets frames back. The process never opens a path that a client
 //! names, and never waits for one on any thread but that client's own.
 
-mod address;
 pub mod client;
 mod protocol;
 mod served_client;

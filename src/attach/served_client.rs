@@ -61,10 +61,6 @@ impl ServedClient {
         self.0.connection.shut_down();
     }
 
-    pub fn user(&self) -> Option<u32> {
-        self.0.connection.user
-    }
-
     /// It cannot block, since nothing has been sent yet.
     pub fn refuse(self, why: &str) {
         let _ = self.0.send(kind::REFUSAL, why.as_bytes());

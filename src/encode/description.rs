@@ -45,6 +45,13 @@ impl Process {
     }
 }
 
+fn about_coarse_clock() -> Option<String> {
+    let step = crate::clock::step().filter(|step| step.as_micros() != 0)?;
+    Some(format!(
+        "the clock had steps of {step:.0?}, so one slice's length can be off by that much, although sums of many are right"
+    ))
+}
+
 impl Encoder {
     pub fn process(&self) -> &Process {
         &self.process
@@ -61,7 +68,9 @@ impl Encoder {
             trace_uuid: Some(TraceUuid { msb, lsb }),
             ..Default::default()
         });
-        self.out.raw(&Description { start: Some(start), ..self.description(part) }.to_trace());
+        let gaps = about_coarse_clock().into_iter().collect();
+        self.out
+            .raw(&Description { start: Some(start), gaps, ..self.description(part) }.to_trace());
     }
 
     /// Makes the trace last until the boot time `nanos` in the viewer.

@@ -92,8 +92,7 @@ pub(crate) struct Process {
 impl Process {
     /// The same process, for a trace that starts now. The wall clock may have been set meanwhile.
     pub fn starting_now(&self) -> Self {
-        let since_1970 = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let start_unix_nanos = since_1970.as_nanos() as u64;
+        let start_unix_nanos = crate::os::unix_nanos();
         Self { start_nanos: crate::clock::boot_nanos(), start_unix_nanos, ..self.clone() }
     }
 }

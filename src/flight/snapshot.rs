@@ -4,7 +4,6 @@
 //! 2. the blocks, as they are,
 //! 3. what is still in the rings, through the same encoder that the drain uses.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::time::Duration;
@@ -225,7 +224,7 @@ impl Buffer {
         file: impl Destination,
         on_progress: &dyn Fn(),
     ) -> Result<Snapshot, Error> {
-        let part = Part::Snapshot(RandomState::new().hash_one(os::boot_nanos()));
+        let part = Part::Snapshot(os::random());
         let replay = self.replay(copy, past, part, extent.start.clone());
         let give_pieces = |each: &mut dyn FnMut(&[u8])| -> io::Result<Snapshot> {
             each(replay.out.as_bytes());

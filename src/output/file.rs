@@ -25,7 +25,7 @@ pub(crate) fn anchored(path: &Path) -> PathBuf {
 
 /// A free name for this process's own file beside `path`: `app.pid-12.pftrace` for `app.pftrace`.
 pub(crate) fn beside(path: &Path) -> PathBuf {
-    let pid = std::process::id();
+    let pid = crate::os::process_id();
     let parts = (2..).map(|number| format!("pid-{pid}-{number}"));
     let names = [format!("pid-{pid}")].into_iter().chain(parts).map(|part| with_part(path, &part));
     names.into_iter().find(|name| name.symlink_metadata().is_err()).unwrap_or_default()
@@ -44,7 +44,12 @@ pub(super) fn with_part(path: &Path, part: &str) -> PathBuf {
 
 /// Says why `what` could not be made at `path`.
 pub(crate) fn creation_error(what: &str, path: &Path, cause: &io::Error) -> Error {
-    let error = Error::io(format_args!("cannot create {what} {path:?}"), cause);
+    // Windows only says that access is denied.
+    let as_folder = path.is_dir().then(|| io::Error::from(io::ErrorKind::IsADirectory));
+    let error = Error::io(
+        format_args!("cannot create {what} {path:?}"),
+        as_folder.as_ref().unwrap_or(cause),
+    );
     match path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.exists()) {
         Some(folder) if cause.kind() == io::ErrorKind::NotFound => {
             error.and(format_args!("; folder {folder:?} does not exist, so create it first"))

@@ -9,7 +9,7 @@ use super::file::{TraceFile, anchored};
 use super::queue::Queue;
 use crate::Error;
 use crate::drain::Delivery;
-use crate::os::{Descriptor, Readers};
+use crate::os::{Descriptor, HAS_THREADS, Readers};
 use crate::report::Problems;
 
 /// A writer, and what to call it in an error. It is given up at its first error or panic.
@@ -110,7 +110,9 @@ impl Transport {
     }
 
     pub fn stop_blocking(&mut self, sets_pace: bool) -> Result<(), Error> {
-        if let Self::Direct(writer @ NamedWriter { may_block: true, writer: Ok(_), .. }) = self {
+        if HAS_THREADS
+            && let Self::Direct(writer @ NamedWriter { may_block: true, writer: Ok(_), .. }) = self
+        {
             let queue = Queue::spawn(sets_pace)?;
             queue.deliver_to(std::mem::replace(writer, NamedWriter::new(Box::new(io::sink()))));
             *self = Self::Queued(queue);

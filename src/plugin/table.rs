@@ -8,7 +8,8 @@
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
-pub(crate) const VERSION: u32 = 1;
+/// On Arm, version 1 has the counter's ticks without their scale.
+pub(crate) const VERSION: u32 = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
 
 /// The start of every version's table.
 #[repr(C)]

@@ -6,8 +6,9 @@
 )]
 
 use std::cell::Cell;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::os::random;
 
 const BLOCK: u64 = 1024;
 
@@ -47,12 +48,6 @@ pub(crate) fn salt() -> u64 {
         0 => draw_salt(),
         salt => salt,
     }
-}
-
-fn random() -> u64 {
-    let _uncancellable = crate::os::Uncancellable::begin();
-    // A forked child has its parent's keys.
-    RandomState::new().hash_one((std::process::id(), crate::os::boot_nanos()))
 }
 
 #[cold]

@@ -13,6 +13,10 @@ impl Uncancellable {
 pub(crate) mod clock {
     pub const TICKS_APART: u64 = 1;
 
+    pub fn step() -> Option<std::time::Duration> {
+        None
+    }
+
     pub fn ticks() -> u64 {
         0
     }
@@ -21,6 +25,15 @@ pub(crate) mod clock {
     pub fn boot_nanos() -> u64 {
         0
     }
+}
+
+#[cfg(all(browser, any(feature = "wgpu-30", feature = "wgpu-31")))]
+pub(crate) mod browser {
+    use std::time::Duration;
+
+    pub fn repeat(_: Duration, _: impl FnMut() -> bool) {}
+
+    pub async fn nap(_: Duration) {}
 }
 
 pub(crate) mod gpu {

@@ -67,6 +67,11 @@ pub(crate) use inert::{Uncancellable, clock, gpu, ids, plugin, registry, source,
 #[cfg(feature = "record")]
 pub(crate) use crate::{clock, os::Uncancellable, plugin};
 
+#[cfg(all(browser, feature = "record", any(feature = "wgpu-30", feature = "wgpu-31")))]
+pub(crate) use crate::os::browser;
+#[cfg(all(browser, not(feature = "record"), any(feature = "wgpu-30", feature = "wgpu-31")))]
+pub(crate) use inert::browser;
+
 /// Whether the recorder is compiled in.
 pub(crate) const COMPILED_IN: bool = cfg!(feature = "record");
 

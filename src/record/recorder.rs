@@ -28,7 +28,7 @@ use super::source::SessionSources;
 use super::sync::{AtomicBool, AtomicU64, Instant, Mutex, sleep};
 use super::table::Table;
 use super::{WhenFull, generations};
-use crate::os::{Region, RegionLease};
+use crate::os::{HAS_THREADS, Region, RegionLease};
 use crate::report::Problems;
 
 /// The longest that an event waits for room.
@@ -40,6 +40,9 @@ const FIRST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(100);
 /// A new thread takes over a ring that is still half full only if this many are idle.
 const ENOUGH_IDLE_RINGS: usize = 8;
+
+/// WebAssembly pays for memory that it does not touch.
+const TABLE_WORDS: usize = if cfg!(target_family = "wasm") { 256 << 10 } else { 8 << 20 };
 
 // The words of `Storage::losses`.
 const EVENTS: usize = 0;
@@ -80,7 +83,8 @@ impl Storage {
 
     /// Memory that only this process sees. None of it is resident until it is used.
     pub fn private(ring_words: usize) -> io::Result<Self> {
-        let (table, pool) = (Region::anonymous(8 << 20)?, Arc::new(ChunkPool::new(CHUNK_WORDS)?));
+        let (table, pool) =
+            (Region::anonymous(TABLE_WORDS)?, Arc::new(ChunkPool::new(CHUNK_WORDS)?));
         let lease = RegionLease(table.clone());
         Ok(Self {
             losses: Region::anonymous(Self::LOSS_WORDS)?,
@@ -131,6 +135,13 @@ impl Losses {
     }
 }
 
+/// What makes the drain's passes.
+pub(crate) enum DrainRunner {
+    Thread(Thread),
+    /// Whoever waits for one, by calling this.
+    Caller(Box<dyn Fn() + Send + Sync>),
+}
+
 /// A ring that a thread may write, with its index.
 pub(super) struct LentRing {
     pub index: usize,
@@ -167,7 +178,7 @@ pub(crate) struct Recorder {
     pool: Option<Arc<ChunkPool>>,
     common: Mutex<Producer>,
     common_ring: Ring,
-    drain: OnceLock<Thread>,
+    drain: OnceLock<DrainRunner>,
     progress: AtomicU64,
     /// The value of `progress` at which a thread last ran out of patience, and for how many
     /// nanoseconds it had had that value.
@@ -295,13 +306,28 @@ impl Recorder {
         self.common_ring.has_room(self.common_ring.capacity() / 2)
     }
 
-    pub fn set_drain(&self, thread: Thread) {
-        self.drain.get_or_init(|| thread);
+    pub fn set_drain(&self, runner: DrainRunner) {
+        self.drain.get_or_init(|| runner);
     }
 
     pub fn wake_drain(&self) {
-        if let Some(drain) = self.drain.get() {
+        if let Some(DrainRunner::Thread(drain)) = self.drain.get() {
             drain.unpark();
+        }
+    }
+
+    /// Makes a pass if the drain has no thread, and returns whether that is so.
+    pub fn run_drain_here(&self) -> bool {
+        if let Some(DrainRunner::Caller(run)) = self.drain.get().filter(|_| !HAS_THREADS) {
+            run();
+        }
+        !HAS_THREADS
+    }
+
+    /// Gives the drain time to work.
+    fn nap(&self, duration: Duration) {
+        if !self.run_drain_here() {
+            sleep(duration);
         }
     }
 
@@ -334,13 +360,13 @@ impl Recorder {
 
     /// Waits until pass `number` has ended, or the drain has made no progress for `patience`.
     pub fn wait_for_pass(&self, number: u64, patience: Duration) {
-        let is_done = || self.passes.load(Acquire) >= number || self.closed.load(Relaxed);
+        let is_done = || self.passes.load(Acquire) >= number || self.is_closed();
         if !is_done() {
             self.wait_on_drain(patience, || {
                 if is_done() {
                     return Some(());
                 }
-                sleep(FIRST_NAP);
+                self.nap(FIRST_NAP);
                 None
             });
         }
@@ -371,7 +397,7 @@ impl Recorder {
 
     pub(super) fn may_wait(&self) -> bool {
         self.when_full == WhenFull::Wait
-            && !self.closed.load(Relaxed)
+            && !self.is_closed()
             && self.stalled_since(self.progress.load(Relaxed)) < PATIENCE
     }
 
@@ -390,7 +416,7 @@ impl Recorder {
         while waited.max(stalled) < PATIENCE {
             self.wake_drain();
             let start = Instant::now();
-            sleep(nap);
+            self.nap(nap);
             nap = (nap + nap / 2).min(Duration::from_millis(10));
             if has_room() || !self.may_wait() {
                 return;
@@ -420,6 +446,10 @@ impl Recorder {
     /// Gives the system the memory that the rings have not used since the last call.
     pub fn trim(&self) {
         self.pool.iter().for_each(|pool| pool.trim());
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
     }
 
     /// Called once the drain will read no more.

@@ -4,8 +4,6 @@
 #[cfg(not(all(test, loom)))]
 use std::sync as plain;
 use std::sync::PoisonError;
-#[cfg(not(all(test, loom)))]
-pub(super) use std::time::Instant;
 
 #[cfg(all(test, loom))]
 use loom::sync as plain;
@@ -14,7 +12,7 @@ pub(super) use model::{Instant, NAP_LENGTH, Words, sleep};
 pub(super) use plain::atomic::{AtomicBool, AtomicU64};
 
 #[cfg(not(all(test, loom)))]
-pub(super) use crate::os::{Region as Words, sleep};
+pub(super) use crate::os::{Instant, Region as Words, sleep};
 
 /// Not parking_lot's, because threads take these at exit. Waiting for one of those sets up a
 /// thread-local, which then leaks: its destructor comes too late to run.

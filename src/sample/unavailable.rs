@@ -29,12 +29,10 @@ pub(crate) fn check_available() -> Result<(), Error> {
     }))
 }
 
-#[cfg(unix)]
 pub(crate) fn native_stacks(_: u32) -> Option<Vec<solco_format::stuck::StuckThread>> {
     None
 }
 
-#[cfg(unix)]
 pub(crate) fn expect_clients() {}
 
 pub(crate) fn preload_into(_: &mut Command, _: &Path, _: &Path, _: u32) -> Result<(), String> {

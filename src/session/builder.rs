@@ -127,8 +127,8 @@ impl SessionBuilder {
     /// `solco stuck --pid`. Only the same user can. In a session that has no output, every category
     /// is off while nobody is attached.
     ///
-    /// The socket is in `/tmp/solco-UID`, or in the folder that `SOLCO_SOCKET_DIR` names. On Windows
-    /// the session fails to start.
+    /// The socket is in `/tmp/solco-UID`, or in the folder that `SOLCO_SOCKET_DIR` names. On Windows it is
+    /// a named pipe.
     ///
     /// ```no_run
     /// let _session = solco::Session::builder().listen(true).start()?;

@@ -5,9 +5,9 @@ use solco_format::sampling::SamplerRequest;
 use super::Output;
 use super::output::Destination;
 use super::plan::Plan;
-use crate::Error;
 use crate::drain::{Categories, MAX_WORKERS};
 use crate::flight::Snapshots;
+use crate::{Error, os};
 
 const MIN_RING_BYTES: usize = 4 << 10;
 const MAX_RING_BYTES: usize = 1 << 30;
@@ -32,6 +32,13 @@ fn needs(name: &str, is_set: bool, suits: bool, destination: &str) -> Result<(),
     (!is_set || suits).then_some(()).ok_or_else(refusal)
 }
 
+fn refuse_on_wasm(what: &str, is_set: bool, why: &str) -> Result<(), Error> {
+    if cfg!(target_family = "wasm") && is_set {
+        return Err(Error::setting(format!("{what} is not possible in WebAssembly, since {why}")));
+    }
+    Ok(())
+}
+
 fn is_stream(output: &Output) -> bool {
     matches!(output.destination, Destination::File(_) | Destination::Writer(_))
 }
@@ -40,6 +47,13 @@ fn is_stream(output: &Output) -> bool {
 pub(super) fn output(output: &Output) -> Result<Categories, Error> {
     let Output { compress, max_size, rotation, .. } = *output;
     let is_file = matches!(output.destination, Destination::File(_));
+    let is_shared = matches!(output.destination, Destination::Buffer(Some(_), _));
+    refuse_on_wasm("`shared_memory`", is_shared, "no file can be mapped: use `.in_memory`")?;
+    refuse_on_wasm(
+        "`file`",
+        is_file && os::IS_BROWSER,
+        "a browser has no files: use `.in_memory` and `snapshot_bytes`",
+    )?;
     needs("compress", compress, is_stream(output), STREAM)?;
     needs("max_size", max_size.is_some(), is_stream(output), STREAM)?;
     needs(
@@ -90,11 +104,16 @@ pub(super) fn plan(plan: &Plan) -> Result<(), Error> {
         )));
     }
     sampler_request(settings.sampler_request)?;
-    if settings.listen && !cfg!(unix) {
-        return Err(Error::setting(
-            "`listen` and SOLCO_LISTEN need a Unix socket, so they do not work on Windows: use a \
-             flight recorder with `solco snapshot`, or `Handle::add_output`",
-        ));
-    }
+    refuse_on_wasm("`listen`", settings.listen, "there is no socket to listen on")?;
+    refuse_on_wasm(
+        "`triggers`",
+        settings.triggers.is_some(),
+        "they need a thread: call `snapshot_bytes` yourself",
+    )?;
+    refuse_on_wasm(
+        "a session",
+        cfg!(target_feature = "atomics"),
+        "this module shares its memory among threads, and a page's own thread may not wait for a lock",
+    )?;
     settings.triggers.as_ref().map_or(Ok(()), Snapshots::check)
 }

@@ -145,7 +145,7 @@ fn path(name: &str, extension: &str, session: u32) -> Option<PathBuf> {
         return Some(path.into());
     }
     let Ok(pattern) = text(name) else { return env::var_os(name).map(PathBuf::from) };
-    let (pid, session) = (std::process::id().to_string(), session.to_string());
+    let (pid, session) = (crate::os::process_id().to_string(), session.to_string());
     let expand = |piece: &str| piece.replace("%p", &pid).replace("%n", &session);
     Some(pattern?.split("%%").map(expand).collect::<Vec<_>>().join("%").into())
 }

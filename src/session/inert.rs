@@ -29,6 +29,10 @@ impl Control {
         match *self {}
     }
 
+    pub fn snapshot_bytes(&self) -> Result<Vec<u8>, Error> {
+        match *self {}
+    }
+
     pub fn flush(&self) -> Result<(), Error> {
         match *self {}
     }

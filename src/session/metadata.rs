@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use solco_format::hash::hash;
-use solco_format::vocabulary::{BOOT_ID, UNKNOWN_BOOT};
+use solco_format::vocabulary::{BOOT_ID, CLOCK_STEP, UNKNOWN_BOOT};
 
 use super::plan::Settings;
 use crate::record::field::CUT_MARK;
@@ -18,8 +18,12 @@ const COMMAND_LINE: &str = "solco.command_line";
 pub(super) fn collect(settings: &Settings) -> Vec<(String, String)> {
     let own = [
         ("solco.version", env!("CARGO_PKG_VERSION").to_owned()),
-        (COMMAND_LINE, if settings.command_line { command_line() } else { program_name() }),
-        ("solco.clock", clock_name().to_owned()),
+        (
+            COMMAND_LINE,
+            if settings.command_line && !os::IS_BROWSER { command_line() } else { program_name() },
+        ),
+        ("solco.clock", clock::name().to_owned()),
+        (CLOCK_STEP, clock::step().map(|step| step.as_nanos().to_string()).unwrap_or_default()),
         (BOOT_ID, boot_id()),
     ];
     let users = settings.metadata.iter().cloned();
@@ -30,7 +34,6 @@ pub(super) fn collect(settings: &Settings) -> Vec<(String, String)> {
 
 /// What `solco ps` shows. Only the process's own user can ask for it, so it has the arguments unless
 /// the program has replaced the entry.
-#[cfg(unix)]
 pub(super) fn listed_command_line(settings: &Settings) -> String {
     let replaced = settings.metadata.iter().rfind(|(key, _)| key == COMMAND_LINE);
     cut(replaced.map_or_else(command_line, |(_, value)| value.clone()))
@@ -71,14 +74,4 @@ fn command_line() -> String {
 fn boot_id() -> String {
     os::boot_identity()
         .map_or(UNKNOWN_BOOT.to_owned(), |text| format!("{:016x}", hash(0, text.as_bytes())))
-}
-
-fn clock_name() -> &'static str {
-    match clock::uses_counter() {
-        true if cfg!(target_arch = "x86_64") => "rdtsc",
-        true => "cntvct_el0",
-        false if cfg!(windows) => "QueryPerformanceCounter",
-        false if cfg!(target_vendor = "apple") => "CLOCK_UPTIME_RAW",
-        false => "CLOCK_BOOTTIME",
-    }
 }

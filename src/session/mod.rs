@@ -180,6 +180,11 @@ impl Session {
         self.handle.snapshot(path)
     }
 
+    /// See [`Handle::snapshot_bytes`].
+    pub fn snapshot_bytes(&self) -> Result<Vec<u8>, Error> {
+        self.handle.snapshot_bytes()
+    }
+
     /// See [`Handle::trigger`].
     pub fn trigger(&self, reason: &str) -> bool {
         self.handle.trigger(reason)
@@ -271,6 +276,25 @@ impl Handle {
         let _own = own_work();
         self.joined.iter().try_for_each(|joined| joined.snapshot(path.as_ref()))?;
         self.control().map_or(Ok(()), |control| control.snapshot(path.as_ref()))
+    }
+
+    /// The same trace in memory, as a browser needs it. An inert session gives no bytes.
+    ///
+    /// ```
+    /// let session = solco::Session::builder().in_memory(8 << 20).start()?;
+    /// solco::trace_instant!("app", "started");
+    /// let trace: Vec<u8> = session.snapshot_bytes()?;
+    /// # assert!(!trace.is_empty());
+    /// # Ok::<(), solco::Error>(())
+    /// ```
+    pub fn snapshot_bytes(&self) -> Result<Vec<u8>, Error> {
+        let _own = own_work();
+        if self.joined.is_some() {
+            return Err(Error::setting(
+                "another module of this process runs the session, so only that can have its bytes: use `snapshot`",
+            ));
+        }
+        self.control().map_or(Ok(Vec::new()), |control| control.snapshot_bytes())
     }
 
     /// Asks for a snapshot, which is marked with `reason` and written as the session's

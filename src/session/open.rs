@@ -134,7 +134,7 @@ pub(super) fn storage(
         }
     };
     let mut storage = buffer.storage();
-    if settings.max_threads.is_none() || has_others {
+    if (settings.max_threads.is_none() || has_others) && os::HAS_THREADS {
         storage = storage
             .with_rings_outside(ring_words, MAX_RINGS - buffer.rings.len())
             .map_err(no_memory)?;
@@ -179,7 +179,8 @@ pub(super) fn main_sink(
     let archive = settings.archives.as_ref().map(|it| ArchiveWriter::create(it, process, problems));
     let archive = archive.and_then(|made| made.inspect_err(|error| problems.note(error)).ok());
     let start = |it| Snapshots::start(Arc::clone(buffer), Arc::clone(recorder), it, problems);
-    parts.snapshots = settings.triggers.clone().map(start).transpose()?;
+    parts.snapshots =
+        settings.triggers.clone().filter(|_| os::HAS_THREADS).map(start).transpose()?;
     let (has_heap, snapshots) = (settings.sampler_request.heap, parts.snapshots.as_ref());
     Ok(Box::new(BufferSink::new(Arc::clone(buffer), has_heap, snapshots, archive)))
 }

@@ -40,7 +40,7 @@ fn run_in_child(plan: Plan) {
     if (plan.main.is_some() || plan.settings.listen)
         && let Err(error) = run(plan)
     {
-        os::warn(format_args!("cannot trace the forked process {}: {error}", std::process::id()));
+        os::warn(format_args!("cannot trace the forked process {}: {error}", os::process_id()));
     }
 }
 
@@ -50,7 +50,7 @@ fn run(plan: Plan) -> Result<Arc<Control>, Error> {
     let for_child = plan.settings.follow_forks.then(|| plan.for_child());
     let Plan { main, others, settings } = plan;
     let clock = ClockMap::new(clock::read_both());
-    let (pid, name, uuid) = (std::process::id(), metadata::program_name(), ids::salt());
+    let (pid, name, uuid) = (os::process_id(), metadata::program_name(), ids::salt());
     let metadata = metadata::collect(&settings);
     let process = Process {
         pid,

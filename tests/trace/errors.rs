@@ -30,14 +30,18 @@ fn bad_paths() {
         ErrorKind::Io,
         &["out/run", "out\" does not exist, so create it"],
     );
-    assert_error(start(turn.path("")), ErrorKind::Io, &["Is a directory", "name a file in it"]);
+    assert_error(start(turn.path("")), ErrorKind::Io, &["name a file in it"]);
     // Not even root may write this.
-    let read_only = "/proc/sys/kernel/ostype";
-    assert_error(
-        start(read_only.into()),
-        ErrorKind::Io,
-        &[read_only, "choose a path that this user may write to"],
+    let read_only = if cfg!(windows) {
+        std::env::current_exe().unwrap()
+    } else {
+        "/proc/sys/kernel/ostype".into()
+    };
+    let (name, way_out) = (
+        format!("{read_only:?}"),
+        if cfg!(windows) { "" } else { "choose a path that this user may write to" },
     );
+    assert_error(start(read_only), ErrorKind::Io, &[&name, way_out]);
     assert_a_new_session_works();
 }
 
@@ -83,6 +87,7 @@ fn bad_settings_and_rivals_leave_the_file_alone() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_full_disk() {
     let _turn = Turn::take();
     let session = Session::builder().file("/dev/full").ring_size(4096).start().unwrap();

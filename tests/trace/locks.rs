@@ -36,6 +36,12 @@ fn blocked<'a, T: Send + 'a>(
     let thread = thread::Builder::new().name(name.into()).spawn_scoped(scope, start).unwrap();
     let mut times_seen = 0;
     eventually("the thread blocks", || {
+        // Windows does not tell, so there it is given time.
+        if cfg!(windows) {
+            thread::sleep(std::time::Duration::from_millis(100));
+            times_seen += u32::from(tid.get().is_some());
+            return times_seen == 2;
+        }
         let status = tid
             .get()
             .and_then(|tid| std::fs::read_to_string(format!("/proc/self/task/{tid}/stat")).ok());

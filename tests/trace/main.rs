@@ -1,5 +1,5 @@
 //! Records in this process, and asserts on the decoded trace. `viewer` asks the real trace processor.
-#![cfg(all(feature = "record", target_os = "linux"))]
+#![cfg(all(feature = "record", any(target_os = "linux", windows)))]
 
 #[cfg(feature = "attributes")]
 mod attribute;

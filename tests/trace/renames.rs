@@ -8,6 +8,18 @@ use solco_test_support::{Decoded, Turn, eventually};
 
 use crate::record;
 
+#[cfg(windows)]
+#[allow(unsafe_code)]
+fn rename(name: &str) {
+    unsafe extern "system" {
+        fn SetThreadDescription(thread: isize, name: *const u16) -> i32;
+    }
+    let (this_thread, name) = (-2, name.encode_utf16().chain([0]).collect::<Vec<_>>());
+    // SAFETY: the name ends in a NUL.
+    assert!(unsafe { SetThreadDescription(this_thread, name.as_ptr()) } >= 0);
+}
+
+#[cfg(unix)]
 fn rename(name: &str) {
     std::fs::write("/proc/thread-self/comm", name).unwrap();
 }

@@ -4,7 +4,7 @@ use std::sync::mpsc::channel;
 use std::thread::{self, Builder};
 
 use solco::prelude::*;
-use solco_test_support::{Decoded, Turn, eventually, process_status, thread_id};
+use solco_test_support::{Decoded, Turn, eventually, thread_id};
 
 use crate::record;
 
@@ -45,15 +45,12 @@ fn parked_and_exited_threads_lose_nothing_and_are_named() {
     assert_eq!(trace.processes, [(std::process::id(), program)].into());
 }
 
-fn mapped_kib() -> u64 {
-    process_status("VmSize")
-}
-
 #[test]
 fn ten_thousand_short_threads_share_a_few_rings() {
     let mut expected = Vec::new();
     let trace = record(|| {
-        let before = mapped_kib();
+        #[cfg(unix)]
+        let before = solco_test_support::process_status("VmSize");
         for index in 0..10_000 {
             let run = move || {
                 trace_event!("t", format_args!("job {index}"));
@@ -64,7 +61,8 @@ fn ten_thousand_short_threads_share_a_few_rings() {
             expected.push(format!("job {index}|short {index}|{tid}"));
         }
         // A ring each would be 40 GiB. The rest is room for other tests' threads and arenas.
-        assert!(mapped_kib() < before + (2 << 20));
+        #[cfg(unix)]
+        assert!(solco_test_support::process_status("VmSize") < before + (2 << 20));
     });
     assert_eq!(who(&trace), expected);
 }

@@ -15,13 +15,12 @@ use_targets() {
 
 # Usage: cross TARGET COMMAND ARGUMENT...: runs cargo on the library, the command and their tests.
 cross() {
-  cargo "$2" --quiet --target "$1" --config profile.dev.opt-level=1 "${optimise[@]:0:2}" --features "$CROSS_FEATURES" \
+  local features=$CROSS_FEATURES,solco-test-programs/unix
+  [[ $1 != *windows* ]] || features=${CROSS_FEATURES/solco\/system,/}
+  cargo "$2" --quiet --target "$1" "${optimise[@]:0:2}" --config profile.dev.opt-level=1 \
+    --no-default-features --features "$features" \
     --package={solco,solco-{cli,ecosystem,format,os,read,stacks,test-plugins,test-programs}} "${@:3}"
 }
 
-# Usage: test_programs TARGET ARGUMENT...: builds the tests and what they run, and prints each test program.
-test_programs() {
-  cross "$1" build --lib --bins --examples
-  cross "$1" test --no-run --message-format json-render-diagnostics "${@:2}" |
-    jq -r 'select(.profile.test and .executable) | .executable'
-}
+# The tests, without the empty ones of programs.
+TESTS=(--lib --test '*' --bin solco)

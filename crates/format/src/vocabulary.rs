@@ -119,6 +119,8 @@ pub mod counter {
 pub const BOOT_ID: &str = "solco.boot_id";
 /// Its value on a system that has none.
 pub const UNKNOWN_BOOT: &str = "unknown";
+/// The metadata's key for the nanoseconds in one step of a clock that is known to be coarse.
+pub const CLOCK_STEP: &str = "solco.clock_step_ns";
 
 /// The trace id and the span id in a `traceparent` that solco has written.
 pub fn ids_in(traceparent: &[u8]) -> Option<(u128, u64)> {

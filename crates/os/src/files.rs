@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::seam::{self, Call};
-use super::{Descriptor, signals};
+use crate::Descriptor;
+use crate::platform::signals;
 
 /// Options for a file that only its owner may read. On Windows it has its folder's access rules.
 pub fn private_file() -> OpenOptions {
@@ -30,10 +31,12 @@ pub fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
     folder.read_dir()?.map(|entry| Ok(entry?.file_name())).collect()
 }
 
-/// Writes to stderr, with solco's name on each line. `eprintln!` would panic if that failed.
+/// Writes to stderr or the browser's console, with solco's name on each line. `eprintln!` would panic if that failed.
 pub fn warn(message: impl std::fmt::Display) {
     let lines: String =
         message.to_string().lines().map(|line| format!("solco: {line}\n")).collect();
+    #[cfg(browser)]
+    crate::browser::warn(lines.trim_end());
     let _ = signals::without_signal(|| io::stderr().write_all(lines.as_bytes()));
 }
 

@@ -12,9 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{fs, mem, ptr};
 
-use super::signals::{self, Mask};
 use super::threads::{THREAD_NAMES, is_own_thread};
 use super::{ThreadExitHook, Uncancellable};
+use crate::platform::signals::{self, Mask};
 use crate::procfs::{self, Stat};
 
 const WATCHER: &CStr = c"solco-exit";

@@ -3,15 +3,17 @@
 use std::io;
 
 use super::seam::{self, Call};
+use crate::platform::mapping::MmapMut;
 
-pub type MappedBytes = memmap2::MmapMut;
+pub type MappedBytes = MmapMut;
 
 /// Enough for the small allocations that go with a large one.
 const SPARE_BYTES: usize = 4 << 20;
 
 /// Fails unless the process could map `bytes` more just now.
 pub(super) fn check_room(bytes: usize) -> io::Result<()> {
-    memmap2::MmapMut::map_anon(bytes).map(drop)
+    // WebAssembly's memory never shrinks, so asking would take it.
+    if cfg!(target_family = "wasm") { Ok(()) } else { MmapMut::map_anon(bytes).map(drop) }
 }
 
 /// Fails unless the process has room for `bytes` of ordinary allocations, and some to spare.

@@ -5,10 +5,9 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use memmap2::{MmapOptions, MmapRaw};
-
 use super::Descriptor;
 use super::seam::{self, Call};
+use crate::platform::mapping::{MmapOptions, MmapRaw};
 
 /// A run of words in a mapping, which lives as long as any region of it.
 #[derive(Clone)]
@@ -70,15 +69,11 @@ impl Region {
     }
 
     /// Gives the system the memory of `words` words of a private region, from `start` on. Both must be whole pages.
-    /// What the words hold afterwards is unspecified. On Windows it does nothing.
-    #[cfg_attr(not(unix), allow(unused_variables))]
+    /// What the words hold afterwards is unspecified.
     pub fn discard(&self, start: usize, words: usize) {
-        #[cfg(unix)]
         if let Some(words) = self.get(start..start + words).filter(|_| self.is_private) {
-            let advice =
-                if cfg!(target_vendor = "apple") { libc::MADV_FREE } else { libc::MADV_DONTNEED };
-            // SAFETY: the range lies in this mapping, which stays. Its words are atomics, so they may change to zeros.
-            unsafe { libc::madvise(words.as_ptr().cast_mut().cast(), size_of_val(words), advice) };
+            // SAFETY: the words lie in this mapping, which is private and stays.
+            unsafe { crate::platform::discard(words) };
         }
     }
 
@@ -108,15 +103,16 @@ impl Region {
 
 /// Gives a region's whole mapping back to the system when it is dropped, although idle threads
 /// still point into it. They find zeros there, and what they write reaches no file.
-/// On Windows it does nothing.
-#[cfg_attr(windows, allow(dead_code))]
+/// Outside Unix, that holds only for a private region, and its words may keep their values.
 pub struct RegionLease(pub Region);
 
 impl Drop for RegionLease {
     fn drop(&mut self) {
-        #[cfg(unix)]
         if Arc::strong_count(&self.0.mapping) > 1 {
+            #[cfg(unix)]
             discard(&self.0.mapping, self.0.is_private);
+            #[cfg(not(unix))]
+            self.0.discard(0, self.0.len);
         }
     }
 }

@@ -33,7 +33,9 @@ pub use cut::{Choice, Cutter, Part, Selection};
 pub use event::OwnNumber;
 pub use item::{CounterSample, Item, StackSample, StateChange, Thread, ThreadState};
 pub use live::LiveReader;
-pub use merge::{Alignment, Calls, InputClock, MergeError, Merger, has_scheduler_events};
+pub use merge::{
+    Alignment, Calls, InputClock, MergeError, Merger, has_scheduler_events, merge_in_memory,
+};
 pub use own_trace::OwnTrace;
 pub use packets::{PacketReader, PacketVisitor};
 pub use reader::{OpenError, Reader};

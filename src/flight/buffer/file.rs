@@ -13,7 +13,7 @@ use super::layout::FINISHED;
 use super::leftovers::Leftovers;
 use super::{Allocation, Buffer, Sizes, acquire};
 use crate::encode::Process;
-use crate::os::{self, Descriptor, FileId, Readers, Region};
+use crate::os::{self, Descriptor, Readers, Region};
 use crate::output::file::creation_error;
 use crate::{Error, ErrorKind};
 
@@ -37,9 +37,8 @@ impl Turn {
         let path = with_suffix(buffer, ".solco-lock");
         for _ in 0..1000 {
             let file = Descriptor::open(&path, os::private_file().create(true).truncate(false))?;
-            let id = FileId::of(&file.metadata()?);
             // The process before may have removed the file since it was opened.
-            if file.try_lock()? && path.metadata().is_ok_and(|found| FileId::of(&found) == id) {
+            if file.try_lock()? && file.is_at(&path)? {
                 return Ok(Self { file, path });
             }
             std::thread::sleep(Duration::from_millis(1));

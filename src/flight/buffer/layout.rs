@@ -83,7 +83,9 @@ impl Sizes {
         let total = bytes / 8;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let affordable = (total / 4 / ring_words.unwrap_or(MIN_RING_WORDS)).max(1);
-        let threads = threads.unwrap_or((2 * cores + 16).clamp(64, MAX_THREADS).min(affordable));
+        let expected =
+            if crate::os::HAS_THREADS { (2 * cores + 16).clamp(64, MAX_THREADS) } else { 1 };
+        let threads = threads.unwrap_or(expected.min(affordable));
         let ring = ring_words
             .unwrap_or(power_of_two_within(total / 4 / threads).clamp(MIN_RING_WORDS, 512 << 10));
         let share = (total / 32).clamp(2048, 1 << 20) & !511;

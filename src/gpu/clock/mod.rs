@@ -22,6 +22,12 @@ const NEAR_MISS: f64 = 1e6;
 const SLEW: f64 = 1e-3;
 const LARGEST_NEAR_MISS: f64 = 100e6;
 
+/// A reading stands for any moment of its tick. A browser also coarsens both clocks, the GPU's by up to 100 µs.
+fn blur(period: f64) -> f64 {
+    let of_cpu = crate::record::clock::step().unwrap_or_default().as_nanos() as f64;
+    period + of_cpu + if cfg!(browser) { 100e3 } else { 0.0 }
+}
+
 /// A stage on the GPU's clock, and what to add for nanoseconds after `origin` on the CPU's.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Located {
@@ -50,7 +56,7 @@ struct Epoch {
 impl Epoch {
     fn new(sample: &Sample, duration: f64, period: f64) -> Self {
         let high = ((sample.latest - sample.earliest) as f64 - duration).max(0.0);
-        let offset = Interval { low: 0.0, high }.widened(period + fit::MAX_DRIFT * duration);
+        let offset = Interval { low: 0.0, high }.widened(blur(period) + fit::MAX_DRIFT * duration);
         Self {
             origin_ticks: sample.start,
             origin_nanos: sample.earliest,
@@ -69,8 +75,7 @@ impl Epoch {
         let expected = earliest.midpoint(latest) - self.fit.offset_at(self.fit.latest_at()).low;
         let at = counter.elapsed(self.origin_ticks, sample.start, expected);
         let (low, high) = (earliest - at, latest - at - duration * (1.0 - fit::MAX_DRIFT));
-        // A reading stands for any moment of its tick.
-        Known { at, offset: Interval { low, high: high.max(low) }.widened(counter.period) }
+        Known { at, offset: Interval { low, high: high.max(low) }.widened(blur(counter.period)) }
     }
 
     fn admits(&self, evidence: Known, source: Source) -> bool {

@@ -112,6 +112,17 @@ impl QueueInterface for Queue {
         self.inner.write_texture(texture, data, layout, size);
     }
 
+    #[cfg(browser)]
+    fn copy_external_image_to_texture(
+        &self,
+        source: &wgpu::CopyExternalImageSourceInfo,
+        destination: wgpu::CopyExternalImageDestInfo<&wgpu::Texture>,
+        size: wgpu::Extent3d,
+    ) {
+        trace_event!("wgpu", "copy external image", width = size.width, height = size.height);
+        self.inner.copy_external_image_to_texture(source, destination, size);
+    }
+
     fn present(&self, output: &DispatchSurfaceOutputDetail) {
         self.present_with(output, |it| self.inner.present(it));
     }

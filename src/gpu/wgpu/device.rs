@@ -60,7 +60,7 @@ impl Device {
         let scopes = [Validation, OutOfMemory, Internal].map(|it| self.raw.push_error_scope(it));
         let (result, mut error) = (work(), None);
         for scope in scopes.into_iter().rev() {
-            // Native backends answer at once.
+            // Native backends answer at once. In a browser, the map that follows fails too.
             let answer = pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop()));
             if let Poll::Ready(Some(caught)) = answer {
                 error = Some(caught);
@@ -88,7 +88,8 @@ impl Device {
     /// Runs the callbacks of completed work, and says whether the queue is idle. It never waits, and
     /// gives `None` if timing has stopped.
     pub fn poll(&self) -> Option<bool> {
-        if self.stopped().is_some() || !self.is_alive() {
+        // A browser's poll cannot fail, and its lost devices still map new buffers.
+        if self.stopped().is_some() || !cfg!(browser) && !self.is_alive() {
             return None;
         }
         self.poll_again()

@@ -24,6 +24,7 @@ mod rules;
 mod shared;
 mod timer;
 mod tracer;
+#[cfg_attr(browser, path = "event_loop.rs")]
 mod waiter;
 
 pub use pass::GpuPass;

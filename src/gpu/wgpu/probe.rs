@@ -2,7 +2,7 @@
 //! close together. Only an idle queue runs one at once, so no probe is sent to a busy one.
 
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::device::Device;
 use super::pool::Pool;
@@ -24,6 +24,10 @@ const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
 /// How often to look whether a busy queue has become idle.
 const BUSY_RETRY: Duration = Duration::from_millis(30);
+
+fn since(moment: Timestamp) -> Duration {
+    Duration::from_nanos(Timestamp::now().as_boot_nanos().saturating_sub(moment.as_boot_nanos()))
+}
 
 /// Says when the next probe is due.
 #[derive(Default)]
@@ -81,16 +85,16 @@ impl Prober {
         let (claim, lease) = pool.claim(device, 1).ok()?;
         let commands = self.encode(device, lease.attach(Use::Compute)?.for_compute_pass())?;
         let took = Arc::new(OnceLock::new());
-        let (seen, sent, issued) = (Arc::clone(&took), Instant::now(), Timestamp::now());
+        let (seen, issued) = (Arc::clone(&took), Timestamp::now());
         commands.on_submitted_work_done(move || {
             claim.complete(issued);
-            seen.get_or_init(|| sent.elapsed());
+            seen.get_or_init(|| since(issued));
         });
         device.queue.submit([commands]);
 
-        let watching = Instant::now();
+        let watching = Timestamp::now();
         while took.get().is_none() {
-            let watched = watching.elapsed();
+            let watched = since(watching);
             if watched >= *patience {
                 break;
             } else if watched > SPINNING_TIME {
@@ -101,7 +105,7 @@ impl Prober {
             }
             device.poll_again()?;
         }
-        *patience = patience.saturating_sub(watching.elapsed());
+        *patience = patience.saturating_sub(since(watching));
         took.get().copied()
     }
 

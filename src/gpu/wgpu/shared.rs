@@ -13,18 +13,18 @@ use super::probe::{Prober, QUICK, SPINNING_TIME, Schedule};
 use super::query_set::SlotLease;
 use super::readback::Readbacks;
 use super::reader::Reader;
-use super::waiter::{flush_at_end, flush_for_snapshot};
+use super::waiter::{self, flush_at_end};
 use super::{GpuStatus, Submission, lock, wgpu};
 use crate::event::builder::Deferred;
 use crate::gpu::names;
 use crate::gpu::stage::Issued;
-use crate::record::source::{self, Source};
+use crate::record::source;
 use crate::record::{RecordPermit, gpu as session, registry};
 use crate::report::MissingCause;
 use crate::{GpuApi, GpuQueue, GpuTimeline, Timestamp, trace_instant};
 
 /// A readback costs two command buffers, so it waits for this long, or for this many passes.
-const READBACK_DELAY: Duration = Duration::from_millis(200);
+pub(super) const READBACK_DELAY: Duration = Duration::from_millis(200);
 const READBACK_PASSES: usize = 1024;
 /// With this many waiting, a slow submission is better than running out of slots.
 const URGENT_PASSES: usize = ALL_SLOTS / 2;
@@ -46,8 +46,8 @@ pub(super) struct Shared {
     /// Whether passes of the frame that is being recorded may have gone untimed.
     is_frame_partial: AtomicBool,
     /// The last session that wanted a pass, that began to finish, and that was told why timing is off.
-    joined: AtomicU32,
-    left: AtomicU32,
+    pub joined: AtomicU32,
+    pub left: AtomicU32,
     explained_in: AtomicU32,
 }
 
@@ -111,9 +111,7 @@ impl Shared {
         if self.joined.load(Relaxed) != generation
             && self.joined.swap(generation, Relaxed) != generation
         {
-            source::add_to_session(generation, Arc::<Self>::downgrade(self));
-            #[cfg(all(unix, feature = "record"))]
-            source::finish_before_drivers_exit(generation);
+            waiter::join_session(self, generation);
         }
         Some((lease, claim.for_stage(Issued::new(event), encoder)))
     }
@@ -189,7 +187,12 @@ impl Shared {
         let (now, counts) = (Timestamp::now(), self.pool.counts());
         let errands = self.frame_thread.check_in(now);
         self.set_fences(errands.fences);
-        if counts.has_stages() && registry::is_active() && lock(&self.probes).take_turn(now) {
+        // In a browser, a probe could be seen only after the frame.
+        if !cfg!(browser)
+            && counts.has_stages()
+            && registry::is_active()
+            && lock(&self.probes).take_turn(now)
+        {
             self.probe_if_idle();
         }
         (counts, errands.readback)
@@ -271,26 +274,6 @@ impl Shared {
         self.flush_if_in_session();
         if !self.discard_if_stopped() {
             self.discard(MissingCause::Pending);
-        }
-    }
-}
-
-impl Source for Shared {
-    fn before_snapshot(self: Arc<Self>) {
-        flush_for_snapshot(&self);
-    }
-
-    fn before_finish(self: Arc<Self>, is_exiting: bool) {
-        self.left.store(self.joined.load(Relaxed), Relaxed);
-        // By the session's own exit handler, the driver's may have taken it down.
-        if is_exiting || !flush_at_end(&self) {
-            return;
-        }
-        self.pool.give_up_claimed(MissingCause::NotSubmitted);
-        // Another thread may have submitted one more frame meanwhile.
-        let counts = self.pool.counts();
-        if counts.waiting_since.is_some() || counts.is_reading() {
-            flush_at_end(&self);
         }
     }
 }

@@ -8,7 +8,7 @@ use super::encoder_id::EncoderId;
 use super::passes::Passes;
 use super::recorder::{GpuRecorder, scope_feature, sealed::Kind, spacing};
 use super::shared::Shared;
-use super::waiter::Waiter;
+use super::waiter::{self, Waiter};
 use super::{GpuPass, GpuStatus, GpuTimer, Submission, traced, wgpu};
 use crate::event::builder::Deferred;
 use crate::record::{COMPILED_IN, registry};
@@ -145,10 +145,20 @@ impl GpuTracer {
 
     /// Waits for the GPU, and records every pass that was submitted before the call. Other threads
     /// can go on presenting meanwhile.
+    ///
+    /// A browser cannot wait, so there it records only what has arrived. Use [`flushed`](Self::flushed).
     #[inline]
     pub fn flush(&self) {
         if COMPILED_IN {
             Waiter::new(&self.0.shared).flush();
+        }
+    }
+
+    /// [`flush`](Self::flush) for code that also runs in a browser, where it lets the event loop run meanwhile.
+    /// Elsewhere it blocks its thread.
+    pub async fn flushed(&self) {
+        if COMPILED_IN {
+            waiter::flushed(&self.0.shared).await;
         }
     }
 

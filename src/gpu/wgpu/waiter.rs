@@ -3,12 +3,15 @@
 //! A poll that waits holds a lock that `present` needs, and on OpenGL the context. So these poll
 //! without waiting, and sleep in between.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use super::lock;
 use super::shared::Shared;
 use crate::record::Uncancellable;
+use crate::record::source::{self, Source};
+use crate::report::MissingCause;
 
 /// How long to wait for another thread, and for the GPU where nobody asked for the wait.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -133,13 +136,43 @@ impl<'a> Waiter<'a> {
     }
 }
 
+pub(super) fn join_session(shared: &Arc<Shared>, generation: u32) {
+    source::add_to_session(generation, Arc::<Shared>::downgrade(shared));
+    #[cfg(all(unix, feature = "record"))]
+    source::finish_before_drivers_exit(generation);
+}
+
+pub(super) async fn flushed(shared: &Shared) {
+    Waiter::new(shared).flush();
+}
+
+impl Source for Shared {
+    fn before_snapshot(self: Arc<Self>) {
+        flush_for_snapshot(&self);
+    }
+
+    fn before_finish(self: Arc<Self>, is_exiting: bool) {
+        self.left.store(self.joined.load(Relaxed), Relaxed);
+        // By the session's own exit handler, the driver's may have taken it down.
+        if is_exiting || !flush_at_end(&self) {
+            return;
+        }
+        self.pool.give_up_claimed(MissingCause::NotSubmitted);
+        // Another thread may have submitted one more frame meanwhile.
+        let counts = self.pool.counts();
+        if counts.waiting_since.is_some() || counts.is_reading() {
+            flush_at_end(&self);
+        }
+    }
+}
+
 /// Flushes where the application did not ask for it, and returns whether that succeeded.
 pub(super) fn flush_at_end(shared: &Arc<Shared>) -> bool {
     on_another_thread(shared, PATIENCE, |waiter| waiter.flush())
 }
 
 /// The same, with the passes that other threads have recorded and are about to submit.
-pub(super) fn flush_for_snapshot(shared: &Arc<Shared>) {
+fn flush_for_snapshot(shared: &Arc<Shared>) {
     let counts = shared.pool.counts();
     let (goal, may_wait) = (counts.ended + counts.open as u64, !shared.frame_thread.is_this_one());
     on_another_thread(shared, SNAPSHOT_PATIENCE, move |waiter| {

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub(crate) use forwarding::task_of_host;
 use measures::{MEASURED, Measures};
+pub(crate) use muting::{mute, muted};
 
 use super::allocations::{self, OwnAllocations, OwnWork};
 use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number};
@@ -32,6 +33,7 @@ pub(crate) mod forwarding;
 mod measures;
 #[cfg(all(test, loom))]
 mod models;
+mod muting;
 pub(crate) mod spare;
 #[cfg(feature = "locks")]
 pub(crate) mod urgent;
@@ -298,11 +300,6 @@ pub(crate) fn count_lost_argument() {
         Some((host, generation)) => _ = (host.count)(generation, count::LOST_ARGUMENT),
         None => registry::count_lost_argument(),
     }
-}
-
-/// Makes this thread's events vanish uncounted: the drain would otherwise feed itself.
-pub(crate) fn mute() {
-    this_writer().mode.set(Mode::Muted);
 }
 
 /// Sends this thread's next record down the slow path, which decides whether scopes are measured.

@@ -11,8 +11,6 @@ use crate::attach::{Attachable, Description, Detach};
 use crate::drain::stuck::Evidence;
 use crate::drain::{Inspection, PATIENCE, Request, notes};
 use crate::encode::Catalog;
-use crate::flight::Excerpt;
-use crate::report::Problems;
 use crate::session::{Output, environment};
 use crate::{Error, clock, sample};
 
@@ -56,13 +54,7 @@ impl Attachable for Control {
     }
 
     fn snapshot(&self) -> Result<Vec<u8>, Error> {
-        let (buffer, mut trace) = (self.buffer_up_to_date()?, Vec::new());
-        buffer.write_excerpt(
-            Excerpt { is_by_writer: true, ..Excerpt::ALL },
-            || Ok(&mut trace),
-            &Problems::default(),
-        )?;
-        Ok(trace)
+        self.snapshot_bytes()
     }
 
     fn record_to(

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, os};
 
 /// The pid of the process that has a session, or 0. A forked child finds its parent's there.
 static OWNER: AtomicU32 = AtomicU32::new(0);
@@ -13,7 +13,7 @@ pub(in crate::session) struct SessionSlot(());
 
 impl SessionSlot {
     pub fn take() -> Result<Self, Error> {
-        if OWNER.swap(std::process::id(), Acquire) == std::process::id() {
+        if OWNER.swap(os::process_id(), Acquire) == os::process_id() {
             let message = "this process already has a trace session: finish or drop that one first";
             return Err(Error::new(ErrorKind::AlreadyRunning, message));
         }

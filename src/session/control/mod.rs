@@ -1,6 +1,5 @@
 //! The application's side of a running session.
 
-#[cfg(unix)]
 mod attachable;
 mod claim;
 mod outputs;
@@ -69,7 +68,7 @@ impl MainOutput {
 /// Ends the snapshot thread of a session that failed to start. A forked child has no such thread.
 impl Drop for MainOutput {
     fn drop(&mut self) {
-        if self.buffer.as_ref().is_some_and(|buffer| buffer.process.pid == std::process::id()) {
+        if self.buffer.as_ref().is_some_and(|buffer| buffer.process.pid == os::process_id()) {
             self.snapshots.iter().for_each(|snapshots| drop(snapshots.finish()));
         }
     }
@@ -82,7 +81,6 @@ pub(super) struct Control {
     outputs_added: AtomicU64,
     pub process: Process,
     /// For `solco ps`, and never for a trace.
-    #[cfg(unix)]
     pub command_line: String,
     source_locations: bool,
     /// Whether this is the session of a forked child that was followed.
@@ -102,8 +100,7 @@ pub(super) struct Control {
     pub is_exiting: AtomicBool,
     panics: PanicState,
     /// Taken by whoever finishes the session, and locked until that is done.
-    running: Mutex<Option<(SessionSlot, JoinHandle<()>)>>,
-    #[cfg(unix)]
+    running: Mutex<Option<(SessionSlot, Option<JoinHandle<()>>)>>,
     server: Mutex<Option<crate::attach::Server>>,
 }
 
@@ -115,7 +112,7 @@ impl Control {
         others: Vec<Problems>,
         around: &Surroundings<'_>,
     ) -> Result<Arc<Self>, Error> {
-        let (drain, thread) = DrainLink::spawn(drain)?;
+        let (drain, thread) = DrainLink::start(drain)?;
         let has_stream = main.buffer.is_none() && main.filter.get_mut().categories.is_some();
         let mut panics = PanicState::default();
         panics.needs_flush = (has_stream || !others.is_empty()).into();
@@ -124,7 +121,6 @@ impl Control {
             outputs_added: (others.len() as u64).into(),
             others,
             process: around.process.clone(),
-            #[cfg(unix)]
             command_line: super::metadata::listed_command_line(around.settings),
             source_locations: around.settings.source_locations,
             is_fork: around.settings.is_fork,
@@ -144,7 +140,6 @@ impl Control {
             is_exiting: false.into(),
             panics,
             running: Mutex::new(Some((claim, thread))),
-            #[cfg(unix)]
             server: None.into(),
         });
         hooks::watch(Arc::clone(&control));
@@ -152,7 +147,6 @@ impl Control {
     }
 
     /// Turns the main output's categories on, and opens the sockets. The recorder is active.
-    #[cfg_attr(not(unix), allow(unused_variables))]
     pub fn begin(self: &Arc<Self>, listens: bool) -> Result<(), Error> {
         let categories = self.main.filter.lock().categories.clone();
         if let Some(categories) = &categories {
@@ -167,8 +161,7 @@ impl Control {
             listener.spawn()?;
             status.wait_until_settled(super::system::FIRST_ANSWER);
         }
-        #[cfg(unix)]
-        if listens {
+        if listens && os::HAS_THREADS {
             match crate::attach::Server::start(Arc::<Self>::downgrade(self), self.is_fork) {
                 Ok(server) => *self.server.lock() = Some(server),
                 Err(error) if categories.is_none() => return Err(error),
@@ -184,7 +177,7 @@ impl Control {
 
     /// False in a forked child, which must leave its parent's session alone.
     pub fn is_ours(&self) -> bool {
-        self.process.pid == std::process::id()
+        self.process.pid == os::process_id()
     }
 
     /// The session that a handle to this one stands for in this process, if any.
@@ -234,6 +227,16 @@ impl Control {
             .map(drop)
     }
 
+    pub fn snapshot_bytes(&self) -> Result<Vec<u8>, Error> {
+        let (buffer, mut trace) = (self.buffer_up_to_date()?, Vec::new());
+        buffer.write_excerpt(
+            Excerpt { is_by_writer: true, ..Excerpt::ALL },
+            || Ok(&mut trace),
+            &Problems::default(),
+        )?;
+        Ok(trace)
+    }
+
     fn snapshots(&self) -> Option<&Snapshots> {
         self.main.snapshots.as_deref()
     }
@@ -263,12 +266,11 @@ impl Control {
         let mut closed = self.drain.ask(PATIENCE, Request::Finish);
         // A blocked drain is left behind. It ends by itself if its write ever returns.
         let is_blocked = closed.as_ref().is_err_and(|error| error.kind() == ErrorKind::Stalled);
-        if !is_blocked && thread.join().is_err() {
+        if !is_blocked && thread.is_some_and(|thread| thread.join().is_err()) {
             let message = "the drain thread panicked, so the trace may be incomplete: see its message on stderr";
             closed = Err(Error::new(ErrorKind::Io, message));
         }
         let settled = closed.map(|closed| self.settle(closed));
-        #[cfg(unix)]
         drop(self.server.lock().take());
         let (snapshots, snapshots_written) =
             self.snapshots().map_or((Vec::new(), Ok(())), Snapshots::finish);

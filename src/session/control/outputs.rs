@@ -35,7 +35,6 @@ pub(in crate::session) struct MainFilter {
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::session) enum Owner {
     Program,
-    #[cfg_attr(not(unix), allow(dead_code))]
     Client(SamplerRequest),
 }
 

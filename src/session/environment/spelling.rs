@@ -42,7 +42,8 @@ const INTERNAL_PREFIXES: &[&str] = &["SOLCO_PRELOAD", "SOLCO_RECORD_", "SOLCO_TE
 /// Only the first call does anything. A plugin leaves it to the module that runs the session.
 pub(super) fn warn_of_unknown_variables() {
     static HAS_LOOKED: AtomicBool = AtomicBool::new(false);
-    if HAS_LOOKED.swap(true, Relaxed) {
+    // In a browser, std panics if it is asked for all variables.
+    if os::IS_BROWSER || HAS_LOOKED.swap(true, Relaxed) {
         return;
     }
     for (name, value) in std::env::vars_os() {

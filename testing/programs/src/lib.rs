@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 /// The boot clock, in nanoseconds.
+#[cfg(unix)]
 pub fn boot_nanos() -> i64 {
     #[cfg(not(target_vendor = "apple"))]
     use libc::CLOCK_BOOTTIME as CLOCK;
@@ -13,6 +14,19 @@ pub fn boot_nanos() -> i64 {
     // SAFETY: `time` is valid for the write.
     unsafe { libc::clock_gettime(CLOCK, &mut time) };
     time.tv_sec * 1_000_000_000 + time.tv_nsec
+}
+
+/// The boot clock, in nanoseconds.
+#[cfg(windows)]
+pub fn boot_nanos() -> i64 {
+    unsafe extern "system" {
+        safe fn QueryPerformanceCounter(count: &mut i64) -> i32;
+        safe fn QueryPerformanceFrequency(per_second: &mut i64) -> i32;
+    }
+    let (mut count, mut per_second) = (0, 0);
+    QueryPerformanceFrequency(&mut per_second);
+    QueryPerformanceCounter(&mut count);
+    (i128::from(count) * 1_000_000_000 / i128::from(per_second)) as i64
 }
 
 /// A number from /proc/self/status, such as `VmRSS`, which is in KiB.

@@ -1,12 +1,11 @@
 //! However a program ends, and however its environment is spelt, the trace is there.
-#![allow(unsafe_code)]
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
-use solco_test_support::{Decoded, assert_between, boot_nanos, eventually, rounds};
+use solco_test_support::{Decoded, assert_between, boot_nanos, eventually, rounds, set_paused};
 use tempfile::tempdir;
 
 fn endings(trace: impl AsRef<Path>, ending: &str) -> Command {
@@ -73,15 +72,9 @@ fn times_stay_true_on_either_clock_and_through_a_stop() {
         let lines = BufReader::new(child.stdout.take().unwrap()).lines().skip(1);
         let mut times = lines.map(|line| line.unwrap().parse::<i64>().unwrap());
         let mut readings: Vec<_> = times.by_ref().take(100).collect();
-        for signal in [libc::SIGSTOP, libc::SIGCONT] {
-            // SAFETY: the child is ours, and not yet waited for.
-            unsafe { libc::kill(child.id() as i32, signal) };
-            std::thread::sleep(Duration::from_secs(if signal == libc::SIGSTOP {
-                rounds(1, 60)
-            } else {
-                0
-            }));
-        }
+        set_paused(&child, true);
+        std::thread::sleep(Duration::from_secs(rounds(1, 60)));
+        set_paused(&child, false);
         let resumed = boot_nanos();
         while readings[readings.len() - 100] < resumed {
             readings.push(times.next().unwrap());
@@ -141,6 +134,7 @@ fn a_bad_environment_is_named_and_an_empty_one_is_inert() {
 }
 
 #[test]
+#[cfg(unix)]
 fn an_error_that_drop_or_exit_cannot_return_goes_to_stderr() {
     for (ending, status) in [("return", 0), ("exit", 3)] {
         let output = endings("/dev/full", ending).output().unwrap();

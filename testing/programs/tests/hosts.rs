@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use solco_test_support::{Decoded, rounds};
+use solco_test_support::Decoded;
 use tempfile::tempdir;
 
 fn run(command: &mut Command) -> String {
@@ -17,6 +17,7 @@ fn run(command: &mut Command) -> String {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_forked_child_leaves_the_parents_trace_alone_and_has_its_own() {
     let folder = tempdir().unwrap();
     run(Command::new(env!("CARGO_BIN_EXE_forks")).arg(folder.path()));
@@ -48,11 +49,12 @@ fn an_allocator_may_trace() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn nothing_grows_with_sessions_threads_names_or_tracks() {
     for (what, rounds) in [
         ("sessions", 1000),
         ("threads", 20_000),
-        ("names", rounds(300_000, 10_000_000)),
+        ("names", solco_test_support::rounds(300_000, 10_000_000)),
         ("tracks", 200_000),
     ] {
         let output = run(Command::new(env!("CARGO_BIN_EXE_churn")).args([

@@ -1,4 +1,5 @@
 //! A trace tells no more than it was asked to.
+#![cfg(unix)]
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;

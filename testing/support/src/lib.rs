@@ -58,6 +58,50 @@ pub fn boot_nanos() -> i64 {
     time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
+/// The boot clock, in nanoseconds.
+#[cfg(windows)]
+pub fn boot_nanos() -> i64 {
+    unsafe extern "system" {
+        safe fn QueryPerformanceCounter(count: &mut i64) -> i32;
+        safe fn QueryPerformanceFrequency(per_second: &mut i64) -> i32;
+    }
+    let (mut count, mut per_second) = (0, 0);
+    QueryPerformanceFrequency(&mut per_second);
+    QueryPerformanceCounter(&mut count);
+    (i128::from(count) * 1_000_000_000 / i128::from(per_second)) as i64
+}
+
+/// The kernel's id for this thread.
+#[cfg(windows)]
+pub fn thread_id() -> i64 {
+    unsafe extern "system" {
+        safe fn GetCurrentThreadId() -> u32;
+    }
+    GetCurrentThreadId().into()
+}
+
+/// Stops all threads of `child`, or lets them go on.
+pub fn set_paused(child: &std::process::Child, is_paused: bool) {
+    #[cfg(unix)]
+    // SAFETY: the child is not yet waited for, so the id is still its own.
+    let result = unsafe {
+        libc::kill(child.id() as i32, if is_paused { libc::SIGSTOP } else { libc::SIGCONT })
+    };
+    #[cfg(windows)]
+    let result = {
+        use std::os::windows::io::{AsRawHandle, RawHandle};
+        #[link(name = "ntdll")]
+        unsafe extern "system" {
+            safe fn NtSuspendProcess(process: RawHandle) -> i32;
+            safe fn NtResumeProcess(process: RawHandle) -> i32;
+        }
+        // Windows counts, and SIGSTOP does not.
+        NtResumeProcess(child.as_raw_handle());
+        if is_paused { NtSuspendProcess(child.as_raw_handle()) } else { 0 }
+    };
+    assert_eq!(result, 0);
+}
+
 /// The kernel's id for this thread.
 #[cfg(target_os = "linux")]
 pub fn thread_id() -> i64 {

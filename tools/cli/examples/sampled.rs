@@ -45,6 +45,7 @@ mod linux {
     #[inline(never)]
     fn burn(millis: u64) {
         repeat_for(millis, || _ = black_box(black_box(3_u64).pow(7)));
+        stay_on_stack();
     }
 
     /// An optimised function that ends in a call would leave the stack before it.

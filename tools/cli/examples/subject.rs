@@ -39,6 +39,14 @@ fn die(death: &str) {
     unsafe {
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
     }
+    #[cfg(windows)]
+    {
+        unsafe extern "system" {
+            safe fn SetErrorMode(mode: u32) -> u32;
+        }
+        const NO_CRASH_DIALOG: u32 = 2;
+        SetErrorMode(NO_CRASH_DIALOG);
+    }
     match death {
         "abort" => std::process::abort(),
         // SAFETY: none. This is the crash under test.
@@ -145,8 +153,8 @@ fn serve(session: Session, bytes: usize) {
     });
     println!("ready");
     for line in std::io::stdin().lines() {
-        #[cfg(unix)]
         if line.is_ok_and(|line| line == "close") {
+            #[cfg(unix)]
             // SAFETY: this program owns none of them.
             (3..256).for_each(|number| _ = unsafe { libc::close(number) });
         }

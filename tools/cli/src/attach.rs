@@ -9,16 +9,14 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use solco::__private::attach::{self, Connection, Frame, Outcome, Stop};
 use solco_format::sampling::SamplerRequest;
 use solco_format::stuck::Stuck;
 use solco_read::Merger;
 
 use crate::output::Output;
-use crate::record::signals::was_ignored;
 use crate::terminal::{printable, say};
-use crate::{folders, merge, sampling};
+use crate::{folders, interrupts, merge, sampling};
 
 /// How long a process may send nothing after it was told to stop.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -57,12 +55,9 @@ pub fn stuck(pid: u32) -> Result<Stuck> {
     Ok(stuck)
 }
 
-fn ending_signals() -> io::Result<mpsc::Receiver<i32>> {
-    let ending =
-        [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|it| *it != SIGHUP || !was_ignored(*it));
-    let (mut signals, (tell, told)) =
-        (signal_hook::iterator::Signals::new(ending)?, mpsc::channel());
-    std::thread::spawn(move || signals.forever().try_for_each(|signal| tell.send(signal)));
+fn ending_signals() -> io::Result<mpsc::Receiver<()>> {
+    let (tell, told) = mpsc::channel();
+    interrupts::catch(move || _ = tell.send(()))?;
     Ok(told)
 }
 

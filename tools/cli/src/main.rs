@@ -1,6 +1,5 @@
 //! The `solco` command. docs/cli.md is its manual.
 
-#[cfg(unix)]
 mod attach;
 mod buffer;
 mod code;
@@ -11,6 +10,7 @@ mod export;
 mod filter;
 mod folders;
 mod input;
+mod interrupts;
 mod json;
 mod merge;
 mod names;
@@ -28,7 +28,6 @@ mod stuck;
 mod summary;
 mod table;
 mod terminal;
-#[cfg(unix)]
 mod top;
 
 use std::io;
@@ -36,46 +35,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-#[cfg(not(unix))]
-use attach::top;
 use clap::Parser;
-#[cfg(unix)]
-use top::run as top;
-
-/// Sockets are Unix's.
-#[cfg(not(unix))]
-mod attach {
-    use anyhow::{Result, bail};
-
-    const REFUSAL: &str = "attaching to a process does not work on Windows: give the program a \
-                           flight recorder with SOLCO_BUFFER, and use `solco snapshot`";
-
-    pub fn ps() -> Result<()> {
-        bail!(REFUSAL)
-    }
-
-    pub fn snapshot(_: u32) -> Result<Vec<u8>> {
-        bail!(REFUSAL)
-    }
-
-    pub fn stuck(_: u32) -> Result<solco_format::stuck::Stuck> {
-        bail!(REFUSAL)
-    }
-
-    pub fn top(_: u32, _: &str, _: std::time::Duration, _: Option<u64>) -> Result<()> {
-        bail!(REFUSAL)
-    }
-
-    pub fn record(
-        _: u32,
-        _: Option<std::time::Duration>,
-        _: &str,
-        _: &crate::sampling::Options,
-        _: &std::path::Path,
-    ) -> Result<()> {
-        bail!(REFUSAL)
-    }
-}
 
 /// Records, explains, compares and opens the traces of programs that use solco.
 #[derive(Parser)]
@@ -179,10 +139,12 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             attach::record(pid, duration, &categories.unwrap_or_default(), &sampling, &output)?;
         }
         Command::Record { output, categories, run, sampling, .. } => {
-            return run.record(&output, categories, &sampling);
+            let status = run.record(&output, categories, &sampling)?;
+            // On Windows it may have 32 bits, which an `ExitCode` cannot hold.
+            return Ok(u8::try_from(status).unwrap_or_else(|_| std::process::exit(status)).into());
         }
         Command::Top { pid, categories, interval, count } => {
-            top(pid, &categories.unwrap_or_default(), interval, count)?;
+            top::run(pid, &categories.unwrap_or_default(), interval, count)?;
         }
         Command::Summary(options) => summary::run(&options)?,
         Command::Explain(options) => explain::run(&options)?,

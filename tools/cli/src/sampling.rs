@@ -63,7 +63,6 @@ impl Options {
     }
 
     /// Samples process `pid`, into a trace in `folder`.
-    #[cfg(unix)]
     pub fn start_for_process(&self, pid: u32, folder: &Path) -> Result<Samples> {
         let (path, sampler_request) = (folder.join("samples"), self.sampler_request().of_threads());
         let sampler = OutsideSampler::of_process(pid, &path, sampler_request, self.rate())?;

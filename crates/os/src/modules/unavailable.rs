@@ -13,6 +13,11 @@ macro_rules! mark_module {
 
 pub fn for_each_copy(_: &mut dyn FnMut(*const c_void, bool)) {}
 
+#[cfg(windows)]
+pub use crate::platform::exit::keep_loaded;
+
+/// Apple's loader never unloads a library that has thread-locals.
+#[cfg(not(windows))]
 pub fn keep_loaded() {}
 
 #[derive(PartialEq)]

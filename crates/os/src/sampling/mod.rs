@@ -68,7 +68,7 @@ impl ThreadId {
     pub fn cpu_nanos(self) -> Option<u64> {
         if self.pid == std::process::id() {
             let clock = timers::threads::cpu_clock_of(self.tid);
-            return Some(crate::usage::read_clock(clock)?.as_nanos() as u64);
+            return Some(crate::platform::read_clock(clock)?.as_nanos() as u64);
         }
         self.file("schedstat")?.split_whitespace().next()?.parse().ok()
     }

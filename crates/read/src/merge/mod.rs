@@ -4,6 +4,7 @@
 mod alignment;
 mod clocks;
 mod gpus;
+mod in_memory;
 mod processes;
 
 use std::collections::HashMap;
@@ -11,6 +12,7 @@ use std::collections::HashMap;
 pub use alignment::{Alignment, Calls};
 pub use clocks::InputClock;
 use gpus::Gpus;
+pub use in_memory::merge_in_memory;
 use processes::Processes;
 use prost::Message;
 use prost::encoding::{bytes, message, uint32};

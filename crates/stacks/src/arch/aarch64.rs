@@ -58,12 +58,16 @@ fn target_of(kind: u32, instruction: u32, address: u64) -> Option<u64> {
         .then(|| address.wrapping_add_signed(4 * signed(field(instruction, 0, 26), 26)))
 }
 
+fn takes_page_into_x16(instruction: u32) -> bool {
+    instruction & 0x9f00_001f == 0x9000_0010
+}
+
 /// Where a stub of the linker's at `address` jumps to: it takes a page into x16, and loads or adds the rest.
 fn through_stub(code: Code<'_>, address: u64) -> Option<u64> {
     let stub = code.at(address, 12);
     let mut steps =
         instructions(&stub).zip((address..).step_by(4)).skip_while(|it| it.0 == LANDING_PAD);
-    let (page, place) = steps.next().filter(|it| it.0 & 0x9f00_001f == 0x9000_0010)?;
+    let (page, place) = steps.next().filter(|it| takes_page_into_x16(it.0))?;
     let pages = signed(field(page, 5, 19) << 2 | field(page, 29, 2), 21);
     let (page, (rest, _)) = ((place & !0xfff).wrapping_add_signed(pages << 12), steps.next()?);
     match rest & 0xffc0_03ff {
@@ -81,25 +85,31 @@ fn extent(code: Code<'_>, address: u64) -> Option<Range<u64>> {
     Some(base.wrapping_add(start)..base.wrapping_add(end))
 }
 
-/// The place and the target of each `JUMP` or `CALL` in `function`.
-fn branches(code: Code<'_>, kind: u32, function: &Range<u64>) -> Vec<(u64, u64)> {
+/// Each instruction of `function`, and its place.
+fn body(code: Code<'_>, function: &Range<u64>) -> Vec<(u32, u64)> {
     let bytes =
         code.at(function.start, function.end.wrapping_sub(function.start).min(MAX_FUNCTION_BYTES));
-    let steps = instructions(&bytes).zip((function.start..).step_by(4));
-    steps.filter_map(|(step, place)| Some((place, target_of(kind, step, place)?))).collect()
+    instructions(&bytes).zip((function.start..).step_by(4)).collect()
 }
 
 /// The functions that a call of `target` can be in, since wrappers may have jumped on.
 fn reached_by(code: Code<'_>, target: u64) -> Vec<u64> {
-    let mut reached = vec![through_stub(code, target).unwrap_or(target)];
+    let past_stub = |target| through_stub(code, target).unwrap_or(target);
+    let mut reached = vec![past_stub(target)];
     for index in 0..4 {
         let function = reached.get(index).and_then(|start| extent(code, *start));
-        if let Some(function) =
+        let Some(function) =
             function.filter(|it| it.end.wrapping_sub(it.start) <= MAX_WRAPPER_BYTES)
-        {
-            let targets = branches(code, JUMP, &function).into_iter().map(|(_, target)| target);
-            let outside = targets.filter(|target| !function.contains(target));
-            reached.extend(outside.map(|target| through_stub(code, target).unwrap_or(target)));
+        else {
+            continue;
+        };
+        for (step, place) in body(code, &function) {
+            if takes_page_into_x16(step) {
+                reached.extend(through_stub(code, place));
+            }
+            reached.extend(
+                target_of(JUMP, step, place).filter(|it| !function.contains(it)).map(past_stub),
+            );
         }
     }
     reached
@@ -158,9 +168,12 @@ pub fn frame_pointer(code: Code<'_>, function: u64, stack_pointer: u64) -> Optio
 pub fn missing_link(code: Code<'_>, leaf: u64, stack_pointer: u64) -> Option<Link> {
     let mut context = UnwindContext::new();
     let mut link_in = |caller: u64, place: u64| {
-        let mut calls = branches(code, CALL, &extent(code, caller)?);
-        calls.retain(|(_, target)| reached_by(code, *target).contains(&leaf));
-        let (call, _) = *calls.first()?;
+        let mut calls = body(code, &extent(code, caller)?);
+        calls.retain(|(step, place)| {
+            target_of(CALL, *step, *place)
+                .is_some_and(|target| reached_by(code, target).contains(&leaf))
+        });
+        let (_, call) = *calls.first()?;
         let (module, address) = code.space.find(call, code.nanos)?;
         let (register, offset) =
             Rule::find(module, address, &mut context)?.place_of_return_address()?;

@@ -7,7 +7,7 @@ mod stragglers;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, bail};
 #[cfg(unix)]
@@ -60,12 +60,13 @@ fn size(text: &str) -> Result<u64, String> {
 }
 
 impl Run {
+    /// Returns the status for the command to exit with.
     pub fn record(
         self,
         output: &Path,
         categories: Option<String>,
         sampling: &sampling::Options,
-    ) -> Result<ExitCode> {
+    ) -> Result<i32> {
         let [name, arguments @ ..] = &self.program[..] else { bail!("name a program to run") };
         // First, so that a bad path does not cost a whole run.
         let trace = Output::create(output)?;
@@ -98,11 +99,7 @@ impl Run {
             }
             Err(error) => {
                 say(format_args!("cannot run {name:?}: {error}"));
-                return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound {
-                    127
-                } else {
-                    126
-                }));
+                return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
             }
         };
 
@@ -116,21 +113,21 @@ impl Run {
         {
             Ok(0) if has_samples => {
                 say(format_args!("wrote {output:?}"));
-                return Ok(status.into());
+                return Ok(status);
             }
             Ok(0) => say(format_args!(
                 "{name:?} recorded nothing: it must call `solco::Session::from_env()`, with the `record` feature on, and set no main output of its own"
             )),
             Ok(count) => {
                 say(format_args!("wrote {output:?}, from {count} session(s)"));
-                return Ok(status.into());
+                return Ok(status);
             }
             Err(error) => say(format_args!(
                 "{error:#}; the buffers are kept in {:?}, for `solco snapshot`",
                 folder.keep()
             )),
         }
-        Ok(status.max(1).into())
+        Ok(if status == 0 { 1 } else { status })
     }
 }
 
@@ -200,15 +197,15 @@ fn run_to_end(command: &mut Command) -> io::Result<(ExitStatus, fn() -> bool)> {
 
     static IS_TOLD: AtomicBool = AtomicBool::new(false);
     // The console sends Ctrl-C to the program too.
-    ctrlc::set_handler(|| IS_TOLD.store(true, Relaxed)).map_err(io::Error::other)?;
+    crate::interrupts::catch(|| IS_TOLD.store(true, Relaxed))?;
     Ok((command.status()?, || IS_TOLD.load(Relaxed)))
 }
 
 /// As a shell reports it.
-fn exit_code(status: ExitStatus) -> u8 {
+fn exit_code(status: ExitStatus) -> i32 {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return 128 + signal as u8;
+        return 128 + signal;
     }
-    status.code().and_then(|code| code.try_into().ok()).unwrap_or(1)
+    status.code().unwrap_or(1)
 }

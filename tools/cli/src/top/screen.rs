@@ -6,7 +6,6 @@ use std::sync::mpsc::SyncSender;
 use crossterm::event::{Event, KeyCode, KeyModifiers};
 use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute, queue, style::Print};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::News;
 use super::window::Order;
@@ -21,6 +20,10 @@ fn news_of(event: &Event) -> Option<News> {
     let Event::Key(key) = event else {
         return matches!(event, Event::Resize(..)).then_some(News::Redraw);
     };
+    // Windows also tells of a key that is let go.
+    if key.is_release() {
+        return None;
+    }
     Some(match key.code {
         KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => News::Quit,
         KeyCode::Char('q' | 'Q') | KeyCode::Esc => News::Quit,
@@ -35,12 +38,11 @@ fn news_of(event: &Event) -> Option<News> {
 impl Screen {
     /// From now on, `tell` hears of keys and signals.
     pub fn open(tell: SyncSender<News>) -> io::Result<Self> {
-        let (mut signals, on_signal) =
-            (signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?, tell.clone());
+        let on_signal = tell.clone();
+        crate::interrupts::catch(move || _ = on_signal.send(News::Quit))?;
         terminal::enable_raw_mode()?;
         let screen = Self(());
         execute!(io::stdout(), EnterAlternateScreen, cursor::Hide)?;
-        std::thread::spawn(move || signals.forever().try_for_each(|_| on_signal.send(News::Quit)));
         let events = std::iter::from_fn(|| crossterm::event::read().ok());
         std::thread::spawn(move || {
             events.filter_map(|it| news_of(&it)).try_for_each(|it| tell.send(it))
@@ -53,13 +55,16 @@ impl Screen {
         // A terminal that was never given a size says 0.
         let (width, height) =
             terminal::size().ok().filter(|it| it.0 > 1 && it.1 > 1).unwrap_or((WIDTH as u16, 24));
-        let (room, mut out) = ((usize::from(width) - 1, usize::from(height) - 1), Vec::new());
+        let (room, mut out) = (
+            (usize::from(width) - 1, usize::from(height) - 1),
+            io::BufWriter::with_capacity(1 << 16, io::stdout()),
+        );
         let mut lines = lines(room);
         lines.resize(room.1, String::new());
         for (row, line) in (0..).zip(lines.iter().chain([&shortened(HELP, room.0)])) {
             queue!(out, cursor::MoveTo(0, row), Print(line), Clear(ClearType::UntilNewLine))?;
         }
-        io::stdout().write_all(&out).and_then(|()| io::stdout().flush())
+        out.flush()
     }
 }
 

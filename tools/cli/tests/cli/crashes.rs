@@ -1,11 +1,9 @@
 //! No event whose macro returned is lost, wherever the process dies.
 
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
 
-use solco_test_support::{Decoded, eventually, rounds};
+use solco_test_support::{Decoded, eventually, rounds, set_paused};
 use tempfile::tempdir;
 
 use crate::{Running, snapshot, subject, text};
@@ -50,9 +48,7 @@ fn sigkill_abort_and_segfault_at_random_moments() {
         let (folder, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(seed));
         let (buffer, counts) = (folder.path().join("buffer"), folder.path().join("counts"));
         std::fs::write(&counts, [0; 24]).unwrap();
-        let (death, signal) =
-            [("wait", libc::SIGKILL), ("abort", libc::SIGABRT), ("segfault", libc::SIGSEGV)]
-                [seed as usize % 3];
+        let death = ["wait", "abort", "segfault"][seed as usize % 3];
         let longest = [2_000, 50_000, 300_000][random.usize(0..3)];
         let micros = random.u64(0..longest);
         let mut command = subject(&buffer, ["256K", "1M", "2M"][random.usize(0..3)]);
@@ -62,11 +58,21 @@ fn sigkill_abort_and_segfault_at_random_moments() {
             // The others may die before their first step.
             eventually("a step is recorded", || acknowledged(&counts) != [0; 3]);
         }
-        if signal == libc::SIGKILL {
+        if death == "wait" {
             std::thread::sleep(Duration::from_micros(micros));
-            child.signal(signal);
+            child.kill();
         }
-        assert_eq!(child.status().signal(), Some(signal));
+        let status = child.status();
+        #[cfg(unix)]
+        assert_eq!(
+            std::os::unix::process::ExitStatusExt::signal(&status),
+            Some([libc::SIGKILL, libc::SIGABRT, libc::SIGSEGV][seed as usize % 3])
+        );
+        #[cfg(windows)]
+        assert_eq!(
+            status.code(),
+            Some([1, 0xc000_0409_u32, 0xc000_0005][seed as usize % 3] as i32)
+        );
         total +=
             assert_unbroken(&snapshot(&buffer), &acknowledged(&counts), &format!("seed {seed}"));
     }
@@ -85,13 +91,13 @@ fn snapshots_of_a_process_that_runs_flat_out_or_is_stopped() {
         let wanted = steps() + 5000;
         eventually("the threads get on", || steps() >= wanted);
         if round % 4 == 3 {
-            child.signal(libc::SIGSTOP);
+            set_paused(&child.0, true);
         }
         let (before, trace) = (acknowledged(&counts), snapshot(&buffer));
         // Stopped while the trace is checked, so that its steps last for all rounds.
-        child.signal(libc::SIGSTOP);
+        set_paused(&child.0, true);
         assert_unbroken(&trace, &before, &format!("round {round}"));
-        child.signal(libc::SIGCONT);
+        set_paused(&child.0, false);
     }
 }
 
@@ -117,7 +123,9 @@ fn a_new_run_keeps_a_crashed_buffer_and_leaves_other_files_alone() {
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 3);
     let found = buffer.metadata().unwrap();
-    assert_eq!((found.permissions().mode() & 0o777, found.len()), (0o600, 256 << 10));
+    assert_eq!(found.len(), 256 << 10);
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&found) & 0o777, 0o600);
 
     std::fs::write(&buffer, "a thesis, with no copy anywhere").unwrap();
     assert!(refusal().contains("not a solco buffer has that name"));
@@ -153,6 +161,7 @@ fn a_service_that_keeps_crashing_keeps_its_first_crash_and_its_latest() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_full_dev_shm_is_an_error_at_the_start() {
     let folder = tempfile::tempdir_in("/dev/shm").unwrap();
     let room = rustix::fs::statvfs(folder.path()).unwrap();

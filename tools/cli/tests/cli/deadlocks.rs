@@ -103,7 +103,7 @@ fn a_process_that_only_listens_knows_its_deadlocks() {
 fn a_killed_process_leaves_its_deadlocks_in_its_buffer() {
     let mut host = Host::start_example("tangled", &["threads"], Some("4M"));
     settled(&host, &["buffer"], (21, 4));
-    host.process.signal(libc::SIGKILL);
+    host.process.kill();
     host.process.status();
     let stuck = ask(&host, &["buffer"]);
     assert_eq!(

@@ -38,7 +38,7 @@ fn a_file_whose_process_was_killed_says_so() {
     eventually("the events are written", || {
         Reader::open(&path).is_ok_and(|mut reader| reader.slices().any(|it| it.name() == "newest"))
     });
-    process.signal(libc::SIGKILL);
+    process.kill();
     process.status();
     let pid = process.0.id();
     let [warning] = &warnings(&path, "filler")[..] else { panic!("not one warning") };

@@ -1,7 +1,6 @@
 //! Small inputs that would take any amount of memory or disk.
 
 use std::io::Write;
-use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use solco_test_support::message;
@@ -10,14 +9,18 @@ use tempfile::tempdir;
 
 use crate::{fixture, json, solco, text};
 
-/// What `summary` says about the packets, with 2 GB of address space.
+/// What `summary` says about the packets, on Unix with 2 GB of address space.
 fn summary_under_a_cap(packets: impl Iterator<Item = Vec<u8>>) -> String {
     let folder = tempdir().unwrap();
     std::fs::write(folder.path().join("trace"), packets.flatten().collect::<Vec<_>>()).unwrap();
-    let (mut command, cap) =
-        (solco(), libc::rlimit { rlim_cur: 2_000_000_000, rlim_max: 2_000_000_000 });
+    let mut command = solco();
+    #[cfg(unix)]
     // SAFETY: `setrlimit` is allowed between `fork` and `exec`.
-    unsafe { command.pre_exec(move || Ok(_ = libc::setrlimit(libc::RLIMIT_AS, &cap))) };
+    unsafe {
+        let cap = libc::rlimit { rlim_cur: 2_000_000_000, rlim_max: 2_000_000_000 };
+        let limit = move || Ok(_ = libc::setrlimit(libc::RLIMIT_AS, &cap));
+        std::os::unix::process::CommandExt::pre_exec(&mut command, limit);
+    }
     let output = command
         .args(["summary", "--slowest", "3"])
         .arg(folder.path().join("trace"))
@@ -71,6 +74,7 @@ fn long_texts_that_follow_each_other_are_no_burden() {
 }
 
 /// What `summary` makes of a pipe that brings `bytes` so many times, and how many of those it took.
+#[cfg(unix)]
 fn piped(bytes: &[u8], times: usize) -> (std::process::Output, usize) {
     let mut command = solco();
     command.args(["summary", "--json", "/dev/stdin"]);
@@ -87,6 +91,7 @@ fn piped(bytes: &[u8], times: usize) -> (std::process::Output, usize) {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_pipe_is_read_only_as_far_as_it_is_a_trace() {
     for endless in ["y\n", "\n"] {
         let (output, taken) = piped(endless.repeat(1 << 16).as_bytes(), usize::MAX);

@@ -1,8 +1,11 @@
 //! Runs the command on real processes, and asserts on the traces that it writes.
-#![cfg(target_os = "linux")]
+#![cfg(any(target_os = "linux", windows))]
 #![allow(unsafe_code)]
+#![cfg_attr(windows, allow(dead_code, unused_imports, reason = "some are for the tests of Unix"))]
 
 mod attach;
+#[cfg(unix)]
+mod attach_by_socket;
 mod clashes;
 mod crashes;
 mod crowds;
@@ -20,12 +23,15 @@ mod heap;
 mod limits;
 mod otlp;
 mod paths;
+#[cfg(unix)]
 mod permissions;
 mod record;
+#[cfg(target_os = "linux")]
 mod services;
 #[cfg(target_os = "linux")]
 mod stacks;
 mod summary;
+#[cfg(unix)]
 mod surroundings;
 mod top;
 mod traces;
@@ -67,6 +73,12 @@ impl Running {
         (child, line)
     }
 
+    /// With SIGKILL or `TerminateProcess`.
+    fn kill(&mut self) {
+        self.0.kill().unwrap();
+    }
+
+    #[cfg(unix)]
     fn signal(&self, signal: i32) {
         // SAFETY: the child is ours, and not yet waited for.
         assert_eq!(unsafe { libc::kill(self.0.id() as i32, signal) }, 0);

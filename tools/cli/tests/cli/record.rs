@@ -9,12 +9,12 @@ use crate::{Running, assert_fails, run, solco, subject_path, text};
 fn one_trace_with_children_however_the_program_ends() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("trace");
-    for (death, signal, status) in [
-        ("0", None, 0),
-        ("7", None, 7),
-        ("segfault", None, 139),
-        ("wait", Some(libc::SIGTERM), 143),
-    ] {
+    let endings = [
+        ("0", 0),
+        ("7", 7),
+        ("segfault", if cfg!(windows) { 0xc000_0005_u32 as i32 } else { 139 }),
+    ];
+    for (death, status) in endings.into_iter().chain(cfg!(unix).then_some(("wait", 143))) {
         let mut command = solco();
         command.env("SOLCO_TRACE", folder.path().join("unwanted"));
         command
@@ -23,7 +23,10 @@ fn one_trace_with_children_however_the_program_ends() {
             .arg("--")
             .arg(subject_path());
         let (mut running, _) = Running::start(command.args(["parent", death]));
-        signal.into_iter().for_each(|signal| running.signal(signal));
+        #[cfg(unix)]
+        if death == "wait" {
+            running.signal(libc::SIGTERM);
+        }
         assert_eq!(running.status().code(), Some(status));
 
         let trace = Decoded::load(&path);
@@ -38,7 +41,10 @@ fn one_trace_with_children_however_the_program_ends() {
 fn mistakes_are_named() {
     let folder = tempdir().unwrap();
     let (path, witness) = (folder.path().join("trace"), folder.path().join("ran"));
-    assert_fails(&[&"record", &"-o", &path, &"true"], "must call `solco::Session::from_env()`");
+    assert_fails(
+        &[&"record", &"-o", &path, &env!("CARGO_BIN_EXE_solco"), &"--version"],
+        "must call `solco::Session::from_env()`",
+    );
     assert_fails(
         &[&"record", &"-o", &path.join("below"), &"touch", &witness],
         "does not exist, so create it first",

@@ -104,7 +104,6 @@ fn assert_leads_to_the_query(trace: &Path) {
         "{report:#}"
     );
     assert!(report["what_if"]["time_ns"].as_u64() < report["duration_ns"].as_u64());
-    #[cfg(target_os = "linux")]
     assert!(
         rows(&report["delegated_sleeps"], &["function"])
             .contains(&"services::scan_table".to_owned()),

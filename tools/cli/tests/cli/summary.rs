@@ -181,6 +181,7 @@ fn any_names_and_times_fit_and_stay_text() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_pipe_a_buffer_and_another_producers_packets_are_read() {
     let turn = Turn::take();
     let path = recorded(&turn, "trace", Session::builder(), || drop(trace_scope!("t", "step")));

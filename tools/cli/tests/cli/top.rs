@@ -1,11 +1,7 @@
 //! `solco top`.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::fd::FromRawFd;
+use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
-
-use solco_test_support::eventually;
 
 use crate::attach::Host;
 use crate::{Running, assert_tidy, text};
@@ -49,12 +45,19 @@ fn a_slice_that_stays_open_is_busy_and_among_the_oldest() {
     assert!(words.join(" ").contains("0 100% - - - - work open for oldest"), "{tables}");
     assert!(tables.contains("  request  id=1\n"), "{tables}");
 
-    let output = host.run(&["top", "--pid", "1"]);
+    let output = host.run(&["top", "--pid", &std::process::id().to_string()]);
     assert!(output.status.code() == Some(1) && text(&output.stderr).contains("is not listening"));
 }
 
 #[test]
+#[cfg(unix)]
 fn on_a_terminal_it_takes_keys_and_gives_the_terminal_back() {
+    use std::fs::File;
+    use std::io::Write;
+    use std::os::fd::FromRawFd;
+
+    use solco_test_support::eventually;
+
     let host = Host::start(&["serve", "0"], None);
     for key in [Some("q"), None] {
         let (mut ours, mut theirs) = (0, 0);

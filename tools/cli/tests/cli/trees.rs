@@ -54,6 +54,7 @@ fn children_that_inherit_a_name_write_beside_their_parent() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_program_keeps_the_trace_from_before_its_exec_but_replaces_an_earlier_runs() {
     let folder = tempdir().unwrap();
     for _ in 0..2 {
@@ -68,6 +69,7 @@ fn a_program_keeps_the_trace_from_before_its_exec_but_replaces_an_earlier_runs()
 }
 
 #[test]
+#[cfg(unix)]
 fn a_daemon_is_traced_only_if_forks_are_followed() {
     for (follow, ending, expected) in
         [("0", "finish", (0, 0)), ("1", "finish", (4, 1)), ("1", "0", (4, 1))]
@@ -82,6 +84,7 @@ fn a_daemon_is_traced_only_if_forks_are_followed() {
 }
 
 #[test]
+#[cfg(unix)]
 fn record_waits_for_a_daemon_however_it_ends() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("trace");
@@ -93,6 +96,7 @@ fn record_waits_for_a_daemon_however_it_ends() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_signal_ends_the_wait_and_the_trace_is_said_to_be_partial() {
     let folder = tempdir().unwrap();
     let (path, mut command) = (folder.path().join("trace"), solco());
@@ -107,6 +111,7 @@ fn a_signal_ends_the_wait_and_the_trace_is_said_to_be_partial() {
 }
 
 #[test]
+#[cfg(unix)]
 fn buffers_take_room_only_for_what_is_written() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("trace");

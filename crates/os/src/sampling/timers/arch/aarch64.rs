@@ -289,9 +289,10 @@ macro_rules! syscall_through_original {
             "hint 34",
             "cmp w0, {prctl}", "b.eq 2f",
             "cmp w0, {seccomp}", "b.eq 2f",
+            // As in a stub of the linker's, which the unwinder can follow.
             "adrp x16, {original}",
-            "ldr x16, [x16, :lo12:{original}]",
-            "br x16",
+            "ldr x17, [x16, :lo12:{original}]",
+            "br x17",
             "2: mov w0, w0",
             "b {watched}",
             ".cfi_endproc",

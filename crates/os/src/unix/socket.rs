@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, Shutdown};
 
-use super::Descriptor;
+use crate::Descriptor;
 
 /// Nothing can wake a receiver once the host has closed the descriptor, so it looks this often.
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -68,7 +68,7 @@ mod tests {
     use std::os::fd::{AsRawFd, FromRawFd};
     use std::os::unix::net::UnixStream;
 
-    use super::*;
+    use crate::*;
 
     #[test]
     fn a_number_that_has_become_the_hosts_is_left_alone() {

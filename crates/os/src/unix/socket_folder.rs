@@ -7,10 +7,8 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use crate::output::file::anchored;
-use crate::{Error, ErrorKind, os};
+use crate::{names_in, procfs, remove, user_id};
 
-/// With whether the environment has named it.
 #[derive(Clone)]
 pub(super) struct Folder {
     pub path: PathBuf,
@@ -25,19 +23,19 @@ impl Folder {
     pub fn from_env() -> Self {
         let chosen = std::env::var_os("SOLCO_SOCKET_DIR").filter(|path| !path.is_empty());
         chosen.map_or_else(Self::usual, |path| Self {
-            path: anchored(path.as_ref()),
-            user: os::user_id(),
+            path: std::path::absolute(&path).unwrap_or_else(|_| path.into()),
+            user: user_id(),
             is_named: true,
         })
     }
 
     pub fn for_this_user(&self) -> Self {
-        if self.is_named { Self { user: os::user_id(), ..self.clone() } } else { Self::usual() }
+        if self.is_named { Self { user: user_id(), ..self.clone() } } else { Self::usual() }
     }
 
     /// Where a process listens that has become a user who may not use the named folder.
     pub fn usual() -> Self {
-        Self::of_user(os::user_id(), "")
+        Self::of_user(user_id(), "")
     }
 
     fn of_user(user: u32, root: &str) -> Self {
@@ -46,7 +44,7 @@ impl Folder {
 
     /// Where root finds the socket of a process that runs as another user, or has a `/tmp` of its own.
     pub fn of_process(pid: u32) -> Option<Self> {
-        let user = os::procfs::effective_user_of(pid).filter(|_| os::user_id() == 0)?;
+        let user = procfs::effective_user_of(pid).filter(|_| user_id() == 0)?;
         // In a container, root may lack the right to follow that link.
         let folders = [&format!("/proc/{pid}/root"), ""].map(|root| Self::of_user(user, root));
         // That user must not be able to lead root to some other socket.
@@ -59,8 +57,8 @@ impl Folder {
 
     /// The usual folders of the other users, if this one is root.
     pub fn of_other_users(&self) -> Vec<Self> {
-        let is_wanted = !self.is_named && os::user_id() == 0;
-        let names = is_wanted.then(|| os::names_in("/tmp".as_ref()).ok()).flatten();
+        let is_wanted = !self.is_named && user_id() == 0;
+        let names = is_wanted.then(|| names_in("/tmp".as_ref()).ok()).flatten();
         let user = |name: OsString| name.to_str()?.strip_prefix("solco-")?.parse().ok();
         let users = names.into_iter().flatten().filter_map(user).filter(|user| *user != 0);
         users.map(|user| Self::of_user(user, "")).collect()
@@ -70,18 +68,18 @@ impl Folder {
         self.path.join(format!("{pid}.sock"))
     }
 
-    pub fn create(&self) -> Result<(), Error> {
+    pub fn create(&self) -> io::Result<()> {
         match DirBuilder::new().mode(0o700).create(&self.path) {
-            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(Error::io(
-                format_args!("cannot create the socket's folder {:?}", self.path),
-                &cause,
+            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(io::Error::new(
+                cause.kind(),
+                format!("cannot create the socket's folder {:?}: {cause}", self.path),
             )),
             _ => self.check(),
         }
     }
 
     /// Refuses a folder in which another user could put a socket. One that does not exist has none.
-    pub fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> io::Result<()> {
         let Ok(found) = self.path.symlink_metadata() else { return Ok(()) };
         if found.is_dir() && found.uid() == self.user && found.mode() & 0o022 == 0 {
             return Ok(());
@@ -91,12 +89,12 @@ impl Folder {
              solco's sockets: remove it, or name another in SOLCO_SOCKET_DIR",
             self.path
         );
-        Err(Error::new(ErrorKind::Io, message))
+        Err(io::Error::other(message))
     }
 
     /// The processes that have a socket here, or had one when they died.
     pub fn pids(&self) -> Vec<u32> {
-        let names = os::names_in(&self.path).unwrap_or_default();
+        let names = names_in(&self.path).unwrap_or_default();
         let pid = |name: &OsString| name.to_str()?.strip_suffix(".sock")?.parse().ok();
         let mut pids: Vec<_> = names.iter().filter_map(pid).collect();
         pids.sort_unstable();
@@ -109,7 +107,7 @@ pub(super) fn connect(path: &Path) -> io::Result<UnixStream> {
     UnixStream::connect(path).inspect_err(|cause| {
         let is_socket = || path.symlink_metadata().is_ok_and(|found| found.file_type().is_socket());
         if cause.kind() == io::ErrorKind::ConnectionRefused && is_socket() {
-            let _ = os::remove(path);
+            let _ = remove(path);
         }
     })
 }
