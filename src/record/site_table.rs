@@ -59,3 +59,26 @@ fn add<T: Sync>(
         link = &node.next;
     }
 }
+
+#[cfg(all(test, loom))]
+mod models {
+    use solco_test_atomics::{Guarded, explore, spawn};
+
+    use super::*;
+
+    #[test]
+    fn threads_that_race_get_one_site_and_see_it_whole() {
+        static TABLE: SiteTable<&Guarded> = SiteTable::new();
+        fn find() -> usize {
+            let make =
+                || Some(&*Box::leak(Box::<Guarded>::default())).inspect(|site| site.add_one());
+            let site = *TABLE.find_or_add(7, |_| true, make).unwrap();
+            assert_eq!(site.get(), 1);
+            std::ptr::from_ref(site).addr()
+        }
+        explore(|| {
+            let other = spawn(find);
+            assert_eq!(find(), other.join().unwrap());
+        });
+    }
+}

@@ -90,3 +90,34 @@ impl Out for std::slice::Iter<'_, AtomicU64> {
         }
     }
 }
+
+#[cfg(all(test, loom))]
+mod models {
+    use solco_test_atomics::{explore, spawn};
+
+    use super::*;
+    use crate::record::field::number;
+    use crate::record::reader::Record;
+
+    #[test]
+    fn a_reader_sees_only_whole_entries() {
+        explore(|| {
+            let table = Table(Region::anonymous(16).unwrap());
+            let own = Table(table.0.clone());
+            let append = move |entry| {
+                own.append(
+                    Header::new(Kind::CodePlace, 0, 0),
+                    entry,
+                    [number(Tag::Unsigned, entry)].into_iter(),
+                )
+            };
+            let writer = spawn(move || assert!((1..=2).all(append)));
+            let words = table.entries_after(0);
+            let entries: Vec<_> = Record::all(&words)
+                .map(|it| (it.time, it.field(Tag::Unsigned).unwrap().number()))
+                .collect();
+            assert!(words.len() == 4 * entries.len() && [(1, 1), (2, 2)].starts_with(&entries));
+            writer.join().unwrap();
+        });
+    }
+}

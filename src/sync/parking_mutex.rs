@@ -167,3 +167,29 @@ mod tests {
         });
     }
 }
+
+#[cfg(all(test, loom))]
+mod models {
+    use solco_test_atomics::{Guarded, explore, on_two_threads, spin_loop};
+
+    use super::*;
+
+    /// A sleep would stop all of loom's threads, so a waiter spins.
+    #[test]
+    fn a_holder_sees_what_the_one_before_has_written() {
+        explore(|| {
+            let shared = std::rc::Rc::new((ParkingMutex::new(), Guarded::default()));
+            on_two_threads(&shared, |(lock, count)| {
+                if !lock.try_lock() {
+                    lock.mark(WANTED);
+                    while !lock.try_lock() {
+                        spin_loop();
+                    }
+                }
+                count.add_one();
+                lock.unlock(false);
+            });
+            assert_eq!(shared.1.get(), 2);
+        });
+    }
+}

@@ -83,3 +83,40 @@ impl Pages {
         Some(page)
     }
 }
+
+#[cfg(all(test, loom))]
+mod models {
+    use solco_test_atomics::{explore, spawn};
+
+    use super::*;
+
+    #[test]
+    fn the_daemon_finds_each_chunk_whole() {
+        explore(|| {
+            let words = Region::anonymous(512).unwrap();
+            let mut pages = Pages {
+                words: words.clone(),
+                page_bytes: 4096,
+                free: vec![0],
+                lent: VecDeque::new(),
+            };
+            let drain = spawn(move || {
+                [1, 2]
+                    .into_iter()
+                    .filter(|it| pages.put(&u64::to_ne_bytes(*it)).is_some())
+                    .collect::<Vec<_>>()
+            });
+            let mut copied = Vec::new();
+            let mut copy = || {
+                if words[0].load(Acquire) & COMPLETE == COMPLETE {
+                    copied.push(words[1].load(Relaxed));
+                    words[0].store(0, Release);
+                }
+            };
+            copy();
+            let written = drain.join().unwrap();
+            copy();
+            assert_eq!(copied, written);
+        });
+    }
+}

@@ -69,7 +69,7 @@ run_tests() {
   tests=$(cargo metadata --no-deps --format-version 1 | jq -r --arg check "$1" '
     .packages[] | (.name | ltrimstr("solco-") | ltrimstr("test-")) as $package
     | .targets[] | select(.kind == ["test"])
-    | (first(($package, .name) | select(IN("c", "cli", "ecosystem", "gpu", "library", "system"))) // "core") as $owner
+    | (first(($package, .name) | select(IN("c", "cli", "ecosystem", "gpu", "library", "system", "web"))) // "core") as $owner
     | select($owner == $check and .name != "bevy") | "--test=" + .name')
   [ -n "$tests" ] || die "$1 has no tests"
   is_long || skipped+=(--skip only_with_long::)

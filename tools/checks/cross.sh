@@ -21,6 +21,3 @@ cross() {
     --no-default-features --features "$features" \
     --package={solco,solco-{cli,ecosystem,format,os,read,stacks,test-plugins,test-programs}} "${@:3}"
 }
-
-# The tests, without the empty ones of programs.
-TESTS=(--lib --test '*' --bin solco)

@@ -6,7 +6,8 @@
 
 static DWORD WINAPI work(void *unused) {
   for (int index = 0; index < 1000; index++) {
-    SOLCO_EVENT("host", "work");
+    solco_scope scope = SOLCO_BEGIN("host", "work");
+    SOLCO_END(scope);
   }
   return unused != NULL;
 }

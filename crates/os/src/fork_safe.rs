@@ -153,3 +153,19 @@ mod tests {
         assert_eq!(*lock.lock(), 1);
     }
 }
+
+#[cfg(all(test, loom))]
+mod models {
+    use solco_test_atomics::{Guarded, explore, on_two_threads};
+
+    use super::*;
+
+    #[test]
+    fn a_holder_sees_what_the_one_before_has_written() {
+        explore(|| {
+            let lock = std::rc::Rc::new(Lock::<Guarded>::default());
+            on_two_threads(&lock, |lock| lock.lock().add_one());
+            assert_eq!(lock.lock().get(), 2);
+        });
+    }
+}

@@ -11,6 +11,8 @@ mod checkpoint;
 mod file;
 mod layout;
 mod leftovers;
+#[cfg(all(test, loom))]
+mod models;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, fence};

@@ -1,7 +1,7 @@
 //! The addresses of the sampled blocks, so that the sampler can tell when any thread has freed one.
 //!
 //! ```text
-//! slot  bits 0..47 address | 47..63 serial number | 63 `realloc` is at work on it
+//! slot  bits 0..48 address | 48..63 serial number | 63 `realloc` is at work on it
 //! ```
 //!
 //! A free empties the slot. The same address often comes back at once, so the serial number tells the
@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicUsize};
 
 const EMPTY: usize = 0;
 /// Linux gives out higher addresses only to a program that asks for them.
-const ADDRESS_BITS: u32 = 47;
+const ADDRESS_BITS: u32 = 48;
 const ADDRESS: usize = (1 << ADDRESS_BITS) - 1;
 const MOVING: usize = 1 << 63;
 
@@ -96,7 +96,7 @@ impl WatchedBlock {
     pub(super) fn new(address: usize) -> Option<Self> {
         static SERIAL: AtomicU16 = AtomicU16::new(0);
         let serial = usize::from(SERIAL.fetch_add(1, Relaxed));
-        let word = (address <= ADDRESS).then_some(address | serial << ADDRESS_BITS)?;
+        let word = (address <= ADDRESS).then_some(address | serial << ADDRESS_BITS & !MOVING)?;
         filter(address).fetch_update(Relaxed, Relaxed, |count| count.checked_add(1)).ok()?;
         let found =
             bucket(address).find(|it| it.compare_exchange(EMPTY, word, Relaxed, Relaxed).is_ok());
@@ -114,6 +114,23 @@ impl Drop for WatchedBlock {
         let if_own = |word: usize| (word & !MOVING == self.word).then_some(EMPTY);
         if self.slot.fetch_update(Relaxed, Relaxed, if_own).is_ok() {
             filter(self.word & ADDRESS).fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Arm's mappings start there.
+    #[test]
+    fn a_block_at_the_top_of_48_bits_is_watched_whatever_its_serial_number() {
+        const HIGH: usize = 0xffff_ffff_f000;
+        for _ in 0..=u16::MAX {
+            let block = WatchedBlock::new(HIGH).unwrap();
+            assert!(may_hold(HIGH) && !block.is_freed());
+            note_free(HIGH);
+            assert!(block.is_freed());
         }
     }
 }

@@ -3,6 +3,8 @@
 pub mod code_file;
 #[cfg(not(target_feature = "crt-static"))]
 mod imports;
+#[cfg(all(test, loom))]
+mod models;
 pub(crate) mod own_cpu;
 pub mod own_frames;
 pub mod own_stack;

@@ -176,3 +176,31 @@ impl<T> Drop for StackCopy<T> {
         unsafe { System.dealloc(self.0.as_ptr().cast(), (*self.0.as_ptr()).layout) };
     }
 }
+
+#[cfg(all(test, loom))]
+mod models {
+    use std::sync::Arc;
+
+    use solco_test_atomics::{Guarded, explore, spawn};
+
+    use super::*;
+
+    #[test]
+    fn each_copy_is_taken_once_and_whole() {
+        explore(|| {
+            let copies = Arc::new(StackCopies::<Arc<Guarded>>::new());
+            let threads = [(); 2].map(|()| {
+                let (copies, note) = (Arc::clone(&copies), Arc::<Guarded>::default());
+                spawn(move || {
+                    note.add_one();
+                    copies.push(note, [0; _]).unwrap();
+                })
+            });
+            let mut taken = copies.take();
+            assert!(taken.iter().all(|(note, _)| note.get() == 1));
+            threads.into_iter().for_each(|thread| thread.join().unwrap());
+            taken.extend(copies.take());
+            assert_eq!((taken.len(), copies.bytes()), (2, 0));
+        });
+    }
+}

@@ -108,6 +108,7 @@ fn a_pipe_is_read_only_as_far_as_it_is_a_trace() {
     );
 }
 
+#[cfg(unix)]
 mod only_with_long {
     use super::*;
 

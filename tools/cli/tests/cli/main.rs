@@ -26,7 +26,6 @@ mod paths;
 #[cfg(unix)]
 mod permissions;
 mod record;
-#[cfg(target_os = "linux")]
 mod services;
 #[cfg(target_os = "linux")]
 mod stacks;

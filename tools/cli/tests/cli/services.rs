@@ -52,6 +52,23 @@ impl Services {
     }
 }
 
+#[cfg(windows)]
+fn named(program: &Path, name: &str) -> Command {
+    let link =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(std::process::id().to_string()).join(name);
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = TURN.lock().unwrap();
+    if !link.with_extension("exe").exists() {
+        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
+        std::fs::hard_link(program.with_extension("exe"), link.with_extension("exe")).unwrap();
+    }
+    Command::new(link)
+}
+
+const THREAD_STATES: (&str, &str) =
+    ("SOLCO_THREAD_STATES", if cfg!(target_os = "linux") { "1" } else { "0" });
+
+#[cfg(unix)]
 fn named(program: &Path, name: &str) -> Command {
     let mut command = Command::new(program);
     std::os::unix::process::CommandExt::arg0(&mut command, name);
@@ -59,7 +76,7 @@ fn named(program: &Path, name: &str) -> Command {
 }
 
 fn with_trace(mut command: Command, path: PathBuf) -> Command {
-    command.env("SOLCO_TRACE", path).env("SOLCO_THREAD_STATES", "1");
+    command.env("SOLCO_TRACE", path).envs([THREAD_STATES]);
     command
 }
 
@@ -104,6 +121,7 @@ fn assert_leads_to_the_query(trace: &Path) {
         "{report:#}"
     );
     assert!(report["what_if"]["time_ns"].as_u64() < report["duration_ns"].as_u64());
+    #[cfg(target_os = "linux")]
     assert!(
         rows(&report["delegated_sleeps"], &["function"])
             .contains(&"services::scan_table".to_owned()),
@@ -162,7 +180,7 @@ fn one_command_takes_a_request_from_buffers_and_listening_processes() {
     let services = Services::start(|name, program| {
         let mut command = named(program, name);
         command.env("SOLCO_BUFFER", folder.path().join(name)).env("SOLCO_SOCKET_DIR", &sockets);
-        command.envs([("SOLCO_LISTEN", "1"), ("SOLCO_THREAD_STATES", "1")]);
+        command.envs([("SOLCO_LISTEN", "1"), THREAD_STATES]);
         command
     });
     services.ask_for_all();
@@ -181,6 +199,7 @@ fn one_command_takes_a_request_from_buffers_and_listening_processes() {
 /// Each service has a pid 1, a boot clock that is days from the others', and a wall clock that is wrong.
 #[test]
 #[ignore = "needs namespaces, libfaketime and the trace processor"]
+#[cfg(target_os = "linux")]
 fn in_namespaces_services_are_aligned_by_their_calls() {
     let folder = tempdir().unwrap();
     let services = Services::start(|name, program| {
