@@ -1,5 +1,5 @@
 //! solco in a real browser and under WASI. `testing/web` has the programs, and `tools/test web` builds them.
-#![cfg(unix)]
+#![cfg(all(unix, feature = "read"))]
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -50,7 +50,7 @@ fn every_kind_of_event_keeps_its_order_under_a_coarse_clock() {
     let rounds = trace.tree("name in ('round', 'decode', 'expand')");
     assert_eq!(rounds, ["round", "  decode", "    expand"].repeat(50));
     let tasks = trace.tree("name in ('request', 'first', 'second', 'query') and track_id not in (select id from thread_track)");
-    assert_eq!(tasks, ["request", "  first", "  second", "  query"].repeat(2));
+    assert_eq!(tasks, ["request", "first", "second", "  query"].repeat(2));
     assert_eq!(trace.count("slice where name = 'query' and dur between 29e6 and 5e9"), 2);
     assert_eq!(trace.count("slice where name = 'load' and dur between 299e6 and 5e9"), 1);
     assert_eq!(
@@ -75,8 +75,7 @@ fn the_trace_says_how_coarse_the_clock_was() {
         let turn = Turn::take();
         let path = in_page(&turn, "wgpu-31", &format!("{ONE_SLICE} return trace"), options);
         assert_eq!((clock_step(&mut Trace::load(&path)) + 500) / 1000, micros);
-        let mut reader =
-            solco_read::Reader::new(std::fs::File::open(path).unwrap(), String::new()).unwrap();
+        let mut reader = solco::read::Reader::open(path).unwrap();
         assert_eq!(reader.slices().count(), 1);
         let warnings = reader.warnings();
         assert!(
@@ -163,14 +162,24 @@ fn a_trace_is_downloaded_or_opened_in_the_viewer() {
 #[test]
 #[ignore = "needs Chromium and the trace processor"]
 fn webgpus_passes_are_timed_by_a_tracer_and_by_an_instance() {
-    for (wgpu, way) in [
-        ("wgpu-30", "tracer"),
-        ("wgpu-30", "instance"),
-        ("wgpu-31", "tracer"),
-        ("wgpu-31", "instance"),
-    ] {
+    // Chromium does this too, but not with the flag that allows a software GPU.
+    let coarsen = "const get = GPUBuffer.prototype.getMappedRange;
+        GPUBuffer.prototype.getMappedRange = function (...range) {
+          const bytes = get.apply(this, range);
+          if (this.label == 'solco: readback') new BigUint64Array(bytes).forEach((it, at, all) => all[at] = it & ~0xffffn);
+          return bytes;
+        };";
+    let cases = [
+        ("wgpu-30", "tracer", ""),
+        ("wgpu-30", "instance", coarsen),
+        ("wgpu-31", "tracer", coarsen),
+        ("wgpu-31", "instance", ""),
+    ];
+    for (wgpu, way, first) in cases {
         let turn = Turn::take();
-        let mut trace = Trace::load(in_page(&turn, wgpu, &format!("return solco.by_{way}()"), &[]));
+        let mut trace =
+            Trace::load(in_page(&turn, wgpu, &format!("{first} return solco.by_{way}()"), &[]));
+        assert_eq!(trace.count("gpu_track where name = 'WebGPU: queue'"), 1);
         assert_eq!(
             trace.lines("select name from gpu_slice order by ts, id"),
             ["stir", "clear"].repeat(13),

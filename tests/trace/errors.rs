@@ -71,7 +71,7 @@ fn bad_settings_and_rivals_leave_the_file_alone() {
         &["\"a,-\"", "as in \"-net\""],
     );
 
-    let rival = std::fs::File::open(turn.path("old")).unwrap();
+    let rival = std::fs::File::options().write(true).open(turn.path("old")).unwrap();
     rival.lock().unwrap();
     assert_error(builder().start(), ErrorKind::Io, &["another process", "%p"]);
     rival.unlock().unwrap();

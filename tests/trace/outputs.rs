@@ -256,7 +256,8 @@ fn a_bad_one_is_refused_and_the_session_runs_on() {
 #[test]
 fn a_flight_recorder_neither_caps_the_threads_of_a_file_nor_shrinks_its_rings() {
     const THREADS: usize = 200;
-    for is_shared in [false, true] {
+    // Only Linux can give a file's rings their room as they fill.
+    for is_shared in [false, cfg!(target_os = "linux")] {
         let (turn, all_alive) = (Turn::take(), Barrier::new(THREADS));
         let builder = Session::builder().output(Output::file(turn.path("file"))).categories("few");
         let builder = match is_shared {

@@ -40,7 +40,7 @@ fn parked_and_exited_threads_lose_nothing_and_are_named() {
         }
     });
     assert_eq!(who(&trace), expected);
-    let program = std::env::current_exe().unwrap().file_name().unwrap().display().to_string();
+    let program = std::env::current_exe().unwrap().file_stem().unwrap().display().to_string();
     assert_eq!(trace.count(|it| it.thread().pid != std::process::id()), 0);
     assert_eq!(trace.processes, [(std::process::id(), program)].into());
 }

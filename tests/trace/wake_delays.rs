@@ -53,9 +53,10 @@ fn a_delay_runs_from_the_first_wake_up_or_else_from_the_end_of_the_poll() {
 #[test]
 fn by_default_a_future_gets_its_executors_own_waker() {
     let trace = record(|| {
-        let is_own = poll_fn(|context| Poll::Ready(context.waker().will_wake(Waker::noop())));
+        let executors = Waker::noop();
+        let is_own = poll_fn(|context| Poll::Ready(context.waker().will_wake(executors)));
         let task = pin!(trace_task!("t", "task").wrap(is_own));
-        assert_eq!(task.poll(&mut context()), Poll::Ready(true));
+        assert_eq!(task.poll(&mut std::task::Context::from_waker(executors)), Poll::Ready(true));
     });
     assert!(trace.one("task").argument("wake_delay_ns").is_none());
 }

@@ -55,9 +55,9 @@ not_run() {
 not_run_without_perf() {
   tools/install python3 'test -x /usr/bin/python3'
   # The smallest attributes: a software clock, without the kernel.
-  /usr/bin/python3 -c 'import ctypes, sys
+  /usr/bin/python3 -c 'import ctypes, platform, sys
 attributes = (ctypes.c_uint64 * 8)(1 | 64 << 32, 1, 0, 0, 0, 1 << 5 | 1 << 6)
-sys.exit(ctypes.CDLL(None).syscall(298, attributes, 0, -1, -1, 0) < 0)' ||
+sys.exit(ctypes.CDLL(None).syscall(241 if platform.machine() == "aarch64" else 298, attributes, 0, -1, -1, 0) < 0)' ||
     not_run ::by_perf "this machine denies perf_event_open"
 }
 

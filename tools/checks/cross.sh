@@ -3,7 +3,7 @@
 . tools/checks/common.sh
 
 # An emulator is too slow for the long rounds.
-unset SOLCO_TEST_LONG
+unset SOLCO_TEST_LONG RUST_BACKTRACE
 CROSS_FEATURES=${FEATURES%,solco/wgpu-31}
 
 # Usage: use_targets TARGET...: makes cargo able to build for them.
@@ -20,4 +20,10 @@ cross() {
   cargo "$2" --quiet --target "$1" "${optimise[@]:0:2}" --config profile.dev.opt-level=1 \
     --no-default-features --features "$features" \
     --package={solco,solco-{cli,ecosystem,format,os,read,stacks,test-plugins,test-programs}} "${@:3}"
+}
+
+# Usage: test_programs TARGET: builds the tests, and prints the folder and the program of each.
+test_programs() {
+  cross "$1" test --tests --no-run --message-format json-render-diagnostics |
+    jq -r 'select(.profile.test and .executable) | (.manifest_path | rtrimstr("/Cargo.toml")) + " " + .executable'
 }

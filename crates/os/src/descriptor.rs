@@ -161,6 +161,7 @@ impl Drop for Descriptor {
     fn drop(&mut self) {
         match (self.is_ours(), self.file.take()) {
             (true, Some(file)) => handles::close(file),
+            #[allow(clippy::forget_non_drop, reason = "a browser's files are empty")]
             (_, hosts) => std::mem::forget(hosts),
         }
     }

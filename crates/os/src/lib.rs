@@ -74,7 +74,11 @@ pub fn process_name() -> String {
     let program = browser::page_name();
     #[cfg(not(browser))]
     let program = std::env::args_os().next().unwrap_or_default();
-    let name = std::path::Path::new(&program).file_name();
+    let path = std::path::Path::new(&program);
+    // Whether that is there depends on how the program was started.
+    let has_suffix =
+        cfg!(windows) && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("exe"));
+    let name = if has_suffix { path.file_stem() } else { path.file_name() };
     name.unwrap_or_default().to_string_lossy().into_owned()
 }
 

@@ -22,6 +22,7 @@ pub struct Region {
 
 impl Region {
     /// Zeroed words that take up memory only once they are written.
+    #[allow(clippy::useless_conversion, reason = "WebAssembly has one kind of mapping")]
     pub fn anonymous(words: usize) -> io::Result<Self> {
         seam::enter(Call::Map)?;
         let mapping = MmapOptions::new().len(words.saturating_mul(8)).map_anon()?;

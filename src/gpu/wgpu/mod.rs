@@ -10,6 +10,7 @@
 
 mod device;
 mod encoder_id;
+#[cfg_attr(browser, allow(dead_code, reason = "no other thread has errands"))]
 mod frame_thread;
 mod frame_time;
 mod pass;

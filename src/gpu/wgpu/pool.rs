@@ -149,6 +149,16 @@ pub(super) struct Pool {
     state: Mutex<PoolState>,
 }
 
+/// wgpu wants its callbacks `Send` even in a browser, where its own objects are not.
+#[cfg(browser)]
+#[allow(unsafe_code)]
+mod in_callbacks {
+    // SAFETY: a pool is only in a tracer, which stays on its thread, and in callbacks, which a browser runs there.
+    unsafe impl Send for super::Pool {}
+    // SAFETY: as above.
+    unsafe impl Sync for super::Pool {}
+}
+
 impl Pool {
     pub fn new(slots_per_set: u32) -> Self {
         let sets = (0..ALL_SLOTS as u32 / slots_per_set).map(|_| OnceLock::new()).collect();

@@ -48,6 +48,7 @@ impl Schedule {
         is_due
     }
 
+    #[cfg(not(browser))]
     pub fn hurry(&mut self) {
         self.due = None;
     }

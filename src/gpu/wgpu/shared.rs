@@ -59,7 +59,9 @@ impl Shared {
             wgpu::Backend::Gl => GpuApi::OpenGl,
             _ => GpuApi::Other,
         };
-        let name = names::unique(adapter.name);
+        // A browser may keep the name to itself.
+        let name =
+            names::unique(if adapter.name.is_empty() { "WebGPU".to_owned() } else { adapter.name });
         let timeline = GpuTimeline::new(name, queue.get_timestamp_period().into()).api(api);
         let device = Device::new(device, queue);
         Self {

@@ -18,6 +18,7 @@ use std::sync::Arc;
 pub(crate) use forwarding::task_of_host;
 use measures::{MEASURED, Measures};
 pub(crate) use muting::{mute, muted};
+use storage::this_writer;
 
 use super::allocations::{self, OwnAllocations, OwnWork};
 use super::field::{Fields, MAX_NAME_BYTES, NO_LIMIT, Out, limit_to_fit, number};
@@ -35,6 +36,7 @@ mod measures;
 mod models;
 mod muting;
 pub(crate) mod spare;
+mod storage;
 #[cfg(feature = "locks")]
 pub(crate) mod urgent;
 
@@ -71,8 +73,6 @@ struct ThreadWriter {
     mark: Cell<OpenScope>,
 }
 
-thread_local!(static WRITER: ThreadWriter = const { ThreadWriter::new() });
-
 /// What to do about a record that finds no room. Copies of solco tell each other by these numbers.
 #[derive(Clone, Copy, PartialEq)]
 enum IfLost {
@@ -96,14 +96,6 @@ impl Need {
     fn event(permit: RecordPermit) -> Self {
         Self { generation: permit.generation(), reserve: 0, if_lost: IfLost::CountEvent }
     }
-}
-
-/// Unlike `with`, this is always inlined along with its caller's work.
-#[inline(always)]
-fn this_writer() -> &'static ThreadWriter {
-    // SAFETY: a `const` thread-local without a destructor lives as long as its thread, and the
-    // reference cannot leave the thread, because `ThreadWriter` is not `Sync`.
-    unsafe { &*WRITER.with(std::ptr::from_ref) }
 }
 
 /// Writes a record, and returns its position and time. `time` is called once there is room.

@@ -1,12 +1,12 @@
 //! The same frames on WebGPU, timed by a tracer or by a traced instance.
 
 use solco::trace_event;
+use solco_wgpu::GpuTracer;
+use wasm_bindgen::prelude::*;
 #[cfg(feature = "wgpu-30")]
 use {solco::wgpu30 as solco_wgpu, wgpu30 as wgpu};
 #[cfg(feature = "wgpu-31")]
 use {solco::wgpu31 as solco_wgpu, wgpu31 as wgpu};
-use solco_wgpu::GpuTracer;
-use wasm_bindgen::prelude::*;
 
 use crate::{finish, sleep, start};
 
@@ -35,8 +35,12 @@ struct Scene {
 impl Scene {
     async fn new(instance: wgpu::Instance, required_features: wgpu::Features) -> Self {
         let canvas = web_sys::OffscreenCanvas::new(64, 64).unwrap();
-        let surface = instance.create_surface(wgpu::SurfaceTarget::OffscreenCanvas(canvas)).unwrap();
-        let options = wgpu::RequestAdapterOptions { compatible_surface: Some(&surface), ..Default::default() };
+        let surface =
+            instance.create_surface(wgpu::SurfaceTarget::OffscreenCanvas(canvas)).unwrap();
+        let options = wgpu::RequestAdapterOptions {
+            compatible_surface: Some(&surface),
+            ..Default::default()
+        };
         let adapter = instance.request_adapter(&options).await.unwrap();
         let descriptor = wgpu::DeviceDescriptor { required_features, ..Default::default() };
         let (device, queue) = adapter.request_device(&descriptor).await.unwrap();
@@ -46,7 +50,8 @@ impl Scene {
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: Some("stir"),
             layout: None,
-            module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+            module: &device
+                .create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
             entry_point: None,
             compilation_options: Default::default(),
             cache: None,
@@ -75,7 +80,8 @@ impl Scene {
 
     fn frame(&self, tracer: Option<&GpuTracer>) {
         trace_event!("app", "frame");
-        let wgpu::CurrentSurfaceTexture::Success(picture) = self.surface.get_current_texture() else {
+        let wgpu::CurrentSurfaceTexture::Success(picture) = self.surface.get_current_texture()
+        else {
             panic!("the canvas has no texture");
         };
         let view = picture.texture.create_view(&Default::default());
@@ -87,7 +93,11 @@ impl Scene {
         };
         let compute = wgpu::ComputePassDescriptor { label: Some("stir"), ..Default::default() };
         let targets = [Some(target)];
-        let render = wgpu::RenderPassDescriptor { label: Some("clear"), color_attachments: &targets, ..Default::default() };
+        let render = wgpu::RenderPassDescriptor {
+            label: Some("clear"),
+            color_attachments: &targets,
+            ..Default::default()
+        };
         let mut encoder = self.device.create_command_encoder(&Default::default());
         if let Some(tracer) = tracer {
             self.stir(&mut tracer.begin_compute_pass(&mut encoder, &compute));
@@ -102,7 +112,8 @@ impl Scene {
     }
 
     async fn assert_sums_are_right(&self) {
-        let copy = buffer(&self.device, wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST);
+        let copy =
+            buffer(&self.device, wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST);
         let mut encoder = self.device.create_command_encoder(&Default::default());
         encoder.copy_buffer_to_buffer(&self.sums, 0, &copy, 0, None);
         self.queue.submit([encoder.finish()]);
@@ -118,13 +129,19 @@ impl Scene {
 }
 
 fn buffer(device: &wgpu::Device, usage: wgpu::BufferUsages) -> wgpu::Buffer {
-    device.create_buffer(&wgpu::BufferDescriptor { label: None, size: 4096, usage, mapped_at_creation: false })
+    device.create_buffer(&wgpu::BufferDescriptor {
+        label: None,
+        size: 4096,
+        usage,
+        mapped_at_creation: false,
+    })
 }
 
 #[wasm_bindgen]
 pub async fn by_tracer() -> Vec<u8> {
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
-    let (session, scene) = (start(4 << 20), Scene::new(instance, wgpu::Features::TIMESTAMP_QUERY).await);
+    let (session, scene) =
+        (start(4 << 20), Scene::new(instance, wgpu::Features::TIMESTAMP_QUERY).await);
     let tracer = GpuTracer::new(&scene.device, &scene.queue);
     scene.draw(Some(&tracer)).await;
     scene.frame(Some(&tracer));

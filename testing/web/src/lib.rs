@@ -78,7 +78,8 @@ fn memory_bytes() -> usize {
 pub fn flat_out() -> Vec<u8> {
     let session = start(1 << 20);
     trace_event!("app", "life");
-    let steps = |range: std::ops::Range<u32>| range.for_each(|n| drop(trace_scope!("app", "step", n)));
+    let steps =
+        |range: std::ops::Range<u32>| range.for_each(|n| drop(trace_scope!("app", "step", n)));
     steps(0..100_000);
     let warm = memory_bytes();
     steps(100_000..1_000_000);

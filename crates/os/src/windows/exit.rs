@@ -1,10 +1,9 @@
-//! The ends of threads, of the process and of this module.
+//! The end of the process, and of this module.
 //!
 //! `ExitProcess` ends all other threads wherever they are, and only then runs destructors and each DLL's exit hooks.
 //! That is too late for the drain. Rust's `process::exit` goes there directly, and a DLL hears of no exit in any other
 //! way. So solco takes the place of that function among the imports of the loaded modules.
 
-use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
@@ -148,18 +147,4 @@ pub fn keep_loaded() {
     let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
     // SAFETY: with that flag the pointer is only an address, and the handle is valid for the write.
     unsafe { GetModuleHandleExW(flags, keep_loaded as *const u16, &mut ptr::null_mut()) };
-}
-
-/// Runs `hook` among this thread's `thread_local!` destructors. Returns false if it is too late for that.
-pub fn on_thread_exit(hook: fn()) -> bool {
-    struct Hook(Cell<fn()>);
-    impl Drop for Hook {
-        fn drop(&mut self) {
-            if !other_threads_were_ended() {
-                self.0.get()();
-            }
-        }
-    }
-    thread_local!(static HOOK: Hook = const { Hook(Cell::new(|| ())) });
-    HOOK.try_with(|slot| slot.0.set(hook)).is_ok()
 }

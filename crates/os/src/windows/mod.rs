@@ -5,6 +5,7 @@ mod identity;
 pub(crate) mod locks;
 mod overlapped;
 mod pipe;
+mod thread_exit;
 mod threads;
 
 use std::io;
@@ -15,9 +16,10 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 pub use std::time::Instant;
 
-pub use exit::{on_process_exit, on_thread_exit};
+pub use exit::on_process_exit;
 pub(crate) use memmap2 as mapping;
 pub use pipe::{LocalConnection, LocalListener, listening_processes, place_of_listeners};
+pub use thread_exit::{lasting_for_thread, on_thread_exit};
 pub use threads::{own_system_name, system_name_of, thread_id, thread_name};
 use windows_sys::Win32::Foundation::{
     ERROR_INVALID_PARAMETER, FILETIME, HANDLE, INVALID_HANDLE_VALUE, WAIT_OBJECT_0,

@@ -219,6 +219,7 @@ impl LocalConnection {
 
 #[cfg(test)]
 mod tests {
+    use solco_test_support::Turn;
     use windows_sys::Win32::Security::Authorization::{
         ConvertSecurityDescriptorToStringSecurityDescriptorW, SDDL_REVISION_1,
     };
@@ -247,14 +248,19 @@ mod tests {
     }
 
     #[test]
-    fn only_this_user_has_rights_and_the_name_is_not_shared() {
-        let listener = LocalListener::open(false).unwrap();
-        let rights = rights_of(&listener.next);
+    fn only_this_user_has_rights() {
+        let _turn = Turn::take();
+        let rights = rights_of(&LocalListener::open(false).unwrap().next);
         let user = user_of(std::process::id()).unwrap();
         assert!(
             rights.matches('(').count() == 1 && rights.ends_with(&format!(";{user})")),
             "{rights}"
         );
+    }
+
+    #[test]
+    fn a_name_that_is_taken_is_refused() {
+        let (_turn, _first) = (Turn::take(), LocalListener::open(false).unwrap());
         assert!(
             LocalListener::open(false)
                 .is_err_and(|error| error.to_string().contains("something else may have"))

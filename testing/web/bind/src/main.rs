@@ -6,5 +6,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
     bindgen.input_path(module).out_name("module").omit_default_module_path(false);
+    bindgen.remove_name_section(module.contains("/release/"));
     Ok(bindgen.web(true)?.generate(folder)?)
 }

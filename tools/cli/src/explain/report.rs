@@ -289,7 +289,12 @@ impl<'a> Report<'a> {
     pub fn open_command(&self, path: &Path) -> String {
         let (path, place) = (path.to_string_lossy(), TimeRange::of(&self.slowest.slice));
         let path = if path.starts_with('-') { format!("./{path}") } else { path.into_owned() };
-        let quoted = shlex::try_quote(&path).unwrap_or_default();
+        // Windows' shells have no escapes, and its paths no quotes.
+        let quoted = if cfg!(windows) {
+            format!("\"{path}\"").into()
+        } else {
+            shlex::try_quote(&path).unwrap_or_default()
+        };
         if crate::buffer::Buffer::is_at(path.as_ref()) {
             let trace = "snapshot.perfetto-trace";
             return format!(

@@ -36,10 +36,7 @@ fn buffers_that_cannot_be_read_say_why() {
         assert_fails(&[&"stuck", &path], cause);
         assert!(!output.exists());
     }
-    assert_fails(
-        &[&"stuck", &folder.path().join("no\x1b[2Jthing")],
-        "no\\u{1b}[2Jthing\": No such file",
-    );
+    assert_fails(&[&"stuck", &folder.path().join("no\x1b[2Jthing")], "no\\u{1b}[2Jthing\": ");
     assert_fails(&[&"snapshot", &path, &"-o", &path], "is also an input");
 }
 

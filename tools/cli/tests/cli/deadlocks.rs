@@ -92,10 +92,9 @@ fn a_process_that_only_listens_knows_its_deadlocks() {
     let stuck = settled(&host, &["--pid", &host.pid()], (21, 4));
     assert_eq!(deadlocks(&stuck), CYCLES);
     let slow = lock(&stuck, "slow");
-    assert_eq!(
-        (who(&slow["holders"][0]), &slow["holders"][0]["tid"]),
-        ("thread main", &stuck["pid"])
-    );
+    assert_eq!(who(&slow["holders"][0]), "thread main");
+    #[cfg(target_os = "linux")]
+    assert_eq!(slow["holders"][0]["tid"], stuck["pid"]);
     assert_eq!((list(&slow["waiters"]).len(), &slow["waiter_count"]), (8, &10.into()));
 }
 

@@ -69,8 +69,9 @@ fn a_scopes_time_is_its_children_and_the_rest() {
 
     let text = stdout(&[&"explain", &path, &"request"]);
     assert_tidy(&text);
+    let quote = if cfg!(windows) { '"' } else { '\'' };
     let command = format!(
-        "solco open '{}' --at {}+{}\n",
+        "solco open {quote}{}{quote} --at {}+{}\n",
         path.display(),
         calls[index].start,
         calls[index].duration()

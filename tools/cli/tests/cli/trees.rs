@@ -47,7 +47,7 @@ fn children_that_inherit_a_name_write_beside_their_parent() {
         let as_trace =
             |path: &PathBuf| if own == "app.buffer" { snapshot(path) } else { path.clone() };
         assert_eq!(Decoded::load(as_trace(&folder.path().join(own))).tree(), ["parent"]);
-        assert_eq!(files.iter().filter(|it| it.to_str().unwrap().contains("/app.pid-")).count(), 5);
+        assert_eq!(files.iter().filter(|it| it.to_str().unwrap().contains("app.pid-")).count(), 5);
         let trace = merged(&files.iter().map(as_trace).collect::<Vec<_>>());
         assert_eq!((count(&trace, "child"), trace.processes.len()), ((5, 5), 6));
     }
