@@ -53,6 +53,7 @@ pages! {
     tracing = "docs/tracing.md",
     #[cfg(feature = "attributes")]
     walkthrough = "docs/walkthrough.md",
+    web = "docs/web.md",
 }
 
 #[cfg(test)]

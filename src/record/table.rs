@@ -104,20 +104,16 @@ mod models {
         explore(|| {
             let table = Table(Region::anonymous(16).unwrap());
             let own = Table(table.0.clone());
-            let append = move |entry| {
-                own.append(
-                    Header::new(Kind::CodePlace, 0, 0),
-                    entry,
-                    [number(Tag::Unsigned, entry)].into_iter(),
-                )
-            };
-            let writer = spawn(move || assert!((1..=2).all(append)));
-            let words = table.entries_after(0);
+            let reader = spawn(move || own.entries_after(0));
+            for entry in 1..=2 {
+                let fields = [number(Tag::Unsigned, entry)].into_iter();
+                assert!(table.append(Header::new(Kind::CodePlace, 0, 0), entry, fields));
+            }
+            let words = reader.join().unwrap();
             let entries: Vec<_> = Record::all(&words)
                 .map(|it| (it.time, it.field(Tag::Unsigned).unwrap().number()))
                 .collect();
             assert!(words.len() == 4 * entries.len() && [(1, 1), (2, 2)].starts_with(&entries));
-            writer.join().unwrap();
         });
     }
 }

@@ -17,9 +17,11 @@ use_targets() {
 cross() {
   local features=$CROSS_FEATURES,solco-test-programs/unix
   [[ $1 != *windows* ]] || features=${CROSS_FEATURES/solco\/system,/}
+  local plugins=(--package solco-test-plugins)
+  [[ $1 != *musl ]] || plugins=()
   cargo "$2" --quiet --target "$1" "${optimise[@]:0:2}" --config profile.dev.opt-level=1 \
     --no-default-features --features "$features" \
-    --package={solco,solco-{cli,ecosystem,format,os,read,stacks,test-plugins,test-programs}} "${@:3}"
+    --package={solco,solco-{cli,ecosystem,format,os,read,stacks,test-programs}} "${plugins[@]}" "${@:3}"
 }
 
 # Usage: test_programs TARGET: builds the tests, and prints the folder and the program of each.

@@ -16,7 +16,7 @@ use super::jit::JitProcess;
 use super::loaded_image;
 use super::symbols::Symbol;
 
-const VDSO: &str = "[vdso]";
+pub(crate) const VDSO: &str = "[vdso]";
 /// Further ones are not read, so their stacks are cut.
 const MAX_MODULES: usize = 4096;
 

@@ -51,8 +51,8 @@ fn a_checkpoint_that_is_announced_is_whole() {
         let buffer = buffer();
         let own = Rc::clone(&buffer);
         let state = Checkpoint { head: 5, ..Checkpoint::default() };
-        let drain = spawn(move || own.publish(&state, [].iter(), &mut Vec::new()));
-        assert!([0, 5].contains(&buffer.latest_checkpoint().unwrap().0.head));
-        drain.join().unwrap();
+        let reader = spawn(move || own.latest_checkpoint().unwrap().0.head);
+        buffer.publish(&state, [].iter(), &mut Vec::new());
+        assert!([0, 5].contains(&reader.join().unwrap()));
     });
 }

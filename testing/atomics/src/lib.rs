@@ -27,6 +27,8 @@ struct Twins {
 thread_local!(static TWINS_IN_USE: RefCell<Option<Twins>> = const { RefCell::new(None) });
 
 /// Runs `model` through every interleaving and every stale read, up to a few preemptions.
+///
+/// Spawn the reader, not the writer: loom overlooks a race with an earlier load if the writer loads the same atomic.
 pub fn explore(model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     (builder.preemption_bound, builder.max_branches) = (Some(3), 100_000);

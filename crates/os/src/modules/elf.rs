@@ -89,7 +89,7 @@ impl Module<'_> {
     }
 
     /// How many modules the process has ever loaded.
-    #[cfg(has_sampling)]
+    #[cfg(all(has_sampling, not(target_feature = "crt-static")))]
     pub fn loads(&self) -> u64 {
         self.info.dlpi_adds
     }

@@ -4,13 +4,16 @@
 //! other, such as the wrapper of a system call, has its return address only in the link register. So its caller must be
 //! found another way: that has saved its own return address, which lies after a call that names it.
 
+#[path = "aarch64_return.rs"]
+mod to_return;
+
 use std::ops::Range;
 
 use addr2line::gimli::{UnwindContext, Vendor};
 use solco_os::sampling::arch::{REGISTERS, without_signature};
 
 use crate::code::{Code, MAX_FRAME_BYTES};
-use crate::modules::Module;
+use crate::modules::{Module, VDSO};
 use crate::rule::{Rule, function_at};
 use crate::unwind::{FRAME_POINTER, Link, STACK_POINTER};
 
@@ -41,15 +44,24 @@ fn signed(value: u64, bits: u32) -> i64 {
     (value << (64 - bits)) as i64 >> (64 - bits)
 }
 
-/// The rule for code that is known by its instructions. The return from a signal has no table.
+/// The rule for code that is known by its instructions, since it has no table.
 pub fn known_rule(module: &Module, address: u64) -> Option<Rule> {
     const RETURN_FROM_SIGNAL: [u32; 2] = [0xd280_1168, 0xd400_0001];
     /// The `siginfo_t` and the start of the `ucontext_t` come first.
     const FIRST_REGISTER: i64 = 128 + 184;
-    let saved = (0..REGISTERS).map(|register| (register, FIRST_REGISTER + 8 * register as i64));
-    instructions(&module.code_at(address.next_multiple_of(4), 8))
-        .eq(RETURN_FROM_SIGNAL)
-        .then(|| Rule::saved_at(STACK_POINTER, 0, saved).of_signal())
+    let next = address.checked_next_multiple_of(4)?;
+    let code = |address| instructions(&module.code_at(address, 4)).next();
+    if instructions(&module.code_at(next, 8)).eq(RETURN_FROM_SIGNAL) {
+        let saved = (0..REGISTERS).map(|register| (register, FIRST_REGISTER + 8 * register as i64));
+        Some(Rule::saved_at(STACK_POINTER, 0, saved).of_signal())
+    } else if function_at(module, address).is_some() {
+        None
+    } else if module.path == VDSO {
+        to_return::rule_from(&code, next)
+    } else {
+        // No call returns into a stub.
+        to_return::rule_in_stub(&code, next).filter(|_| next == address)
+    }
 }
 
 /// Where the `instruction` at `address` leads, if it is a `JUMP` or a `CALL` as `kind` says.

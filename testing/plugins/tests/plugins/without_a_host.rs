@@ -70,9 +70,8 @@ fn a_table_of_another_version_is_reported_and_never_called() {
     );
     let (_, said) =
         run(&turn, &["later:work", "a:from-env", "b:work", "a:categories plugin", "a:finish"]);
-    assert!(
-        said.contains("shares sessions in version 99, and this one does in version 1"),
-        "{said}"
-    );
+    let own = if cfg!(target_arch = "aarch64") { 2 } else { 1 };
+    let reason = format!("shares sessions in version 99, and this one does in version {own}");
+    assert!(said.contains(&reason), "{said}");
     assert_eq!(Decoded::load(turn.path("trace")).tree(), ["edition-A"]);
 }

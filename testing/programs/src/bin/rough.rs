@@ -158,8 +158,9 @@ fn little_memory() {
 /// Each thread records more than the rings may hold at once. Then the host wants most of its address space.
 fn many_threads_under_a_limit() {
     limit(libc::RLIMIT_AS, 1 << 30);
+    #[cfg(target_env = "gnu")]
     // SAFETY: no other thread exists yet. Each further arena would take 64 MiB.
-    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    let _ = unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     let (session, turn) = (file(), std::sync::Barrier::new(601));
     std::thread::scope(|threads| {
         let work = || {

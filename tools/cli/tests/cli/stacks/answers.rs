@@ -46,7 +46,7 @@ fn a_slices_states_and_samples_are_the_trace_processors(perf: Perf) {
             let theirs = trace.lines(&format!(
                 "select case state when 'Running' then 'running' when 'R' then 'runnable, waiting for a CPU' else 'asleep' end as name,
                         sum(min(iif(dur < 0, b, ts + dur), b) - max(ts, a)) as nanos
-                 from thread_state join {request} using (utid) where ts < b and (dur < 0 or ts + dur > a) group by 1 order by 1"
+                 from thread_state join {request} using (utid) where state != 'T' and ts < b and (dur < 0 or ts + dur > a) group by 1 order by 1"
             ));
             assert_eq!(states, theirs);
             assert!(

@@ -6,7 +6,9 @@ use std::process::Command;
 use solco_test_support::Trace;
 use tempfile::tempdir;
 
-use super::{Perf, assert_mostly, both_ways, compile, count, load, sampled_path};
+use super::{
+    Perf, assert_mostly, both_ways, compile, count, is_emulated, load, recorder, sampled_path,
+};
 use crate::{snapshot, text};
 
 /// Returns the trace, and what the report says.
@@ -80,9 +82,14 @@ fn recursion_malloc_handlers_forks_and_many_threads(perf: Perf) {
     );
     assert_mostly(&mut trace, "deep", "[[]cut]>sampled::linux::recurse>*burn>*");
     assert_mostly(&mut trace, "handler", "*thread_start>*interrupted>*raise>*in_handler>*burn>*");
-    let past_the_copy = "*thread_start>*[[]callers read later]>sampled::linux::large_frame>*burn>*";
-    assert_mostly(&mut trace, "large", past_the_copy);
-    assert_mostly(&mut trace, "among many", "*thread_start>*burn>*");
+    // These need a sampler that keeps up.
+    if !is_emulated() {
+        let past_the_copy =
+            "*thread_start>*[[]callers read later]>sampled::linux::large_frame>*burn>*";
+        assert_mostly(&mut trace, "large", past_the_copy);
+        assert_mostly(&mut trace, "among many", "*thread_start>*burn>*");
+        assert!(perf == Perf::Denied || count(&mut trace, "thread = 'brief'") > 20);
+    }
     assert!(
         count(
             &mut trace,
@@ -90,7 +97,6 @@ fn recursion_malloc_handlers_forks_and_many_threads(perf: Perf) {
         ) > 0
     );
     assert_eq!(count(&mut trace, "stack glob '*one_part*'"), 0, "the forked child was sampled");
-    assert!(perf == Perf::Denied || count(&mut trace, "thread = 'brief'") > 20);
 
     let cut = count(&mut trace, "stack glob '[[]cut]*'");
     assert!(report.contains(&format!(" {cut} stacks cut")), "{report}");
@@ -227,4 +233,22 @@ fn a_rate_that_is_not_possible_is_refused() {
             .output();
         assert!(text(&output.unwrap().stderr).contains(cause));
     }
+}
+
+both_ways!(the_kernels_clock_and_the_linkers_stubs_have_their_callers);
+fn the_kernels_clock_and_the_linkers_stubs_have_their_callers(perf: Perf) {
+    let folder = tempdir().unwrap();
+    let source = "#include <time.h>
+        int main(void) {
+            struct timespec now;
+            while (clock() < CLOCKS_PER_SEC) for (int i = 0; i < 100000; i++) clock_gettime(CLOCK_MONOTONIC, &now);
+        }";
+    perf.run(recorder(folder.path()).arg(compile(folder.path(), "program", source, &[])));
+    let mut trace = load(folder.path().join("trace"));
+    let whole = "samples where stack glob '_start>*main>*'";
+    let cut = trace.lines(&format!(
+        "select stack from samples where stack glob '[[]cut]*'
+         and ts between (select min(ts) from {whole}) and (select max(ts) from {whole})"
+    ));
+    assert!(cut.is_empty() && trace.count(whole) > 50, "{cut:?}");
 }

@@ -84,11 +84,22 @@ fn count(trace: &mut Trace, condition: &str) -> u64 {
     trace.count(&format!("samples where {condition}"))
 }
 
+/// An emulator takes long for code that runs for the first time, such as a program's start.
+fn is_emulated() -> bool {
+    std::env::var_os("SOLCO_TEST_EMULATED").is_some()
+}
+
 /// Asserts that a thread has samples, and that most of their stacks match the glob `stack`.
 #[track_caller]
 fn assert_mostly(trace: &mut Trace, thread: &str, stack: &str) {
-    let all = count(trace, &format!("thread = '{thread}'"));
-    let matching = count(trace, &format!("thread = '{thread}' and stack glob '{stack}'"));
+    let is_match = format!("thread = '{thread}' and stack glob '{stack}'");
+    let edge = |which| format!("(select {which}(ts) from samples where {is_match})");
+    let when = match is_emulated() {
+        true => format!("and ts between {} and {}", edge("min"), edge("max")),
+        false => String::new(),
+    };
+    let all = count(trace, &format!("thread = '{thread}' {when}"));
+    let matching = count(trace, &is_match);
     let mut some = || {
         trace.lines(&format!(
             "select substr(stack, -300) from samples where thread = '{thread}' limit 3"

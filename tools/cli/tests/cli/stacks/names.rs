@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::tempdir;
 
-use super::{BURN, Perf, both_ways, compile, recorder};
+use super::{BURN, Perf, both_ways, compile, is_emulated, recorder};
 use crate::{json, rows};
 
 /// The hottest function of `program` after `prepare`, which is a shell's command, with its file and line.
@@ -56,8 +56,9 @@ fn a_stale_debug_file_is_not_used_and_a_stripped_function_is_one_frame(perf: Per
         let functions =
             hottest(perf, folder.path(), MAIN, &["-g"], &format!("{first}; {SPLIT}; {stale}"));
         let own = functions.iter().filter(|it| it.starts_with("program+0x"));
-        // `burn`, `main`, `_start`, and at most the stub of a call.
-        assert!(functions[0].starts_with("program+0x") && own.count() <= 4, "{functions:?}");
+        // `burn`, `main`, `_start`, and at most the stub of a call. An emulator takes time for those of the exit too.
+        let most = if is_emulated() { 8 } else { 4 };
+        assert!(functions[0].starts_with("program+0x") && own.count() <= most, "{functions:?}");
     }
 }
 
@@ -80,7 +81,7 @@ fn a_jits_code_has_the_names_of_its_map(perf: Perf) {
 
 fn assert_jit_has_names(perf: Perf, order: &str) {
     let folder = tempdir().unwrap();
-    // push rbp; mov rbp, rsp; 1: dec rdi; jnz 1b; pop rbp; ret
+    // It sets up a frame pointer, counts its argument down, and returns.
     let main = r#"#include <stdio.h>
         #include <string.h>
         #include <sys/mman.h>
@@ -91,13 +92,18 @@ char *code;
             sprintf(path, "/tmp/perf-%d.map", getpid());
             symlink(path, "map");
             FILE *map = fopen(path, "w");
-            fprintf(map, "%lx b LazyCompile:*spin app.js:1\n", (long)code);
+            fprintf(map, "%lx 18 LazyCompile:*spin app.js:1\n", (long)code);
             fclose(map);
         }
         void run() { while (clock() < CLOCKS_PER_SEC / 2) ((void (*)(long))code)(10000000); }
         int main() {
             code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+#ifdef __aarch64__
+            memcpy(code, (unsigned[]){0xa9bf7bfd, 0x910003fd, 0xf1000400, 0x54ffffe1, 0xa8c17bfd, 0xd65f03c0}, 24);
+            __builtin___clear_cache(code, code + 24);
+#else
             memcpy(code, "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3", 11);
+#endif
             ORDER
         }"#;
     let functions = hottest(perf, folder.path(), &main.replace("ORDER", order), &[], "");
