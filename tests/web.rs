@@ -1,5 +1,5 @@
 //! solco in a real browser and under WASI. `testing/web` has the programs, and `tools/test web` builds them.
-#![cfg(all(unix, feature = "read"))]
+#![cfg(all(unix, not(target_env = "musl"), feature = "read"))]
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -4,6 +4,7 @@
 
 # An emulator is too slow for the long rounds.
 unset SOLCO_TEST_LONG RUST_BACKTRACE
+optimise=("${optimise[@]:0:2}" --config profile.dev.opt-level=1)
 CROSS_FEATURES=${FEATURES%,solco/wgpu-31}
 
 # Usage: use_targets TARGET...: makes cargo able to build for them.
@@ -19,7 +20,7 @@ cross() {
   [[ $1 != *windows* ]] || features=${CROSS_FEATURES/solco\/system,/}
   local plugins=(--package solco-test-plugins)
   [[ $1 != *musl ]] || plugins=()
-  cargo "$2" --quiet --target "$1" "${optimise[@]:0:2}" --config profile.dev.opt-level=1 \
+  cargo "$2" --quiet --target "$1" "${optimise[@]}" \
     --no-default-features --features "$features" \
     --package={solco,solco-{cli,ecosystem,format,os,read,stacks,test-programs}} "${plugins[@]}" "${@:3}"
 }

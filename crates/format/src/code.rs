@@ -36,6 +36,11 @@ const PLUMBING: [&str; 16] = [
     "[",
 ];
 
+/// Whether it lies where Rust or Alpine build musl. A static program has that inside it.
+pub fn is_source_of_musl(file: &str) -> bool {
+    ["/musl-cross-make/", "/aports/main/musl/"].iter().any(|it| file.contains(it))
+}
+
 /// A function on a stack, and the line that it had reached.
 ///
 /// ```
@@ -101,6 +106,7 @@ impl Frame {
         let is_of_libc = self.file.starts_with("./") && !self.file.ends_with(".rs");
         self.line != 0
             && !is_of_libc
+            && !is_source_of_musl(&self.file)
             && !self.is_plumbing()
             && !self.is_from_checkout()
             && !LIBRARY_FOLDERS.iter().any(|it| self.file.contains(it))
@@ -254,6 +260,15 @@ mod tests {
         let stack = ["JS:*spin app.js:1", "v8::internal::Invoke(v8::Isolate*) const", "main"]
             .map(Frame::named);
         assert_eq!(culprit(&stack), Some(&stack[0]));
+    }
+
+    #[test]
+    fn a_line_of_musl_is_not_the_programs() {
+        let stack = stack(&[
+            "sccp at /build/musl-cross-make/build/src_musl/src/thread/__syscall_cp.c:11",
+            "nap at /app/musl/nap.c:3",
+        ]);
+        assert_eq!(culprit(&stack), Some(&stack[1]));
     }
 
     #[test]

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | take a thread's registers and the top of its stack | [`capture`], `waits`, `blocked` |
 //! | know the processes, their threads and their code | [`targets`], `space`, `modules`, `image`, `loaded_image` |
-//! | unwind | [`unwind`], `rule`, `arch`, `code`, `memory` |
+//! | unwind | [`unwind`], `rule`, `debug_frame`, `arch`, `code`, `memory` |
 //! | find names | [`symbols`], `debug_files`, `jit`, `async_names` |
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #![allow(missing_docs)]
@@ -18,6 +18,7 @@ mod blocked;
 pub mod capture;
 mod code;
 mod debug_files;
+mod debug_frame;
 pub mod finding;
 mod image;
 mod jit;

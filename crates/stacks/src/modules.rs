@@ -11,6 +11,7 @@ use object::{Object, ObjectSection, ObjectSegment};
 use solco_os::procfs::{self, Mapping};
 use solco_os::sampling::read_own_memory;
 
+use super::debug_frame::DebugFrame;
 use super::image::{Elf, Image, Part};
 use super::jit::JitProcess;
 use super::loaded_image;
@@ -37,6 +38,9 @@ pub struct Module {
     pub(crate) segments: Vec<(Range<u64>, u64)>,
     pub eh_frame: Option<Section>,
     pub eh_frame_hdr: Option<Section>,
+    pub(crate) debug_frame: Option<DebugFrame>,
+    /// Where a program starts.
+    pub(crate) entry: Option<u64>,
     /// If the image has no sections to find them in.
     pub(crate) exports: Vec<Symbol>,
     /// Set for the code that has no file. Its addresses are those in this process.
@@ -109,6 +113,9 @@ impl Module {
                 segments: segments.collect(),
                 eh_frame: section_of(&image, elf, ".eh_frame"),
                 eh_frame_hdr: section_of(&image, elf, ".eh_frame_hdr"),
+                debug_frame: section_of(&image, elf, ".debug_frame")
+                    .map(|it| DebugFrame::new(it.1)),
+                entry: Some(elf.entry()),
                 ..Self::default()
             }
         });

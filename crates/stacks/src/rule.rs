@@ -1,4 +1,4 @@
-//! One step of unwinding, from the tables that every module has for exceptions.
+//! One step of unwinding, from the tables that a module has for exceptions or in its debug info.
 
 use std::ops::Range;
 
@@ -29,6 +29,8 @@ pub struct Rule {
     pub is_signal: bool,
     pub function_start: Option<u64>,
     encoding: gimli::Encoding,
+    /// Which section its expressions are in.
+    is_from_debug_info: bool,
 }
 
 fn eh_frame(module: &Module) -> Option<(u64, EhFrame<Part>)> {
@@ -56,7 +58,9 @@ fn entry_for(
 
 /// The addresses of the function with `address` in it. It needs no symbols.
 pub fn function_at(module: &Module, address: u64) -> Option<Range<u64>> {
-    entry_for(module, address).map(|(entry, ..)| entry.initial_address()..entry.end_address())
+    let entry = entry_for(module, address).map(|(entry, ..)| entry);
+    let entry = entry.or_else(|| module.debug_frame.as_ref()?.entry_for(address))?;
+    Some(entry.initial_address()..entry.end_address())
 }
 
 impl Rule {
@@ -76,6 +80,7 @@ impl Rule {
             registers: saved.collect(),
             is_signal: false,
             function_start: None,
+            is_from_debug_info: false,
             encoding: gimli::Encoding {
                 address_size: 8,
                 format: gimli::Format::Dwarf32,
@@ -89,15 +94,34 @@ impl Rule {
         Self::saved_at(FRAME_POINTER, 16, [(RETURN_ADDRESS, -8), (FRAME_POINTER, -16)])
     }
 
-    #[cfg(target_arch = "aarch64")]
+    /// For a thread's first function.
+    pub fn root() -> Self {
+        let registers = vec![(RETURN_ADDRESS, RegisterRule::Undefined)];
+        Self { registers, ..Self::saved_at(STACK_POINTER, 0, []) }
+    }
+
     pub fn of_signal(self) -> Self {
         Self { is_signal: true, ..self }
     }
 
     pub fn find(module: &Module, address: u64, context: &mut UnwindContext<usize>) -> Option<Self> {
-        let (entry, frames, bases) = entry_for(module, address)?;
-        let row = entry.unwind_info_for_address(&frames, &bases, context, address).ok()?;
+        let (row, entry, is_from_debug_info) = match entry_for(module, address) {
+            Some((entry, frames, bases)) => {
+                (entry.unwind_info_for_address(&frames, &bases, context, address), entry, false)
+            }
+            None => {
+                let (frames, bases) = (module.debug_frame.as_ref()?, BaseAddresses::default());
+                let entry = frames.entry_for(address)?;
+                (
+                    entry.unwind_info_for_address(&frames.section, &bases, context, address),
+                    entry,
+                    true,
+                )
+            }
+        };
+        let row = row.ok()?;
         Some(Self {
+            is_from_debug_info,
             frame_address: row.cfa().clone(),
             registers: row
                 .registers()
@@ -150,7 +174,11 @@ impl Rule {
         registers: &KnownRegisters,
         memory: Memory<'_>,
     ) -> Option<u64> {
-        let mut evaluation = expression.get(&eh_frame(module)?.1).ok()?.evaluation(self.encoding);
+        let expression = match self.is_from_debug_info {
+            true => expression.get(&module.debug_frame.as_ref()?.section),
+            false => expression.get(&eh_frame(module)?.1),
+        };
+        let mut evaluation = expression.ok()?.evaluation(self.encoding);
         evaluation.set_max_iterations(100);
         first.into_iter().for_each(|value| evaluation.set_initial_value(value));
         let mut step = evaluation.evaluate();

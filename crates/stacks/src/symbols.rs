@@ -205,5 +205,8 @@ pub fn only_waits(function: &Function, module: &Module) -> bool {
         .any(|it| name.starts_with(it))
         || ["__rust_try", "_start"].contains(&name)
         || ["/rustc/", "/parking_lot", "/lock_api-"].iter().any(|it| function.file.contains(it))
-        || ["libc.so", "libc-", "libpthread", "libstdc++"].iter().any(|it| file.starts_with(it))
+        || solco_format::code::is_source_of_musl(&function.file)
+        || ["libc.so", "ld-musl-", "libc-", "libpthread", "libstdc++"]
+            .iter()
+            .any(|it| file.starts_with(it))
 }

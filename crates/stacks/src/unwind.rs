@@ -53,6 +53,12 @@ pub(crate) struct Link {
     pub is_exact: bool,
 }
 
+/// musl's `_start` has no table to say that it is the first function.
+fn is_at_entry(module: &Module, address: u64) -> bool {
+    const ENTRY_BYTES: u64 = 24;
+    module.entry.is_some_and(|entry| address.wrapping_sub(entry) < ENTRY_BYTES)
+}
+
 #[derive(Default)]
 pub struct Unwinder {
     /// By a module's id and an address in it.
@@ -84,6 +90,7 @@ impl Unwinder {
             let find = || {
                 arch::known_rule(module, address)
                     .or_else(|| Rule::find(module, address, &mut self.context))
+                    .or_else(|| is_at_entry(module, address).then(Rule::root))
                     .or_else(|| {
                         (space.has_jit && !module.is_overwritten()).then(Rule::by_frame_pointer)
                     })

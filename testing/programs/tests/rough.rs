@@ -163,7 +163,11 @@ fn rotation_gets_over_a_failure_and_counts_the_gap() {
     let lost = 100 - events(before);
     assert_eq!((events(after), after.reported_loss), (30, lost));
     assert!(lost > 0 && said.contains(&format!("), {lost} lost\nevents are missing before")));
-    assert_eq!(said.matches("Too many open files").count(), 2, "{said}");
+    assert_eq!(
+        said.matches(&std::io::Error::from_raw_os_error(libc::EMFILE).to_string()).count(),
+        2,
+        "{said}"
+    );
 }
 
 #[test]

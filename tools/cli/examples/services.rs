@@ -57,6 +57,8 @@ async fn db(Path(item): Path<u32>) {
 #[inline(never)]
 fn scan_table() {
     std::thread::sleep(Duration::from_millis(80)); // The slow query.
+    // Or the optimiser would leave this function with a jump.
+    std::hint::black_box(());
 }
 
 fn serve(name: &str, address: String) -> Result<()> {

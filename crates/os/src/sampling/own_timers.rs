@@ -110,7 +110,11 @@ mod hooking {
 
     arch::define_weak_sigaltstack!(hooks::sigaltstack);
 
-    pub fn hook_programs_signal_stacks() {}
+    /// The call makes the linker take this module before it looks into the C library.
+    #[inline(never)]
+    pub fn hook_programs_signal_stacks() {
+        std::hint::black_box(());
+    }
 
     pub fn hook_all_modules() {}
 }

@@ -47,6 +47,8 @@ fn signed(value: u64, bits: u32) -> i64 {
 /// The rule for code that is known by its instructions, since it has no table.
 pub fn known_rule(module: &Module, address: u64) -> Option<Rule> {
     const RETURN_FROM_SIGNAL: [u32; 2] = [0xd280_1168, 0xd400_0001];
+    /// What musl does once a thread's function has returned.
+    const EXIT_THREAD: [u32; 2] = [0xd280_0ba8, 0xd400_0001];
     /// The `siginfo_t` and the start of the `ucontext_t` come first.
     const FIRST_REGISTER: i64 = 128 + 184;
     let next = address.checked_next_multiple_of(4)?;
@@ -54,6 +56,8 @@ pub fn known_rule(module: &Module, address: u64) -> Option<Rule> {
     if instructions(&module.code_at(next, 8)).eq(RETURN_FROM_SIGNAL) {
         let saved = (0..REGISTERS).map(|register| (register, FIRST_REGISTER + 8 * register as i64));
         Some(Rule::saved_at(STACK_POINTER, 0, saved).of_signal())
+    } else if instructions(&module.code_at(next, 8)).eq(EXIT_THREAD) && next != address {
+        Some(Rule::root())
     } else if function_at(module, address).is_some() {
         None
     } else if module.path == VDSO {

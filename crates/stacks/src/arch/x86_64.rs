@@ -9,19 +9,35 @@ use solco_os::sampling::read_memory;
 use crate::code::{Code, MAX_FRAME_BYTES};
 use crate::modules::Module;
 use crate::rule::Rule;
+use crate::unwind::{PROGRAM_COUNTER, STACK_POINTER};
 
 pub const VENDOR: addr2line::gimli::Vendor = addr2line::gimli::Vendor::Default;
 
 /// Enough for a function's prologue.
 const CODE_BYTES: u64 = 64;
 
-/// The rule for code that is known by its instructions. CPython's trampolines keep no frame pointer.
+/// The rule for code that is known by the instructions after `address`.
 pub fn known_rule(module: &Module, address: u64) -> Option<Rule> {
+    // CPython's trampolines keep no frame pointer.
     const DROP_ONE_WORD_AND_RETURN: [u8; 5] = [0x48, 0x83, 0xc4, 0x08, 0xc3];
-    let rest = read_memory(module.jit.as_ref()?.pid, address + 1, DROP_ONE_WORD_AND_RETURN.len());
-    (rest == DROP_ONE_WORD_AND_RETURN).then(|| {
-        Rule::saved_at(crate::unwind::STACK_POINTER, 16, [(crate::unwind::PROGRAM_COUNTER, -8)])
-    })
+    // musl has no right tables for these two.
+    const EXIT_THREAD: [u8; 8] = [0x89, 0xc7, 0x31, 0xc0, 0xb0, 0x3c, 0x0f, 0x05];
+    const RETURN_FROM_SIGNAL: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+    /// The registers as a `ucontext_t` has them, from its sixth word on.
+    const SAVED: [usize; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16];
+
+    let next = address.checked_add(1)?;
+    if let Some(jit) = &module.jit {
+        return (read_memory(jit.pid, next, DROP_ONE_WORD_AND_RETURN.len())
+            == DROP_ONE_WORD_AND_RETURN)
+            .then(|| Rule::saved_at(STACK_POINTER, 16, [(PROGRAM_COUNTER, -8)]));
+    }
+    let rest = module.code_at(next, RETURN_FROM_SIGNAL.len() as u64);
+    if rest == RETURN_FROM_SIGNAL {
+        let saved = SAVED.into_iter().zip((40..).step_by(8));
+        return Some(Rule::saved_at(STACK_POINTER, 0, saved).of_signal());
+    }
+    rest.starts_with(&EXIT_THREAD).then(Rule::root)
 }
 
 fn relative(next_instruction: u64, offset: [u8; 4]) -> u64 {
