@@ -74,7 +74,8 @@ fn bad_settings_and_rivals_leave_the_file_alone() {
     let rival = std::fs::File::options().write(true).open(turn.path("old")).unwrap();
     rival.lock().unwrap();
     assert_error(builder().start(), ErrorKind::Io, &["another process", "%p"]);
-    rival.unlock().unwrap();
+    // On Windows std unlocks twice, which Wine calls an error.
+    assert!(rival.unlock().is_ok() || cfg!(windows));
 
     let first = Session::builder().writer(io::sink()).ring_size(5000).start().unwrap();
     assert_error(builder().start(), ErrorKind::AlreadyRunning, &["already has", "finish or drop"]);

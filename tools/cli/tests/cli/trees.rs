@@ -116,7 +116,9 @@ fn buffers_take_room_only_for_what_is_written() {
     let folder = tempdir().unwrap();
     let path = folder.path().join("trace");
     let bytes = stdout(&[&"record", &"-o", &path, &subject_path(), &"tree", &"30"]);
-    assert!(bytes.trim().parse::<u64>().unwrap() < 31 << 20, "{bytes}");
+    // Pages can be larger on Arm.
+    let each = if cfg!(target_arch = "aarch64") { 4 << 20 } else { 1 << 20 };
+    assert!(bytes.trim().parse::<u64>().unwrap() < 31 * each, "{bytes}");
     assert_eq!(count(&Decoded::load(&path), "child"), (30, 30));
 }
 
