@@ -73,6 +73,7 @@ fn run(mut listener: LocalListener, session: &Weak<dyn Attachable>, is_stopping:
             _ => std::thread::sleep(CHECK_PERIOD / 10),
         }
     }
+    #[cfg_attr(target_family = "wasm", allow(clippy::drop_non_drop))]
     drop(listener);
     see_off(clients);
 }

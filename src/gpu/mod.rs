@@ -1,5 +1,9 @@
 //! GPU work on the CPU's timeline. It is the same with and without the `record` feature.
 #![cfg_attr(
+    browser,
+    allow(clippy::arc_with_non_send_sync, reason = "wgpu's types are not `Send` there")
+)]
+#![cfg_attr(
     not(test),
     deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic),
     deny(clippy::unreachable, clippy::string_slice)

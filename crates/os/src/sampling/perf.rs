@@ -149,6 +149,7 @@ impl PerfEvent {
 }
 
 /// What a record says.
+#[allow(clippy::large_enum_variant, reason = "most records are samples")]
 pub enum PerfRecord {
     /// Without registers, the thread has no 64-bit user code.
     Sample {

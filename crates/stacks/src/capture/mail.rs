@@ -28,6 +28,7 @@ pub(super) struct Sample {
     pub stack: Vec<u64>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "most messages are samples")]
 pub(super) enum Message {
     Sample(Sample),
     Mappings(Listing),
