@@ -210,7 +210,14 @@ fn wasi_writes_a_whole_file_however_it_ends() {
             command.current_dir(turn.path("")).env("SOLCO_TRACE", "trace").output().unwrap();
         assert_eq!(output.status.success(), ending == "return", "{output:?}");
         let mut trace = Trace::load(turn.path("trace"));
-        assert_eq!(trace.tree("depth = 0"), [life]);
+        assert_eq!(trace.tree("name = 'life'"), [life]);
+        assert_eq!(trace.count("slice where name = 'span' and dur > 0 and parent_id in (select id from slice where name = 'task')"), 1);
+        assert_eq!(
+            trace.count(
+                "counter join track on track.id = track_id where name = 'count' and value = 7"
+            ),
+            1
+        );
         assert_eq!(trace.count("slice where name = 'decode' and depth = 1 and dur > 0"), 100_000);
     }
 }
