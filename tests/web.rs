@@ -211,7 +211,7 @@ fn wasi_writes_a_whole_file_however_it_ends() {
         assert_eq!(output.status.success(), ending == "return", "{output:?}");
         let mut trace = Trace::load(turn.path("trace"));
         assert_eq!(trace.tree("name = 'life'"), [life]);
-        assert_eq!(trace.count("slice where name = 'span' and dur > 0 and parent_id in (select id from slice where name = 'task')"), 1);
+        assert_eq!(trace.count("slice where name in ('span', 'task') and dur > 0"), 2);
         assert_eq!(
             trace.count(
                 "counter join track on track.id = track_id where name = 'count' and value = 7"

@@ -109,8 +109,8 @@ pub fn trusts_cycle_counter() -> bool {
 pub fn process_exists(pid: u32) -> bool {
     // SAFETY: the call makes a new handle.
     match unsafe { owned(OpenProcess(PROCESS_SYNCHRONIZE, 0, pid)) } {
-        // SAFETY: the handle is open. A process that has ended stays while anyone has one.
         Ok(process) => {
+            // SAFETY: the handle is open. A process that has ended stays while anyone has one.
             (unsafe { WaitForSingleObject(process.as_raw_handle(), 0) }) != WAIT_OBJECT_0
         }
         Err(error) => !has_code(&error, ERROR_INVALID_PARAMETER),
