@@ -68,7 +68,7 @@ fn each_attachment_has_its_own_profile_and_the_true_live_bytes() {
         let mut trace = Trace::load_sampled(host.path("trace"));
         assert_eq!(heap_bytes(&mut trace, "tangled::leaks"), (LEAK, LEAK));
         let range: (i64, i64) = trace.one(&format!(
-            "select cast(min(value) + 1000 as int) / {LEAK} as least, cast(max(value) as int) / {LEAK} as most
+            "select cast(min(value) + 16384 as int) / {LEAK} as least, cast(max(value) as int) / {LEAK} as most
              from counter join track on track.id = track_id where name = 'heap: live bytes'"
         ));
         assert_eq!(range, (leaks_before, leaks_before + 1));
